@@ -1,0 +1,18 @@
+"""manifit maps data and fits models to it. Every public name imports from here, lazily."""
+
+from typing import Any as _Any
+
+from manifit._core import registry as _registry
+
+__version__ = "0.1.0"
+__all__ = sorted(_registry.PUBLIC)
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _registry.PUBLIC:
+        raise AttributeError(f"module 'manifit' has no attribute {name!r}")
+    return _registry.resolve(name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

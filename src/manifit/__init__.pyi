@@ -1,0 +1,17 @@
+# For type checkers and editors, which cannot follow the lazy imports of __init__.py.
+from manifit._core.certificate import Certificate as Certificate
+from manifit._core.errors import InputError as InputError
+from manifit._graph.neighbors import NeighborGraph as NeighborGraph
+from manifit._graph.neighbors import neighbor_graph as neighbor_graph
+from manifit._io.model_file import load as load
+from manifit._io.model_file import save as save
+from manifit._io.readers import read_table as read_table
+from manifit._io.table import Table as Table
+from manifit._linear.linear_regression import LinearRegression as LinearRegression
+from manifit._linear.logistic_regression import LogisticRegression as LogisticRegression
+from manifit._manifold.pca import PCA as PCA
+from manifit._manifold.tsne.estimator import TSNE as TSNE
+from manifit._report.map_page import map_page as map_page
+from manifit._workflow.encoder import TableEncoder as TableEncoder
+
+__version__: str

@@ -1,0 +1,5 @@
+"""``python -m manifit``."""
+
+from manifit._cli.app import main
+
+main()

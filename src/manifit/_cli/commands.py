@@ -1,0 +1,155 @@
+"""What each command reads, calls, prints and writes."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+import typer
+
+from manifit._cli.terminal import Terminal, print_table, reporting
+from manifit._core.errors import InputError, counted
+from manifit._core.files import atomic_write, check_outputs
+from manifit._io.model_file import load, save
+from manifit._io.readers import read_table
+from manifit._io.table import Table, label_names
+from manifit._io.writers import with_results, write_csv
+from manifit._report.fit_page import fit_page
+from manifit._report.map_page import map_page
+from manifit._workflow.comparison import Comparison, compare_models
+from manifit._workflow.mapping import TableMap, coordinates, map_table
+from manifit._workflow.prediction import apply_model
+from manifit._workflow.samples import digits_table
+
+
+class Source(NamedTuple):
+    """The arguments that say what to read."""
+
+    file: Path
+    labels: Path | None
+    decimal: str | None
+
+    def read(self, terminal: Terminal, *outputs: Path | None) -> Table:
+        """Read the table, once it is known that ``outputs`` can be written."""
+        check_outputs(outputs, inputs=(self.file, self.labels))
+        table = read_table(self.file, labels=self.labels, decimal=self.decimal)
+        terminal.say(f"{table.source}: {counted(len(table), 'row')}")
+        return table
+
+
+def demo(folder: Path) -> None:
+    """``manifit demo``."""
+    with reporting() as terminal:
+        table = digits_table()
+        _map(terminal, table, "digit", [], folder / "map.html")
+        _print_scores(_fit(terminal, table, "digit", folder / "report.html"))
+
+
+def map_file(
+    source: Source,
+    *,
+    color: str | None,
+    ignore: list[str],
+    page: Path,
+    coords: Path | None,
+    model_file: Path | None,
+    **settings: Any,
+) -> None:
+    """``manifit map``."""
+    with reporting() as terminal:
+        table = source.read(terminal, page, coords, model_file)
+        color = color or next(iter(label_names(table)), None)
+        mapped = _map(terminal, table, color, ignore, page, **settings)
+        if coords:
+            _write_table(terminal, with_results(table, coordinates(mapped.points)), coords)
+        _save(terminal, mapped.model, model_file)
+
+
+def _map(
+    terminal: Terminal,
+    table: Table,
+    color: str | None,
+    ignore: list[str],
+    page: Path,
+    **settings: Any,
+) -> TableMap:
+    aside = [*dict.fromkeys([*([color] if color else []), *ignore, *label_names(table)])]
+    mapped = map_table(table, ignore=aside, progress=terminal.progress, **settings)
+    terminal.notes(mapped.notes)
+    map_page(
+        mapped.points,
+        page,
+        data=mapped.annotations,
+        color=color,
+        title=f"{mapped.method} of {table.source}",
+        notes=[*terminal.warnings, *mapped.notes],
+    )
+    terminal.say(f"wrote {page}")
+    return mapped
+
+
+def fit_file(
+    source: Source,
+    *,
+    target: str | None,
+    page: Path,
+    model_file: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """``manifit fit``."""
+    with reporting() as terminal:
+        table = source.read(terminal, page, model_file)
+        comparison = _fit(terminal, table, _target(table, target), page, **settings)
+        _save(terminal, comparison.model, model_file)
+        if as_json:
+            typer.echo(json.dumps(comparison.as_json()))
+        else:
+            _print_scores(comparison)
+
+
+def _target(table: Table, named: str | None) -> str:
+    if named is None and len(label_names(table)) != 1:
+        raise InputError("name the column to predict with --target, or give it with --labels")
+    return named or label_names(table)[0]
+
+
+def _fit(terminal: Terminal, table: Table, target: str, page: Path, **settings: Any) -> Comparison:
+    comparison = compare_models(table, target, progress=terminal.progress, **settings)
+    terminal.notes(comparison.notes)
+    fit_page(comparison, page, terminal.warnings)
+    terminal.say(f"wrote {page}")
+    return comparison
+
+
+def _print_scores(comparison: Comparison) -> None:
+    rows = [
+        [trial.name, f"{trial.score:.4f}", f"{trial.std:.4f}", f"{trial.seconds:.2f}"]
+        for trial in (*comparison.trials, comparison.baseline)
+    ]
+    print_table([["model", comparison.metric, "std", "seconds"], *rows])
+
+
+def predict_file(model_file: Path, source: Source, output: Path | None) -> None:
+    """``manifit predict``."""
+    with reporting() as terminal:
+        check_outputs([output], inputs=[model_file])
+        model, table = load(model_file), source.read(terminal, output)
+        terminal.notes(table.notes)
+        _write_table(terminal, with_results(table, apply_model(model, table)), output)
+
+
+def _write_table(terminal: Terminal, frame: pl.DataFrame, path: Path | None) -> None:
+    if path is None:
+        write_csv(frame, sys.stdout.buffer)
+        return
+    with atomic_write(path) as stream:
+        write_csv(frame, stream)
+    terminal.say(f"wrote {path}")
+
+
+def _save(terminal: Terminal, model: Any, path: Path | None) -> None:
+    if path:
+        save(model, path)
+        terminal.say(f"wrote {path}")

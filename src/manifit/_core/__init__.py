@@ -1,0 +1,1 @@
+"""What every family shares: threads, row blocks, kernels, validation and the registry."""

@@ -1,0 +1,53 @@
+"""How far a fitted answer is from the optimal one."""
+
+from dataclasses import dataclass
+
+from sklearn.exceptions import ConvergenceWarning
+
+from manifit._core.errors import counted, warn
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """A measure of optimality, recomputed in float64 from the answer that was returned.
+
+    Attributes
+    ----------
+    kind : str
+        ``"duality gap"``, ``"gradient norm"``, ``"KKT violation"`` or ``"eigen residual"``.
+    value : float
+        The measure. It is relative, and zero at the optimum.
+    tolerance : float
+        The estimator's ``tol``.
+    n_iter : int
+        The iterations that the solver took.
+    """
+
+    kind: str
+    value: float
+    tolerance: float
+    n_iter: int
+
+    _state = ("kind", "value", "tolerance", "n_iter")
+
+    @property
+    def converged(self) -> bool:
+        """Whether ``value`` is within ``tolerance``."""
+        return self.value <= self.tolerance
+
+    def __str__(self) -> str:
+        verdict = "converged" if self.converged else "not converged"
+        return (
+            f"{verdict}: {self.kind} {self.value:.1e} against a tolerance of "
+            f"{self.tolerance:.1e}, after {counted(self.n_iter, 'iteration')}"
+        )
+
+
+def certify(
+    owner: object, kind: str, value: float, tolerance: float, n_iter: int, remedy: str
+) -> Certificate:
+    """Issue ``owner``'s certificate, and warn with ``remedy`` if the fit has not converged."""
+    certificate = Certificate(kind, float(value), float(tolerance), int(n_iter))
+    if not certificate.converged:
+        warn(f"{type(owner).__name__} has {certificate}; {remedy}", ConvergenceWarning)
+    return certificate

@@ -1,0 +1,127 @@
+"""Weighted means, spreads and second moments of the columns, accumulated in float64."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.errors import InputError
+from manifit._core.rows import Block, Rows, add_each, dense, row_range
+from manifit._core.threads import spans
+
+_TILE_VALUES = 1 << 16  # A float64 tile of this size stays in the second-level cache.
+
+
+class Columns(NamedTuple):
+    """Each column's mean and standard deviation. A constant column's is exactly zero."""
+
+    mean: Array
+    spread: Array
+
+    @property
+    def size(self) -> Array:
+        """The root mean square, to which a column's rounding errors are proportional."""
+        return np.hypot(self.mean, self.spread)
+
+    @property
+    def varying(self) -> Array:
+        """Which columns vary by more than their last bits."""
+        return self.spread > 4 * np.finfo(np.float64).eps * self.size
+
+
+def column_moments(rows: Rows, centre: bool = True) -> Columns:
+    """Means and spreads in one pass, measured from a row of the data so that nothing cancels.
+
+    For a model that does not ``centre``, the means are zero and the spreads are about zero.
+    """
+    block = next(block for block in rows.blocks if block.weight.any())
+    first = int(np.argmax(block.weight))
+    origin = dense(row_range(block.X, first, first + 1))[0].astype(np.float64)
+    shift, square = rows.reduce(_sums_about, origin) / rows.total_weight
+    if not np.isfinite(square).all():
+        column = int(np.argmin(np.isfinite(square)))
+        raise InputError(f"column {column} holds values too large to square; rescale it")
+    columns = Columns(origin + shift, np.sqrt(np.maximum(square - shift**2, 0)))
+    return columns if centre else Columns(np.zeros_like(shift), columns.size)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _sums_about(block: Block, origin: Array) -> Array:
+    X, weight = block.X, block.weight
+    sums = np.zeros((2, len(origin)))
+    if sparse.issparse(X):
+        weights = np.repeat(weight, np.diff(X.indptr))
+        offsets = X.data - origin[X.indices]
+        absent = weight.sum() - np.bincount(X.indices, weights, len(origin))
+        absent[np.bincount(X.indices, weights > 0, len(origin)) == np.count_nonzero(weight)] = 0
+        for power in (1, 2):
+            sums[power - 1] = np.bincount(X.indices, weights * offsets**power, len(origin))
+            sums[power - 1] += absent * (-origin) ** power
+        return sums
+    for start, stop in spans(len(X), max(8, _TILE_VALUES // len(origin))):
+        offsets = X[start:stop] - origin
+        sums[0] += weight[start:stop] @ offsets
+        sums[1] += weight[start:stop] @ np.square(offsets, out=offsets)
+    return sums
+
+
+def centred(X: Matrix, centre: Array, weight: Array) -> Array:
+    """One block as a float64 array of ``sqrt(weight) * (X - centre)``."""
+    result = dense(X) - centre
+    if (weight != 1).any():
+        result *= np.sqrt(weight)[:, None]
+    return result
+
+
+def block_gram(X: Matrix, centre: Array, weight: Array) -> Array:
+    """``(X - centre)ᵀ diag(weight) (X - centre)`` for one block, with weights of zero or more."""
+    rows, columns = X.shape
+    if not sparse.issparse(X) or X.nnz * 8 >= rows * columns:
+        scaled = centred(X, centre, weight)
+        return scaled.T @ scaled
+    # Only a mostly filled column can lie far from zero beside its spread. Those are centred
+    # outright, at little cost in storage, and the rest by algebra.
+    shift = np.where(np.bincount(X.indices, minlength=columns) * 2 > rows, centre, 0.0)
+    shifted = X - sparse.csr_array(np.ones((rows, 1))) @ sparse.csr_array(shift[None])
+    weighted = sparse.diags_array(weight) @ shifted
+    rest = centre - shift
+    cross = np.outer(weighted.sum(axis=0) - weight.sum() / 2 * rest, rest)
+    return (shifted.T @ weighted).toarray() - cross - cross.T
+
+
+def gram(rows: Rows, centre: Array) -> Array:
+    """The weighted Gram matrix of the rows about ``centre``."""
+    return rows.reduce(lambda block: block_gram(block.X, centre, block.weight))
+
+
+def scatter_product(rows: Rows, centre: Array, vectors: Array) -> tuple[Array, Array]:
+    """``v @ G`` and ``v @ G @ v`` for each row v, without forming ``G = gram(rows, centre)``."""
+    return rows.reduce(_block_scatter, centre, vectors, combine=add_each)
+
+
+def _block_scatter(block: Block, centre: Array, vectors: Array) -> tuple[Array, Array]:
+    X = block.X
+    if not sparse.issparse(X):
+        X, centre = X - centre, np.zeros_like(centre)
+    along = vectors @ X.T - (vectors @ centre)[:, None]
+    weighted = along * block.weight
+    return weighted @ X - np.outer(weighted.sum(axis=1), centre), (weighted * along).sum(axis=1)
+
+
+def gram_root(rows: Rows, centre: Array) -> Array:
+    """An R with ``RᵀR = gram(rows, centre)``, by blocked QR, which keeps the small directions."""
+
+    def compress(*parts: Array) -> Array:
+        stacked = np.vstack(parts)
+        return np.linalg.qr(stacked, mode="r") if len(stacked) > rows.n_columns else stacked
+
+    def block_root(block: Block) -> Array:
+        root = np.empty((0, rows.n_columns))
+        # A sparse block holds more rows than would fit once they are filled in.
+        for start, stop in spans(len(block.weight), max(2048, 4 * rows.n_columns)):
+            part = row_range(block.X, start, stop)
+            root = compress(root, centred(part, centre, block.weight[start:stop]))
+        return root
+
+    return rows.reduce(block_root, combine=compress)

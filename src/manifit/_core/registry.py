@@ -1,0 +1,52 @@
+"""The stable names, and the module that holds each today.
+
+The package's exports, the model files and the command line all go through these tables, so code
+can move without breaking a program or a saved model. Nothing is imported until it is asked for.
+"""
+
+from importlib import import_module
+from typing import Any
+
+PUBLIC = {
+    "Certificate": "_core.certificate",
+    "InputError": "_core.errors",
+    "LinearRegression": "_linear.linear_regression",
+    "LogisticRegression": "_linear.logistic_regression",
+    "NeighborGraph": "_graph.neighbors",
+    "PCA": "_manifold.pca",
+    "TSNE": "_manifold.tsne.estimator",
+    "Table": "_io.table",
+    "TableEncoder": "_workflow.encoder",
+    "load": "_io.model_file",
+    "map_page": "_report.map_page",
+    "neighbor_graph": "_graph.neighbors",
+    "read_table": "_io.readers",
+    "save": "_io.model_file",
+}
+# Parts of a fitted model that a model file names, but that users do not import.
+_PARTS = {
+    "Factor": "_optim.factor",
+}
+MODULES = PUBLIC | _PARTS
+
+# The models of ``manifit fit``, simplest first. Each module has a ``CANDIDATES`` of these names.
+MODELS = {
+    "linear": "_linear.candidates",
+    "logistic": "_linear.candidates",
+}
+
+
+def resolve(name: str) -> Any:
+    """Import and return the object called ``name``."""
+    return getattr(import_module(f"manifit.{MODULES[name]}"), name)
+
+
+def name_of(kind: type) -> str | None:
+    """The stable name of a class, if it has one. A subclass has not."""
+    name = kind.__name__
+    return name if name in MODULES and resolve(name) is kind else None
+
+
+def candidate(name: str) -> Any:
+    """The ``Candidate`` behind a model name of the command line."""
+    return import_module(f"manifit.{MODELS[name]}").CANDIDATES[name]

@@ -1,0 +1,268 @@
+"""Explicit vectors for Numba kernels, where the auto-vectoriser cannot find the loop's shape.
+
+A ``Vector`` is an LLVM vector, so it compiles on any CPU: one that is wider than a register
+becomes several registers. ``+ - * /`` work lane by lane, and a scalar operand fills every lane.
+Offsets count elements from the start of a C-ordered array, and are checked only when
+``NUMBA_BOUNDSCHECK`` is set.
+
+Numba's disk cache does not see edits to this file in the kernels that use it: run ``make clean``.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+# float32 lanes in one register. Kernels size their blocks by it, so that sums stay in registers.
+LANES = 16 if not config.CPU_NAME and binding.get_host_cpu_features().get("avx512f") else 8
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    """``lanes`` floating-point numbers that are computed on together."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
+    )
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    scalar = context.cast(builder, value, given, wanted.dtype)
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _I32(0))
+    return _shuffle(builder, single, single, [0] * wanted.lanes)
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, lanes: int) -> Any:
+    assert array_type.layout == "C"
+    fields = context.make_array(array_type)(context, builder, array)
+    if config.BOUNDSCHECK:
+        for end in (at, builder.add(at, _I64(lanes - 1))):
+            cgutils.do_boundscheck(context, builder, end, fields.nitems)
+    wanted = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
+    return builder.bitcast(builder.gep(fields.data, [at]), wanted.as_pointer())
+
+
+def _call(builder: Any, name: str, *args: Any) -> Any:
+    """Call the LLVM intrinsic ``name``, whose arguments and result all have one type."""
+    kind = args[0].type
+    if isinstance(kind, ir.VectorType):
+        suffix = f"v{kind.count}{kind.element.intrinsic_name}"
+    else:
+        suffix = kind.intrinsic_name
+    shape = ir.FunctionType(kind, [kind] * len(args))
+    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
+    return builder.call(function, args)
+
+
+def minimum(first: Any, second: Any) -> Any:
+    """The smaller of two vectors, lane by lane. Kernels only."""
+
+
+def maximum(first: Any, second: Any) -> Any:
+    """The larger of two vectors, lane by lane. Kernels only."""
+
+
+def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) -> None:
+    @type_callable(function)
+    def typing(context: Any) -> Callable[..., Any]:
+        def result(first: Any, second: Any) -> Any:
+            vectors = {operand for operand in (first, second) if isinstance(operand, Vector)}
+            return vectors.pop() if len(vectors) == 1 else None
+
+        return result
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = [
+            _as_vector(context, builder, value, given, signature.return_type)
+            for value, given in zip(args, signature.args, strict=True)
+        ]
+        return emit(builder, *operands)
+
+    for pair in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(function, *pair)(lower)
+
+
+# An operation with no flags takes the kernel's. Division has one so that it does not: with the
+# kernel's it would become an estimate and a Newton step, on the multipliers that are the limit.
+for _plain, _in_place, _emit in (
+    (operator.add, operator.iadd, lambda b, x, y: b.fadd(x, y)),
+    (operator.sub, operator.isub, lambda b, x, y: b.fsub(x, y)),
+    (operator.mul, operator.imul, lambda b, x, y: b.fmul(x, y)),
+    (operator.truediv, operator.itruediv, lambda b, x, y: b.fdiv(x, y, flags=("contract",))),
+):
+    _define(_plain, _emit)
+    _define(_in_place, _emit)
+_define(minimum, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+_define(maximum, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, like: Any, lanes: Any) -> Any:
+    """A vector of zeros, with the element type of the array ``like``."""
+    result = Vector(like.dtype, lanes.literal_value)
+    return result(like, lanes), lambda context, *_: context.get_value_type(result)(None)
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
+    """``array.flat[at : at + lanes]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _pointer(context, builder, array, args[0], args[1], lanes.literal_value)
+        return builder.load(pointer, align=array.dtype.bitwidth // 8)
+
+    return Vector(array.dtype, lanes.literal_value)(array, types.int64, lanes), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    """``array.flat[at : at + lanes] = vector``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _pointer(context, builder, array, args[0], args[1], vector.lanes)
+        builder.store(args[2], pointer, align=array.dtype.bitwidth // 8)
+
+    return types.void(array, types.int64, vector), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start to bring ``array.flat[at]`` into the cache. An offset past the end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(2), _I32(1)])  # read, second level, data
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def gather_pairs(typing: Any, pairs: Any, indices: Any, at: Any, lanes: Any) -> Any:
+    """Both columns of ``pairs[indices[at : at + lanes]]``, with one 64-bit load a row."""
+    count = lanes.literal_value
+    result = types.UniTuple(Vector(types.float32, count), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        packed = ir.VectorType(ir.DoubleType(), count)(ir.Undefined)
+        for lane in range(count):
+            slot = _pointer(context, builder, indices, args[1], builder.add(args[2], _I64(lane)), 1)
+            row = builder.load(builder.bitcast(slot, _I32.as_pointer()))
+            offset = builder.shl(builder.zext(row, _I64), _I64(1))
+            pair = _pointer(context, builder, pairs, args[0], offset, 2)
+            both = builder.load(builder.bitcast(pair, ir.DoubleType().as_pointer()), align=4)
+            packed = builder.insert_element(packed, both, _I32(lane))
+        flat = builder.bitcast(packed, ir.VectorType(ir.FloatType(), 2 * count))
+        columns = [_shuffle(builder, flat, flat, [*range(c, 2 * count, 2)]) for c in (0, 1)]
+        return context.make_tuple(builder, result, columns)
+
+    if pairs.dtype != types.float32 or indices.dtype.bitwidth != 32:
+        return None
+    return result(pairs, indices, types.int64, lanes), emit
+
+
+@intrinsic
+def widen(typing: Any, vector: Any) -> Any:
+    """The vector in float64."""
+    result = Vector(types.float64, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if vector == result:
+            return args[0]
+        return builder.fpext(args[0], context.get_value_type(result))
+
+    return result(vector), emit
+
+
+@intrinsic
+def join(typing: Any, first: Any, second: Any) -> Any:
+    """The lanes of ``first`` and then those of ``second``."""
+    lanes = [*range(2 * first.lanes)]
+    signature = Vector(first.dtype, len(lanes))(first, second)
+    return signature, lambda context, builder, _, args: _shuffle(builder, args[0], args[1], lanes)
+
+
+def _fold(builder: Any, value: Any, groups: int) -> Any:
+    """Add the halves of each of ``groups`` runs of lanes until one lane is left of each."""
+    while (width := value.type.count // groups) > 1:
+        low = [group * width + lane for group in range(groups) for lane in range(width // 2)]
+        high = [lane + width // 2 for lane in low]
+        value = builder.fadd(*(_shuffle(builder, value, value, half) for half in (low, high)))
+    return value
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(_fold(builder, args[0], 1), _I32(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def totals(typing: Any, vector: Any, groups: Any) -> Any:
+    """The sum of each of ``groups`` equal runs of lanes."""
+    count = groups.literal_value
+    signature = Vector(vector.dtype, count)(vector, groups)
+    return signature, lambda context, builder, _, args: _fold(builder, args[0], count)
+
+
+@intrinsic
+def sqrt(typing: Any, vector: Any) -> Any:
+    """The square root of each lane."""
+    return vector(vector), lambda context, builder, _, args: _call(builder, "sqrt", *args)
+
+
+@intrinsic
+def at_most(typing: Any, first: Any, second: Any) -> Any:
+    """An integer whose bit i says whether ``first[i] <= second[i]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(first.lanes))
+        return builder.zext(bits, _I64)
+
+    return types.int64(first, second), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def product_error(typing: Any, first: Any, second: Any, product: Any) -> Any:
+    """``first * second - product`` with one rounding, for scalars or vectors of one type."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "fma", args[0], args[1], builder.fneg(args[2]))
+
+    return product(product, product, product), emit

@@ -1,0 +1,171 @@
+"""One thread pool for the kernels, and one guard on BLAS's own threads.
+
+Numba's ``parallel=True`` aborts under concurrent callers or after a fork, so kernels release the
+GIL and run here. Callers cut their work by problem size, never by thread count, and partial
+results are combined in order: the same input gives the same bits on any number of threads.
+"""
+
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
+from threadpoolctl import ThreadpoolController
+
+from manifit._core.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_requested: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+_CORES = os.cpu_count() or 1
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Cores:
+    """The process's pool, and the count of callers that hold BLAS to one thread.
+
+    The BLAS limit is process-wide. Two overlapping limits would restore each other's value and
+    leave it at one for good, so the first holder sets it and the last one lifts it.
+    """
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(max(_CORES, 8), thread_name_prefix="manifit")
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limit: Any = None
+        self.allowed_before = 1
+
+    def allowed(self) -> int:
+        """The threads that the user allows BLAS. Call with the lock held."""
+        if self.holders:
+            return self.allowed_before
+        return min((library["num_threads"] for library in _blas().info()), default=_CORES)
+
+
+_cores = _Cores()
+
+
+def _forget_parent() -> None:
+    """A forked child has none of its parent's threads, so none of its pool or holders."""
+    global _cores
+    if _cores.holders:
+        _cores.limit.restore_original_limits()
+    _cores = _Cores()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS and LAPACK to one thread, which also makes their bits repeatable."""
+    cores = _cores
+    with cores.lock:
+        if not cores.holders:
+            cores.allowed_before = cores.allowed()
+            cores.limit = _blas().limit(limits=1)
+        cores.holders += 1
+    try:
+        yield
+    finally:
+        with cores.lock:
+            cores.holders -= 1
+            if not cores.holders:
+                cores.limit.restore_original_limits()
+
+
+@contextmanager
+def use_threads(n_jobs: int | None) -> Iterator[None]:
+    """Run the enclosed work on ``n_jobs`` threads; -1 is every core, None what BLAS may use."""
+    if n_jobs is None:
+        yield
+        return
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
+    token = _requested.set(n_jobs if n_jobs > 0 else max(1, _CORES + 1 + n_jobs))
+    try:
+        yield
+    finally:
+        _requested.reset(token)
+
+
+def spans(total: int, size: int) -> list[tuple[int, int]]:
+    """Cut ``range(total)`` into ``(start, stop)`` pairs of ``size`` items."""
+    return [(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """``[function(item) for item in items]``, on the pool and the calling thread together."""
+    if len(items) <= 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    queue = list(reversed(range(len(items))))
+
+    def work() -> None:
+        token = _requested.set(1)  # Nested calls stay on their own thread.
+        try:
+            while True:
+                try:
+                    index = queue.pop()
+                except IndexError:
+                    return
+                results[index] = function(items[index])
+        finally:
+            queue.clear()  # An error or Ctrl-C stops the other threads too.
+            _requested.reset(token)
+
+    with serial_blas():
+        threads = min(_requested.get() or _cores.allowed_before, len(items))
+        helpers = [_cores.pool.submit(work) for _ in range(threads - 1)]
+        try:
+            work()
+        finally:
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+        for helper in started:
+            helper.result()
+    return results
+
+
+def parallel_spans(
+    kernel: Callable[..., Result], total: int, size: int, *args: Any
+) -> list[Result]:
+    """Call ``kernel(start, stop, *args)`` on each span of ``size`` items."""
+    return parallel_map(lambda span: kernel(*span, *args), spans(total, size))
+
+
+def parallel_reduce(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    combine: Callable[[Result, Result], Result] = operator.add,
+) -> Result:
+    """Combine ``function(item)`` in the items' order, keeping few results alive at a time."""
+    lock = threading.Lock()
+    ready: dict[int, Result] = {}
+    total: Any = None
+    done = 0
+
+    def fold(index: int) -> None:
+        nonlocal total, done
+        result = function(items[index])
+        with lock:
+            ready[index] = result
+            while done in ready:
+                total = combine(total, ready.pop(done)) if done else ready.pop(done)
+                done += 1
+
+    parallel_map(fold, range(len(items)))
+    return total

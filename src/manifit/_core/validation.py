@@ -1,0 +1,236 @@
+"""Checks on data and parameters, with messages that name the place and the remedy."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
+from manifit._core.errors import InputError, counted, listing, unknown_name
+from manifit._core.threads import parallel_spans
+
+_MATRIX: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "dtype": [np.float64, np.float32],
+    "order": "C",
+    "ensure_all_finite": False,
+    "ensure_min_samples": 0,
+}
+
+
+def check_matrix(
+    X: MatrixLike, estimator: Any = None, *, reset: bool = True, min_rows: int = 1, name: str = "X"
+) -> Matrix:
+    """Return ``X`` as a finite, read-only C-ordered array, or as a canonical CSR matrix.
+
+    An ``estimator`` records the columns or, without ``reset``, checks them against its record.
+    """
+    columns = list(getattr(X, "columns", ()))
+    try:
+        if estimator is None:
+            matrix = check_array(X, input_name=name, **_MATRIX)
+        else:
+            matrix = validate_data(estimator, X, reset=reset, **_MATRIX)
+    except ValueError as error:
+        raise InputError(_text_column(X, columns) or str(error)) from error
+    if (rows := matrix.shape[0]) == 0:
+        raise InputError(f"{name} has no rows")
+    if rows < min_rows:
+        raise InputError(f"{name} has {counted(rows, 'sample')}; at least {min_rows} are needed")
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+    else:
+        matrix = read_only(matrix)
+    require_finite(matrix, name, columns)
+    return matrix
+
+
+def check_new_rows(X: MatrixLike, estimator: Any) -> Matrix:
+    """Validate rows for an estimator that must have been fitted."""
+    check_is_fitted(estimator)
+    return check_matrix(X, estimator, reset=False)
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written. Kernels then compile once, whatever the caller passed."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _text_column(frame: Any, columns: Sequence[object]) -> str | None:
+    for column in columns:
+        try:
+            np.asarray(frame[column], dtype=float)
+        except (TypeError, ValueError):
+            return f"column {listing([column])} is not numeric; encode it with TableEncoder first"
+    return None
+
+
+def require_finite(values: Matrix, name: str, columns: Sequence[object] = ()) -> None:
+    """Name the first NaN or infinity, if there is one."""
+    flat = values.data if sparse.issparse(values) else values.reshape(-1)
+    if all(parallel_spans(lambda a, b: np.isfinite(flat[a:b]).all(), flat.size, 1 << 20)):
+        return
+    at = int(np.argmin(np.isfinite(flat)))
+    if sparse.issparse(values):
+        row, column = np.searchsorted(values.indptr, at, side="right") - 1, values.indices[at]
+    else:
+        row, column = divmod(at, flat.size // len(values))
+    place = f"row {row}"
+    if values.ndim == 2:
+        place += f", column {listing([columns[column] if columns else int(column)])}"
+    found = "NaN" if np.isnan(flat[at]) else "infinity"
+    raise InputError(f"{name} has {found} at {place} (counting from 0); fill it in or drop the row")
+
+
+def _require_target(y: object, estimator: Any) -> None:
+    if y is None:
+        owner = type(estimator).__name__
+        raise InputError(f"{owner} requires y to be passed, but the target y is None")
+
+
+def _require_length(values: Array, rows: int, name: str) -> None:
+    if len(values) != rows:
+        raise InputError(
+            f"X has {counted(rows, 'row')} but {name} has {len(values):,}; give one value a row"
+        )
+
+
+def check_targets(y: ArrayLike, rows: int, estimator: Any) -> Array:
+    """Return a regression target as finite float64, with one or two dimensions."""
+    _require_target(y, estimator)
+    try:
+        options = _MATRIX | {"dtype": np.float64, "accept_sparse": False}
+        targets = check_array(y, ensure_2d=False, input_name="y", **options)
+    except ValueError as error:
+        raise InputError(f"y must hold numbers: {error}") from error
+    _require_length(targets, rows, "y")
+    require_finite(targets, "y")
+    return targets
+
+
+def check_labels(y: ArrayLike, rows: int, estimator: Any) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them."""
+    _require_target(y, estimator)
+    try:
+        labels = column_or_1d(y, warn=True)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    _require_length(labels, rows, "y")
+    if labels.dtype.kind == "f":
+        require_finite(labels, "y")
+    elif labels.dtype.kind == "O":
+        for row, label in enumerate(labels):
+            if not isinstance(label, str | Real | np.bool_) or label != label:
+                raise InputError(f"y has {label!r} at row {row} (counting from 0), not a label")
+    try:
+        check_classification_targets(labels)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"y must hold class labels of one type: {error}") from error
+    return np.unique(labels, return_inverse=True)
+
+
+def check_classes(
+    y: ArrayLike, sample_weight: ArrayLike | None, rows: int, estimator: Any
+) -> tuple[Array, Array, Array]:
+    """The classes, each row's position among them, and its weight times its class's.
+
+    A class with no weight is left out, as it would be without its rows.
+    """
+    classes, codes = check_labels(y, rows, estimator)
+    weight = check_weights(sample_weight, rows)
+    weight = (
+        weight * _class_weights(estimator.class_weight, classes, np.bincount(codes, weight))[codes]
+    )
+    present = np.bincount(codes, weight) > 0
+    if present.sum() < 2:
+        found = (
+            f"only one class, {listing(classes[present].tolist())}" if present.any() else "no class"
+        )
+        weighted = "" if present.all() else ", with any weight"
+        raise InputError(f"y has {found}{weighted}; at least 2 classes are needed")
+    return classes[present], np.maximum(np.cumsum(present) - 1, 0)[codes], weight
+
+
+def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if not isinstance(class_weight, Mapping):
+        check_choice("class_weight", class_weight, ("balanced",))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+    labels = classes.tolist()
+    for label, weight in class_weight.items():
+        check_number(f"the class_weight of {label!r}", weight)
+        # A fold may lack a class, so a spare key is a mistake only beside a class with none.
+        if label not in labels and not all(known in class_weight for known in labels):
+            raise InputError(f"class_weight names {label!r}, but the classes are {listing(labels)}")
+    return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+
+
+def check_weights(weights: ArrayLike | None, rows: int) -> Array:
+    """Return ``sample_weight`` as a float64 vector; None is all ones."""
+    weight = np.asarray(1.0 if weights is None else weights, dtype=np.float64)
+    weight = np.full(rows, weight) if weight.ndim == 0 else np.ascontiguousarray(weight)
+    if weight.ndim != 1:
+        raise InputError(f"sample_weight must have one dimension, not shape {weight.shape}")
+    _require_length(weight, rows, "sample_weight")
+    require_finite(weight, "sample_weight")
+    if weight.min() < 0:
+        row = int(np.argmax(weight < 0))
+        raise InputError(f"sample_weight is {weight[row]:g} at row {row}; it cannot be negative")
+    if not weight.any():
+        raise InputError("every sample_weight is zero; at least one must be positive")
+    return weight
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float = 0,
+    high: float = math.inf,
+    *,
+    integer: bool = False,
+    above: bool = False,
+) -> None:
+    """Require a finite ``low <= value <= high``; with ``above``, ``low < value``."""
+    fits = isinstance(value, Integral if integer else Real) and math.isfinite(value)
+    if not (fits and (low < value if above else low <= value) and value <= high):
+        limits = f"above {low:g}" if above else f"of at least {low:g}"
+        limits += f" and at most {high:g}" if high < math.inf else ""
+        kind = "an integer" if integer else "a number"
+        raise InputError(f"{name} must be {kind} {limits}, not {value!r}")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Require one of ``choices``."""
+    if not isinstance(value, str) or value not in choices:
+        raise unknown_name(name, str(value), choices)
+
+
+def check_seed(random_state: Seed) -> np.random.Generator:
+    """A generator from ``random_state``, which means what it does in scikit-learn."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    try:
+        if isinstance(random_state, Integral):  # Seeding a RandomState first would cost 0.2 ms.
+            return np.random.default_rng(int(random_state))
+        return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError as error:
+        raise InputError(f"random_state cannot be {random_state!r}: {error}") from error
+
+
+def column_names(estimator: Any, columns: Sequence[int] | Array) -> list[Any]:
+    """The names that ``estimator`` saw for these columns, or else their positions."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return [int(column) if names is None else str(names[column]) for column in columns]

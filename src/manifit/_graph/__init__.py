@@ -1,0 +1,1 @@
+"""Neighbours, eigenpairs and principal axes."""

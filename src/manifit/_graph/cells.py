@@ -1,0 +1,198 @@
+"""Euclidean nearest neighbours of dense rows, through k-means cells.
+
+The rows are sorted into cells, and queries from one cell search together. An exact search visits
+every cell that could hold a neighbour. An approximate one visits only the cells that the queries
+vote for: as many as a sample of exact searches shows to be needed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from manifit._core.arrays import Array
+from manifit._core.threads import parallel_map, parallel_spans
+from manifit._graph import scan
+from manifit._graph.scan import GROUP
+
+MIN_RECALL = 0.95
+_AIM = 0.975  # The sample's recall is good to about 0.005, so this keeps clear of the promise.
+_SAMPLE = 512
+_CELL_ROWS = 128
+_TRAINING_ROWS, _KMEANS_STEPS = 32, 4  # rows a cell, and steps: cells need only be compact
+_FIRST_PROBES = 16  # An exact search starts with these, so that its limits tighten early.
+# An exact search of this many multiplications takes about a tenth of a second on a core.
+_CHEAP = 1e10
+_FEW_DIMENSIONS = 4  # Up to here the triangle inequality rules out nearly every cell.
+
+
+class Neighbors(NamedTuple):
+    """Each query's nearest rows in ascending order, and the share of them that are right."""
+
+    indices: Array
+    distances: Array
+    recall: float
+
+
+class _Cells(NamedTuple):
+    rows: Array  # sorted by cell
+    names: Array  # each sorted row's number in the caller's order
+    starts: Array
+    centres: Array
+    radii: Array
+
+
+class _Found(NamedTuple):
+    indices: Array
+    squared: Array
+
+
+class _Groups(NamedTuple):
+    members: Array
+    starts: Array
+
+
+def search(
+    X: Array, queries: Array | None, k: int, method: str, rng: np.random.Generator
+) -> Neighbors:
+    """The ``k`` rows of ``X`` nearest to each query, or without queries to each other row."""
+    unit = _unit(X, queries)
+    X = np.ldexp(X, -unit)
+    own = np.arange(len(X)) if queries is None else np.full(len(queries), -1)
+    targets = X if queries is None else np.ldexp(queries, -unit)
+    if len(X) < 16 * _CELL_ROWS or len(targets) < _SAMPLE:
+        found, recall = _brute_force(targets, own, X, k), 1.0
+    else:
+        centres, homes = _kmeans(X, rng)
+        cells = _sorted_into_cells(X, centres, homes)
+        groups = _grouped(homes if queries is None else _homes(targets, centres))
+        cheap = len(targets) * X.size <= _CHEAP or X.shape[1] <= _FEW_DIMENSIONS
+        if method == "exact" or (method == "auto" and cheap):
+            found, recall = _scan(targets, own, groups, cells, k), 1.0
+        else:
+            found, recall = _approximate(targets, own, groups, cells, k, method, rng)
+    indices = found.indices
+    if X.dtype == np.float32:
+        distances = np.sqrt(found.squared, out=found.squared)
+    else:
+        distances = np.empty(indices.shape)
+        parallel_spans(scan.measure, len(targets), 2048, targets, X, indices, distances)
+    return Neighbors(indices, np.ldexp(distances, unit, out=distances), recall)
+
+
+def _unit(X: Array, queries: Array | None) -> int:
+    """The power of two that puts the largest squared distance near the top of float32's range."""
+    largest = max(max(part.max(), -part.min()) for part in (X, queries) if part is not None)
+    return int(np.frexp(largest)[1]) - 56 + X.shape[1].bit_length() // 2
+
+
+def _scan(
+    queries: Array, own: Array, groups: _Groups, cells: _Cells, k: int, probes: int | None = None
+) -> _Found:
+    """Neighbours from ``probes`` cells a group; None is an exact search."""
+    found = _Found(np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32))
+    count = len(cells.centres)
+    work = GROUP * cells.rows.size * (probes or count) / count
+    size = int(np.clip(_CHEAP / 20 / work, 1, 64))
+    plan = (min(probes or _FIRST_PROBES, count), probes is None)
+    arrays = (queries, own, tuple(groups), tuple(cells))
+    parallel_spans(scan.scan, len(groups.starts) - 1, size, *arrays, *plan, tuple(found))
+    return found
+
+
+def _in_order(count: int) -> _Groups:
+    return _Groups(np.arange(count), np.append(np.arange(0, count, GROUP), count))
+
+
+def _brute_force(queries: Array, own: Array, X: Array, k: int) -> _Found:
+    radius = np.array([np.inf], X.dtype)
+    one_cell = _Cells(X, np.arange(len(X)), np.array([0, len(X)]), X[:1], radius)
+    return _scan(queries, own, _in_order(len(queries)), one_cell, k)
+
+
+def _homes(queries: Array, centres: Array, count: int = 2) -> _Found:
+    """Each query's nearest centres."""
+    return _brute_force(queries, np.full(len(queries), -1), centres, min(count, len(centres)))
+
+
+def _kmeans(X: Array, rng: np.random.Generator) -> tuple[Array, _Found]:
+    """The cells' centres, and each row's two nearest."""
+    count = len(X) // _CELL_ROWS
+    sample = X[rng.choice(len(X), count * _TRAINING_ROWS, replace=False)]
+    centres = sample[:count]
+    for _ in range(_KMEANS_STEPS):
+        _, cell, sizes = np.unique(
+            _homes(sample, centres, 1).indices[:, 0], return_inverse=True, return_counts=True
+        )
+        shares = (1 / sizes[cell]).astype(X.dtype)
+        centres = sparse.csr_array((shares, (cell, np.arange(len(sample))))) @ sample
+    return centres, _homes(X, centres)
+
+
+def _by_home(homes: _Found) -> tuple[Array, Array]:
+    """An order by cell and then by next nearest cell, and the cell of each row in that order."""
+    cell, next_cell = homes.indices[:, 0].astype(np.int64), homes.indices[:, -1]
+    order = np.argsort(cell << 32 | next_cell, kind="stable")
+    return order, cell[order]
+
+
+def _sorted_into_cells(X: Array, centres: Array, homes: _Found) -> _Cells:
+    order, cell = _by_home(homes)
+    radii = np.zeros(len(centres), np.float32)
+    np.maximum.at(radii, cell, np.sqrt(homes.squared[order, 0]))
+    starts = np.searchsorted(cell, np.arange(len(centres) + 1))
+    return _Cells(X[order], order, starts, centres, radii.astype(X.dtype))
+
+
+def _grouped(homes: _Found) -> _Groups:
+    """Groups that never span two cells, because the members share their probes."""
+    order, cell = _by_home(homes)
+    place = np.arange(len(cell)) - np.searchsorted(cell, cell)
+    return _Groups(order, np.append(np.flatnonzero(place % GROUP == 0), len(cell)))
+
+
+def _approximate(
+    queries: Array,
+    own: Array,
+    groups: _Groups,
+    cells: _Cells,
+    k: int,
+    method: str,
+    rng: np.random.Generator,
+) -> tuple[_Found, float]:
+    """Neighbours from as few probes as reach the recall, and the recall of a fresh sample."""
+
+    def sample() -> tuple[Array, _Found]:
+        places = np.sort(rng.choice(len(queries), _SAMPLE, replace=False))
+        picked = groups.members[places]
+        return places, _scan(queries[picked], own[picked], _in_order(_SAMPLE), cells, k)
+
+    probes = _probes_needed(queries, groups, cells, *sample())
+    while probes < len(cells.centres) * (0.6 if method == "auto" else 1):
+        found = _scan(queries, own, groups, cells, k, probes)
+        places, truth = sample()
+        # A row as near as the true k-th neighbour is right, whichever way ties were broken.
+        recall = float(np.mean(found.squared[groups.members[places]] <= truth.squared[:, -1:]))
+        if recall >= MIN_RECALL:
+            return found, recall
+        probes *= 2
+    return _scan(queries, own, groups, cells, k), 1.0
+
+
+def _probes_needed(
+    queries: Array, groups: _Groups, cells: _Cells, places: Array, truth: _Found
+) -> int:
+    """How far down their groups' lists of cells the sample's true neighbours lie."""
+    count, dtype = len(cells.centres), queries.dtype
+    cell_of = np.empty(len(cells.names), np.int64)
+    cell_of[cells.names] = np.repeat(np.arange(count), np.diff(cells.starts))
+    group_of = np.searchsorted(groups.starts, places, side="right") - 1
+
+    def turns(at: int) -> Array:
+        members = groups.members[groups.starts[group_of[at]] : groups.starts[group_of[at] + 1]]
+        scratch = np.empty((queries.shape[1], GROUP), dtype), np.empty((count + 5, GROUP), dtype)
+        costs = np.empty(count, np.float32)
+        scan.cell_costs(queries, members, cells.centres, *scratch, costs)
+        return np.searchsorted(np.sort(costs), costs[cell_of[truth.indices[at]]], side="right")
+
+    return int(np.quantile(parallel_map(turns, range(len(places))), _AIM, method="higher"))

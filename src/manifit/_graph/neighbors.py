@@ -1,0 +1,167 @@
+"""The neighbour graph that every neighbour method shares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
+from manifit._core.errors import InputError, counted
+from manifit._core.rows import dense
+from manifit._core.threads import use_threads
+from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
+from manifit._graph import cells, pairwise
+from manifit._graph.cells import Neighbors
+from manifit._graph.identity import fingerprint, row_hashes
+
+_DEFAULT_NEIGHBORS = 90  # what t-SNE needs at its default perplexity; other methods need fewer
+_NARROW = 64  # Sparse rows this short take no more room filled in than their graph does.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NeighborGraph:
+    """Each row's nearest other rows. Build one with :func:`neighbor_graph`.
+
+    Attributes
+    ----------
+    indices : ndarray of shape (n_rows, n_neighbors)
+        The neighbours' row numbers, nearest first. A row is not its own neighbour.
+    distances : ndarray of shape (n_rows, n_neighbors)
+        Their distances, not squared.
+    metric : str
+        The distance that was used.
+    recall : float
+        The share of true neighbours found, in a fresh sample of rows; 1 for an exact search.
+    fingerprint : str
+        A digest of the data, by which an estimator refuses a graph of other rows.
+    """
+
+    indices: Array
+    distances: Array
+    metric: str
+    recall: float
+    fingerprint: str
+
+    _state = ("indices", "distances", "metric", "recall", "fingerprint")
+
+    @property
+    def n_neighbors(self) -> int:
+        """The number of neighbours that each row has."""
+        return int(self.indices.shape[1])
+
+    def __repr__(self) -> str:
+        return (
+            f"NeighborGraph({counted(len(self.indices), 'row')}, "
+            f"{counted(self.n_neighbors, 'neighbour')}, {self.metric}, recall {self.recall:.3f})"
+        )
+
+
+def neighbor_graph(
+    X: MatrixLike,
+    n_neighbors: int | None = None,
+    *,
+    metric: str = "euclidean",
+    method: str = "auto",
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+) -> NeighborGraph:
+    """Find each row's nearest neighbours once, for any number of maps.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        The rows or, with ``metric="precomputed"``, their distances. A sparse matrix of
+        distances need hold only each row's nearest.
+    n_neighbors : int, optional
+        By default 90, or as many as the data has: enough for every estimator's defaults.
+    metric : str
+        ``"euclidean"``, ``"cosine"`` or ``"precomputed"``. Any other metric of
+        ``sklearn.metrics.pairwise_distances`` works too, by a slower, exact search.
+    method : {"auto", "exact", "approximate"}
+        An approximate search probes until its recall is at least 0.95. ``"auto"`` is exact
+        where that is as cheap. Small data and wide sparse data are always searched exactly.
+    random_state : int or RandomState, optional
+        Seeds the approximate search.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+
+    Examples
+    --------
+    >>> from manifit import neighbor_graph
+    >>> graph = neighbor_graph([[0.0], [1.0], [3.0], [7.0]], 2)
+    >>> graph.indices[3], graph.distances[3]
+    (array([2, 1], dtype=int32), array([4., 6.]))
+    """
+    check_choice("method", method, ("auto", "exact", "approximate"))
+    with use_threads(n_jobs):
+        X = check_matrix(X, min_rows=2)
+        if metric == "precomputed":
+            pairwise.check_distances(X)
+        if n_neighbors is None:
+            n_neighbors = min(_DEFAULT_NEIGHBORS, available_neighbors(X, metric))
+        check_neighbor_count(n_neighbors, X.shape[0])
+        found = nearest(X, None, n_neighbors, metric, check_seed(random_state), method=method)
+        return NeighborGraph(*found[:2], metric, found.recall, fingerprint(row_hashes(X)))
+
+
+def available_neighbors(X: Matrix, metric: Any) -> int:
+    """The most neighbours that a search of ``X`` can give every row."""
+    return pairwise.stored_neighbors(X) if metric == "precomputed" else X.shape[0] - 1
+
+
+def check_neighbor_count(k: int, rows: int, noun: str = "row") -> None:
+    """A row has at most ``rows - 1`` neighbours."""
+    check_number("n_neighbors", k, 1, integer=True)
+    if k >= rows:
+        raise InputError(
+            f"n_neighbors is {k}, but X has only {counted(rows, noun)}; use {rows - 1} or fewer"
+        )
+
+
+def nearest(
+    X: Matrix,
+    queries: Matrix | None,
+    k: int,
+    metric: Any,
+    rng: np.random.Generator,
+    *,
+    method: str = "auto",
+    metric_params: dict[str, Any] | None = None,
+) -> Neighbors:
+    """The ``k`` rows of ``X`` nearest to each query, or without queries to each other row."""
+    if metric == "precomputed":
+        return pairwise.precomputed(X if queries is None else queries, k, queries is None)
+    if metric not in ("euclidean", "l2", "cosine") or metric_params:
+        return pairwise.any_metric(X, queries, k, metric, metric_params or {})
+    parts = [X] if queries is None else [X, queries]
+    dtype = np.result_type(*(part.dtype for part in parts))
+    stays_sparse = sparse.issparse(X) and X.shape[1] > _NARROW
+    form = sparse.csr_array if stays_sparse else dense
+    parts = [form(part).astype(dtype, copy=False) for part in parts]
+    if metric == "cosine":
+        parts = [_on_unit_sphere(part) for part in parts]
+    X, queries = parts[0], None if queries is None else parts[1]
+    if stays_sparse:
+        found = pairwise.sparse_euclidean(X, queries, k)
+    else:
+        found = cells.search(X, queries, k, method, rng)
+    return found._replace(distances=found.distances**2 / 2) if metric == "cosine" else found
+
+
+def _on_unit_sphere(X: Matrix) -> Matrix:
+    """Rows whose squared distances are twice their cosine distances.
+
+    A row of zeros has no direction. It gets a new axis, and so a distance of 1 from the rest.
+    """
+    if sparse.issparse(X):
+        X, lengths = X.copy(), np.diff(X.indptr)
+        largest = abs(X).max(axis=1).toarray().ravel()
+        X.data /= np.repeat(np.where(largest > 0, largest, 1), lengths)
+        X.data /= np.repeat(np.sqrt(X.multiply(X).sum(axis=1)).clip(1), lengths)
+        return sparse.hstack([X, sparse.csr_array((largest == 0)[:, None], dtype=X.dtype)], "csr")
+    largest = np.maximum(X.max(axis=1), -X.min(axis=1))
+    rows = np.column_stack([X, largest == 0])
+    rows /= np.where(largest > 0, largest, 1)[:, None]  # so that no square overflows
+    rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    return rows

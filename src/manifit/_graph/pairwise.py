@@ -1,0 +1,124 @@
+"""Exact neighbours from blocks of distances: sparse rows, other metrics and given distances."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import pairwise_distances
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.errors import InputError, counted
+from manifit._core.rows import row_range
+from manifit._core.threads import parallel_spans
+from manifit._graph.cells import Neighbors
+
+_BLOCK_VALUES = 1 << 21
+
+
+def _select(
+    block: Callable[[int, int], Array], shape: tuple[int, int], k: int, skip_own: bool
+) -> tuple[Array, Array]:
+    """The ``k`` smallest of each row of a matrix that ``block(start, stop)`` makes in parts."""
+    indices, values = np.empty((shape[0], k), np.int32), np.empty((shape[0], k))
+
+    def select(start: int, stop: int) -> None:
+        part = block(start, stop)
+        if skip_own:
+            part[np.arange(stop - start), np.arange(start, stop)] = np.inf
+        indices[start:stop] = np.argpartition(part, k - 1, axis=1)[:, :k]
+        values[start:stop] = np.take_along_axis(part, indices[start:stop], axis=1)
+
+    parallel_spans(select, shape[0], max(1, _BLOCK_VALUES // shape[1]))
+    return indices, values
+
+
+def _ascending(indices: Array, distances: Array, dtype: Any) -> Neighbors:
+    order = np.lexsort((indices, distances))
+    distances = np.take_along_axis(distances, order, axis=1).astype(dtype, copy=False)
+    return Neighbors(np.take_along_axis(indices, order, axis=1), distances, 1.0)
+
+
+def sparse_euclidean(X: Matrix, queries: Matrix | None, k: int) -> Neighbors:
+    """Select by sparse products in float64, then measure the kept pairs by their differences."""
+    largest = max(abs(X).max(), 0 if queries is None else abs(queries).max())
+    unit = 2.0 ** int(np.frexp(largest)[1])
+    rows = X.astype(np.float64) / unit
+    targets = rows if queries is None else queries.astype(np.float64) / unit
+    half_norms = rows.multiply(rows).sum(axis=1) / 2
+    columns = rows.T.tocsr()
+
+    def ranking(start: int, stop: int) -> Array:
+        products = (row_range(targets, start, stop) @ columns).toarray()
+        return np.subtract(half_norms, products, out=products)
+
+    indices, distances = _select(ranking, (targets.shape[0], X.shape[0]), k, queries is None)
+
+    def measure(start: int, stop: int) -> None:
+        gaps = targets[np.repeat(np.arange(start, stop), k)] - rows[indices[start:stop].ravel()]
+        distances[start:stop] = np.sqrt(gaps.multiply(gaps).sum(axis=1)).reshape(-1, k) * unit
+
+    size = max(1, _BLOCK_VALUES * X.shape[0] // max(k * X.nnz, 1))
+    parallel_spans(measure, len(indices), min(size, 1024))
+    return _ascending(indices, distances, X.dtype)
+
+
+def any_metric(
+    X: Matrix, queries: Matrix | None, k: int, metric: Any, params: dict[str, Any]
+) -> Neighbors:
+    """Neighbours under any metric that ``sklearn.metrics.pairwise_distances`` knows."""
+    targets = X if queries is None else queries
+
+    def distances(start: int, stop: int) -> Array:
+        try:
+            return pairwise_distances(targets[start:stop], X, metric=metric, **params)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the metric {metric!r} cannot be used: {error}") from error
+
+    indices, values = _select(distances, (targets.shape[0], X.shape[0]), k, queries is None)
+    if not np.isfinite(values).all():
+        row = int(np.argmin(np.isfinite(values).all(axis=1)))
+        raise InputError(f"the metric {metric!r} is not defined for row {row}; drop the row")
+    return _ascending(indices, values, X.dtype)
+
+
+def check_distances(D: Matrix, *, square: bool = True) -> None:
+    """Given distances are not negative, and among the rows themselves are square."""
+    if square and D.shape[0] != D.shape[1]:
+        raise InputError(f'metric="precomputed" needs a square matrix of distances, not {D.shape}')
+    if D.min() < 0:
+        row, column = divmod(int(D.argmin()), D.shape[1])
+        raise InputError(
+            f"Negative values in data: the distance from row {row} to row {column} is {D.min():g}"
+        )
+
+
+def stored_neighbors(D: Matrix, skip_own: bool = True) -> int:
+    """The most neighbours that given distances hold for every row."""
+    if not sparse.issparse(D):
+        return D.shape[1] - skip_own
+    counts = np.bincount(_entries(D, skip_own)[0], minlength=D.shape[0])
+    if not counts.all():
+        raise InputError(f"the sparse distances give row {np.argmin(counts)} no neighbour")
+    return int(counts.min())
+
+
+def _entries(D: Matrix, skip_own: bool) -> tuple[Array, Array, Array]:
+    rows = np.repeat(np.arange(D.shape[0]), np.diff(D.indptr))
+    keep = rows != D.indices if skip_own else slice(None)
+    return rows[keep], D.indices[keep], D.data[keep]
+
+
+def precomputed(D: Matrix, k: int, skip_own: bool = True) -> Neighbors:
+    """Neighbours from given distances. In a sparse matrix only stored entries, zeros too, count."""
+    if k > (stored := stored_neighbors(D, skip_own)):
+        raise InputError(
+            f"the given distances hold {counted(stored, 'neighbour')} for some rows, but {k} are "
+            "needed; store more, or lower n_neighbors"
+        )
+    if not sparse.issparse(D):
+        return _ascending(*_select(lambda a, b: D[a:b].copy(), D.shape, k, skip_own), D.dtype)
+    rows, columns, values = _entries(D, skip_own)
+    order = np.lexsort((values, rows))
+    nearest = order[np.searchsorted(rows, np.arange(D.shape[0]))[:, None] + np.arange(k)]
+    return Neighbors(columns[nearest].astype(np.int32), values[nearest], 1.0)

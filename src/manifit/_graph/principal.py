@@ -1,0 +1,95 @@
+"""Principal axes: the leading eigenvectors of the covariance matrix C.
+
+Three routes, by shape. With few columns C is formed and decomposed. If that would lose a wanted
+variance to rounding, or most axes of wide data are wanted, a QR factor of the centred rows is
+decomposed instead. A few axes of many columns come from Lanczos, which never forms C.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.moments import Columns, column_moments, gram, gram_root, scatter_product
+from manifit._core.rows import Block, Rows, dense
+from manifit._graph.eigen import largest_eigenpairs, with_fixed_signs
+
+_EPS = np.finfo(np.float64).eps
+# C holds a variance to about 1e-16 of the largest, so a smaller share has under 7 good digits.
+_RESOLVED = 1e-9
+
+
+class Axes(NamedTuple):
+    """Principal axes as rows, with the variance along each. Empty directions have exactly none."""
+
+    mean: Array
+    axes: Array
+    variances: Array
+    total_variance: float
+    residual: float  # the largest |Cv - λv|, over the largest λ
+    n_iter: int
+
+
+def principal_axes(rows: Rows, count: int, tol: float, rng: np.random.Generator) -> Axes:
+    """The first ``count`` axes."""
+    n, d = rows.n_rows, rows.n_columns
+    columns = column_moments(rows)
+    mean, n_iter = columns.mean, 1
+    total = float(columns.spread @ columns.spread) * n
+    if total == 0:
+        return Axes(mean, np.eye(count, d), np.zeros(count), 0.0, 0.0, 0)
+
+    def product(vectors: Array) -> Array:
+        return scatter_product(rows, mean, vectors)[0]
+
+    if _suits_lanczos(rows, count):
+        start = rng.normal(size=(min(count + 2, 16), d))
+        squares, axes, n_iter = largest_eigenpairs(product, start, count, tol / 10)
+        images, floor = product(axes), 100 * _EPS * squares[0]
+    else:
+        squares, axes, images, floor = _decomposed(rows, columns, count)
+    residual = np.linalg.norm((images - squares[:, None] * axes) / squares[0], axis=1).max()
+    # Rounding the input to its type gives an empty direction about this much variance.
+    noise = n * np.finfo(rows.dtype).eps ** 2 * (axes**2 @ columns.size**2) / 4
+    variances = np.where(squares > noise + floor, squares, 0) / (n - 1)
+    return Axes(mean, with_fixed_signs(axes), variances, total / (n - 1), float(residual), n_iter)
+
+
+def _suits_lanczos(rows: Rows, count: int) -> bool:
+    """Compare the multiplications of about 12 products an axis with those of a decomposition."""
+    small, large = sorted((rows.n_rows, rows.n_columns))
+    if rows.n_columns <= 1000 or count * 5 > small:
+        return False
+    return rows.is_sparse or 50 * max(count, 8) * rows.n_values < small**2 * (large + 10 * small)
+
+
+def _decomposed(rows: Rows, columns: Columns, count: int) -> tuple[Array, Array, Array, float]:
+    """Eigenvalues and axes of the scatter matrix, its product with them, and its rounding level."""
+    n, d = rows.n_rows, rows.n_columns
+    if n > d:
+        scatter = gram(rows, columns.mean)
+        subset = (d - count, d - 1) if count * 4 < d else None
+        squares, axes = linalg.eigh(scatter, subset_by_index=subset, check_finite=False)
+        squares, axes = squares[::-1][:count], axes.T[::-1][:count]
+        varying = min(count, np.count_nonzero(columns.spread))
+        if squares[varying - 1] > _RESOLVED * squares[0]:
+            return squares, axes, axes @ scatter, 100 * _EPS * squares[0]
+    root = gram_root(rows, columns.mean)
+    _, singular, axes = np.linalg.svd(root, full_matrices=False)
+    floor = (singular[0] * _EPS * (np.sqrt(n) + np.sqrt(d))) ** 2
+    return singular[:count] ** 2, axes[:count], axes[:count] @ root.T @ root, floor
+
+
+def project(X: Matrix, mean: Array, axes: Array) -> Array:
+    """``(X - mean) @ axes.T`` in the type of ``X``, centred first so that offsets cost no digits."""
+    rounded, cast = mean.astype(X.dtype), axes.T.astype(X.dtype)
+
+    def block_scores(block: Block) -> Array:
+        if isinstance(block.X, np.ndarray):
+            along = (block.X - rounded) @ cast - (mean - rounded) @ axes.T
+        else:
+            along = dense(block.X @ axes.T) - mean @ axes.T
+        return along.astype(X.dtype, copy=False)
+
+    return Rows(X).stack(block_scores)

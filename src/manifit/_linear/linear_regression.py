@@ -1,0 +1,127 @@
+"""Ordinary and weighted least squares."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manifit._core.arrays import Array, MatrixLike
+from manifit._core.certificate import certify
+from manifit._core.errors import listing, warn
+from manifit._core.rows import Rows
+from manifit._core.threads import use_threads
+from manifit._core.validation import (
+    check_matrix,
+    check_number,
+    check_targets,
+    check_weights,
+    column_names,
+)
+from manifit._linear.base import LinearRegressor
+from manifit._optim.factor import Factor
+from manifit._optim.least_squares import least_squares
+
+
+class LinearRegression(LinearRegressor):
+    """Least squares, to the last digits that the data determines. Dense or sparse.
+
+    Where the columns are dependent it warns, names them, and gives the solution of least norm.
+    A column's units affect neither that judgement nor the accuracy.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    tol : float
+        The largest gradient norm to accept: the distance of the fitted values from the best
+        ones, relative to the spread of y. The solver goes well beyond it where it can.
+    positive : bool
+        Allow no negative coefficient.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+    copy_X : bool
+        Accepted from scikit-learn code, with no effect: X is never changed.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
+    intercept_ : float or ndarray of shape (n_outputs,)
+    rank_ : int or None
+        The rank of the centred X; None for sparse data of over 2,500 columns.
+    singular_ : ndarray
+        Its singular values, worked out when asked for.
+    certificate_ : Certificate
+
+    Examples
+    --------
+    >>> from manifit import LinearRegression
+    >>> model = LinearRegression().fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.coef_, float(model.intercept_), model.certificate_.converged
+    (array([2.]), 1.0, True)
+    """
+
+    _state = ("coef_", "intercept_", "rank_", "certificate_", "_factor", "_n_rows")
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit one target, or each column of several."""
+        check_number("tol", self.tol)
+        with use_threads(self.n_jobs):
+            X = check_matrix(X, self)
+            y = check_targets(y, X.shape[0], self)
+            rows = Rows(X, y.reshape(len(y), -1), check_weights(sample_weight, len(y)))
+            fit = least_squares(rows, self.fit_intercept, self.tol, self.positive)
+        self._set_coefficients(fit.coef, fit.intercept, y)
+        self._factor, self._n_rows = fit.factor, len(y)
+        self.rank_ = fit.factor.rank if fit.factor else None
+        if fit.deficient:
+            warn_of_rank(self, fit.factor, shortest=not self.positive)
+        remedy = "centre the columns, drop those that nearly repeat others, or raise tol"
+        self.certificate_ = certify(
+            self, "gradient norm", fit.gradient_norm, self.tol, fit.n_iter, remedy
+        )
+        return self
+
+    @property
+    def singular_(self) -> Array:
+        """The singular values of the centred X."""
+        if getattr(self, "_factor", None) is None:
+            raise AttributeError("singular_ needs a fit, of at most 2,500 columns if sparse")
+        assert self._factor is not None
+        values = np.zeros(min(self._n_rows, self.n_features_in_))
+        values[: self.rank_] = np.linalg.svd(self._factor.full_root, compute_uv=False)
+        return values
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def warn_of_rank(estimator: Any, factor: Factor | None, *, shortest: bool = True) -> None:
+    """Say which coefficients the data does not determine."""
+    cause = "some columns are constant or combinations of others"
+    if factor is not None:
+        names = listing(column_names(estimator, factor.entangled))
+        cause = (
+            f"its rank is {factor.rank} of {factor.n_columns}, and these columns are constant or "
+            f"combinations of each other: {names}"
+        )
+    choice = "the one of least norm" if shortest else "one of them"
+    warn(
+        f"X is rank deficient: {cause}. Many solutions fit equally well and this is {choice}; "
+        "drop such columns or add a penalty"
+    )

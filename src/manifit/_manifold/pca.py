@@ -1,0 +1,243 @@
+"""Principal component analysis."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from manifit._core.arrays import Array, MatrixLike, Seed
+from manifit._core.certificate import certify
+from manifit._core.errors import InputError, warn
+from manifit._core.rows import Rows, dense
+from manifit._core.threads import use_threads
+from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
+from manifit._graph.principal import Axes, principal_axes, project
+
+_DEFAULT_TOL = 1e-8
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Project rows on the directions in which they vary most. Dense or sparse.
+
+    Parameters
+    ----------
+    n_components : int, float or "mle", optional
+        A number of components; or between 0 and 1, the share of variance to keep; or ``"mle"``
+        for Minka's estimate. By default all.
+    whiten : bool
+        Scale each component to unit variance. A direction with no variance gives 0.
+    tol : float
+        The largest eigen residual to accept, relative to the largest variance. 0 means 1e-8.
+    random_state : int or RandomState, optional
+        Seeds the iteration on wide data. The result varies only within ``tol``.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+    copy, svd_solver, iterated_power, n_oversamples, power_iteration_normalizer
+        Accepted from scikit-learn code, with no effect.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
+    mean_ : ndarray of shape (n_features,)
+    noise_variance_ : float
+        The mean variance of the directions left out.
+    n_components_, n_samples_ : int
+    certificate_ : Certificate
+        The eigen residual.
+
+    Examples
+    --------
+    >>> from manifit import PCA
+    >>> pca = PCA(n_components=1).fit([[0, 0], [3, 4], [6, 8]])
+    >>> pca.components_.round(3), pca.explained_variance_.round(3)
+    (array([[0.6, 0.8]]), array([25.]))
+    """
+
+    _state = (
+        "components_",
+        "explained_variance_",
+        "explained_variance_ratio_",
+        "singular_values_",
+        "mean_",
+        "noise_variance_",
+        "n_components_",
+        "n_samples_",
+        "certificate_",
+    )
+
+    def __init__(
+        self,
+        n_components: float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = _DEFAULT_TOL,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: MatrixLike, y: None = None) -> Self:
+        """Find the principal axes of ``X``."""
+        check_number("tol", self.tol)
+        tol = self.tol or _DEFAULT_TOL
+        with use_threads(self.n_jobs):
+            X = check_matrix(X, self, min_rows=2)
+            found, count = self._axes(Rows(X), tol)
+        if found.total_variance == 0:
+            warn("all rows are equal, so every component is 0")
+        variances, left_out = found.variances[:count], min(X.shape) - count
+        self.n_samples_, self.n_components_ = X.shape[0], count
+        self.mean_ = found.mean  # in float64, so that centring float32 rows adds no error
+        self.components_ = found.axes[:count].astype(X.dtype)
+        self.explained_variance_ = variances.astype(_holding(variances, X.dtype))
+        self.explained_variance_ratio_ = (variances / (found.total_variance or 1)).astype(X.dtype)
+        self.singular_values_ = np.sqrt(variances * (X.shape[0] - 1)).astype(X.dtype)
+        rest = found.variances[count:].sum()
+        if len(found.variances) < min(X.shape):
+            rest = max(found.total_variance - variances.sum(), 0)
+        self.noise_variance_ = float(rest / left_out) if left_out else 0.0
+        self.certificate_ = certify(
+            self, "eigen residual", found.residual, tol, found.n_iter, "raise tol"
+        )
+        return self
+
+    def _axes(self, rows: Rows, tol: float) -> tuple[Axes, int]:
+        """Enough axes, and how many of them ``n_components`` asks for."""
+        wanted, most = self.n_components, min(rows.n_rows, rows.n_columns)
+        rng = check_seed(self.random_state)
+        if wanted == "mle":
+            if rows.n_rows < rows.n_columns:
+                raise InputError('n_components="mle" needs at least as many rows as columns')
+            found = principal_axes(rows, most, tol, rng)
+            return found, _most_likely_rank(found.variances, rows.n_rows)
+        if isinstance(wanted, Real) and 0 < float(wanted) < 1:
+            count = min(most, 32) if rows.is_sparse and most > 1000 else most
+            while True:  # Wide sparse data cannot afford every axis, so ask for more by turns.
+                found = principal_axes(rows, count, tol, rng)
+                short = found.variances.cumsum() < float(wanted) * found.total_variance
+                if not short[-1] or count == most:
+                    return found, min(int(short.sum()) + 1, count)
+                count = min(most, 3 * count)
+        if wanted is not None and not (isinstance(wanted, Integral) and 1 <= int(wanted) <= most):
+            raise InputError(
+                f"n_components must be a count from 1 to {most} (X has n_samples={rows.n_rows}, "
+                f'n_features={rows.n_columns}), a share between 0 and 1, or "mle"; not {wanted!r}'
+            )
+        count = most if wanted is None else int(wanted)
+        return principal_axes(rows, count, tol, rng), count
+
+    def transform(self, X: MatrixLike) -> Array:
+        """The rows' coordinates along the axes."""
+        with use_threads(self.n_jobs):
+            X = check_new_rows(X, self)
+            axes = self.components_
+            if self.whiten:
+                spread = self._spread()
+                axes = np.divide(axes, spread, out=np.zeros(axes.shape), where=spread > 0)
+            return project(X, self.mean_, axes)
+
+    def inverse_transform(self, X: MatrixLike) -> Array:
+        """The rows that have these coordinates."""
+        check_is_fitted(self)
+        X = check_matrix(X)
+        if X.shape[1] != self.n_components_:
+            raise InputError(
+                f"X has {X.shape[1]} columns, but n_components_ is {self.n_components_}"
+            )
+        axes = self.components_ * self._spread() if self.whiten else self.components_
+        return (X @ axes.astype(X.dtype) + self.mean_).astype(X.dtype, copy=False)
+
+    def _spread(self) -> Array:
+        return np.sqrt(self.explained_variance_.astype(np.float64))[:, None]
+
+    def get_covariance(self) -> Array:
+        """The covariance of the probabilistic PCA model: the components, plus isotropic noise."""
+        check_is_fitted(self)
+        axes = self.components_.astype(np.float64)
+        excess = np.maximum(self.explained_variance_ - self.noise_variance_, 0)
+        return (axes.T * excess) @ axes + self.noise_variance_ * np.eye(axes.shape[1])
+
+    def get_precision(self) -> Array:
+        """The pseudo-inverse of :meth:`get_covariance`."""
+        return np.linalg.pinv(self.get_covariance(), hermitian=True)
+
+    def score_samples(self, X: MatrixLike) -> Array:
+        """Each row's log density under the probabilistic PCA model.
+
+        Directions that had no variance in the fit are left out.
+        """
+        X = check_new_rows(X, self)
+        variances = self.explained_variance_.astype(np.float64)
+        axes, variances = self.components_[variances > 0], variances[variances > 0]
+        others = self.n_features_in_ - len(axes)
+
+        def log_density(block: Any) -> Array:
+            offsets = dense(block.X) - self.mean_
+            along = offsets @ axes.T
+            terms = (along**2 / variances + np.log(2 * np.pi * variances)).sum(axis=1)
+            if self.noise_variance_ > 0:
+                terms += ((offsets - along @ axes) ** 2).sum(axis=1) / self.noise_variance_
+                terms += others * np.log(2 * np.pi * self.noise_variance_)
+            return -terms / 2
+
+        return Rows(X).stack(log_density)
+
+    def score(self, X: MatrixLike, y: None = None) -> float:
+        """The mean of :meth:`score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _holding(variances: Array, dtype: Any) -> Any:
+    """``dtype``, unless squaring the data has left its range."""
+    limits, positive = np.finfo(dtype), variances[variances > 0]
+    return dtype if ((positive > limits.tiny) & (positive < limits.max)).all() else np.float64
+
+
+def _most_likely_rank(variances: Array, n: int) -> int:
+    """The rank with the best Laplace evidence (Minka 2000, equation 30)."""
+    d, varying = len(variances), int(np.count_nonzero(variances))
+    if varying < d or d == 1:
+        return max(varying, 1)
+    evidence = []
+    for k in range(1, d):
+        halves = (d - np.arange(k)) / 2
+        prior = np.sum(special.gammaln(halves) - halves * np.log(np.pi)) - k * np.log(2)
+        modelled = np.append(variances[:k], np.full(d - k, variances[k:].mean()))
+        i, j = np.triu_indices(k, 1, d)
+        curvature = n * (variances[i] - variances[j]) * (1 / modelled[j] - 1 / modelled[i])
+        evidence.append(
+            prior
+            - n / 2 * np.log(modelled).sum()
+            + (len(i) + k) / 2 * np.log(2 * np.pi)
+            - np.log(curvature.clip(np.finfo(float).tiny)).sum() / 2
+            - k / 2 * np.log(n)
+        )
+    return int(np.argmax(evidence)) + 1

@@ -1,0 +1,148 @@
+"""Gradient descent on the t-SNE objective.
+
+    minimise  KL(P ‖ Q),  with Q the normalised Student kernel of the map's distances
+
+Steps use momentum and a gain for each coordinate. The objective is not convex, so there is no
+stopping rule: a fixed schedule runs, first with the attraction exaggerated and then plain.
+"""
+
+import operator
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from manifit._core.arrays import Array
+from manifit._core.jit import kernel
+from manifit._core.threads import parallel_map, parallel_spans, spans
+from manifit._manifold.tsne.affinities import Affinities
+from manifit._manifold.tsne.attraction import attract, edge_divergence
+from manifit._manifold.tsne.repulsion import repel
+from manifit._manifold.tsne.start import SPREAD
+from manifit._manifold.tsne.tree import LEAF, Tree
+
+_MOMENTUM = np.float32(0.8)
+_MAX_STEP = np.float32(5)  # keeps a point from being thrown clear of its neighbours
+_MIN_GAIN = np.float32(0.01)
+_FINE_ANGLE = 0.1  # for the reported divergence
+
+
+class Phase(NamedTuple):
+    """A run of steps. The rate multiplies the gradient without its constant factor."""
+
+    steps: int
+    exaggeration: float
+    learning_rate: float
+
+
+def as_planes(points: Array) -> Array:
+    """Coordinates of shape (n, dimensions), as float32 planes."""
+    n, dimensions = points.shape
+    padded = np.zeros((n, 4 if dimensions == 3 else 2), np.float32)
+    padded[:, :dimensions] = points
+    return np.ascontiguousarray(padded.reshape(n, -1, 2).transpose(1, 0, 2))
+
+
+class Layout:
+    """A map under descent."""
+
+    def __init__(self, affinities: Affinities, start: Array, angle: float) -> None:
+        self.n, self.dimensions = start.shape
+        self.planes = as_planes(start)
+        self._affinities, self._angle = tuple(affinities), angle
+        self._pull, self._push = np.zeros_like(self.planes), np.zeros_like(self.planes)
+        self._tree = Tree(tuple(self.planes))
+        # Enough spans to balance the threads, and few enough that Python's share stays small.
+        self._span = int(np.clip(self.n // 16, 512, 16_384)) // LEAF * LEAF
+
+    @property
+    def points(self) -> Array:
+        """The coordinates, of shape (n, dimensions)."""
+        return np.concatenate(self.planes, axis=1)[:, : self.dimensions]
+
+    def run(self, phase: Phase) -> Iterator[None]:
+        """Take the phase's steps, yielding after each."""
+        velocity, gains = np.zeros_like(self.planes), np.ones_like(self.planes)
+        rate, rebuild_at = phase.learning_rate, 0
+        for step in range(phase.steps):
+            normaliser = self._forces(rebuild=step == rebuild_at)
+            if step == rebuild_at:
+                rebuild_at += 2 + step // 30  # Points slow down, so leaves stay compact for longer.
+            weights = np.float32(rate * phase.exaggeration / self.n), np.float32(rate / normaliser)
+            _step(self.planes, velocity, gains, self._pull, self._push, *weights)
+            yield
+
+    def reinflate(self) -> None:
+        """Exaggeration shrinks a map of unclustered data without limit; undo that."""
+        spread = float(self.planes.astype(np.float64).std())
+        if 0 < spread < SPREAD:
+            self.planes *= SPREAD / spread
+
+    def gradient(self) -> Array:
+        """The gradient of the divergence, of shape (n, dimensions)."""
+        normaliser = self._forces(rebuild=True)
+        factor = 3 if self.dimensions == 3 else 4  # 2 (ν + 1) / ν
+        planes = factor * (self._pull / self.n - self._push / normaliser)
+        return np.concatenate(planes, axis=1)[:, : self.dimensions]
+
+    def kl_divergence(self) -> float:
+        """The objective at the present coordinates."""
+        planes = tuple(self.planes)
+        self._tree.rebuild(planes)
+        normaliser = self._normaliser(min(self._angle, _FINE_ANGLE))
+        edges = sum(parallel_spans(edge_divergence, self.n, 4096, self._affinities, planes))
+        return max(float(edges / self.n + np.log(normaliser / self.n)), 0.0)
+
+    def _forces(self, rebuild: bool) -> float:
+        """Fill in the pull and the push, and return the normaliser Z."""
+        planes, tree = tuple(self.planes), self._tree
+        edges = self._affinities, planes, tuple(self._pull)
+        # One thread brings the tree up to date while the others start on the pull.
+        tasks = [partial(tree.rebuild if rebuild else tree.refit, planes)]
+        tasks += [partial(attract, *span, *edges) for span in spans(self.n, self._span)]
+        if self.n > self._span:
+            parallel_map(operator.call, tasks)
+        else:
+            for task in tasks:
+                task()
+        return self._normaliser(self._angle)
+
+    def _normaliser(self, angle: float) -> float:
+        walk = self._tree.arrays, np.float32(angle), tuple(self._push)
+        return max(
+            sum(parallel_spans(repel, self._tree.n_leaves, self._span // LEAF, *walk)), 1e-30
+        )
+
+
+@kernel
+def _step(
+    planes: Array,
+    velocity: Array,
+    gains: Array,
+    pull: Array,
+    push: Array,
+    pull_weight: float,
+    push_weight: float,
+) -> None:
+    """Move every coordinate, then centre the map, where float32 is finest."""
+    y, v, gain = planes.reshape(-1), velocity.reshape(-1), gains.reshape(-1)
+    inward, outward = pull.reshape(-1), push.reshape(-1)
+    for at in range(len(y)):
+        slope = pull_weight * inward[at] - push_weight * outward[at]
+        g = gain[at] + np.float32(0.2) if slope * v[at] < 0 else gain[at] * np.float32(0.8)
+        g = g if g > _MIN_GAIN else _MIN_GAIN
+        move = _MOMENTUM * v[at] - g * slope
+        move = move if move < _MAX_STEP else _MAX_STEP
+        move = move if move > -_MAX_STEP else -_MAX_STEP
+        gain[at], v[at] = g, move
+        y[at] += move
+    for p in range(len(planes)):
+        plane, first, second = planes[p].reshape(-1), np.float32(0), np.float32(0)
+        n = len(plane) // 2
+        for i in range(n):
+            first, second = first + plane[2 * i], second + plane[2 * i + 1]
+        first, second = first / np.float32(n), second / np.float32(n)
+        for i in range(n):
+            plane[2 * i] -= first
+            plane[2 * i + 1] -= second

@@ -1,0 +1,232 @@
+"""The t-SNE estimator."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from manifit._core.arrays import Array, MatrixLike, Seed
+from manifit._core.errors import InputError, counted, warn
+from manifit._core.threads import serial_blas, use_threads
+from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
+from manifit._graph.neighborhoods import Neighborhoods
+from manifit._graph.neighbors import NeighborGraph
+from manifit._manifold.tsne.affinities import conditional_probabilities, joint_probabilities
+from manifit._manifold.tsne.descent import Layout, Phase, as_planes
+from manifit._manifold.tsne.start import pca_start, random_start
+from manifit._manifold.tsne.tree import Tree
+
+_NEIGHBORS_PER_PERPLEXITY = 3  # beyond which a Gaussian's weights are negligible
+_EARLY_STEPS = 100
+_REPORT_EVERY = 10
+
+
+class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """t-distributed stochastic neighbour embedding: a map that keeps near rows near.
+
+    Parameters
+    ----------
+    n_components : {1, 2, 3}
+    perplexity : float
+        About how many neighbours each row attends to. It is lowered, with a warning, to a third
+        of the neighbours that the data or the graph has.
+    early_exaggeration : float
+        Multiplies the attraction in the first 100 steps, or first quarter if that is shorter.
+    exaggeration : float
+        Multiplies it in the remaining steps. 2 to 4 gives tighter clusters on large data.
+    learning_rate : float or "auto"
+        In scikit-learn's units. ``"auto"`` is ``n / exaggeration / 4`` in each phase.
+    max_iter : int
+        Steps in all.
+    metric, metric_params
+        As for :func:`neighbor_graph`. A graph passed to ``fit`` brings its own metric.
+    init : "pca", "random" or array of shape (n_rows, n_components)
+        Precomputed distances have no principal components, and start at random.
+    angle : float
+        From 0 to 1. A group of points acts as one when its diameter is below this share of its
+        distance. 0 is exact, and takes quadratic time.
+    callback : callable, optional
+        Called every ten steps as ``callback(step, max_iter, embedding)``. Return True to stop.
+    verbose : int
+        Print the stages and the divergence to standard error.
+    random_state : int or RandomState, optional
+        One seed on one machine gives the same map, bit for bit, at any ``n_jobs``.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+    method, n_iter_without_progress, min_grad_norm
+        Accepted from scikit-learn code, with no effect.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_rows, n_components)
+        Equal rows have equal coordinates.
+    kl_divergence_ : float
+        The final objective, over the distinct rows.
+    perplexity_, learning_rate_ : float
+        The values used; the rate is that of the last phase.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from manifit import TSNE
+    >>> TSNE(random_state=0).fit_transform(load_digits().data).shape
+    (1797, 2)
+    """
+
+    _state = ("embedding_", "kl_divergence_", "perplexity_", "learning_rate_", "n_iter_")
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        perplexity: float = 30.0,
+        early_exaggeration: float = 12.0,
+        exaggeration: float = 1.0,
+        learning_rate: float | str = "auto",
+        max_iter: int = 600,
+        n_iter_without_progress: int = 300,
+        min_grad_norm: float = 1e-7,
+        metric: str | Callable[..., float] = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        init: str | ArrayLike = "pca",
+        verbose: int = 0,
+        random_state: Seed = None,
+        method: str = "barnes_hut",
+        angle: float = 0.7,
+        callback: Callable[[int, int, Array], bool | None] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.perplexity = perplexity
+        self.early_exaggeration = early_exaggeration
+        self.exaggeration = exaggeration
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.n_iter_without_progress = n_iter_without_progress
+        self.min_grad_norm = min_grad_norm
+        self.metric = metric
+        self.metric_params = metric_params
+        self.init = init
+        self.verbose = verbose
+        self.random_state = random_state
+        self.method = method
+        self.angle = angle
+        self.callback = callback
+        self.n_jobs = n_jobs
+
+    def fit(self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None) -> Self:
+        """Map the rows of ``X``. A ``graph`` from :func:`neighbor_graph` saves the search."""
+        self._check_parameters()
+        search_rng = check_seed(self.random_state)
+        start_rng = search_rng.spawn(1)[0]  # The start is the same with a graph and without.
+        with use_threads(self.n_jobs), serial_blas():
+            X = check_matrix(X, self, min_rows=2)
+            data = Neighborhoods(X, graph, self.metric, search_rng, self.metric_params)
+            if data.all_equal:
+                return self._one_point(X)
+            layout, places = self._layout(data, self._start(data, start_rng))
+            self._descend(layout, places)
+            self.embedding_ = layout.points[places].astype(X.dtype)
+            self.kl_divergence_ = layout.kl_divergence()
+        return self
+
+    def fit_transform(
+        self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None
+    ) -> Array:
+        """Fit, and return ``embedding_``."""
+        return self.fit(X, graph=graph).embedding_
+
+    def _check_parameters(self) -> None:
+        check_number("n_components", self.n_components, 1, integer=True)
+        if self.n_components > 3:
+            raise InputError(
+                f"t-SNE maps to 1, 2 or 3 dimensions, not {self.n_components}; for more, use PCA"
+            )
+        check_number("perplexity", self.perplexity, above=True)
+        check_number("early_exaggeration", self.early_exaggeration, above=True)
+        check_number("exaggeration", self.exaggeration, above=True)
+        if self.learning_rate != "auto":
+            check_number("learning_rate", self.learning_rate, above=True)
+        check_number("max_iter", self.max_iter, 1, integer=True)
+        check_number("angle", self.angle, 0, 1)
+        if self.callback is not None and not callable(self.callback):
+            raise InputError(f"callback must be a function, not {self.callback!r}")
+
+    def _one_point(self, X: Any) -> Self:
+        warn("all rows are equal, so the map is a single point")
+        self.embedding_ = np.zeros((X.shape[0], self.n_components), X.dtype)
+        self.kl_divergence_, self.perplexity_, self.learning_rate_, self.n_iter_ = 0.0, 1.0, 0.0, 0
+        return self
+
+    def _start(self, data: Neighborhoods, rng: np.random.Generator) -> Array:
+        if isinstance(self.init, str):
+            check_choice("init", self.init, ("pca", "random"))
+            if self.init == "random" or data.precomputed:
+                return random_start(len(data), self.n_components, rng)
+            return pca_start(data.rows, self.n_components, rng)
+        given, shape = check_matrix(self.init, name="init"), (len(data.inverse), self.n_components)
+        if given.shape != shape:
+            raise InputError(f"init has shape {given.shape}, but the map has shape {shape}")
+        if not 0 < np.ptp(given, axis=0).max() < 1e8:
+            raise InputError("init must spread the rows, over less than 1e8; about 1e-4 is best")
+        return given[data.kept] - given.mean(axis=0)
+
+    def _layout(self, data: Neighborhoods, start: Array) -> tuple[Layout, Array]:
+        """The map at its start, and the place in it of each of the caller's rows."""
+        k = max(1, int(_NEIGHBORS_PER_PERPLEXITY * self.perplexity))
+        self.perplexity_ = float(self.perplexity)
+        if k > data.available:
+            k = data.available
+            self.perplexity_ = min(self.perplexity_, max(k / _NEIGHBORS_PER_PERPLEXITY, 1.0))
+            warn(
+                f"perplexity was lowered from {self.perplexity:g} to {self.perplexity_:.3g}, "
+                f"because each distinct row has only {counted(k, 'neighbour')} to draw on"
+            )
+        self._say(f"finding {k} neighbours for each of {len(data):,} rows")
+        indices, distances, _ = data.take(k)
+        conditional = conditional_probabilities(distances, self.perplexity_)
+        del distances
+        # Rows that start near each other are stored near each other, which the caches reward.
+        order = Tree(tuple(as_planes(start))).order
+        affinities = joint_probabilities(indices, conditional, order)
+        return Layout(affinities, start[order], self.angle / 2), np.argsort(order)[data.inverse]
+
+    def _schedule(self, n: int) -> list[Phase]:
+        early = min(_EARLY_STEPS, self.max_iter // 4)
+        phases = (early, self.early_exaggeration), (self.max_iter - early, self.exaggeration)
+        if isinstance(self.learning_rate, str):
+            return [Phase(steps, factor, n / factor) for steps, factor in phases]
+        return [Phase(steps, factor, 4 * self.learning_rate) for steps, factor in phases]
+
+    def _descend(self, layout: Layout, places: Array) -> None:
+        self.n_iter_ = 0
+        for phase in self._schedule(layout.n):
+            self.learning_rate_ = phase.learning_rate / 4
+            for _ in layout.run(phase):
+                self.n_iter_ += 1
+                due = self.n_iter_ % _REPORT_EVERY == 0 or self.n_iter_ == self.max_iter
+                if self.callback and due:  # noqa: SIM102  (the call is not just a condition)
+                    if self.callback(self.n_iter_, self.max_iter, layout.points[places]):
+                        return
+            layout.reinflate()
+            if self.verbose:
+                self._say(f"step {self.n_iter_}: KL divergence {layout.kl_divergence():.4f}")
+
+    def _say(self, message: str) -> None:
+        if self.verbose:
+            print(f"t-SNE: {message}", file=sys.stderr)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.embedding_.shape[1]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

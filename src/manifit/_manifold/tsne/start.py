@@ -1,0 +1,42 @@
+"""Where the points start."""
+
+import numpy as np
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.rows import Rows, dense
+from manifit._core.threads import serial_blas
+from manifit._graph.principal import principal_axes, project
+
+# So small that the first steps act as power iterations on the neighbour graph.
+SPREAD = 1e-4
+_SAMPLE = 5000  # rows that fix the leading axes well enough
+
+
+def random_start(n: int, dimensions: int, rng: np.random.Generator) -> Array:
+    """Gaussian noise."""
+    return rng.normal(scale=SPREAD, size=(n, dimensions))
+
+
+def pca_start(X: Matrix, dimensions: int, rng: np.random.Generator) -> Array:
+    """The leading principal components of the typical rows, with far rows pulled in."""
+    n = X.shape[0]
+    sample = X[np.sort(rng.choice(n, _SAMPLE, replace=False))] if n > _SAMPLE else X
+    sample = sample[_typical(sample)].astype(np.float64)
+    unit = abs(sample).max() or 1.0
+    count = min(dimensions, *sample.shape)
+    with serial_blas():
+        found = principal_axes(Rows(sample / unit), count, 1e-4, rng)
+        scores = project(X, found.mean * unit, found.axes).astype(np.float64)
+    scores /= np.sqrt(found.variances[0]) * unit or 1.0
+    # The noise parts rows that project alike, and fills dimensions that the data lacks.
+    start = random_start(n, dimensions, rng) / 100
+    start[:, :count] += scores.clip(-6, 6) * SPREAD
+    return start
+
+
+def _typical(sample: Matrix) -> Array:
+    """The rows that are not far beyond all the rest."""
+    centre = np.median(sample, axis=0) if isinstance(sample, np.ndarray) else 0
+    reach = dense(abs(sample - centre).max(axis=1)).ravel().astype(np.float64)
+    typical = reach <= 5 * np.quantile(reach, 0.9, method="lower")
+    return np.flatnonzero(typical | (typical.sum() < 2))

@@ -1,0 +1,147 @@
+"""A bounding-box tree over the map, whose leaves each fill the lanes of one vector.
+
+A node is cut across its longest side, at the whole number of leaves nearest the middle. Nodes are
+numbered in preorder, so a node's left child follows it. Boxes follow the points they hold: one far
+point costs one long box, where a grid would need cells all the way out to it.
+"""
+
+import numpy as np
+
+from manifit._core.arrays import Array
+from manifit._core.jit import kernel
+from manifit._core.simd import LANES, load, maximum, minimum, store, total
+
+LEAF = 2 * LANES
+FIRST, STOP, RIGHT = 0, 1, 2  # columns of ``links``; a leaf's RIGHT is 0
+MASS, SIZE = 3, 4  # columns of ``nodes``, after the centre of mass; SIZE is squared
+
+
+class Tree:
+    """``points[axis]`` holds the coordinates in the tree's ``order``, padded to whole leaves."""
+
+    def __init__(self, planes: tuple[Array, ...]) -> None:
+        n = len(planes[0])
+        self.n_leaves = -(-n // LEAF)
+        n_nodes = 2 * self.n_leaves - 1
+        self.order = np.arange(n, dtype=np.int32)
+        self.points = np.zeros((len(planes) + 1, self.n_leaves * LEAF), np.float32)
+        self.links = np.zeros((n_nodes, 3), np.int32)
+        self.nodes = np.zeros((n_nodes, 5), np.float32)
+        self.boxes = np.zeros((n_nodes, 2, 3), np.float32)
+        self.leaves = np.zeros(self.n_leaves, np.int32)
+        self.rebuild(planes)
+
+    def rebuild(self, planes: tuple[Array, ...]) -> None:
+        """Sort the points into new leaves. That is quick when they have moved little."""
+        _collect(planes, self.order, self.points)
+        _split(self.points, self.order, self.links, self.leaves)
+        _summarise(self.points, self.links, self.nodes, self.boxes)
+
+    def refit(self, planes: tuple[Array, ...]) -> None:
+        """Keep the leaves, and move their boxes and centres with the points."""
+        _collect(planes, self.order, self.points)
+        _summarise(self.points, self.links, self.nodes, self.boxes)
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        """What a kernel needs to walk the tree."""
+        return self.points, self.order, self.links, self.nodes, self.boxes, self.leaves
+
+
+@kernel
+def _collect(planes: tuple[Array, ...], order: Array, points: Array) -> None:
+    for at in range(points.shape[1]):
+        i = np.uint32(order[min(at, len(order) - 1)])
+        points[0, at], points[1, at] = planes[0][i, 0], planes[0][i, 1]
+        if len(planes) == 2:
+            points[2, at] = planes[-1][i, 0]
+
+
+@kernel
+def _extent(line: Array, first: int, stop: int, lanes: Array) -> tuple[float, float]:
+    """The least and greatest of ``line[first:stop]``, rounded up to a whole leaf."""
+    low = high = load(line, first, 8)
+    for at in range(first, stop, LEAF):
+        for run in range(at, at + LEAF, 8):
+            values = load(line, run, 8)
+            low, high = minimum(low, values), maximum(high, values)
+    store(lanes, 0, low)
+    store(lanes, 8, high)
+    least, greatest = lanes[0], lanes[8]
+    for lane in range(1, 8):
+        least, greatest = min(least, lanes[lane]), max(greatest, lanes[8 + lane])
+    return least, greatest
+
+
+@kernel
+def _select(points: Array, order: Array, axis: int, low: int, high: int, cut: int) -> None:
+    """Hoare's selection: no point before ``cut`` lies beyond one after it."""
+    line = points[axis]
+    while low < high:
+        pivot, i, j = line[cut], low, high
+        while i <= j:
+            while line[np.uint64(i)] < pivot:
+                i += 1
+            while line[np.uint64(j)] > pivot:
+                j -= 1
+            if i <= j:
+                order[i], order[j] = order[j], order[i]
+                for other in range(len(points)):
+                    points[other, i], points[other, j] = points[other, j], points[other, i]
+                i, j = i + 1, j - 1
+        low, high = i if j < cut else low, j if cut < i else high
+
+
+@kernel
+def _split(points: Array, order: Array, links: Array, leaves: Array) -> None:
+    n, lanes = len(order), np.empty(16, np.float32)
+    links[0, FIRST], links[0, STOP] = 0, n
+    for node in range(len(links)):
+        first, stop = np.int64(links[node, FIRST]), np.int64(links[node, STOP])
+        count = (stop - first + LEAF - 1) // LEAF
+        if count == 1:
+            links[node, RIGHT], leaves[first // LEAF] = 0, node
+            continue
+        axis, longest, middle = 0, np.float32(-1), np.float32(0)
+        for other in range(len(points)):
+            low, high = _extent(points[other], first, stop, lanes)
+            if high - low > longest:
+                axis, longest, middle = other, high - low, (low + high) * np.float32(0.5)
+        line, below = points[axis, first:stop], 0
+        for at in range(len(line)):
+            below += line[at] < middle
+        # Keeping an eighth on each side bounds the depth.
+        least = max(1, count // 8)
+        left = min(max((below + LEAF // 2) // LEAF, least), count - least)
+        cut, right = first + left * LEAF, node + 2 * left
+        _select(points, order, axis, first, stop - 1, cut)
+        links[node, RIGHT] = right
+        links[node + 1, FIRST], links[node + 1, STOP] = first, cut
+        links[right, FIRST], links[right, STOP] = cut, stop
+        if stop == n:
+            for other in range(len(points)):
+                for spare in range(n, points.shape[1]):
+                    points[other, spare] = points[other, n - 1]
+
+
+@kernel
+def _summarise(points: Array, links: Array, nodes: Array, boxes: Array) -> None:
+    lanes = np.empty(16, np.float32)
+    for node in range(len(links) - 1, -1, -1):
+        first, stop = np.int64(links[node, FIRST]), np.int64(links[node, STOP])
+        left, right = node + 1, links[node, RIGHT]
+        mass, size = np.float32(stop - first), np.float32(0)
+        for axis in range(len(points)):
+            if right:
+                low = min(boxes[left, 0, axis], boxes[right, 0, axis])
+                high = max(boxes[left, 1, axis], boxes[right, 1, axis])
+                moment = nodes[left, axis] * nodes[left, MASS]
+                moment += nodes[right, axis] * nodes[right, MASS]
+            else:
+                line = points[axis]
+                low, high = _extent(line, first, stop, lanes)
+                moment = total(load(line, first, LEAF)) - (np.float32(LEAF) - mass) * line[stop - 1]
+            centre = moment / mass
+            boxes[node, 0, axis], boxes[node, 1, axis], nodes[node, axis] = low, high, centre
+            size += max(high - centre, centre - low) ** 2
+        nodes[node, MASS], nodes[node, SIZE] = mass, size

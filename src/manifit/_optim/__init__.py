@@ -1,0 +1,1 @@
+"""Losses, penalties and the solvers that minimise them."""

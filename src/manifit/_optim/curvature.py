@@ -1,0 +1,193 @@
+"""The objective's Hessian, as completely as it can be afforded, for use as a preconditioner.
+
+Every form scales with the columns, so the steps that it gives do not depend on their units.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.moments import block_gram
+from manifit._core.products import combinations
+from manifit._core.rows import Block, add_each, dense, row_range
+from manifit._core.threads import parallel_map, spans
+from manifit._optim.losses import Loss
+from manifit._optim.objective import Objective, block_scores
+
+Inverse = Callable[[Array], Array]
+
+_MAX_BLOCK_VALUES = 40_000_000  # in all the classes' blocks together
+_MAX_NEWTON_COST = 12
+_SAMPLE_PER_COLUMN, _POOLED = 6, 0.05
+
+
+class Plan(NamedTuple):
+    """How to build the inverse, and how many gradients' time that takes."""
+
+    build: Callable[[Objective, Array], Inverse]
+    cost: float
+    exact: bool
+
+
+def plan_for(objective: Objective) -> Plan:
+    """The most complete curvature that pays for itself."""
+    rows, outputs = objective.rows, objective.loss.n_outputs
+    n, width = rows.n_rows, rows.n_columns + 1
+    # In multiplications at a matrix product's speed. The constants are reading X, the loss, and
+    # Python's overhead; a sparse product is about 40 times slower for each multiplication.
+    slowness = 40 if rows.is_sparse else 1
+    gradient = rows.n_values * (4 * outputs + 16) * (slowness / 8 + 7 / 8) + 400 * n * outputs + 4e6
+    one_gram = min(n * width**2 / 2, slowness * rows.n_values**2 / n) + 40 * rows.n_values
+    factoring = width**3 / 2
+    whole = outputs * one_gram + (outputs > 1) * n * (outputs * width) ** 2 / 2
+    whole += outputs**3 * factoring
+    if whole < _MAX_NEWTON_COST * gradient:
+        return Plan(full_inverse, 0, True)
+    blocks = outputs * (min(1, _SAMPLE_PER_COLUMN * width / n) * one_gram + factoring) / gradient
+    if outputs * width**2 < _MAX_BLOCK_VALUES and blocks + one_gram / gradient < 300:
+        return Plan(_class_inverse, blocks, False)
+    return Plan(_diagonal_inverse, 10, False)
+
+
+def _bordered_gram(X: Matrix, mean: Array, weight: Array) -> Array:
+    """The weighted Gram matrix of the centred columns and a column of ones."""
+    result = np.empty((len(mean) + 1, len(mean) + 1))
+    result[:-1, :-1] = block_gram(X, mean, weight)
+    result[-1, :-1] = result[:-1, -1] = combinations(X, weight[None])[0] - weight.sum() * mean
+    result[-1, -1] = weight.sum()
+    return result
+
+
+def _solver(hessian: Array, free: Array) -> Callable[[Array], Array]:
+    """Solve by Cholesky on the scaled matrix, damped just enough if it is singular."""
+    diagonal = np.diag(hessian)
+    scale = np.divide(
+        1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(free)), where=free & (diagonal > 0)
+    )
+    scaled = hessian * scale * scale[:, None]
+    for damping in 10.0 ** np.arange(-14, 8, 2):
+        np.fill_diagonal(scaled, 1 + damping)
+        factor, failed = dpotrf(scaled.T)
+        if not failed:
+            break
+    return lambda gradient: scale * dtrsv(factor, dtrsv(factor, scale * gradient, trans=1))
+
+
+def _balanced(inverse: Inverse, outputs: int) -> Inverse:
+    """Keep a multinomial's rows summing to zero, as they do at the optimum."""
+    if outputs == 1:
+        return inverse
+
+    def apply(gradient: Array) -> Array:
+        step = inverse(gradient - gradient.mean(axis=0))
+        return step - step.mean(axis=0)
+
+    return apply
+
+
+def hessian(objective: Objective, parameters: Array) -> Array:
+    """The whole Hessian, over the flattened parameters."""
+    model = objective.loss, objective.columns.mean, *objective.unpack(parameters)
+    matrix = objective.rows.reduce(_block_hessian, *model) / objective.rows.total_weight
+    matrix.flat[:: len(matrix) + 1] += np.tile(np.append(objective.ridge, 0), len(parameters))
+    return matrix
+
+
+def _block_hessian(block: Block, loss: Loss, mean: Array, coef: Array, intercept: Array) -> Array:
+    scores = block_scores(block, coef, intercept)
+    outputs, width = len(coef), len(mean) + 1
+    matrix = np.zeros((outputs * width, outputs * width))
+    if outputs > 1:
+        shares = (loss.probabilities(scores) * np.sqrt(block.weight)).T
+        for start, stop in spans(len(shares), max(256, (1 << 17) // len(matrix))):
+            rows = np.ones((stop - start, 1, width))
+            rows[:, 0, :-1] = dense(row_range(block.X, start, stop)) - mean
+            spread = (shares[start:stop, :, None] * rows).reshape(stop - start, -1)
+            matrix -= spread.T @ spread
+    for k, weight in enumerate(loss.curvature(scores) * block.weight):
+        own = slice(k * width, (k + 1) * width)
+        matrix[own, own] = _bordered_gram(block.X, mean, weight)
+    return matrix
+
+
+def full_inverse(objective: Objective, parameters: Array) -> Inverse:
+    """Newton's step."""
+    outputs, width = parameters.shape
+    matrix = hessian(objective, parameters)
+    if outputs > 1:  # Give curvature to the common shift, along which no step is taken.
+        by_class = matrix.reshape(outputs, width, outputs, width)
+        by_class += np.einsum("kikj->ij", by_class)[:, None] / outputs**2
+    solve = _solver(matrix, np.tile(objective.free, outputs))
+    return _balanced(lambda gradient: solve(gradient.ravel()).reshape(outputs, width), outputs)
+
+
+def _class_inverse(objective: Objective, parameters: Array) -> Inverse:
+    """Each class's own block, from a sample of the rows in proportion to their curvature."""
+    rows, loss, covariance = objective.rows, objective.loss, objective.covariance
+    coef, intercept = objective.unpack(parameters)
+
+    def solver(hessian: Array) -> Callable[[Array], Array]:
+        hessian.flat[:: len(hessian) + 1] += np.append(objective.ridge, 0)
+        return _solver(hessian, objective.free)
+
+    if not coef.any():
+        # Every row curves alike, but not for long: a fit soon becomes sure of most of them.
+        shared = solver(covariance * loss.curvature(intercept[:, None]).mean() / 4)
+        return _balanced(lambda gradient: np.array([shared(row) for row in gradient]), len(coef))
+
+    def sampled(shares: Array) -> Callable[[Array], Array]:
+        size, mass = _SAMPLE_PER_COLUMN * len(covariance), shares.sum() + 1e-300
+        picks = np.diff(np.floor(np.cumsum(shares) * (size / mass) + 0.5), prepend=0)
+        chosen = np.flatnonzero(picks)
+        sample = _bordered_gram(rows.take(chosen), objective.columns.mean, picks[chosen])
+        # The covariance stands in for the directions that the sample misses.
+        return solver((sample * ((1 - _POOLED) / size) + covariance * _POOLED) * mass)
+
+    curvature = rows.stack(
+        lambda b: (loss.curvature(block_scores(b, coef, intercept)) * b.weight).T
+    )
+    solvers = parallel_map(sampled, list(curvature.T / rows.total_weight))
+
+    def apply(gradient: Array) -> Array:
+        return np.array([solve(row) for solve, row in zip(solvers, gradient, strict=True)])
+
+    return _balanced(apply, len(coef))
+
+
+def _diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
+    """The diagonal, after centring each class's columns under its own curvature."""
+    model = objective.loss, objective.columns.mean, *objective.unpack(parameters)
+    sums = objective.rows.reduce(_diagonal_sums, *model, combine=add_each)
+    mass, first, second = (part / objective.rows.total_weight for part in sums)
+    mass = mass + 1e-300
+    centre = first / mass * objective.fit_intercept
+    # The floor keeps a column whose few rows are all predicted with confidence from a wild step.
+    floor = 1e-3 * mass * objective.columns.spread**2
+    diagonal = np.maximum(second - centre * first, floor) + objective.ridge
+    inverse = np.divide(
+        1, diagonal, out=np.zeros_like(diagonal), where=objective.free[:-1] & (diagonal > 0)
+    )
+
+    def apply(gradient: Array) -> Array:
+        step = (gradient[:, :-1] - centre * gradient[:, -1:]) * inverse
+        shift = gradient[:, -1:] / mass - (step * centre).sum(axis=1, keepdims=True)
+        return np.hstack([step, shift])
+
+    return _balanced(apply, len(parameters))
+
+
+def _diagonal_sums(
+    block: Block, loss: Loss, mean: Array, coef: Array, intercept: Array
+) -> tuple[Array, Array, Array]:
+    curvature = loss.curvature(block_scores(block, coef, intercept)) * block.weight
+    mass = curvature.sum(axis=1, keepdims=True)
+    if not sparse.issparse(block.X):
+        offsets = block.X - mean
+        return mass, curvature @ offsets, curvature @ np.square(offsets, out=offsets)
+    first, second = curvature @ block.X, curvature @ block.X.power(2, dtype=np.float64)
+    return mass, first - mass * mean, second - 2 * mean * first + mass * mean**2

@@ -1,0 +1,48 @@
+"""Apply a saved model or map to a table."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from manifit._core.arrays import Array
+from manifit._core.errors import InputError, listing
+from manifit._io.table import Table, naming_places
+from manifit._workflow.encoder import TableEncoder
+from manifit._workflow.mapping import coordinates
+
+
+def apply_model(model: Any, table: Table) -> dict[str, Array]:
+    """The columns that ``model`` adds: predictions and probabilities, or coordinates."""
+    steps = model if isinstance(model, Pipeline) else Pipeline([("model", model)])
+    last = steps[-1]
+    if not hasattr(last, "n_features_in_"):
+        raise InputError(f"the file holds a {type(last).__name__} that has not been fitted to data")
+    X = _features_for(steps[0], table)
+    with naming_places(table):
+        X = steps[:-1].transform(X) if len(steps) > 1 else X
+        if not hasattr(last, "predict"):
+            return coordinates(last.transform(X))
+        predicted = last.predict(X)
+    if predicted.ndim == 2:
+        return {f"prediction_{k}": column for k, column in enumerate(predicted.T, 1)}
+    results = {"prediction": predicted}
+    if hasattr(last, "predict_proba"):
+        names = (f"probability_{label}" for label in last.classes_)
+        results |= dict(zip(names, last.predict_proba(X).T, strict=True))
+    return results
+
+
+def _features_for(first: Any, table: Table) -> Any:
+    if table.matrix is not None:
+        return table.matrix
+    names = getattr(first, "feature_names_in_", None)
+    if names is None:
+        if table.frame.width != first.n_features_in_:
+            raise InputError(
+                f"the model was fitted to a matrix of {first.n_features_in_:,} columns, but "
+                f"{table.source} has {table.frame.width:,}: {listing(table.frame.columns)}"
+            )
+        return table.frame.to_numpy()
+    if isinstance(first, TableEncoder):
+        return table.frame
+    return table.frame.select(table.column(name) for name in names)

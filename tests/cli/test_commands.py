@@ -1,0 +1,142 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_score
+from typer.testing import CliRunner
+
+import manifit
+from manifit._cli.app import app
+from tests.oracles import R
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(app, line, catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+@pytest.fixture(autouse=True)
+def iris(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = load_iris()
+    frame = pd.DataFrame(data.data, columns=["sl", "sw", "pl", "pw"])
+    frame = frame.assign(
+        species=data.target_names[data.target], tag=[f"{i:03}" for i in range(150)]
+    )
+    frame.to_csv("iris.csv", index=False)
+    return frame
+
+
+def test_demo(tmp_path):
+    assert "logistic" in run("demo").stdout
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["map.html", "report.html"]
+
+
+def test_map_keeps_the_rows_and_does_not_see_the_colour(iris):
+    run("map iris.csv --color species --coords xy.csv --save m")
+    table = pd.read_csv("xy.csv", dtype={"tag": str})
+    pd.testing.assert_frame_equal(table.iloc[:, :6], iris)
+    X = manifit.TableEncoder().fit_transform(iris.iloc[:, :4])
+    expected = manifit.TSNE(random_state=0).fit_transform(X)
+    np.testing.assert_allclose(table[["map_1", "map_2"]], expected)
+    assert np.array_equal(manifit.load("m")[-1].embedding_, expected)
+
+
+def test_fit_scores_are_those_of_cross_validation():
+    frame = load_diabetes(as_frame=True, scaled=False).frame
+    frame.to_csv("d.csv", index=False)
+    printed = json.loads(run("fit d.csv --target target --model linear --json").stdout)
+    folds = KFold(5, shuffle=True, random_state=0)
+    expected = cross_val_score(LinearRegression(), frame.iloc[:, :-1], frame.target, cv=folds)
+    (model,) = printed.pop("models")
+    assert printed == {"task": "regression", "rows": 442, "metric": "r2", "best": "linear"}
+    assert model.keys() == {"name", "score", "std", "seconds"}
+    assert model["score"] == pytest.approx(expected.mean())
+
+
+def test_a_saved_model_takes_raw_frames_and_files(iris):
+    run("fit iris.csv --target species --save m")
+    model = manifit.load("m")
+    assert (model.predict(iris) == iris.species).mean() > 0.95
+    iris.iloc[:, [5, 3, 2, 1, 0]].to_csv("new.csv", index=False, sep=";", decimal=",")
+    table = pd.read_csv(io.StringIO(run("predict m new.csv").stdout), dtype={"tag": str})
+    assert table.tag.equals(iris.tag)
+    assert table.prediction.tolist() == model.predict(iris).tolist()
+    np.testing.assert_allclose(table.filter(like="probability_"), model.predict_proba(iris))
+
+
+def test_a_bare_matrix_with_labels(digits):
+    np.save("X.npy", digits[0].astype(np.uint8).reshape(-1, 8, 8))
+    np.save("y.npy", digits[1])
+    assert (
+        json.loads(run("fit X.npy --labels y.npy --json --save m").stdout)["models"][0]["score"]
+        > 0.95
+    )
+    run("predict m X.npy -o p.csv")
+    assert (pd.read_csv("p.csv").prediction == digits[1]).mean() > 0.99
+    run("map X.npy --labels y.npy --method pca --coords xy.csv")
+    assert [*pd.read_csv("xy.csv")] == ["label", "map_1", "map_2"]
+
+
+def test_a_rare_class_changes_the_metric():
+    x = R(400)
+    pd.DataFrame({"x": x, "y": np.where(x > 1.3, "fraud", "ok")}).to_csv("r.csv", index=False)
+    printed = json.loads(run("fit r.csv --target y --json").stdout)
+    assert (printed["metric"], printed["models"][0]["score"]) == ("average_precision", 1)
+
+
+def test_formulas_stay_text_and_negative_numbers_stay_numbers(iris):
+    iris.assign(**{"=h": ["=1+1", "-2.5", "@x"] * 50}).to_csv("f.csv", index=False)
+    run("map f.csv --method pca --coords xy.csv")
+    assert pd.read_csv("xy.csv")["'=h"][:3].tolist() == ["'=1+1", "-2.5", "'@x"]
+
+
+def test_gaps_are_reported(iris):
+    iris.loc[3, "sl"] = iris.loc[[5, 6], "species"] = None
+    iris.to_csv("g.csv", index=False)
+    said = run("fit g.csv --target species").stderr
+    assert '1 empty cell given the mean, in "sl"' in said
+    assert "2 rows with no target" in said
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "map iris.cvs",
+            'cannot read iris.cvs: No such file or directory; did you mean "iris.csv"',
+        ),
+        ("map iris.csv --color Specie", 'no column "Specie"; did you mean "species"'),
+        ("map iris.csv --ignore zzz", 'no column "zzz"; choose from "sl"'),
+        ("map iris.csv --method umap", 'no method "umap"'),
+        ("map iris.csv --perplexity -1", "perplexity must be"),
+        ("map iris.csv --coords iris.csv", "it is also an input"),
+        ("map iris.csv --coords iris.csv/x", "not a folder"),
+        ("map word.csv", 'word.csv: column "sw", line 9: "n/a?" is not a number'),
+        ("map inf.csv", 'inf.csv: column "sw", line 9: the value is infinite'),
+        ("fit word.csv --target sw", 'column "sw", line 9'),
+        ("fit iris.csv", "--target"),
+        ("fit iris.csv --target tag", "with only one row"),
+        ("fit iris.csv --target species --model linear", 'line 2: "setosa" is not a number'),
+        ("fit iris.csv --target species --metric r2", 'no classification metric "r2"'),
+        ("fit one.csv --target species", 'column "species" has only one class, "setosa"'),
+        ("fit iris.csv --target species --labels one.csv", "150 rows but one.csv has 50"),
+        ("predict iris.csv iris.csv", "not a manifit model file"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(iris, tmp_path, line, message):
+    iris[:50].to_csv("one.csv", index=False)
+    for name, cell in (("word", "n/a?"), ("inf", "inf")):
+        iris.assign(sw=iris.sw.astype(str).mask(iris.index == 7, cell)).to_csv(
+            f"{name}.csv", index=False
+        )
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = run(line, status=2)
+    assert message in result.stderr
+    assert result.stdout == ""
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from manifit._manifold.tsne import affinities
+from manifit._manifold.tsne.descent import Layout, as_planes
+from manifit._manifold.tsne.repulsion import repel
+from manifit._manifold.tsne.tree import Tree
+from tests import oracles
+from tests.oracles import R
+
+
+def joint(X, perplexity, order):
+    indices, distances = oracles.brute_neighbors(X, int(3 * perplexity))
+    conditional = affinities.conditional_probabilities(distances, perplexity)
+    return affinities.joint_probabilities(indices.astype(np.int32), conditional, order)
+
+
+@pytest.mark.parametrize("perplexity", [2, 10, 33.3])
+def test_affinities_match_a_root_finder(perplexity):
+    X = R(150, 4) * np.geomspace(0.01, 10, 150)[:, None]
+    order = np.random.default_rng(0).permutation(150)
+    starts, columns, values = joint(X, perplexity, order)
+    expected = oracles.joint_probabilities(X, perplexity)[np.ix_(order, order)] * 150
+    np.testing.assert_allclose(
+        sparse.csr_array((values, columns, starts)).toarray(), expected, atol=5e-5
+    )
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3])
+def test_gradient_matches_finite_differences_of_the_exact_divergence(dimensions):
+    X, Y = R(70, 5), (2 * R(70, dimensions, seed=1)).astype("f").astype("d")
+    P, layout = oracles.joint_probabilities(X, 8), Layout(joint(X, 8, np.arange(70)), Y, angle=0)
+    nudges = 1e-5 * np.eye(Y.size).reshape(-1, *Y.shape)
+    slopes = [oracles.kl_divergence(P, Y + h) - oracles.kl_divergence(P, Y - h) for h in nudges]
+    np.testing.assert_allclose(layout.gradient().ravel(), np.array(slopes) / 2e-5, atol=1e-6)
+    assert layout.kl_divergence() == pytest.approx(oracles.kl_divergence(P, Y), rel=1e-4)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3])
+@pytest.mark.parametrize("spread", [1e-4, 1, 30])
+@pytest.mark.parametrize(("angle", "error"), [(0, 1e-4), (0.35, 0.025)])
+def test_tree_forces_match_the_exact_sum(dimensions, spread, angle, error):
+    Y = spread * (R(2001, dimensions) / 4 + R(9, dimensions, seed=1)[np.arange(2001) % 9])
+    tree = Tree(tuple(as_planes(Y + spread * R(*Y.shape, seed=2) / 100)))
+    tree.refit(tuple(as_planes(Y)))
+    forces = np.zeros_like(as_planes(Y))
+    normaliser = repel(0, tree.n_leaves, tree.arrays, np.float32(angle), tuple(forces))
+    W, inverse = oracles.student_kernel(Y)
+    exact = (W * inverse).sum(axis=1)[:, None] * Y - (W * inverse) @ Y
+    found = np.hstack(forces)[:, :dimensions]
+    assert np.linalg.norm(found - exact) < error * np.linalg.norm(exact)
+    assert normaliser == pytest.approx(W.sum(), rel=error)

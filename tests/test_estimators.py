@@ -1,0 +1,128 @@
+"""What every estimator promises."""
+
+import inspect
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import all_estimators
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import manifit
+from tests.oracles import R
+
+CLASSES = [
+    found
+    for found in (getattr(manifit, name) for name in manifit.__all__)
+    if inspect.isclass(found) and issubclass(found, BaseEstimator)
+]
+# Tiny, degenerate inputs rightly draw these.
+EXPECTED = "ignore:(perplexity was lowered|X is rank deficient|all rows are equal)"
+EXPECTED_FAILURES = {}
+
+every_estimator = pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
+
+
+def seeded(kind):
+    estimator = kind()
+    return (
+        estimator.set_params(random_state=0)
+        if "random_state" in estimator.get_params()
+        else estimator
+    )
+
+
+def problem(estimator):
+    X = R(120, 4)
+    score = X @ [1, -1, 0.5, 0] + R(120, seed=1)
+    return X, np.digitize(score, [-1, 1]) if is_classifier(estimator) else score
+
+
+def output(estimator, X):
+    for method in ("predict_proba", "predict", "transform"):
+        if hasattr(estimator, method):
+            return getattr(estimator, method)(X)
+    return estimator.embedding_
+
+
+@pytest.mark.filterwarnings(EXPECTED)
+@parametrize_with_checks(
+    [kind() for kind in CLASSES],
+    expected_failed_checks=lambda estimator: EXPECTED_FAILURES.get(type(estimator).__name__, {}),
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@every_estimator
+def test_takes_scikit_learns_parameters_in_its_order(kind):
+    with warnings.catch_warnings(action="ignore"):
+        peer = dict(all_estimators()).get(kind.__name__, kind)
+    theirs, ours = (inspect.signature(k).parameters for k in (peer, kind))
+    assert theirs.keys() <= ours.keys(), sklearn.__version__
+    positional = [[n for n, p in s.items() if p.kind != p.KEYWORD_ONLY] for s in (theirs, ours)]
+    assert positional[0] == positional[1]
+
+
+@every_estimator
+def test_survives_pickle_and_a_model_file_bit_for_bit(kind, tmp_path):
+    X, y = problem(kind())
+    model = seeded(kind).fit(X, y)
+    manifit.save(model, tmp_path / "model")
+    new = R(30, 4, seed=2)
+    for copy in (pickle.loads(pickle.dumps(model)), manifit.load(tmp_path / "model")):
+        assert np.array_equal(output(copy, new), output(model, new))
+        assert repr(copy) == repr(model)
+        assert {name for name in vars(model) if name.endswith("_")} <= vars(copy).keys()
+
+
+@every_estimator
+def test_works_in_a_pipeline_under_a_grid_search(kind):
+    X, y = problem(kind())
+    pipeline = make_pipeline(manifit.PCA(), seeded(kind))
+    search = GridSearchCV(
+        pipeline,
+        {"pca__n_components" if kind is not manifit.PCA else "pca-1__n_components": [3, 4]},
+        scoring=lambda fitted, X, y: fitted[0].n_components_,
+        error_score="raise",
+    )
+    assert search.fit(X, y).best_estimator_[-1].n_features_in_ == 4
+
+
+@every_estimator
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_takes_frames(kind, frame):
+    X, y = problem(kind())
+    table = frame(dict(zip("abcd", X.T, strict=True)))
+    model = seeded(kind).fit(table, y)
+    assert list(model.feature_names_in_) == list("abcd")
+    if kind is not manifit.TableEncoder:  # which scales a matrix and a table differently
+        np.testing.assert_allclose(output(model, table), output(clone(model).fit(X, y), X))
+
+
+@every_estimator
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_names_the_cell_that_is_not_finite(kind, value, word):
+    X, y = problem(kind())
+    X[17, 2] = value
+    with pytest.raises(manifit.InputError, match=f"{word} at row 17, column 2"):
+        kind().fit(X, y)
+
+
+@every_estimator
+def test_refuses_no_rows(kind):
+    with pytest.raises(manifit.InputError, match="no rows"):
+        kind().fit(np.empty((0, 3)), np.empty(0))
+
+
+@every_estimator
+def test_prints_nothing(kind, capsys):
+    kind().fit(*problem(kind()))
+    assert capsys.readouterr() == ("", "")

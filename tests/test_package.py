@@ -1,0 +1,80 @@
+"""The package as a user gets it."""
+
+import doctest
+import importlib
+import os
+import re
+import runpy
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import manifit
+from manifit._core import registry
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def python(*args, **options):
+    return subprocess.run(
+        [sys.executable, *args], capture_output=True, text=True, check=True, **options
+    )
+
+
+def test_help_and_import_load_nothing_heavy():
+    imported = python("-X", "importtime", "-m", "manifit", "--help").stderr
+    assert "typer" in imported
+    assert not re.search(r"\| +(numba|sklearn|numpy|polars)\b", imported)
+
+
+def test_type_checkers_see_every_public_name():
+    stub = (ROOT / "src/manifit/__init__.pyi").read_text()
+    declared = re.findall(r"from manifit\.(\S+) import (\w+) as \2", stub)
+    assert {name: module for module, name in declared} == registry.PUBLIC
+
+
+def test_nothing_else_is_public():
+    assert [name for name in vars(manifit) if not name.startswith("_")] == []
+    with pytest.raises(AttributeError):
+        _ = manifit.Factor
+
+
+@pytest.mark.parametrize("module", sorted(set(registry.PUBLIC.values())))
+def test_docstring_examples(module):
+    assert doctest.testmod(importlib.import_module(f"manifit.{module}")).failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_python_in_the_docs_runs_and_links_resolve(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda s: s.stem)
+def test_examples_draw_their_pictures(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    runpy.run_path(str(script), run_name="__main__")
+    assert (tmp_path / f"{script.stem}.png").stat().st_size > 10_000
+
+
+def test_the_wheel_is_pure_and_runs_outside_the_checkout(tmp_path):
+    python("-m", "hatchling", "build", "-t", "wheel", "-d", str(tmp_path), cwd=ROOT)
+    (wheel,) = tmp_path.glob("manifit-*-py3-none-any.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    assert (tmp_path / "site/manifit/py.typed").exists()
+    (tmp_path / "t.csv").write_text("a,b\n1,2\n2,1\n4,7\n")
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    assert (
+        str(tmp_path) in python("-c", "import manifit; print(manifit.__file__)", **options).stdout
+    )
+    python("-c", "import manifit; manifit.map_page([[0, 1], [1, 0]], 'map.html')", **options)
+    assert "webgl" in (tmp_path / "map.html").read_text()
