@@ -13,8 +13,8 @@ GAPS = ["", "na", "n/a", "#n/a", "nan", "null", "<na>", "?"]
 
 
 def is_frame(X: object) -> bool:
-    """Whether ``X`` has named columns."""
-    return hasattr(X, "columns") or isinstance(X, Mapping)
+    """Whether ``X`` has named columns. (One sparse format is a mapping too.)"""
+    return hasattr(X, "columns") or (isinstance(X, Mapping) and not hasattr(X, "nnz"))
 
 
 def as_frame(X: Any) -> pl.DataFrame:

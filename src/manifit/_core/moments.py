@@ -114,7 +114,11 @@ def gram_root(rows: Rows, centre: Array) -> Array:
 
     def compress(*parts: Array) -> Array:
         stacked = np.vstack(parts)
-        return np.linalg.qr(stacked, mode="r") if len(stacked) > rows.n_columns else stacked
+        return (
+            np.asarray(np.linalg.qr(stacked, mode="r"))
+            if len(stacked) > rows.n_columns
+            else stacked
+        )
 
     def block_root(block: Block) -> Array:
         root = np.empty((0, rows.n_columns))

@@ -72,7 +72,7 @@ def _decomposed(rows: Rows, columns: Columns, count: int) -> tuple[Array, Array,
         subset = (d - count, d - 1) if count * 4 < d else None
         squares, axes = linalg.eigh(scatter, subset_by_index=subset, check_finite=False)
         squares, axes = squares[::-1][:count], axes.T[::-1][:count]
-        varying = min(count, np.count_nonzero(columns.spread))
+        varying = min(count, int(np.count_nonzero(columns.spread)))
         if squares[varying - 1] > _RESOLVED * squares[0]:
             return squares, axes, axes @ scatter, 100 * _EPS * squares[0]
     root = gram_root(rows, columns.mean)
@@ -82,7 +82,7 @@ def _decomposed(rows: Rows, columns: Columns, count: int) -> tuple[Array, Array,
 
 
 def project(X: Matrix, mean: Array, axes: Array) -> Array:
-    """``(X - mean) @ axes.T`` in the type of ``X``, centred first so that offsets cost no digits."""
+    """``(X - mean) @ axes.T`` in the type of ``X``, centred first, so offsets cost no digits."""
     rounded, cast = mean.astype(X.dtype), axes.T.astype(X.dtype)
 
     def block_scores(block: Block) -> Array:

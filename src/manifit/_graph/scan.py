@@ -63,12 +63,12 @@ def _squared_distances(tile: Array, rows: Array, start: int, stop: int, out: Arr
 
 
 @kernel
-def _key(distance: float, row: int) -> int:
+def _key(distance: float, row: int) -> np.int64:
     return np.int64(np.float32(distance).view(np.int32)) << 32 | np.int64(row)
 
 
 @kernel
-def _distance(key: int) -> float:
+def _distance(key: int) -> np.float32:
     return np.int32(key >> 32).view(np.float32)
 
 

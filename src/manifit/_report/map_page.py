@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from manifit._core.arrays import Array
-from manifit._core.errors import InputError, counted, unknown_name
+from manifit._core.errors import InputError, unknown_name
 from manifit._core.files import PathLike
 from manifit._core.frames import as_column, as_frame
 from manifit._core.validation import check_matrix
@@ -57,7 +57,7 @@ def map_page(
     for column in shown:
         if len(column) != len(points):
             raise InputError(
-                f'the map has {counted(len(points), "row")}, but "{column.name}" has {len(column):,}'
+                f'the map has {len(points):,} rows, but "{column.name}" has {len(column):,}'
             )
     content = {
         "points": _packed(_in_unit_square(points), "<f4"),

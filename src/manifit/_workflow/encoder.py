@@ -101,9 +101,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         else:
             self._shift = self._scale = np.empty(0)
         if gaps.any():
-            where = listing(
-                [name for name, gap in zip(names, gaps.any(axis=0), strict=True) if gap]
-            )
+            where = listing([names[j] for j in np.flatnonzero(gaps.any(axis=0))])
             self.notes_.append(
                 f"{counted(int(gaps.sum()), 'empty cell')} given the mean, in {where}"
             )

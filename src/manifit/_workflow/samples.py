@@ -7,7 +7,7 @@ from manifit._io.table import Table
 
 
 def digits_table() -> Table:
-    """1,797 handwritten digits of 8 × 8 pixels (Alpaydin and Kaynak), as scikit-learn ships them."""
+    """1,797 handwritten digits of 8 × 8 pixels (Alpaydin and Kaynak), from scikit-learn."""
     digits = load_digits()
     frame = pl.DataFrame(digits.data.astype(int), schema=digits.feature_names, orient="row")
     return Table(frame.insert_column(0, pl.Series("digit", digits.target)), source="digits")

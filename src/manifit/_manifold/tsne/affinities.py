@@ -52,7 +52,7 @@ def joint_probabilities(indices: Array, conditional: Array, order: Array) -> Aff
 
 
 @kernel
-def _decay(x: float) -> float:
+def _decay(x: np.float32) -> np.float32:
     """exp(-x) for x ≥ 0, to 1e-5, as the 64th power of a polynomial. Unlike exp, it vectorises."""
     t = np.float32(-1 / 64) * (x if x < np.float32(60) else np.float32(60))
     y = np.float32(1 / 120) + t * (np.float32(1 / 720) + t * np.float32(1 / 5040))

@@ -25,7 +25,7 @@ class Tree:
         n_nodes = 2 * self.n_leaves - 1
         self.order = np.arange(n, dtype=np.int32)
         self.points = np.zeros((len(planes) + 1, self.n_leaves * LEAF), np.float32)
-        self.links = np.zeros((n_nodes, 3), np.int32)
+        self.links = np.zeros((n_nodes, 3), np.int64)
         self.nodes = np.zeros((n_nodes, 5), np.float32)
         self.boxes = np.zeros((n_nodes, 2, 3), np.float32)
         self.leaves = np.zeros(self.n_leaves, np.int32)
@@ -97,7 +97,7 @@ def _split(points: Array, order: Array, links: Array, leaves: Array) -> None:
     n, lanes = len(order), np.empty(16, np.float32)
     links[0, FIRST], links[0, STOP] = 0, n
     for node in range(len(links)):
-        first, stop = np.int64(links[node, FIRST]), np.int64(links[node, STOP])
+        first, stop = links[node, FIRST], links[node, STOP]
         count = (stop - first + LEAF - 1) // LEAF
         if count == 1:
             links[node, RIGHT], leaves[first // LEAF] = 0, node
@@ -128,9 +128,9 @@ def _split(points: Array, order: Array, links: Array, leaves: Array) -> None:
 def _summarise(points: Array, links: Array, nodes: Array, boxes: Array) -> None:
     lanes = np.empty(16, np.float32)
     for node in range(len(links) - 1, -1, -1):
-        first, stop = np.int64(links[node, FIRST]), np.int64(links[node, STOP])
+        first, stop = links[node, FIRST], links[node, STOP]
         left, right = node + 1, links[node, RIGHT]
-        mass, size = np.float32(stop - first), np.float32(0)
+        mass, size, longest = np.float32(stop - first), np.float32(0), np.float32(0)
         for axis in range(len(points)):
             if right:
                 low = min(boxes[left, 0, axis], boxes[right, 0, axis])
@@ -143,5 +143,7 @@ def _summarise(points: Array, links: Array, nodes: Array, boxes: Array) -> None:
                 moment = total(load(line, first, LEAF)) - (np.float32(LEAF) - mass) * line[stop - 1]
             centre = moment / mass
             boxes[node, 0, axis], boxes[node, 1, axis], nodes[node, axis] = low, high, centre
-            size += max(high - centre, centre - low) ** 2
-        nodes[node, MASS], nodes[node, SIZE] = mass, size
+            reach = max(high - centre, centre - low) ** 2
+            size, longest = size + reach, max(longest, reach)
+        # A thin node is a worse stand-in for its points than a round one of the same radius.
+        nodes[node, MASS], nodes[node, SIZE] = mass, max(size, np.float32(1.5) * longest)

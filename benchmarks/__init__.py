@@ -1,0 +1,1 @@
+"""Timings beside the peers. ``python -m benchmarks [SUITE]...`` rewrites docs/benchmarks.md."""

@@ -1,0 +1,40 @@
+"""The data sets. Fashion-MNIST is Debian's ``dataset-fashion-mnist``, or set FASHION_MNIST."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_sample_image
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.image import extract_patches_2d
+
+from manifit import read_table
+
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+
+
+@cache
+def fashion(part: str = "train") -> tuple[np.ndarray, np.ndarray]:
+    """F60, or with ``"t10k"`` its test set: pixels / 255 in float32, and labels."""
+    images, labels = (
+        FASHION / f"{part}-{name}-ubyte.gz" for name in ("images-idx3", "labels-idx1")
+    )
+    table = read_table(images, labels=labels)
+    return table.matrix.astype(np.float32) / 255, table.frame["label"].to_numpy().astype(int)
+
+
+@cache
+def f70() -> tuple[np.ndarray, np.ndarray]:
+    """All 70,000 images as 50 principal components, and labels."""
+    X, y = (np.concatenate(parts) for parts in zip(fashion(), fashion("t10k"), strict=True))
+    return np.ascontiguousarray(PCA(50, random_state=0).fit_transform(X)), y
+
+
+def photo_patches(count: int) -> np.ndarray:
+    """Distinct 8 × 8 colour patches of a photograph: 192 columns, with very uneven density."""
+    patches = extract_patches_2d(
+        load_sample_image("china.jpg"), (8, 8), max_patches=count, random_state=0
+    )
+    distinct = np.unique(patches.reshape(count, -1), axis=0)
+    return np.random.default_rng(0).permutation(distinct).astype(np.float32) / 255

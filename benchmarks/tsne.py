@@ -1,0 +1,70 @@
+"""Default t-SNE, neighbour search included. Quality is judged with no code of ours."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import openTSNE
+from scipy.spatial.distance import cdist
+from sklearn import manifold
+from sklearn.datasets import load_digits, make_blobs, make_swiss_roll
+from sklearn.neighbors import NearestNeighbors
+
+from benchmarks.data import f70, photo_patches
+from benchmarks.jobs import fit_tsne
+from benchmarks.measure import Row, peak_gigabytes, speed, timed
+
+PEERS = ["scikit-learn", "openTSNE", "scikit-learn-intelex"]
+
+
+def ten_nearest(X: np.ndarray) -> np.ndarray:
+    return NearestNeighbors(n_neighbors=10).fit(X).kneighbors(return_distance=False)
+
+
+def recall(true: np.ndarray, found: np.ndarray) -> float:
+    return (true[:, :, None] == found[:, None]).any(axis=2).mean()
+
+
+def exact_divergence(P, Y: np.ndarray) -> float:
+    blocks = np.array_split(Y, len(Y) // 16)
+    normaliser = sum((1 / (1 + cdist(b, Y, "sqeuclidean"))).sum() for b in blocks) - len(Y)
+    P = P.tocoo()
+    inverse = 1 + ((Y[P.row] - Y[P.col]) ** 2).sum(axis=1)
+    return (P.data * np.log(np.maximum(P.data, 1e-300) * inverse * normaliser)).sum()
+
+
+def beside_opentsne(name: str, X: np.ndarray, target: float | None = None):
+    fit_tsne(X[:5000])  # compiles
+    seconds, ours = timed(lambda: fit_tsne(X))
+    peer_seconds, theirs = timed(lambda: openTSNE.TSNE(n_jobs=-1, random_state=0).fit(X))
+    yield speed(name, seconds, "openTSNE", peer_seconds, target)
+    true, maps = ten_nearest(X), [np.array(Y, float) for Y in (ours, theirs)]
+    a, b = (recall(true, ten_nearest(Y)) for Y in maps)
+    yield Row(
+        "… 10-neighbour recall", f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}", "−0.005", a - b >= -0.005
+    )
+    a, b = (exact_divergence(theirs.affinities.P, Y) for Y in maps)
+    yield Row("… KL divergence", f"{a:.4f}", f"{b:.4f}", f"{a / b - 1:+.1%}", "+2%", a <= 1.02 * b)
+    return seconds
+
+
+def run() -> Iterator[Row]:
+    from sklearnex.manifold import TSNE as IntelexTSNE
+
+    X = f70()[0]
+    seconds = yield from beside_opentsne("F70", X, 10)
+    theirs = timed(lambda: IntelexTSNE(n_jobs=-1, random_state=0).fit_transform(X))[0]
+    yield speed("F70", seconds, "intelex", theirs, 3)
+    peak = peak_gigabytes(fit_tsne, X)[0]
+    yield Row("… peak memory of the process", f"{peak:.2f} GB", target="1 GB", met=peak < 1)
+    theirs = timed(lambda: manifold.TSNE(n_jobs=-1, random_state=0).fit_transform(X[:10_000]))[0]
+    yield speed(
+        "10,000 rows of F70", timed(lambda: fit_tsne(X[:10_000]))[0], "scikit-learn", theirs, 25
+    )
+    sizes = np.geomspace(50, 5000, 20).astype(int)
+    for name, other in {
+        "digits": load_digits().data,
+        "photo patches": photo_patches(20_000),
+        "Swiss roll": make_swiss_roll(30_000, noise=0.1, random_state=0)[0],
+        "20 unequal clusters": make_blobs(sizes, 30, random_state=0)[0],
+    }.items():
+        yield from beside_opentsne(f"{name}, {len(other):,} × {other.shape[1]}", other)
