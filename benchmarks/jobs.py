@@ -1,5 +1,7 @@
 """Work whose memory is measured in a process of its own, which must import no peer."""
 
+import time
+
 import numpy as np
 
 import manifit
@@ -7,3 +9,11 @@ import manifit
 
 def fit_tsne(X: np.ndarray) -> np.ndarray:
     return manifit.TSNE(random_state=0).fit_transform(X)
+
+
+def time_lle(X: np.ndarray) -> float:
+    began = time.perf_counter()
+    assert (
+        manifit.LocallyLinearEmbedding(n_neighbors=12, random_state=0).fit(X).certificate_.converged
+    )
+    return time.perf_counter() - began

@@ -9,7 +9,12 @@ from manifit._io.readers import read_table as read_table
 from manifit._io.table import Table as Table
 from manifit._linear.linear_regression import LinearRegression as LinearRegression
 from manifit._linear.logistic_regression import LogisticRegression as LogisticRegression
+from manifit._manifold.eigenmaps import LaplacianEigenmaps as LaplacianEigenmaps
+from manifit._manifold.label_spreading import LabelSpreading as LabelSpreading
+from manifit._manifold.lle.estimator import LocallyLinearEmbedding as LocallyLinearEmbedding
 from manifit._manifold.pca import PCA as PCA
+from manifit._manifold.quality import MapQuality as MapQuality
+from manifit._manifold.quality import map_quality as map_quality
 from manifit._manifold.tsne.estimator import TSNE as TSNE
 from manifit._report.map_page import map_page as map_page
 from manifit._workflow.encoder import TableEncoder as TableEncoder

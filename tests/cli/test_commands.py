@@ -1,11 +1,14 @@
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_diabetes, load_iris
+from sklearn.datasets import load_diabetes, load_iris, make_s_curve
 from sklearn.linear_model import LinearRegression
+from sklearn.manifold import trustworthiness
+from sklearn.preprocessing import scale
 from sklearn.model_selection import KFold, cross_val_score
 from typer.testing import CliRunner
 
@@ -45,6 +48,43 @@ def test_map_keeps_the_rows_and_does_not_see_the_colour(iris):
     expected = manifit.TSNE(random_state=0).fit_transform(X)
     np.testing.assert_allclose(table[["map_1", "map_2"]], expected)
     assert np.array_equal(manifit.load("m")[-1].embedding_, expected)
+
+
+@pytest.mark.parametrize("method", ["tsne", "lle", "eigenmaps", "pca"])
+def test_every_map_is_scored_and_places_new_rows(method):
+    frame = pd.DataFrame(make_s_curve(400, random_state=0)[0], columns=[*"xyz"])
+    frame.to_csv("s.csv", index=False)
+    pd.concat([frame[:3], frame[:1] + 50]).to_csv("new.csv", index=False)
+    result = run(f"map s.csv --method {method} --coords xy.csv --save m")
+    mapped, placed = pd.read_csv("xy.csv"), pd.read_csv(io.StringIO(run("predict m new.csv").stdout))
+    expected = trustworthiness(scale(frame), mapped[["map_1", "map_2"]], n_neighbors=10)
+    assert re.search(r"trustworthiness +(\S+)", result.stdout)[1] == f"{expected:.3f}"
+    assert ("chose" in result.stderr) == (method == "lle")
+    np.testing.assert_allclose(placed.iloc[:3, :5], mapped[:3])
+    if method != "pca":
+        assert placed.novelty.gt(1).tolist() == [False, False, False, True]
+
+
+def test_label_fills_gaps_and_finds_flipped_labels(digits):
+    X, y = digits
+    order = np.random.default_rng(0).permutation(len(y))
+    flipped, hidden, given = order[:90], order[90:400], y.astype(object)
+    given[flipped], given[hidden] = (y[flipped] + 1 + order[:90] % 9) % 10, None
+    pd.DataFrame(X).add_prefix("p").assign(digit=given).to_csv("d.csv", index=False)
+    assert "filled 310 empty cells" in run("label d.csv --target digit -o out.csv").stderr
+    table = pd.read_csv("out.csv")
+    assert (table.digit[hidden] == y[hidden]).mean() > 0.95
+    assert table.digit.drop(hidden).tolist() == np.delete(given, hidden).tolist()
+    assert {*table.confidence.dropna().index} == {*table.index[table.suspicion.isna()]} == {*hidden}
+    assert len({*table.suspicion.nlargest(90).index} & {*flipped}) >= 80
+
+
+def test_label_leaves_a_row_that_no_label_reaches_empty():
+    X = np.vstack([R(60, 2), R(20, 2) + 100])
+    pd.DataFrame(X, columns=["a", "b"]).assign(k=["u", "v"] + [None] * 78).to_csv("t.csv", index=False)
+    result = run("label t.csv --target k")
+    assert "no label reaches 20 rows" in result.stderr
+    assert pd.read_csv(io.StringIO(result.stdout)).k.isna().tolist() == [False] * 60 + [True] * 20
 
 
 def test_fit_scores_are_those_of_cross_validation():
@@ -120,6 +160,8 @@ def test_gaps_are_reported(iris):
         ("map word.csv", 'word.csv: column "sw", line 9: "n/a?" is not a number'),
         ("map inf.csv", 'inf.csv: column "sw", line 9: the value is infinite'),
         ("fit word.csv --target sw", 'column "sw", line 9'),
+        ("map iris.csv --method lle --neighbors 150", "use 149 or fewer"),
+        ("label one.csv --target species", "only one class"),
         ("fit iris.csv", "--target"),
         ("fit iris.csv --target tag", "with only one row"),
         ("fit iris.csv --target species --model linear", 'line 2: "setosa" is not a number'),

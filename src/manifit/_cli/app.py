@@ -35,6 +35,10 @@ Csv = Annotated[
     Path | None,
     _option("The table to write; else standard output.", "--output", "-o", metavar="CSV"),
 ]
+Distance = Annotated[str, _option("Between rows.", metavar="euclidean|cosine")]
+Neighbors = Annotated[int | None, _option("Neighbours of each row.", metavar="K")]
+Scale = Annotated[str, _option("Of numeric columns.", metavar="auto|columns|common|none")]
+Target = Annotated[str | None, _option("What to predict; else the --labels.", metavar="COL")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
 
 
@@ -68,18 +72,16 @@ def demo(
 @app.command("map")
 def map_(
     file: File,
-    method: Annotated[str, _option("The kind of map.", metavar="tsne|pca")] = "tsne",
+    method: Annotated[str, _option("The kind of map.", metavar="tsne|lle|eigenmaps|pca")] = "tsne",
     color: Annotated[str | None, _option("Colour by it; not a feature.", metavar="COL")] = None,
     ignore: Ignore = None,
     output: Page = Path("map.html"),
     coords: Annotated[Path | None, _option("Write the rows' coordinates.", metavar="CSV")] = None,
     save: Save = None,
-    distance: Annotated[str, _option("Between rows.", metavar="euclidean|cosine")] = "euclidean",
+    distance: Distance = "euclidean",
     perplexity: Annotated[float, _option("The size of t-SNE's neighbourhoods.", metavar="P")] = 30,
-    neighbors: Annotated[int | None, _option("Neighbours of each row.", metavar="K")] = None,
-    scale: Annotated[
-        str, _option("Of numeric columns.", metavar="auto|columns|common|none")
-    ] = "auto",
+    neighbors: Neighbors = None,
+    scale: Scale = "auto",
     labels: Labels = None,
     decimal: Decimal = None,
     seed: Seed = 0,
@@ -106,9 +108,7 @@ def map_(
 @app.command()
 def fit(
     file: File,
-    target: Annotated[
-        str | None, _option("What to predict; else the --labels.", metavar="COL")
-    ] = None,
+    target: Target = None,
     model: Annotated[
         list[str] | None, _option(f"Try only these: {', '.join(MODELS)}.", metavar="NAME")
     ] = None,
@@ -139,6 +139,34 @@ def fit(
         ignore=ignore or [],
         metric=metric,
         task=task,
+        seed=seed,
+    )
+
+
+@app.command()
+def label(
+    file: File,
+    target: Target = None,
+    ignore: Ignore = None,
+    output: Csv = None,
+    distance: Distance = "euclidean",
+    neighbors: Neighbors = None,
+    scale: Scale = "auto",
+    labels: Labels = None,
+    decimal: Decimal = None,
+    seed: Seed = 0,
+) -> None:
+    """Fill in a label column, and check its labels."""
+    from manifit._cli import commands
+
+    commands.label_file(
+        commands.Source(file, labels, decimal),
+        target,
+        output,
+        ignore=ignore or [],
+        distance=distance,
+        neighbors=neighbors,
+        scale=scale,
         seed=seed,
     )
 

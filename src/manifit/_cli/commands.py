@@ -18,7 +18,8 @@ from manifit._io.writers import with_results, write_csv
 from manifit._report.fit_page import fit_page
 from manifit._report.map_page import map_page
 from manifit._workflow.comparison import Comparison, compare_models
-from manifit._workflow.mapping import TableMap, coordinates, map_table
+from manifit._workflow.labelling import label_table
+from manifit._workflow.mapping import TableMap, coordinates, map_table, quality_rows
 from manifit._workflow.prediction import apply_model
 from manifit._workflow.samples import digits_table
 
@@ -77,15 +78,18 @@ def _map(
     aside = [*dict.fromkeys([*([color] if color else []), *ignore, *label_names(table)])]
     mapped = map_table(table, ignore=aside, progress=terminal.progress, **settings)
     terminal.notes(mapped.notes)
+    scores = quality_rows(mapped.quality)
     map_page(
         mapped.points,
         page,
         data=mapped.annotations,
         color=color,
         title=f"{mapped.method} of {table.source}",
-        notes=[*terminal.warnings, *mapped.notes],
+        notes=[*terminal.warnings, *(f"{n} {v:.3f}: {m}" for n, v, m in scores), *mapped.notes],
     )
     terminal.say(f"wrote {page}")
+    for name, value, meaning in scores:
+        typer.echo(f"{name:<17}{value:6.3f}  {meaning}")
     return mapped
 
 
@@ -129,6 +133,15 @@ def _print_scores(comparison: Comparison) -> None:
         for trial in (*comparison.trials, comparison.baseline)
     ]
     print_table([["model", comparison.metric, "std", "seconds"], *rows])
+
+
+def label_file(source: Source, target: str | None, output: Path | None, **settings: Any) -> None:
+    """``manifit label``."""
+    with reporting() as terminal:
+        table = source.read(terminal, output)
+        found = label_table(table, _target(table, target), progress=terminal.progress, **settings)
+        terminal.notes(found.notes)
+        _write_table(terminal, with_results(table, found.results, found.filled), output)
 
 
 def predict_file(model_file: Path, source: Source, output: Path | None) -> None:

@@ -1,5 +1,6 @@
 """Weighted means, spreads and second moments of the columns, accumulated in float64."""
 
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ from scipy import sparse
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError
+from manifit._core.gram import upper_gram
 from manifit._core.rows import Block, Rows, add_each, dense, row_range
 from manifit._core.threads import spans
 
+_KERNEL_VALUES = 1 << 17  # A smaller block is not worth compiling a kernel for.
 _TILE_VALUES = 1 << 16  # A float64 tile of this size stays in the second-level cache.
 
 
@@ -76,7 +79,17 @@ def centred(X: Matrix, centre: Array, weight: Array) -> Array:
 
 def block_gram(X: Matrix, centre: Array, weight: Array) -> Array:
     """``(X - centre)ᵀ diag(weight) (X - centre)`` for one block, with weights of zero or more."""
+    return _mirrored(_upper(X, centre, weight))
+
+
+def _mirrored(upper: Array) -> Array:
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
+
+
+def _upper(X: Matrix, centre: Array, weight: Array) -> Array:
     rows, columns = X.shape
+    if not sparse.issparse(X) and columns >= 32 and X.size >= _KERNEL_VALUES:
+        return upper_gram(X, centre, weight)
     if not sparse.issparse(X) or X.nnz * 8 >= rows * columns:
         scaled = centred(X, centre, weight)
         return scaled.T @ scaled
@@ -92,7 +105,7 @@ def block_gram(X: Matrix, centre: Array, weight: Array) -> Array:
 
 def gram(rows: Rows, centre: Array) -> Array:
     """The weighted Gram matrix of the rows about ``centre``."""
-    return rows.reduce(lambda block: block_gram(block.X, centre, block.weight))
+    return _mirrored(rows.reduce(lambda block: _upper(block.X, centre, block.weight), combine=iadd))
 
 
 def scatter_product(rows: Rows, centre: Array, vectors: Array) -> tuple[Array, Array]:

@@ -10,8 +10,12 @@ from typing import Any
 PUBLIC = {
     "Certificate": "_core.certificate",
     "InputError": "_core.errors",
+    "LabelSpreading": "_manifold.label_spreading",
+    "LaplacianEigenmaps": "_manifold.eigenmaps",
     "LinearRegression": "_linear.linear_regression",
+    "LocallyLinearEmbedding": "_manifold.lle.estimator",
     "LogisticRegression": "_linear.logistic_regression",
+    "MapQuality": "_manifold.quality",
     "NeighborGraph": "_graph.neighbors",
     "PCA": "_manifold.pca",
     "TSNE": "_manifold.tsne.estimator",
@@ -19,6 +23,7 @@ PUBLIC = {
     "TableEncoder": "_workflow.encoder",
     "load": "_io.model_file",
     "map_page": "_report.map_page",
+    "map_quality": "_manifold.quality",
     "neighbor_graph": "_graph.neighbors",
     "read_table": "_io.readers",
     "save": "_io.model_file",
@@ -26,6 +31,8 @@ PUBLIC = {
 # Parts of a fitted model that a model file names, but that users do not import.
 _PARTS = {
     "Factor": "_optim.factor",
+    "Reference": "_graph.reference",
+    "Weighting": "_graph.weights",
 }
 MODULES = PUBLIC | _PARTS
 

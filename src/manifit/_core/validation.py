@@ -1,15 +1,14 @@
 """Checks on data and parameters, with messages that name the place and the remedy."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_array, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
@@ -94,13 +93,15 @@ def require_finite(values: Matrix, name: str, columns: Sequence[object] = ()) ->
     raise InputError(f"{name} has {found} at {place} (counting from 0); fill it in or drop the row")
 
 
-def _require_target(y: object, estimator: Any) -> None:
+def require_target(y: object, estimator: Any) -> None:
+    """A supervised fit needs a y."""
     if y is None:
         owner = type(estimator).__name__
         raise InputError(f"{owner} requires y to be passed, but the target y is None")
 
 
-def _require_length(values: Array, rows: int, name: str) -> None:
+def require_length(values: Array, rows: int, name: str) -> None:
+    """One value for each row of X."""
     if len(values) != rows:
         raise InputError(
             f"X has {counted(rows, 'row')} but {name} has {len(values):,}; give one value a row"
@@ -109,73 +110,15 @@ def _require_length(values: Array, rows: int, name: str) -> None:
 
 def check_targets(y: ArrayLike, rows: int, estimator: Any) -> Array:
     """Return a regression target as finite float64, with one or two dimensions."""
-    _require_target(y, estimator)
+    require_target(y, estimator)
     try:
         options = _MATRIX | {"dtype": np.float64, "accept_sparse": False}
         targets = check_array(y, ensure_2d=False, input_name="y", **options)
     except ValueError as error:
         raise InputError(f"y must hold numbers: {error}") from error
-    _require_length(targets, rows, "y")
+    require_length(targets, rows, "y")
     require_finite(targets, "y")
     return targets
-
-
-def check_labels(y: ArrayLike, rows: int, estimator: Any) -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's position among them."""
-    _require_target(y, estimator)
-    try:
-        labels = column_or_1d(y, warn=True)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    _require_length(labels, rows, "y")
-    if labels.dtype.kind == "f":
-        require_finite(labels, "y")
-    elif labels.dtype.kind == "O":
-        for row, label in enumerate(labels):
-            if not isinstance(label, str | Real | np.bool_) or label != label:
-                raise InputError(f"y has {label!r} at row {row} (counting from 0), not a label")
-    try:
-        check_classification_targets(labels)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"y must hold class labels of one type: {error}") from error
-    return np.unique(labels, return_inverse=True)
-
-
-def check_classes(
-    y: ArrayLike, sample_weight: ArrayLike | None, rows: int, estimator: Any
-) -> tuple[Array, Array, Array]:
-    """The classes, each row's position among them, and its weight times its class's.
-
-    A class with no weight is left out, as it would be without its rows.
-    """
-    classes, codes = check_labels(y, rows, estimator)
-    weight = check_weights(sample_weight, rows)
-    weight = (
-        weight * _class_weights(estimator.class_weight, classes, np.bincount(codes, weight))[codes]
-    )
-    present = np.bincount(codes, weight) > 0
-    if present.sum() < 2:
-        found = (
-            f"only one class, {listing(classes[present].tolist())}" if present.any() else "no class"
-        )
-        weighted = "" if present.all() else ", with any weight"
-        raise InputError(f"y has {found}{weighted}; at least 2 classes are needed")
-    return classes[present], np.maximum(np.cumsum(present) - 1, 0)[codes], weight
-
-
-def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
-    if class_weight is None:
-        return np.ones(len(classes))
-    if not isinstance(class_weight, Mapping):
-        check_choice("class_weight", class_weight, ("balanced",))
-        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
-    labels = classes.tolist()
-    for label, weight in class_weight.items():
-        check_number(f"the class_weight of {label!r}", weight)
-        # A fold may lack a class, so a spare key is a mistake only beside a class with none.
-        if label not in labels and not all(known in class_weight for known in labels):
-            raise InputError(f"class_weight names {label!r}, but the classes are {listing(labels)}")
-    return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
 
 
 def check_weights(weights: ArrayLike | None, rows: int) -> Array:
@@ -184,7 +127,7 @@ def check_weights(weights: ArrayLike | None, rows: int) -> Array:
     weight = np.full(rows, weight) if weight.ndim == 0 else np.ascontiguousarray(weight)
     if weight.ndim != 1:
         raise InputError(f"sample_weight must have one dimension, not shape {weight.shape}")
-    _require_length(weight, rows, "sample_weight")
+    require_length(weight, rows, "sample_weight")
     require_finite(weight, "sample_weight")
     if weight.min() < 0:
         row = int(np.argmax(weight < 0))

@@ -1,8 +1,8 @@
 """The largest eigenpairs of a symmetric operator, by block Lanczos with thick restarts.
 
 A block of vectors finds repeated eigenvalues, which a single vector misses, and turns the work
-into matrix products. Stops when each wanted residual ``|Av - λv|`` is below ``tol`` times the
-largest eigenvalue in size.
+into matrix products. Stops when each wanted residual ``|Av - λv|`` is below ``tol`` times its
+own eigenvalue in size, or at the rounding level of the largest.
 """
 
 from collections.abc import Callable
@@ -46,7 +46,8 @@ def largest_eigenpairs(
         values, ritz = values[::-1], ritz[:, ::-1]
         # Only the newest block's image reaches outside the basis.
         residuals = np.linalg.norm((block @ image.T) @ ritz[new, :count], axis=0)
-        if used >= count and residuals.max() <= tol * np.abs(values).max():
+        goals = tol * np.abs(values[:count]) + 1e-14 * np.abs(values).max()
+        if used >= count and (residuals <= goals).all():
             break
         if used + width > capacity and n_iter < max_iter:
             used = (capacity + count) // 2 - width

@@ -14,7 +14,12 @@ from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError, counted
 from manifit._graph.cells import Neighbors
 from manifit._graph.identity import Distinct, fingerprint, row_hashes
-from manifit._graph.neighbors import NeighborGraph, available_neighbors, nearest
+from manifit._graph.neighbors import (
+    NeighborGraph,
+    available_neighbors,
+    check_neighbor_count,
+    nearest,
+)
 from manifit._graph.pairwise import check_distances
 
 
@@ -35,7 +40,7 @@ class Neighborhoods:
     ) -> None:
         self.hashes = row_hashes(X)
         if graph is not None:
-            _check_graph(graph, self.hashes)
+            check_graph(graph, self.hashes)
             metric, metric_params = graph.metric, None
         self.metric, self.metric_params = metric, metric_params
         self._graph, self._rng = graph, rng
@@ -62,16 +67,21 @@ class Neighborhoods:
         limit = available_neighbors(self.rows, self.metric)
         return limit if self._graph is None else min(limit, self._graph.n_neighbors)
 
+    def count_for(self, wanted: int | None, default: int) -> int:
+        """The neighbours to use. The default shrinks to fit small data; any other count must fit."""
+        if wanted is None or wanted == default:
+            return min(default, available_neighbors(self.rows, self.metric))
+        check_neighbor_count(
+            wanted, len(self), "row" if len(self) == len(self.inverse) else "distinct row"
+        )
+        return wanted
+
     def take(self, k: int) -> Neighbors:
         """Each distinct row's ``k`` nearest."""
         graph = self._graph
         if graph is None:
             return self.search(None, k)
-        if k > graph.n_neighbors:
-            raise InputError(
-                f"the graph has {counted(graph.n_neighbors, 'neighbour')} a row, but {k} are "
-                f"needed; build it with neighbor_graph(X, {k}), or lower n_neighbors"
-            )
+        _require_neighbors(graph, k)
         if len(self) == len(graph.indices):
             indices, distances = (np.array(a[:, :k]) for a in (graph.indices, graph.distances))
             return Neighbors(indices, distances, graph.recall)
@@ -99,7 +109,8 @@ class Neighborhoods:
         return Neighbors(indices, distances, graph.recall)
 
 
-def _check_graph(graph: object, hashes: Array) -> None:
+def check_graph(graph: object, hashes: Array, k: int = 1) -> None:
+    """Require a graph of the rows with these hashes, with ``k`` neighbours or more."""
     if not isinstance(graph, NeighborGraph):
         raise InputError(
             f"graph must come from neighbor_graph(X), not be a {type(graph).__name__}; pass a "
@@ -109,6 +120,15 @@ def _check_graph(graph: object, hashes: Array) -> None:
         raise InputError(
             f"the graph was built from other data ({counted(len(graph.indices), 'row')}; X has "
             f"{len(hashes):,}): its values or their order differ; call neighbor_graph on this X"
+        )
+    _require_neighbors(graph, k)
+
+
+def _require_neighbors(graph: NeighborGraph, k: int) -> None:
+    if k > graph.n_neighbors:
+        raise InputError(
+            f"the graph has {counted(graph.n_neighbors, 'neighbour')} a row, but {k} are "
+            f"needed; build it with neighbor_graph(X, {k}), or lower n_neighbors"
         )
 
 

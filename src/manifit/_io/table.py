@@ -66,6 +66,11 @@ def as_written(table: Table) -> pl.DataFrame:
     return table.frame if table._text is None else table._text
 
 
+def place_of(table: Table, row: int) -> str:
+    """Where a row stands in the file."""
+    return table._place(row)
+
+
 def label_names(table: Table) -> tuple[str, ...]:
     """The columns that were joined from a second file."""
     return table._joined

@@ -13,9 +13,9 @@ _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 _NUMBER = r"^\s*[-+]?[\d.,' ]*(?:[eE][-+]?\d+)?\s*$"
 
 
-def with_results(table: Table, results: Mapping[str, Any]) -> pl.DataFrame:
+def with_results(table: Table, results: Mapping[str, Any], *changed: pl.Series) -> pl.DataFrame:
     """The table's own columns as they were written, and then ``results`` under unused names."""
-    columns = {column.name: column for column in as_written(table)}
+    columns = {column.name: column for column in (*as_written(table), *changed)}
     for name, values in results.items():
         name = unused_name(name, columns)
         columns[name] = as_column(values, name)

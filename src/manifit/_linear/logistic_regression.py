@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError
+from manifit._core.labels import check_classes
 from manifit._core.moments import column_moments
 from manifit._core.rows import Rows
 from manifit._core.threads import use_threads
-from manifit._core.validation import check_choice, check_classes, check_matrix, check_number
+from manifit._core.validation import check_choice, check_matrix, check_number
 from manifit._linear.base import LinearClassifier
 from manifit._optim.losses import logistic_loss
 from manifit._optim.objective import Objective

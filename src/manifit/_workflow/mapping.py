@@ -8,18 +8,22 @@ from sklearn.pipeline import Pipeline
 
 from manifit._core.arrays import Array
 from manifit._core.errors import counted
-from manifit._core.validation import check_choice
-from manifit._graph.neighbors import neighbor_graph
-from manifit._io.table import Table, naming_places
+from manifit._core.validation import check_choice, check_number
+from manifit._graph.neighbors import NeighborGraph, check_neighbor_count, neighbor_graph
+from manifit._io.table import Table
+from manifit._manifold.eigenmaps import LaplacianEigenmaps
+from manifit._manifold.lle.estimator import LocallyLinearEmbedding
 from manifit._manifold.pca import PCA
+from manifit._manifold.quality import MapQuality, map_quality
 from manifit._manifold.tsne.estimator import TSNE
 from manifit._workflow.columns import CATEGORY, IDENTIFIER, NUMBER
-from manifit._workflow.encoder import TableEncoder
+from manifit._workflow.features import features_of
 from manifit._workflow.progress import Progress, silent
 
-# Wide rows are reduced first: that removes noise from the distances, and speeds the search.
-_WIDE, _REDUCED = 100, 50
-METHODS = {"tsne": "t-SNE", "pca": "PCA"}
+METHODS = {"tsne": "t-SNE", "lle": "LLE", "eigenmaps": "Laplacian eigenmap", "pca": "PCA"}
+_GRAPH_NEIGHBORS = 30  # enough for LLE's choice, the eigenmap and the scores
+_SCORED_ROWS = 2000  # gives trustworthiness and continuity to about 0.001
+_MANY_COLUMNS = 50
 
 
 class TableMap(NamedTuple):
@@ -28,6 +32,7 @@ class TableMap(NamedTuple):
     method: str
     points: Array
     model: Pipeline
+    quality: MapQuality | None  # None for too few rows to judge
     annotations: pl.DataFrame  # the columns most worth showing beside the map
     notes: list[str]
 
@@ -44,42 +49,66 @@ def map_table(
     seed: int = 0,
     progress: Progress = silent,
 ) -> TableMap:
-    """Encode, reduce and map the rows."""
+    """Encode and map the rows, and score the map, with one neighbour search."""
     check_choice("method", method, METHODS)
-    check_choice("distance", distance, ("euclidean", "cosine"))
-    progress("encoding", 0, None)
-    encoder = TableEncoder(scale=scale)
-    with naming_places(table):
-        X = encoder.fit_transform(table.features(without=ignore))
-    steps: list[tuple[str, Any]] = [("encode", encoder)]
-    notes = [*table.notes, *encoder.notes_]
-    annotations = _annotations(table, ignore, encoder.kinds_)
-    if method == "pca":
-        steps.append(("map", PCA(min(2, *X.shape), random_state=seed)))
-        return TableMap(
-            METHODS[method], steps[-1][1].fit_transform(X), Pipeline(steps), annotations, notes
-        )
-    # Centring would change the angles, so cosine distances are taken on the rows as they are.
-    if min(X.shape) > _WIDE and distance == "euclidean":
-        progress("principal components", 0, None)
-        reducer = PCA(_REDUCED, random_state=seed)
-        X = reducer.fit_transform(X)
-        steps.append(("reduce", reducer))
-        kept = reducer.explained_variance_ratio_.sum()
-        notes.append(
-            f"reduced to {counted(_REDUCED, 'principal component')}, {kept:.0%} of the variance"
-        )
-    progress("neighbours", 0, None)
-    graph = (
-        None
-        if neighbors is None
-        else neighbor_graph(X, neighbors, metric=distance, random_state=seed)
+    check_number("perplexity", perplexity, above=True)
+    X, steps, notes = features_of(
+        table,
+        ignore,
+        distance=distance,
+        scale=scale,
+        seed=seed,
+        progress=progress,
+        reduce=method != "pca",
     )
-    tsne = TSNE(perplexity=perplexity, metric=distance, random_state=seed)
-    tsne.set_params(callback=lambda step, steps, _: progress("t-SNE", step, steps))
-    points = tsne.fit_transform(X, graph=graph)
-    steps.append(("map", tsne.set_params(callback=None)))
-    return TableMap(METHODS[method], points, Pipeline(steps), annotations, notes)
+    progress("neighbours", 0, None)
+    count = max(int(3 * perplexity), 1) if method == "tsne" else _GRAPH_NEIGHBORS
+    if neighbors is not None:
+        check_neighbor_count(neighbors, len(X))
+        count = neighbors if method == "tsne" else max(count, neighbors)
+    graph = neighbor_graph(X, min(count, len(X) - 1), metric=distance, random_state=seed)
+    progress(METHODS[method], 0, None)
+    mapper, points = _fitted(method, X, graph, perplexity, neighbors, seed, progress)
+    if getattr(mapper, "neighbor_scores_", None):
+        tried = mapper.neighbor_scores_
+        notes.append(
+            f"chose {counted(mapper.n_neighbors_, 'neighbour')} from {min(tried)} to {max(tried)}: "
+            f"its map best keeps distances along the data ({max(tried.values()):.2f} of 1)"
+        )
+    quality = None
+    if len(X) > 2:
+        progress("scoring the map", 0, None)
+        shared = graph if graph.n_neighbors >= 10 else None
+        quality = map_quality(
+            X, points, metric=distance, graph=shared, max_rows=_SCORED_ROWS, random_state=seed
+        )
+    annotations = _annotations(table, ignore, steps[0][1].kinds_)
+    model = Pipeline([*steps, ("map", mapper)])
+    return TableMap(METHODS[method], points, model, quality, annotations, notes)
+
+
+def _fitted(
+    method: str,
+    X: Array,
+    graph: NeighborGraph,
+    perplexity: float,
+    neighbors: int | None,
+    seed: int,
+    progress: Progress,
+) -> tuple[Any, Array]:
+    mapper: Any
+    if method == "pca":
+        mapper = PCA(min(2, *X.shape), random_state=seed)
+        return mapper, mapper.fit_transform(X)
+    if method == "lle":
+        mapper = LocallyLinearEmbedding(n_neighbors=neighbors or "auto", random_state=seed)
+    elif method == "eigenmaps":
+        mapper = LaplacianEigenmaps(n_neighbors=neighbors, metric=graph.metric, random_state=seed)
+    else:
+        mapper = TSNE(perplexity=perplexity, metric=graph.metric, random_state=seed)
+        mapper.callback = lambda step, steps, _: progress(METHODS[method], step, steps)
+    points = mapper.fit_transform(X, graph=graph)
+    return mapper.set_params(callback=None) if method == "tsne" else mapper, points
 
 
 def _annotations(table: Table, ignored: Sequence[str], kinds: dict[str, str]) -> pl.DataFrame:
@@ -88,10 +117,26 @@ def _annotations(table: Table, ignored: Sequence[str], kinds: dict[str, str]) ->
         [name for name, found in kinds.items() if found == kind]
         for kind in (IDENTIFIER, CATEGORY, NUMBER)
     )
-    names = [*ignored, *labels, *categories, *(numeric if len(numeric) <= _REDUCED else [])]
+    names = [*ignored, *labels, *categories, *(numeric if len(numeric) <= _MANY_COLUMNS else [])]
     return pl.DataFrame([table.frame[name] for name in dict.fromkeys(names)])
 
 
 def coordinates(points: Array) -> dict[str, Array]:
     """The columns that a map adds to a table."""
     return {f"map_{axis}": column for axis, column in enumerate(points.T, 1)}
+
+
+def quality_rows(quality: MapQuality | None) -> list[tuple[str, float, str]]:
+    """Each score's name, value and meaning."""
+    if quality is None:
+        return []
+    return [
+        (
+            "recall",
+            quality.recall,
+            f"share of each row's {quality.n_neighbors} nearest that stay so",
+        ),
+        ("trustworthiness", quality.trustworthiness, "rows drawn close are close"),
+        ("continuity", quality.continuity, "close rows are drawn close"),
+        ("global structure", quality.distance_correlation, "rank correlation of all distances"),
+    ]

@@ -21,7 +21,8 @@ def apply_model(model: Any, table: Table) -> dict[str, Array]:
     with naming_places(table):
         X = steps[:-1].transform(X) if len(steps) > 1 else X
         if not hasattr(last, "predict"):
-            return coordinates(last.transform(X))
+            novelty = {"novelty": last.novelty(X)} if hasattr(last, "novelty") else {}
+            return coordinates(last.transform(X)) | novelty
         predicted = last.predict(X)
     if predicted.ndim == 2:
         return {f"prediction_{k}": column for k, column in enumerate(predicted.T, 1)}
@@ -29,6 +30,8 @@ def apply_model(model: Any, table: Table) -> dict[str, Array]:
     if hasattr(last, "predict_proba"):
         names = (f"probability_{label}" for label in last.classes_)
         results |= dict(zip(names, last.predict_proba(X).T, strict=True))
+    if hasattr(last, "is_unknown"):
+        results["unknown"] = last.is_unknown(X)
     return results
 
 

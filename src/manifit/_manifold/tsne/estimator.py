@@ -6,14 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from manifit._core.arrays import Array, MatrixLike, Seed
+from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError, counted, warn
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
+from manifit._graph.cells import Neighbors
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
+from manifit._manifold.base import NeighborMap
+from manifit._manifold.tsne import placement
 from manifit._manifold.tsne.affinities import conditional_probabilities, joint_probabilities
 from manifit._manifold.tsne.descent import Layout, Phase, as_planes
 from manifit._manifold.tsne.start import pca_start, random_start
@@ -24,7 +26,7 @@ _EARLY_STEPS = 100
 _REPORT_EVERY = 10
 
 
-class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class TSNE(NeighborMap):
     """t-distributed stochastic neighbour embedding: a map that keeps near rows near.
 
     Parameters
@@ -77,7 +79,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     (1797, 2)
     """
 
-    _state = ("embedding_", "kl_divergence_", "perplexity_", "learning_rate_", "n_iter_")
+    _state = (*NeighborMap._state, "kl_divergence_", "perplexity_", "learning_rate_", "n_iter_")
 
     def __init__(
         self,
@@ -127,18 +129,22 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             X = check_matrix(X, self, min_rows=2)
             data = Neighborhoods(X, graph, self.metric, search_rng, self.metric_params)
             if data.all_equal:
-                return self._one_point(X)
-            layout, places = self._layout(data, self._start(data, start_rng))
-            self._descend(layout, places)
-            self.embedding_ = layout.points[places].astype(X.dtype)
+                self.kl_divergence_, self.perplexity_, self.learning_rate_, self.n_iter_ = (
+                    0.0,
+                    1.0,
+                    0.0,
+                    0,
+                )
+                self._keep_one_point(data)
+                return self
+            start, found = self._start(data, start_rng), data.take(self._neighbor_count(data))
+            layout, places = self._layout(found, start)
+            self._keep(start, data, found)
+            del found  # as large as the affinities, and no longer needed
+            self._descend(layout, places[data.inverse])
+            self.embedding_[:] = layout.points[places[data.inverse]]
             self.kl_divergence_ = layout.kl_divergence()
         return self
-
-    def fit_transform(
-        self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None
-    ) -> Array:
-        """Fit, and return ``embedding_``."""
-        return self.fit(X, graph=graph).embedding_
 
     def _check_parameters(self) -> None:
         check_number("n_components", self.n_components, 1, integer=True)
@@ -156,12 +162,6 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if self.callback is not None and not callable(self.callback):
             raise InputError(f"callback must be a function, not {self.callback!r}")
 
-    def _one_point(self, X: Any) -> Self:
-        warn("all rows are equal, so the map is a single point")
-        self.embedding_ = np.zeros((X.shape[0], self.n_components), X.dtype)
-        self.kl_divergence_, self.perplexity_, self.learning_rate_, self.n_iter_ = 0.0, 1.0, 0.0, 0
-        return self
-
     def _start(self, data: Neighborhoods, rng: np.random.Generator) -> Array:
         if isinstance(self.init, str):
             check_choice("init", self.init, ("pca", "random"))
@@ -175,8 +175,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise InputError("init must spread the rows, over less than 1e8; about 1e-4 is best")
         return given[data.kept] - given.mean(axis=0)
 
-    def _layout(self, data: Neighborhoods, start: Array) -> tuple[Layout, Array]:
-        """The map at its start, and the place in it of each of the caller's rows."""
+    def _neighbor_count(self, data: Neighborhoods) -> int:
         k = max(1, int(_NEIGHBORS_PER_PERPLEXITY * self.perplexity))
         self.perplexity_ = float(self.perplexity)
         if k > data.available:
@@ -187,13 +186,15 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 f"because each distinct row has only {counted(k, 'neighbour')} to draw on"
             )
         self._say(f"finding {k} neighbours for each of {len(data):,} rows")
-        indices, distances, _ = data.take(k)
-        conditional = conditional_probabilities(distances, self.perplexity_)
-        del distances
+        return k
+
+    def _layout(self, found: Neighbors, start: Array) -> tuple[Layout, Array]:
+        """The map at its start, and the place in it of each distinct row."""
+        conditional = conditional_probabilities(found.distances, self.perplexity_)
         # Rows that start near each other are stored near each other, which the caches reward.
         order = Tree(tuple(as_planes(start))).order
-        affinities = joint_probabilities(indices, conditional, order)
-        return Layout(affinities, start[order], self.angle / 2), np.argsort(order)[data.inverse]
+        affinities = joint_probabilities(found.indices, conditional, order)
+        return Layout(affinities, start[order], self.angle / 2), np.argsort(order)
 
     def _schedule(self, n: int) -> list[Phase]:
         early = min(_EARLY_STEPS, self.max_iter // 4)
@@ -220,13 +221,13 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if self.verbose:
             print(f"t-SNE: {message}", file=sys.stderr)
 
-    @property
-    def _n_features_out(self) -> int:
-        return self.embedding_.shape[1]
+    def _placing_neighbors(self) -> int:
+        return placement.NEIGHBORS
+
+    def _place(self, X: Matrix, found: Neighbors, points: Array) -> Array:
+        return placement.place(found, points)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.input_tags.pairwise = self.metric == "precomputed"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -1,0 +1,87 @@
+"""Label spreading's accuracy, the check of given labels, and placing new rows on a t-SNE map."""
+
+from collections.abc import Iterator
+
+import graphlearning
+import numpy as np
+import openTSNE
+from scipy.stats import mode
+from sklearn.datasets import load_digits
+from sklearn.neighbors import NearestNeighbors
+
+from benchmarks.data import f70
+from benchmarks.measure import Row, speed, timed
+from benchmarks.tsne import recall
+from manifit import TSNE, LabelSpreading
+
+PEERS = ["graphlearning", "openTSNE"]
+DRAWS = 5
+
+
+def spreading(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
+    distances, indices = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X)
+    W = graphlearning.weightmatrix.knn(None, 10, knn_data=(indices, distances.astype(float)))
+    peers = graphlearning.ssl.poisson(W), graphlearning.ssl.laplace(W)
+    for count in (1, 10, 100):
+        scores = []
+        for draw in range(DRAWS):
+            rng = np.random.default_rng(100 + draw)
+            given = np.concatenate(
+                [rng.choice(np.flatnonzero(y == c), count, replace=False) for c in range(10)]
+            )
+            partial = np.full(len(y), -1)
+            partial[given] = y[given]
+            found = [LabelSpreading(random_state=0).fit(X, partial).transduction_]
+            found += [peer.fit_predict(given, y[given]) for peer in peers]
+            scores.append([(labels == y)[partial < 0].mean() for labels in found])
+        ours, poisson, laplace = np.mean(scores, axis=0)
+        lead, peer = ours - max(poisson, laplace), f"Poisson {poisson:.3f}, Laplace {laplace:.3f}"
+        yield Row(
+            f"accuracy on {name}, {count} a class",
+            f"{ours:.3f}",
+            peer,
+            f"{lead:+.3f}",
+            "−0.02",
+            lead >= -0.02,
+        )
+
+
+def flipped_labels() -> Row:
+    X, y = load_digits(return_X_y=True)
+    rng = np.random.default_rng(0)
+    flipped = rng.choice(len(y), round(0.05 * len(y)), replace=False)
+    y[flipped] = (y[flipped] + rng.integers(1, 10, len(flipped))) % 10
+    suspects = np.argsort(-LabelSpreading().fit(X, y).suspicion())[: len(flipped)]
+    work = f"digits with {len(flipped)} labels flipped: flipped ones among the {len(flipped)} most suspect"
+    return Row(work, str(np.isin(suspects, flipped).sum()))
+
+
+def placing(X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
+    old, new = X[:60_000], X[60_000:]
+    ours, theirs = TSNE(random_state=0).fit(old), openTSNE.TSNE(n_jobs=-1, random_state=0).fit(old)
+    (seconds, placed), (peer_seconds, peer_placed) = (
+        timed(lambda m=m: m.transform(new)) for m in (ours, theirs)
+    )
+    yield speed(
+        "t-SNE `transform`, 10,000 rows of F70 onto 60,000", seconds, "openTSNE", peer_seconds, 3
+    )
+    true, *found = (
+        NearestNeighbors(n_neighbors=10)
+        .fit(np.array(a))
+        .kneighbors(np.array(b), return_distance=False)
+        for a, b in ((old, new), (ours.embedding_, placed), (theirs, peer_placed))
+    )
+    for work, (a, b) in {
+        "… 10-neighbour recall": [recall(true, near) for near in found],
+        "… accuracy of the 10 neighbours' vote": [
+            (mode(y[near], axis=1).mode == y[60_000:]).mean() for near in found
+        ],
+    }.items():
+        yield Row(work, f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}", "−0.01", a - b >= -0.01)
+
+
+def run() -> Iterator[Row]:
+    yield from placing(*f70())
+    yield flipped_labels()
+    yield from spreading("digits", *load_digits(return_X_y=True))
+    yield from spreading("F70", *f70())

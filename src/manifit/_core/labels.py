@@ -1,0 +1,99 @@
+"""Checks on class labels and their weights."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from manifit._core.arrays import Array
+from manifit._core.errors import InputError, listing, warn
+from manifit._core.validation import (
+    check_choice,
+    check_number,
+    check_weights,
+    require_finite,
+    require_length,
+    require_target,
+)
+
+
+def _label_vector(y: ArrayLike, rows: int, estimator: Any) -> Array:
+    require_target(y, estimator)
+    try:
+        labels = column_or_1d(y, warn=True)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    require_length(labels, rows, "y")
+    if labels.dtype.kind == "f":
+        require_finite(labels, "y")
+    elif labels.dtype.kind == "O":
+        for row, label in enumerate(labels):
+            if not isinstance(label, str | Real | np.bool_) or label != label:
+                raise InputError(f"y has {label!r} at row {row} (counting from 0), not a label")
+    return labels
+
+
+def _encoded(labels: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each row's position among them."""
+    try:
+        check_classification_targets(labels)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"y must hold class labels of one type: {error}") from error
+    return np.unique(labels, return_inverse=True)
+
+
+def check_classes(
+    y: ArrayLike, sample_weight: ArrayLike | None, rows: int, estimator: Any
+) -> tuple[Array, Array, Array]:
+    """The classes, each row's position among them, and its weight times its class's.
+
+    A class with no weight is left out, as it would be without its rows.
+    """
+    classes, codes = _encoded(_label_vector(y, rows, estimator))
+    weight = check_weights(sample_weight, rows)
+    weight = (
+        weight * _class_weights(estimator.class_weight, classes, np.bincount(codes, weight))[codes]
+    )
+    present = np.bincount(codes, weight) > 0
+    if present.sum() < 2:
+        found = (
+            f"only one class, {listing(classes[present].tolist())}" if present.any() else "no class"
+        )
+        weighted = "" if present.all() else ", with any weight"
+        raise InputError(f"y has {found}{weighted}; at least 2 classes are needed")
+    return classes[present], np.maximum(np.cumsum(present) - 1, 0)[codes], weight
+
+
+def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if not isinstance(class_weight, Mapping):
+        check_choice("class_weight", class_weight, ("balanced",))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+    labels = classes.tolist()
+    for label, weight in class_weight.items():
+        check_number(f"the class_weight of {label!r}", weight)
+        # A fold may lack a class, so a spare key is a mistake only beside a class with none.
+        if label not in labels and not all(known in class_weight for known in labels):
+            raise InputError(f"class_weight names {label!r}, but the classes are {listing(labels)}")
+    return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+
+
+def check_partial_labels(y: ArrayLike, rows: int, estimator: Any) -> tuple[Array, Array]:
+    """The classes, and each row's position among them, or -1 where y is -1."""
+    labels = _label_vector(y, rows, estimator)
+    given = np.flatnonzero(~np.isin(labels.astype(str), ["-1", "-1.0"]))
+    if not len(given):
+        raise InputError("no row has a label: y is -1 throughout; label at least one row a class")
+    classes, codes = _encoded(labels[given])
+    if len(classes) == 1:
+        signs = 'y looks like two classes, -1 and +1, but -1 means "no label"; use 0 and 1'
+        lone = f"every label is {listing(classes.tolist())}, so every row will get that class"
+        warn(signs if classes[0] == 1 and len(given) < rows else lone)
+    partial = np.full(rows, -1)
+    partial[given] = codes
+    return classes, partial

@@ -1,0 +1,146 @@
+"""Direct solvers for sparse matrices on a neighbour graph, pivoting on or near the diagonal.
+
+A thin graph fills in little and goes to SuperLU. A wide one has separators of thousands of rows,
+where nearly all the work is dense: a multifrontal LU hands that to LAPACK, many times faster.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.jit import kernel
+from manifit._core.threads import parallel_spans, serial_blas
+from manifit._graph.dissection import Node, dissect
+from manifit._graph.structure import extent, pattern
+
+# Takes right-hand sides as rows, and whether to solve with the transpose.
+Solver = Callable[[Array, bool], Array]
+
+_WIDE = 5000  # rows in a breadth-first level, from which the dissection pays for itself
+_PANEL = 512  # rows of an update at a time, which bounds a temporary and lets Ctrl-C through
+
+
+class SingularError(ArithmeticError):
+    """The matrix has no inverse."""
+
+
+def direct_solver(A: Matrix) -> Solver:
+    """Factor ``A``."""
+    if A.shape[0] > _WIDE:
+        graph = pattern(A)
+        shape = extent(graph)
+        if shape.width > _WIDE and not shape.factors_cheaply:
+            with serial_blas():
+                return Multifrontal(A, dissect(graph)).solve
+    try:
+        options = {"SymmetricMode": True}
+        lu = splu(sparse.csc_array(A), "MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options=options)
+    except RuntimeError as error:
+        raise SingularError from error
+    return lambda block, transposed: lu.solve(block.T, "T" if transposed else "N").T
+
+
+class _Front(NamedTuple):
+    """One block step of the elimination, of ``[[P, U], [L, S]]`` on the rows ``own`` and ``later``."""
+
+    own: slice
+    later: Array
+    inverse: Array  # of P
+    upper: Array  # P⁻¹ U
+    lower: Array  # L
+
+
+class Multifrontal:
+    """A block LU factorisation along a tree of separators."""
+
+    def __init__(self, A: Matrix, tree: Node) -> None:
+        nodes = _children_first(tree)
+        self._order = np.concatenate([node.rows for node in nodes])
+        by_row = sparse.csr_array(A)[self._order][:, self._order]
+        by_column = by_row.T.tocsr()
+        self._fronts: list[_Front] = []
+        pending: list[tuple[Array, Array]] = []
+        first = 0
+        for node in nodes:
+            own = slice(first, first := first + len(node.rows))
+            updates = [pending.pop() for _ in node.children]
+            pending.append(
+                self._eliminate(own, by_row[own].tocoo(), by_column[own].tocoo(), updates)
+            )
+
+    def _eliminate(
+        self, own: slice, rows: Matrix, columns: Matrix, updates: list[tuple[Array, Array]]
+    ) -> tuple[Array, Array]:
+        """Assemble a front, eliminate its own rows, and return the update for the later ones."""
+        touched = np.unique(np.concatenate([rows.col, columns.col, *(at for at, _ in updates)]))
+        later, size = touched[touched >= own.stop], own.stop - own.start
+        members = np.concatenate([np.arange(own.start, own.stop), later])
+        top, lower = np.zeros((size, len(members))), np.zeros((len(later), size))
+        rest = np.zeros((len(later), len(later)))
+        ahead, below = rows.col >= own.start, columns.col >= own.stop
+        top[rows.row[ahead], np.searchsorted(members, rows.col[ahead])] = rows.data[ahead]
+        lower[np.searchsorted(later, columns.col[below]), columns.row[below]] = columns.data[below]
+        while updates:
+            at, update = updates.pop()
+            places = np.searchsorted(members, at)
+            parallel_spans(_extend_add, len(at), _PANEL, update, places, top, lower, rest)
+        if size:
+            try:
+                inverse = np.linalg.inv(top[:, :size])
+            except np.linalg.LinAlgError as error:
+                raise SingularError from error
+            upper = _product(inverse, top[:, size:])
+
+            def reduce(start: int, stop: int) -> None:
+                rest[start:stop] -= lower[start:stop] @ upper
+
+            parallel_spans(reduce, len(later), _PANEL)
+            self._fronts.append(_Front(own, later, inverse, upper, lower))
+        return later, rest
+
+    def solve(self, block: Array, transposed: bool) -> Array:
+        """Solve for each row of ``block``."""
+        x = np.ascontiguousarray(block.T[self._order])
+        for own, later, inverse, upper, lower in self._fronts:
+            if not transposed:
+                x[own] = inverse @ x[own]
+            x[later] -= (upper.T if transposed else lower) @ x[own]
+        for own, later, inverse, upper, lower in reversed(self._fronts):
+            x[own] -= (lower.T if transposed else upper) @ x[later]
+            if transposed:
+                x[own] = inverse.T @ x[own]
+        solution = np.empty(block.shape)
+        solution[:, self._order] = x.T
+        return solution
+
+
+def _product(A: Array, B: Array) -> Array:
+    result = np.empty((len(A), B.shape[1]))
+    parallel_spans(lambda a, b: np.matmul(A[a:b], B, out=result[a:b]), len(A), _PANEL)
+    return result
+
+
+def _children_first(node: Node) -> list[Node]:
+    return [*(below for child in node.children for below in _children_first(child)), node]
+
+
+@kernel
+def _extend_add(
+    start: int, stop: int, update: Array, places: Array, top: Array, lower: Array, rest: Array
+) -> None:
+    """Add rows of a child's update into its parent's front, at the ascending ``places``."""
+    size, split = len(top), 0
+    for place in places:
+        split += place < size
+    for i in range(start, stop):
+        row, at = update[i], places[i]
+        left = top[at] if at < size else lower[at - size]
+        right, shift = (top[at], 0) if at < size else (rest[at - size], size)
+        for j in range(split):
+            left[np.uint64(places[j])] += row[j]
+        for j in range(np.uint64(split), np.uint64(len(places))):
+            right[np.uint64(places[j] - shift)] += row[j]

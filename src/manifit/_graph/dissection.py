@@ -1,0 +1,85 @@
+"""Nested dissection: an elimination order for graphs that fill in heavily.
+
+A small set of rows that separates the graph in two is eliminated last, and each half is ordered
+in the same way. The cut follows an approximate Fiedler vector; the separator is a smallest set
+of rows that touches every cut edge.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from manifit._core.arrays import Array, Matrix
+from manifit._graph.eigen import largest_eigenpairs
+from manifit._graph.structure import restricted
+
+_LEAF = 192
+_LANCZOS_STEPS = 40
+_BALANCE = 0.2  # the least share of the rows on either side of a cut
+
+
+class Node(NamedTuple):
+    """Rows that are eliminated together, after those of the node's children."""
+
+    rows: Array
+    children: list["Node"]
+
+
+def dissect(graph: Matrix, rows: Array | None = None) -> Node:
+    """The tree of separators of a symmetric graph, whose vertices are called ``rows``."""
+    rows = np.arange(graph.shape[0]) if rows is None else rows
+    if len(rows) <= _LEAF:
+        return Node(rows, [])
+    side = _bisection(graph)
+    separator = _cover(graph, side)
+    halves = (np.flatnonzero(half & ~separator) for half in (side, ~side))
+    children = [dissect(restricted(graph, half), rows[half]) for half in halves if len(half)]
+    return Node(rows[separator], children)
+
+
+def _bisection(graph: Matrix) -> Array:
+    """One side of the cut with the fewest edges for its balance."""
+    n = graph.shape[0]
+    labels = csgraph.connected_components(graph, connection="strong")[1]
+    sizes = np.bincount(labels)
+    if sizes.max() < (1 - _BALANCE / 2) * n:  # It falls apart by itself.
+        by_size = np.argsort(-sizes, kind="stable")
+        return np.isin(labels, by_size[: max(1, np.searchsorted(sizes[by_size].cumsum(), n / 2))])
+    degrees = graph.sum(axis=1).astype(np.float64)
+    scale = (labels == sizes.argmax()) / np.sqrt(np.maximum(degrees, 1))
+    constant = scale * degrees / np.linalg.norm(scale * degrees)
+
+    def smooth(block: Array) -> Array:
+        return (graph @ (block * scale).T).T * scale - np.outer(block @ constant, constant)
+
+    start = np.random.default_rng(0).normal(size=(1, n))
+    best, side = np.inf, np.zeros(n, bool)
+    edges = sparse.triu(graph, format="coo")
+    for vector in largest_eigenpairs(smooth, start, 3, 1e-3, _LANCZOS_STEPS).vectors:
+        position = np.argsort(np.argsort(vector * scale))
+        ends = position[edges.row], position[edges.col]
+        opened, closed = (np.bincount(end(*ends), minlength=n) for end in (np.minimum, np.maximum))
+        count = np.arange(int(_BALANCE * n), int((1 - _BALANCE) * n))
+        costs = np.cumsum(opened - closed)[count - 1] / (count * (n - count))
+        if costs.min() < best:
+            best, side = costs.min(), position < count[costs.argmin()]
+    return side
+
+
+def _cover(graph: Matrix, side: Array) -> Array:
+    """A smallest cover of the cut's edges, from a largest matching (König's theorem)."""
+    left, right = np.flatnonzero(side), np.flatnonzero(~side)
+    cut = graph[left][:, right]
+    partner = csgraph.maximum_bipartite_matching(cut, perm_type="column")
+    matched, reached = partner >= 0, partner < 0
+    while True:  # Follow alternating paths from the unmatched rows on the left.
+        across = reached.astype(np.float32) @ cut > 0
+        further = reached | (matched & across[partner])
+        if np.array_equal(further, reached):
+            break
+        reached = further
+    cover = np.zeros(len(side), bool)
+    cover[left[~reached]] = cover[right[across]] = True
+    return cover

@@ -1,0 +1,88 @@
+"""Edge weights from a row's neighbours, for methods that work on the graph's Laplacian."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.errors import InputError
+from manifit._graph.cells import Neighbors
+
+AFFINITIES = ("connectivity", "heat", "self-tuning")
+# An edge never gets less, so that rounding cannot cut a far row out of a connected graph.
+_FAINTEST = 1e-10
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """A rule for edge weights, with the lengths that it learnt from the fitted rows."""
+
+    affinity: str
+    widths: Array  # one for "heat"; for "self-tuning", one for each row
+
+    _state = ("affinity", "widths")
+
+    @classmethod
+    def of(cls, affinity: str, found: Neighbors, gamma: float | None = None) -> "Weighting":
+        """``gamma`` fixes the heat kernel; otherwise its width is the median edge's length."""
+        widths = np.empty(0)
+        if affinity == "heat":
+            widths = np.array([np.median(found.distances) if gamma is None else gamma**-0.5], float)
+        elif affinity == "self-tuning":
+            widths = _local_widths(found)
+        return cls(affinity, widths)
+
+    def __call__(self, found: Neighbors) -> Array:
+        """The weight of each edge, for the fitted rows or for new ones."""
+        if self.affinity == "connectivity":
+            return np.ones(found.indices.shape)
+        own = theirs = self.widths
+        if self.affinity == "self-tuning":
+            own, theirs = _local_widths(found)[:, None], self.widths[found.indices]
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            exponents = np.nan_to_num((found.distances / own) * (found.distances / theirs))
+        return np.exp(-exponents).clip(_FAINTEST)
+
+
+def _local_widths(found: Neighbors) -> Array:
+    """Half the distance to the last neighbour, which gives its edge about e⁻⁴ of the most."""
+    return found.distances[:, -1].astype(np.float64) / 2
+
+
+def directed(indices: Array, values: Array, columns: int | None = None) -> Matrix:
+    """The sparse matrix with ``values`` on each row's neighbours; by default square."""
+    n, k = indices.shape
+    starts = np.arange(n + 1, dtype=np.int32 if n * k < 2**31 else np.int64) * k
+    return sparse.csr_array((values.flatten(), indices.flatten(), starts), shape=(n, columns or n))
+
+
+def symmetric(indices: Array, values: Array) -> Matrix:
+    """``(A + Aᵀ) / 2``: an edge that only one end chose counts half."""
+    halves = directed(indices, values / 2)
+    return (halves + halves.T).tocsr()
+
+
+def check_weights_given(W: Matrix, *, square: bool = True) -> Matrix:
+    """Return the caller's weights as CSR, without loops if they are among the rows themselves."""
+    W = sparse.csr_array(W, dtype=np.float64, copy=True)
+    if square and W.shape[0] != W.shape[1]:
+        raise InputError(f'affinity="precomputed" needs a square matrix of weights, not {W.shape}')
+    if W.min() < 0:
+        row, column = divmod(int(W.argmin()), W.shape[1])
+        raise InputError(
+            f"Negative values in data: the weight of row {row} and row {column} is {W.min():g}; "
+            "weights are similarities of 0 or more, so clip or shift them"
+        )
+    if not square:
+        return W
+    skew = abs(W - W.T)
+    if skew.max() > 1e-6 * W.max():
+        row, column = divmod(int(skew.argmax()), W.shape[1])
+        raise InputError(
+            f"the weights are not symmetric: [{row}, {column}] is {W[row, column]:g} but "
+            f"[{column}, {row}] is {W[column, row]:g}; pass (W + W.T) / 2"
+        )
+    W = ((W + W.T) / 2 - sparse.diags_array(W.diagonal())).tocsr()
+    W.eliminate_zeros()
+    return W

@@ -1,0 +1,237 @@
+"""Classification from a few labels, over the neighbour graph."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from manifit._core.arrays import Array, MatrixLike, Seed
+from manifit._core.certificate import certify
+from manifit._core.errors import counted, warn
+from manifit._core.labels import check_partial_labels
+from manifit._core.threads import serial_blas, use_threads
+from manifit._core.validation import (
+    check_choice,
+    check_matrix,
+    check_new_rows,
+    check_number,
+    check_seed,
+)
+from manifit._graph.neighborhoods import Neighborhoods
+from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.reference import Reference
+from manifit._graph.weights import Weighting, symmetric
+from manifit._manifold.propagation import METHODS, Propagator, Spread
+
+_DEFAULT_NEIGHBORS, _DEFAULT_ALPHA = 10, 0.99
+_AFFINITIES = {"self-tuning": "self-tuning", "knn": "connectivity", "rbf": "heat"}
+_MANY_LABELS = 30  # a class; from here on the harmonic solution is no longer flat
+_TOO_NOVEL = 2
+_FOLDS = 5
+
+
+class LabelSpreading(ClassifierMixin, BaseEstimator):
+    """Extend a few labels to all the rows, smoothly over their neighbour graph.
+
+    In ``y``, -1 marks a row with no label.
+
+    Parameters
+    ----------
+    kernel : {"self-tuning", "knn", "rbf"}
+        The weights on the graph's edges: a Gaussian of each row's own width, 1, or
+        ``exp(-gamma d²)``.
+    method : {"auto", "harmonic", "spreading", "poisson"}
+        ``"harmonic"`` holds the labels fixed. ``"spreading"`` trades them against smoothness, and
+        so can overrule a wrong one. ``"poisson"`` suits the very fewest. ``"auto"`` takes Poisson
+        when a typical class has one label, spreading up to 30 or when ``alpha`` is given, and
+        harmonic beyond, or where spreading would die out before it reached every row.
+    gamma : float, optional
+        For ``"rbf"``. By default the median edge weighs 1/e.
+    n_neighbors : int, optional
+        By default 10, or as many as the data has.
+    alpha : float, optional
+        For spreading, between 0 and 1: smoothness weighs ``alpha / (1 - alpha)``. By default 0.99.
+    metric : str
+        As for :func:`neighbor_graph`. A graph passed to ``fit`` brings its own metric.
+    max_iter : int
+    tol : float
+        The largest residual to accept, relative to the right-hand side.
+    random_state : int or RandomState, optional
+        Seeds the neighbour search of large data.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    transduction_ : ndarray of shape (n_rows,)
+        Each row's most probable class.
+    label_distributions_ : ndarray of shape (n_rows, n_classes)
+        They sum to 1 and order the rows by confidence, but are not calibrated.
+    unknown_ : ndarray of bool
+        Rows that no label reaches. Their distributions are uniform, and their class is arbitrary.
+    method_ : str
+    n_neighbors_, n_iter_ : int
+    certificate_ : Certificate
+
+    Examples
+    --------
+    >>> from manifit import LabelSpreading
+    >>> X, y = [[0], [1], [2], [6], [7], [8]], [0, -1, -1, -1, -1, 1]
+    >>> LabelSpreading(n_neighbors=3).fit(X, y).transduction_
+    array([0, 0, 0, 1, 1, 1])
+    """
+
+    _state = (
+        *(
+            "classes_",
+            "transduction_",
+            "label_distributions_",
+            "unknown_",
+            "method_",
+            "n_neighbors_",
+        ),
+        *("n_iter_", "certificate_", "_reference", "_weighting", "_weights", "_vertices", "_codes"),
+    )
+
+    def __init__(
+        self,
+        kernel: str = "self-tuning",
+        *,
+        method: str = "auto",
+        gamma: float | None = None,
+        n_neighbors: int | None = None,
+        alpha: float | None = None,
+        metric: str = "euclidean",
+        max_iter: int = 5000,
+        tol: float = 1e-5,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.method = method
+        self.gamma = gamma
+        self.n_neighbors = n_neighbors
+        self.alpha = alpha
+        self.metric = metric
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: MatrixLike, y: ArrayLike, *, graph: NeighborGraph | None = None) -> Self:
+        """Label the rows of ``X``. A ``graph`` from :func:`neighbor_graph` saves the search."""
+        self._check_parameters()
+        with use_threads(self.n_jobs), serial_blas():
+            X = check_matrix(X, self, min_rows=2)
+            self.classes_, self._codes = check_partial_labels(y, X.shape[0], self)
+            self._fit_graph(Neighborhoods(X, graph, self.metric, check_seed(self.random_state)))
+            self.method_, spread = self._spread(self._propagator(self.tol), self._codes)
+        self.label_distributions_ = spread.probabilities[self._vertices]
+        self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
+        self.unknown_, self.n_iter_ = spread.unknown[self._vertices], spread.n_iter
+        if self.unknown_.any():
+            warn(
+                f"no label reaches {counted(int(self.unknown_.sum()), 'row')}, which unknown_ "
+                "marks; label some of them, or raise n_neighbors"
+            )
+        self.certificate_ = certify(
+            self, "gradient norm", spread.residual, self.tol, spread.n_iter, "raise max_iter or tol"
+        )
+        return self
+
+    def _check_parameters(self) -> None:
+        check_choice("kernel", self.kernel, _AFFINITIES)
+        check_choice("method", self.method, ("auto", *METHODS))
+        check_number("tol", self.tol)
+        check_number("max_iter", self.max_iter, 1, integer=True)
+        if self.gamma is not None:
+            check_number("gamma", self.gamma, above=True)
+        if self.alpha is not None:
+            check_number("alpha", self.alpha, 0, 0.999999, above=True)
+
+    def _fit_graph(self, data: Neighborhoods) -> None:
+        self._vertices, found = data.inverse, None
+        self.n_neighbors_, self._weights = 0, sparse.csr_array((1, 1))
+        if len(data) > 1:
+            self.n_neighbors_ = data.count_for(self.n_neighbors, _DEFAULT_NEIGHBORS)
+            found = data.take(self.n_neighbors_)
+            self._weighting = Weighting.of(_AFFINITIES[self.kernel], found, self.gamma)
+            self._weights = symmetric(found.indices, self._weighting(found))
+        self._reference = Reference.of(data, found)
+
+    def _propagator(self, tol: float) -> Propagator:
+        return Propagator(self._weights, self.alpha or _DEFAULT_ALPHA, tol, self.max_iter)
+
+    def _spread(self, propagator: Propagator, codes: Array) -> tuple[str, Spread]:
+        """The method for these labels, and its result."""
+        counts = np.zeros((len(self.classes_), self._weights.shape[0]))
+        np.add.at(counts, (codes[codes >= 0], self._vertices[codes >= 0]), 1)
+        if self.method != "auto" or self.alpha is not None:
+            method = "spreading" if self.method == "auto" else self.method
+            return method, propagator.spread(method, counts)
+        typical = np.median(np.count_nonzero(counts, axis=1))
+        if 2 <= typical < _MANY_LABELS:
+            spread = propagator.spread("spreading", counts)
+            if not (spread.unknown & propagator.reached(counts)).any():
+                return "spreading", spread
+        method = "poisson" if typical < 2 else "harmonic"
+        return method, propagator.spread(method, counts)
+
+    def suspicion(self) -> Array:
+        """For each fitted row, how strongly the other labels contradict its own, from 0 to 1.
+
+        It is 1 less the probability of the row's label when that label is hidden, with a fifth of
+        the others. NaN where there is no label, or no other label to judge it by.
+        """
+        check_is_fitted(self)
+        codes, scores = self._codes, np.full(len(self._codes), np.nan)
+        labelled = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))
+        labelled = labelled[np.bincount(codes[labelled])[codes[labelled]] > 1]
+        labelled = labelled[np.argsort(codes[labelled], kind="stable")]
+        with use_threads(self.n_jobs), serial_blas():
+            propagator = self._propagator(max(self.tol, 1e-4))
+            for fold in range(min(_FOLDS, len(labelled))):
+                hidden, rest = labelled[fold::_FOLDS], codes.copy()
+                rest[hidden] = -1
+                spread, at = self._spread(propagator, rest)[1], self._vertices[hidden]
+                own = spread.probabilities[at, codes[hidden]]
+                scores[hidden] = np.where(spread.unknown[at], np.nan, 1 - own)
+        return scores
+
+    def predict_proba(self, X: MatrixLike) -> Array:
+        """The weighted mean of the neighbours' distributions; uniform for an unknown row."""
+        return self._judge(X)[0]
+
+    def predict(self, X: MatrixLike) -> Array:
+        """The most probable classes. Check :meth:`is_unknown` for rows that have none."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def is_unknown(self, X: MatrixLike) -> Array:
+        """Which rows lie far from all the fitted ones, or among those that no label reaches."""
+        return self._judge(X)[1]
+
+    def _judge(self, X: MatrixLike) -> tuple[Array, Array]:
+        with use_threads(self.n_jobs):
+            X = check_new_rows(X, self)
+            arrivals = self._reference.meet(X, max(self.n_neighbors_, 1))
+        kept, (known, _, found) = self._reference.kept, arrivals
+        probabilities, unknown = self.label_distributions_[kept[known]], self.unknown_[kept[known]]
+        if self.n_neighbors_:
+            weights = self._weighting(found) * ~self.unknown_[kept[found.indices]]
+            votes = np.einsum("ij,ijk->ik", weights, self.label_distributions_[kept[found.indices]])
+            probabilities[known < 0] = votes / votes.sum(axis=1, keepdims=True).clip(1e-300)
+            unknown[known < 0] = weights[:, 0] == 0
+        unknown |= self._reference.novelty(arrivals) > _TOO_NOVEL
+        probabilities[unknown] = 1 / len(self.classes_)
+        return probabilities, unknown
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        return tags

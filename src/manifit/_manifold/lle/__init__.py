@@ -1,0 +1,1 @@
+"""Locally linear embedding: local fits, the choice of k, and the estimator."""

@@ -1,0 +1,115 @@
+"""Three ways to extend labels over a graph, each one linear system in its Laplacian ``L = D - W``.
+
+    harmonic    minimise  fᵀLf,  with f fixed on the labelled rows
+    spreading   minimise  |f - y|² + λ fᵀD^-½ L D^-½ f,  with λ = alpha / (1 - alpha)
+    poisson     minimise  fᵀLf / 2 - Σ (y - ȳ) f,  summed over the labelled rows
+
+Harmonic is the limit of a small λ. With very few labels it is flat but for spikes on them; Poisson
+learning (Calder, Cook, Thorpe and Slepčev) makes the labels sources and sinks, and is not.
+
+Stops when each class's residual, which is its gradient, is below ``tol`` of its value at zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+from scipy.sparse import csgraph
+
+from manifit._core.arrays import Array, Matrix
+from manifit._graph.direct import direct_solver
+from manifit._graph.structure import extent, multiplier, restricted
+from manifit._optim.conjugate_gradient import conjugate_gradient
+
+METHODS = ("harmonic", "spreading", "poisson")
+_SHARPNESS = 2.0  # turns Poisson's potentials, in units of their spread, into probabilities
+
+
+class Spread(NamedTuple):
+    """Each row's probability of each class. Those of an ``unknown`` row are all equal."""
+
+    probabilities: Array
+    unknown: Array
+    residual: float
+    n_iter: int
+
+
+class Propagator:
+    """A graph, ready for any number of sets of labels."""
+
+    def __init__(self, W: Matrix, alpha: float, tol: float, max_iter: int) -> None:
+        self._alpha, self._tol, self._max_iter = alpha, tol, max_iter
+        self._roots = np.sqrt(W.sum(axis=1)).clip(1e-100)
+        scale = sparse.diags_array(1 / self._roots)
+        self._adjacency = (scale @ W @ scale).tocsr()
+        self._pieces = csgraph.connected_components(W, connection="strong")[1]
+        self._factors = extent(W).factors_cheaply
+
+    def reached(self, counts: Array) -> Array:
+        """The vertices in a piece of the graph that has a label."""
+        return np.bincount(self._pieces, counts.any(axis=0))[self._pieces] > 0
+
+    def spread(self, method: str, counts: Array) -> Spread:
+        """Extend ``counts``, which holds the labels of each class (rows) on each vertex."""
+        labelled, reached = counts.any(axis=0), self.reached(counts)
+        shares = counts / np.where(labelled, counts.sum(axis=0), 1)
+        solve = {"harmonic": self._harmonic, "spreading": self._spreading, "poisson": self._poisson}
+        scores, residual, n_iter = solve[method](shares, labelled, reached)
+        mass = scores.sum(axis=0)
+        known = reached & (mass > 0)
+        probabilities = np.where(known, scores / np.where(known, mass, 1), 1 / len(counts))
+        return Spread(np.ascontiguousarray(probabilities.T), ~known, residual, n_iter)
+
+    def _harmonic(self, shares: Array, labelled: Array, reached: Array) -> tuple[Array, float, int]:
+        sources = (shares * self._roots) @ self._adjacency
+        solution, residual, n_iter = self._solve(1.0, reached & ~labelled, sources)
+        return shares + solution.clip(0) / self._roots, residual, n_iter
+
+    def _spreading(
+        self, shares: Array, labelled: Array, reached: Array
+    ) -> tuple[Array, float, int]:
+        solution, residual, n_iter = self._solve(self._alpha, reached, shares)
+        # Scores decay with distance from the labels. Below the solver's error they say nothing.
+        floor = 0 if self._factors else residual * np.sqrt(labelled.mean()) / (1 - self._alpha)
+        return solution.clip(0) * (solution.max(axis=0) > floor), residual, n_iter
+
+    def _poisson(self, shares: Array, labelled: Array, reached: Array) -> tuple[Array, float, int]:
+        def mean_by_piece(values: Array, weights: Array) -> Array:
+            sums = np.array([np.bincount(self._pieces, row * weights) for row in values])
+            return (sums / np.bincount(self._pieces, weights).clip(1e-300))[:, self._pieces]
+
+        # Each piece's sources must balance, and then its potentials are fixed up to a constant.
+        present = mean_by_piece(shares, labelled)
+        sources = (shares - present) * labelled / self._roots
+        solution, residual, n_iter = self._solve(1.0, reached, sources)
+        potentials = solution / self._roots
+        potentials -= mean_by_piece(potentials, self._roots**2)
+        spread = np.sqrt(mean_by_piece((potentials**2).mean(axis=0)[None], self._roots**2))
+        logits = _SHARPNESS * potentials / np.where(spread > 0, spread, 1)
+        return (
+            special.softmax(np.where((present > 0) | ~reached, logits, -np.inf), axis=0),
+            residual,
+            n_iter,
+        )
+
+    def _solve(self, coupling: float, free: Array, sources: Array) -> tuple[Array, float, int]:
+        """Solve ``(I - coupling · D^-½ W D^-½) x = sources`` on the ``free`` rows."""
+        rows, solution = np.flatnonzero(free), np.zeros(sources.shape)
+        if not len(rows):
+            return solution, 0.0, 0
+        identity, targets = sparse.eye_array(len(rows)), sources[:, rows]
+        A = (identity - coupling * restricted(self._adjacency, rows)).tocsr()
+        sizes = np.linalg.norm(targets, axis=1)
+        targets = np.ascontiguousarray(targets / np.where(sizes > 0, sizes, 1)[:, None])
+        # The shift lets Poisson's singular matrix be factored; the iteration removes its error.
+        solver = direct_solver(A + 1e-11 * identity) if self._factors else None
+        product = multiplier(A)
+        found, n_iter = conjugate_gradient(
+            product,
+            targets,
+            (lambda residual: solver(residual, False)) if solver else (lambda residual: residual),
+            self._tol / 2,
+            self._max_iter,
+        )
+        solution[:, rows] = found * sizes[:, None]
+        return solution, float(np.linalg.norm(targets - product(found), axis=1).max()), n_iter

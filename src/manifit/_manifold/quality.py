@@ -1,0 +1,214 @@
+"""How faithful a map is to its data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.stats import rankdata
+from sklearn.metrics import pairwise_distances
+
+from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
+from manifit._core.errors import InputError
+from manifit._core.jit import kernel
+from manifit._core.rows import dense
+from manifit._core.threads import parallel_spans, use_threads
+from manifit._core.validation import check_matrix, check_number, check_seed
+from manifit._graph.identity import row_hashes
+from manifit._graph.neighborhoods import check_graph
+from manifit._graph.neighbors import NeighborGraph, nearest
+from manifit._graph.pairwise import check_distances
+
+_DEFAULT_NEIGHBORS = 10
+_GLOBAL_ROWS = 500
+_BLOCK_VALUES = 1 << 21
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MapQuality:
+    """What :func:`map_quality` returns. For every score, 1 is perfect.
+
+    Attributes
+    ----------
+    recall : float
+        The share of each row's nearest neighbours that are among its nearest on the map.
+    trustworthiness : float
+        Falls when rows that are far apart are drawn together. A random map scores 0.5.
+    continuity : float
+        Falls when neighbours are drawn far apart. A random map scores 0.5.
+    distance_correlation : float
+        Global structure: the rank correlation of distances in the data and on the map.
+    row_recall, row_trustworthiness, row_continuity : ndarray of shape (n_rows,)
+        The same for each row. The last two are NaN for rows that were not sampled.
+    n_neighbors : int
+    """
+
+    row_recall: Array
+    row_trustworthiness: Array
+    row_continuity: Array
+    distance_correlation: float
+    n_neighbors: int
+
+    @property
+    def recall(self) -> float:
+        """The mean of ``row_recall``."""
+        return float(self.row_recall.mean())
+
+    @property
+    def trustworthiness(self) -> float:
+        """The mean of ``row_trustworthiness``."""
+        return float(np.nanmean(self.row_trustworthiness))
+
+    @property
+    def continuity(self) -> float:
+        """The mean of ``row_continuity``."""
+        return float(np.nanmean(self.row_continuity))
+
+    def __repr__(self) -> str:
+        return (
+            f"MapQuality(recall={self.recall:.3f}, trustworthiness={self.trustworthiness:.3f}, "
+            f"continuity={self.continuity:.3f}, distance_correlation="
+            f"{self.distance_correlation:.3f}, n_neighbors={self.n_neighbors})"
+        )
+
+
+def map_quality(
+    X: MatrixLike,
+    embedding: ArrayLike,
+    *,
+    n_neighbors: int | None = None,
+    metric: str = "euclidean",
+    graph: NeighborGraph | None = None,
+    max_rows: int | None = 10_000,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+) -> MapQuality:
+    """Score any map of ``X``, in memory that grows only linearly with the rows.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame
+        The rows or, with ``metric="precomputed"``, all their distances.
+    embedding : array of shape (n_rows, n_components)
+    n_neighbors : int, optional
+        The size of a neighbourhood, below half the rows. By default 10, or as many as fit.
+    metric : str
+        The distance in ``X``, as for :func:`neighbor_graph`.
+    graph : NeighborGraph, optional
+        Saves the search of ``X``, and brings its own metric.
+    max_rows : int or None
+        Trustworthiness and continuity rank all the rows from each row, so beyond this many they
+        use a sample. None scores every row.
+    random_state : int or RandomState, optional
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from manifit import map_quality
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> quality = map_quality(X, 3 * X[:, ::-1])
+    >>> quality.recall, quality.trustworthiness
+    (1.0, 1.0)
+    """
+    rng = check_seed(random_state)
+    with use_threads(n_jobs):
+        X, Y = check_matrix(X, min_rows=3), dense(check_matrix(embedding, name="embedding"))
+        n, metric = X.shape[0], metric if graph is None else getattr(graph, "metric", metric)
+        k = _checked_count(X, Y, n_neighbors, metric)
+        if max_rows is not None:
+            check_number("max_rows", max_rows, 1, integer=True)
+        if graph is not None:
+            check_graph(graph, row_hashes(X), k)
+        true = nearest(X, None, k, metric, rng).indices if graph is None else graph.indices[:, :k]
+        mapped = nearest(Y, None, k, "euclidean", rng).indices
+        sample = np.sort(rng.choice(n, min(n, max_rows or n), replace=False))
+        in_data, on_map = _Ranking(X, metric), _Ranking(Y, "euclidean")
+        both = np.sort(np.hstack([true, mapped]), axis=1)
+        recall = (both[:, 1:] == both[:, :-1]).sum(axis=1) / k
+        trust, continuity = in_data.score(mapped, sample), on_map.score(true, sample)
+        return MapQuality(recall, trust, continuity, _correlation(X, Y, metric, rng), k)
+
+
+def _checked_count(X: Matrix, Y: Array, wanted: int | None, metric: str) -> int:
+    n, most = X.shape[0], (X.shape[0] - 1) // 2
+    if len(Y) != n:
+        raise InputError(f"X has {n:,} rows but the embedding has {len(Y):,}")
+    if metric == "precomputed":
+        check_distances(X)
+        if sparse.issparse(X):
+            raise InputError("map_quality ranks all the distances, so they cannot be sparse")
+    if wanted is not None:
+        check_number("n_neighbors", wanted, 1, most, integer=True)
+    return wanted or min(_DEFAULT_NEIGHBORS, most)
+
+
+def _standard(X: Matrix) -> Matrix:
+    """In float64, near the origin and of size about 1, where products lose least."""
+    X = X.astype(np.float64)
+    if not sparse.issparse(X):
+        X -= np.median(X[:: max(1, len(X) // 1000)], axis=0)
+    return X / 2.0 ** np.frexp(abs(X).max())[1]
+
+
+class _Ranking:
+    """Ranks of given neighbours among all the rows, a block of rows at a time."""
+
+    def __init__(self, X: Matrix, metric: str) -> None:
+        self._farness: Callable[[Array], Array]
+        if metric == "precomputed":
+            self._farness = lambda rows: X[rows].astype(np.float64)
+        elif metric != "euclidean":
+            self._farness = lambda rows: pairwise_distances(X[rows], X, metric=metric).astype(float)
+        else:  # |y|² / 2 - x·y orders the rows y as their distances from x do, in one product.
+            X = _standard(X)
+            stack = sparse.hstack if sparse.issparse(X) else np.hstack
+            right = stack([X, (X * X).sum(axis=1)[:, None] / 2]).T
+            right = right.tocsr() if sparse.issparse(X) else np.ascontiguousarray(right)
+            self._farness = lambda rows: dense(stack([-X[rows], np.ones((len(rows), 1))]) @ right)
+
+    def score(self, neighbors: Array, sample: Array) -> Array:
+        """1 less the scaled excess of the neighbours' ranks over k (Venna and Kaski)."""
+        n, k = neighbors.shape
+        scores = np.full(n, np.nan)
+
+        def block(start: int, stop: int) -> None:
+            rows = sample[start:stop]
+            values = np.ascontiguousarray(self._farness(rows))
+            limits = np.take_along_axis(values, neighbors[rows], axis=1)
+            values[np.arange(len(rows)), rows] = np.inf
+            # The margin keeps rounding from ranking one of two tied rows before the other.
+            ranks = 1 + _count_below(values, limits - 1e-14 * np.abs(limits))
+            scores[rows] = 1 - (ranks - k).clip(0).sum(axis=1) * 2 / (k * (2 * n - 3 * k - 1))
+
+        parallel_spans(block, len(sample), max(16, _BLOCK_VALUES // n))
+        return scores
+
+
+@kernel
+def _count_below(values: Array, limits: Array) -> Array:
+    counts = np.zeros(limits.shape, np.int64)
+    for i in range(len(values)):
+        for first in range(0, values.shape[1], 2048):
+            run = values[i, first : first + 2048]
+            for j in range(limits.shape[1]):
+                limit, count = limits[i, j], 0
+                for at in range(len(run)):
+                    count += run[at] < limit
+                counts[i, j] += count
+    return counts
+
+
+def _correlation(X: Matrix, Y: Array, metric: str, rng: np.random.Generator) -> float:
+    rows = np.sort(rng.choice(len(Y), min(len(Y), _GLOBAL_ROWS), replace=False))
+    if metric == "precomputed":
+        apart = X[np.ix_(rows, rows)]
+    else:
+        apart = pairwise_distances(
+            _standard(X[rows]) if metric == "euclidean" else X[rows], metric=metric
+        )
+    pairs = np.triu_indices(len(rows), 1)
+    ranks = [rankdata(D[pairs]) for D in (apart, pairwise_distances(_standard(Y[rows])))]
+    return float(np.corrcoef(ranks)[0, 1]) if all(r.std() > 0 for r in ranks) else 0.0

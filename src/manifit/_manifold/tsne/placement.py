@@ -1,0 +1,37 @@
+"""Positions for new rows on a fixed t-SNE map.
+
+    minimise  Σ p log(1 + |y - yⱼ|²)  over a new row's position y
+
+That is the attraction term of the row's own divergence. The repulsion of a whole fixed map is
+nearly even across one neighbourhood, and is left out. The heavy tail gives the sum a minimum near
+each clump of neighbours, so the descent starts from the best neighbour, never between clumps.
+"""
+
+import numpy as np
+
+from manifit._core.arrays import Array
+from manifit._core.threads import parallel_spans
+from manifit._graph.cells import Neighbors
+from manifit._manifold.tsne.affinities import conditional_probabilities
+
+NEIGHBORS, _PERPLEXITY = 20, 10.0
+_STEPS = 15
+
+
+def place(found: Neighbors, points: Array) -> Array:
+    """Each row's position, which depends on no other new row."""
+    k = found.indices.shape[1]
+    weights = conditional_probabilities(found.distances, max(k * _PERPLEXITY / NEIGHBORS, 1))
+
+    def descend(start: int, stop: int) -> Array:
+        around, p = points[found.indices[start:stop]], weights[start:stop]
+        apart = sum((axis[:, :, None] - axis[:, None]) ** 2 for axis in around.transpose(2, 0, 1))
+        best = np.einsum("ijk,ik->ij", np.log1p(apart), p).argmin(axis=1)
+        y = around[np.arange(len(around)), best]
+        for _ in range(_STEPS):  # Each weighted mean minimises a bound that touches the sum.
+            offsets = around - y[:, None]
+            pulls = p / (1 + np.einsum("ijk,ijk->ij", offsets, offsets))
+            y = y + np.einsum("ij,ijk->ik", pulls, offsets) / pulls.sum(axis=1, keepdims=True)
+        return y
+
+    return np.concatenate(parallel_spans(descend, len(weights), 512))

@@ -1,0 +1,51 @@
+"""A table's rows as points: encoded, and reduced if they are wide."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from manifit._core.arrays import Array
+from manifit._core.validation import check_choice
+from manifit._io.table import Table, naming_places
+from manifit._manifold.pca import PCA
+from manifit._workflow.encoder import TableEncoder
+from manifit._workflow.progress import Progress
+
+# Reducing wide rows removes noise from their distances, and speeds the search.
+_WIDE, _REDUCED = 100, 50
+
+
+class Features(NamedTuple):
+    """The points, the fitted pipeline steps that gave them, and what those decided."""
+
+    X: Array
+    steps: list[tuple[str, Any]]
+    notes: list[str]
+
+
+def features_of(
+    table: Table,
+    without: Sequence[str],
+    *,
+    distance: str,
+    scale: str,
+    seed: int,
+    progress: Progress,
+    reduce: bool = True,
+) -> Features:
+    """Prepare the rows for a neighbour search."""
+    check_choice("distance", distance, ("euclidean", "cosine"))
+    progress("encoding", 0, None)
+    encoder = TableEncoder(scale=scale)
+    with naming_places(table):
+        X = encoder.fit_transform(table.features(without))
+    steps: list[tuple[str, Any]] = [("encode", encoder)]
+    notes = [*table.notes, *encoder.notes_]
+    # Centring would change the angles, so cosine distances are taken on the rows as they are.
+    if reduce and min(X.shape) > _WIDE and distance == "euclidean":
+        progress("principal components", 0, None)
+        reducer = PCA(_REDUCED, random_state=seed)
+        X = reducer.fit_transform(X)
+        steps.append(("reduce", reducer))
+        kept = reducer.explained_variance_ratio_.sum()
+        notes.append(f"reduced to {_REDUCED} principal components, {kept:.0%} of the variance")
+    return Features(X, steps, notes)

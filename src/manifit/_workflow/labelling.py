@@ -1,0 +1,75 @@
+"""Fill in the empty cells of a label column, and check the rest."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from manifit._core.candidate import CLASSIFICATION
+from manifit._core.errors import InputError, counted
+from manifit._io.table import Table, as_written, place_of
+from manifit._manifold.label_spreading import LabelSpreading
+from manifit._workflow.features import features_of
+from manifit._workflow.progress import Progress, silent
+from manifit._workflow.target import read_target
+
+_MAX_CLASSES = 1000
+_SUSPECT, _LISTED = 0.8, 5
+
+
+class Labelling(NamedTuple):
+    """The label column with its gaps filled, the columns to add, and what was found."""
+
+    filled: pl.Series
+    results: dict[str, pl.Series]
+    notes: list[str]
+
+
+def label_table(
+    table: Table,
+    target_name: str,
+    *,
+    ignore: Sequence[str] = (),
+    distance: str = "euclidean",
+    scale: str = "auto",
+    neighbors: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Labelling:
+    """Spread the labels in the column ``target_name``. A given label is never changed."""
+    column = table.column(target_name)
+    target = read_target(column, CLASSIFICATION)
+    classes, first, given = np.unique(target.values, return_index=True, return_inverse=True)
+    if len(classes) > _MAX_CLASSES:
+        raise InputError(
+            f'column "{target_name}" has {len(classes):,} different values, too many for labels'
+        )
+    codes = np.full(len(table), -1)
+    codes[target.rows] = given
+    X, _, notes = features_of(
+        table, [target_name, *ignore], distance=distance, scale=scale, seed=seed, progress=progress
+    )
+    progress("spreading the labels", 0, None)
+    model = LabelSpreading(n_neighbors=neighbors, metric=distance, random_state=seed).fit(X, codes)
+    progress("checking the labels", 0, None)
+    suspicion, fill = model.suspicion(), (codes < 0) & ~model.unknown_
+    written = as_written(table)[target_name]
+    # A filled cell copies a given one of its class, so it is spelt as the file spells it.
+    filled = written[np.where(fill, target.rows[first][model.transduction_], np.arange(len(table)))]
+    confidence = np.where(fill, model.label_distributions_.max(axis=1), np.nan)
+    results = {
+        name: pl.Series(values.round(4), nan_to_null=True)
+        for name, values in (("confidence", confidence), ("suspicion", suspicion))
+    }
+    notes.append(f"{counted(len(given), 'label')} in {counted(len(classes), 'class')}")
+    notes.append(f"filled {counted(int(fill.sum()), 'empty cell')}, by the {model.method_} method")
+    if "-1" in classes.astype(str):
+        notes.append("-1 is taken for a class; only an empty cell has no label")
+    if len(suspects := np.flatnonzero(suspicion > _SUSPECT)):
+        worst = suspects[np.argsort(-suspicion[suspects], kind="stable")[:_LISTED]]
+        places = ", ".join(place_of(table, int(row)) for row in worst)
+        notes.append(
+            f"{counted(len(suspects), 'label')} with a suspicion over {_SUSPECT}; first: {places}"
+        )
+    return Labelling(filled, results, notes)

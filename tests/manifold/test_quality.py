@@ -1,0 +1,70 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist, pdist
+from scipy.stats import spearmanr
+from sklearn.manifold import trustworthiness
+
+from manifit import InputError, map_quality, neighbor_graph
+from tests.oracles import R, recall
+
+X = R(300, 6)
+Y = X[:, :2] + R(300, 2, seed=1) / 5
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (X, {}),
+        (X * 1e-100 + 1e-95, {}),
+        (sparse.csr_array(X), {}),
+        (cdist(X, X), {"metric": "precomputed"}),
+        (X, {"graph": neighbor_graph(X)}),
+    ],
+)
+def test_matches_the_definitions(data, options):
+    quality = map_quality(data, Y, n_neighbors=7, **options)
+    assert quality.recall == pytest.approx(recall(X, Y, 7))
+    assert quality.trustworthiness == pytest.approx(trustworthiness(X, Y, n_neighbors=7))
+    assert quality.continuity == pytest.approx(trustworthiness(Y, X, n_neighbors=7))
+    assert quality.distance_correlation == pytest.approx(spearmanr(pdist(X), pdist(Y)).statistic)
+
+
+def test_cosine():
+    expected = trustworthiness(X, Y, n_neighbors=10, metric="cosine")
+    assert map_quality(X, Y, metric="cosine").trustworthiness == pytest.approx(expected)
+
+
+def test_a_misplaced_row_scores_worst():
+    moved = Y.copy()
+    moved[Y[:, 0].argmax()] *= -1
+    quality = map_quality(Y, moved)
+    for scores in (quality.row_recall, quality.row_trustworthiness, quality.row_continuity):
+        assert scores.argmin() == Y[:, 0].argmax()
+
+
+def test_tied_distances_cost_nothing():
+    lattice = np.random.default_rng(0).integers(0, 9, (400, 2)) / 10
+    quality = map_quality(lattice, lattice[:, ::-1] * 3)
+    assert (quality.trustworthiness, quality.continuity) == (1, 1)
+
+
+def test_large_data_is_sampled_in_little_memory():
+    large = R(30_000, 3)
+    map_quality(X, Y)  # compiles
+    tracemalloc.start()
+    quality = map_quality(large, R(30_000, 2, seed=1), max_rows=1500, n_jobs=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6
+    assert np.isfinite(quality.row_continuity).sum() == 1500
+    assert quality.trustworthiness == pytest.approx(0.5, abs=0.02)
+
+
+def test_bad_input():
+    with pytest.raises(InputError, match="300 rows but the embedding has 299"):
+        map_quality(X, Y[1:])
+    with pytest.raises(InputError, match="at most 149"):
+        map_quality(X, Y, n_neighbors=150)
