@@ -52,7 +52,7 @@ def flipped_labels() -> Row:
     flipped = rng.choice(len(y), round(0.05 * len(y)), replace=False)
     y[flipped] = (y[flipped] + rng.integers(1, 10, len(flipped))) % 10
     suspects = np.argsort(-LabelSpreading().fit(X, y).suspicion())[: len(flipped)]
-    work = f"digits with {len(flipped)} labels flipped: flipped ones among the {len(flipped)} most suspect"
+    work = f"digits, 5% of labels flipped: flipped ones among the {len(flipped)} most suspect"
     return Row(work, str(np.isin(suspects, flipped).sum()))
 
 

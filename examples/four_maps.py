@@ -3,7 +3,14 @@
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
 
-from manifit import PCA, TSNE, LaplacianEigenmaps, LocallyLinearEmbedding, map_quality, neighbor_graph
+from manifit import (
+    PCA,
+    TSNE,
+    LaplacianEigenmaps,
+    LocallyLinearEmbedding,
+    map_quality,
+    neighbor_graph,
+)
 
 X, digit = load_digits(return_X_y=True)
 graph = neighbor_graph(X)

@@ -24,7 +24,10 @@ CLASSES = [
     if inspect.isclass(found) and issubclass(found, BaseEstimator)
 ]
 # Tiny, degenerate inputs rightly draw these.
-EXPECTED = "ignore:(perplexity was lowered|X is rank deficient|all rows are equal|the graph falls|with . neighbours|every label is|no label reaches)"
+EXPECTED = (
+    "ignore:(perplexity was lowered|X is rank deficient|all rows are equal|the graph falls"
+    "|with . neighbours|every label is|no label reaches)"
+)
 EXPECTED_FAILURES = {}
 
 every_estimator = pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)

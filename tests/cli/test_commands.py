@@ -8,8 +8,8 @@ import pytest
 from sklearn.datasets import load_diabetes, load_iris, make_s_curve
 from sklearn.linear_model import LinearRegression
 from sklearn.manifold import trustworthiness
-from sklearn.preprocessing import scale
 from sklearn.model_selection import KFold, cross_val_score
+from sklearn.preprocessing import scale
 from typer.testing import CliRunner
 
 import manifit
@@ -56,7 +56,10 @@ def test_every_map_is_scored_and_places_new_rows(method):
     frame.to_csv("s.csv", index=False)
     pd.concat([frame[:3], frame[:1] + 50]).to_csv("new.csv", index=False)
     result = run(f"map s.csv --method {method} --coords xy.csv --save m")
-    mapped, placed = pd.read_csv("xy.csv"), pd.read_csv(io.StringIO(run("predict m new.csv").stdout))
+    mapped, placed = (
+        pd.read_csv("xy.csv"),
+        pd.read_csv(io.StringIO(run("predict m new.csv").stdout)),
+    )
     expected = trustworthiness(scale(frame), mapped[["map_1", "map_2"]], n_neighbors=10)
     assert re.search(r"trustworthiness +(\S+)", result.stdout)[1] == f"{expected:.3f}"
     assert ("chose" in result.stderr) == (method == "lle")
@@ -81,7 +84,9 @@ def test_label_fills_gaps_and_finds_flipped_labels(digits):
 
 def test_label_leaves_a_row_that_no_label_reaches_empty():
     X = np.vstack([R(60, 2), R(20, 2) + 100])
-    pd.DataFrame(X, columns=["a", "b"]).assign(k=["u", "v"] + [None] * 78).to_csv("t.csv", index=False)
+    pd.DataFrame(X, columns=["a", "b"]).assign(k=["u", "v"] + [None] * 78).to_csv(
+        "t.csv", index=False
+    )
     result = run("label t.csv --target k")
     assert "no label reaches 20 rows" in result.stderr
     assert pd.read_csv(io.StringIO(result.stdout)).k.isna().tolist() == [False] * 60 + [True] * 20

@@ -4,7 +4,6 @@ from scipy import linalg, sparse
 from sklearn.datasets import make_swiss_roll
 
 from manifit import InputError, LaplacianEigenmaps
-from manifit._graph.structure import extent
 from tests.oracles import R, brute_neighbors
 
 
@@ -31,11 +30,11 @@ def test_a_cycle_has_double_eigenvalues_and_maps_to_a_circle():
 
 @pytest.mark.parametrize("affinity", ["connectivity", "heat", "self-tuning"])
 @pytest.mark.parametrize(
-    ("X", "factors"),
-    [(make_swiss_roll(600, random_state=0)[0], True), (R(1500, 20) * np.linspace(1, 2, 20), False)],
-    ids=["factored", "iterated"],
+    "X",
+    [*(make_swiss_roll(n, random_state=0)[0] for n in (600, 2100)), R(2100, 20) * range(20, 40)],
+    ids=["factored", "thin", "wide"],
 )
-def test_matches_a_dense_solver(affinity, X, factors):
+def test_matches_a_dense_solver(affinity, X):
     indices, d = brute_neighbors(X, 15)
     squares = {"heat": np.median(d) ** 2, "self-tuning": d[:, -1:] * d[indices, -1] / 4}
     W = np.zeros((len(X), len(X)))
@@ -44,7 +43,7 @@ def test_matches_a_dense_solver(affinity, X, factors):
     D = np.diag(W.sum(axis=1))
     values, vectors = linalg.eigh(D - W, D, subset_by_index=(1, 3))
     model = LaplacianEigenmaps(3, affinity=affinity).fit(X)
-    assert extent(model.affinity_matrix_).factors_cheaply == factors
+    assert model.n_iter_ < 80  # Multigrid did not need the factorisation's help.
     np.testing.assert_allclose(model.eigenvalues_, values, rtol=1e-7)
     np.testing.assert_allclose(np.abs(model.embedding_.T @ D @ vectors), np.eye(3), atol=1e-3)
     # Nyström's formula, given a fitted row's own weights, returns its position.
@@ -57,7 +56,9 @@ def test_a_far_row_and_a_lone_vertex_stay_finite():
     embedding = LaplacianEigenmaps(affinity="heat").fit_transform(X)
     assert np.abs(embedding[-1]).max() < 1.5 * np.abs(embedding[:-1]).max()
     with pytest.warns(UserWarning, match="3 pieces, of 9, 2, 1"):
-        found = LaplacianEigenmaps(affinity="precomputed").fit_transform(sparse.block_diag([[[0]], path(9), path(2)]))
+        found = LaplacianEigenmaps(affinity="precomputed").fit_transform(
+            sparse.block_diag([[[0]], path(9), path(2)])
+        )
     assert len(np.unique(found, axis=0)) == 12
 
 

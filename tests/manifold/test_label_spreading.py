@@ -35,14 +35,21 @@ def test_matches_a_dense_solve(method, X):
         F = np.linalg.solve(L + np.outer(degrees, degrees), Y - ~free[:, None] / 3)
         F = np.exp(2 * F / np.sqrt(np.average((F**2).mean(axis=1), weights=degrees)))
     model = LabelSpreading("knn", method=method, alpha=0.9, tol=1e-9).fit(X, y)
-    np.testing.assert_allclose(model.label_distributions_, F / F.sum(axis=1, keepdims=True), atol=1e-6)
+    np.testing.assert_allclose(
+        model.label_distributions_, F / F.sum(axis=1, keepdims=True), atol=1e-6
+    )
     assert model.certificate_.converged
 
 
-@pytest.mark.parametrize(("count", "method", "least"), [(1, "poisson", 0.85), (10, "spreading", 0.96), (50, "harmonic", 0.98)])
+@pytest.mark.parametrize(
+    ("count", "method", "least"),
+    [(1, "poisson", 0.85), (10, "spreading", 0.96), (50, "harmonic", 0.98)],
+)
 def test_the_default_follows_the_number_of_labels(digits, count, method, least):
     X, y = digits
-    model = LabelSpreading().fit(X[:1500], few_labels(y[:1500], count), graph=neighbor_graph(X[:1500]))
+    model = LabelSpreading().fit(
+        X[:1500], few_labels(y[:1500], count), graph=neighbor_graph(X[:1500])
+    )
     assert model.method_ == method
     assert np.mean(model.transduction_ == y[:1500]) > least
     assert model.score(X[1500:], y[1500:]) > least - 0.07

@@ -21,7 +21,9 @@ def test_matches_scikit_learns_dense_solver(method, X):
     assert ours.reconstruction_error_ == pytest.approx(theirs.reconstruction_error_, rel=1e-4)
     np.testing.assert_allclose(np.abs(ours.embedding_.T @ theirs.embedding_), np.eye(2), atol=1e-4)
     signs = np.sign(np.diag(ours.embedding_.T @ theirs.embedding_))
-    np.testing.assert_allclose(ours.transform(X + 0.01) * signs, theirs.transform(X + 0.01), atol=1e-5)
+    np.testing.assert_allclose(
+        ours.transform(X + 0.01) * signs, theirs.transform(X + 0.01), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("method", ["modified", "hessian", "ltsa"])
@@ -42,10 +44,10 @@ def test_weights_rebuild_the_rows_and_the_map_is_their_bottom_spectrum():
 
 
 def test_groups_that_lean_only_on_each_other_do_not_collapse_the_map():
-    X = np.vstack([ROLL, ROLL[0] + 0.3 + R(11, 3) / 100])
+    X = np.vstack([ROLL, *(row + 0.3 + R(11, 3) / 100 for row in ROLL[:2])])
     with pytest.warns(UserWarning, match="1 group of rows lean"):
         model = LocallyLinearEmbedding(n_neighbors=10).fit(X)
-    singular = linalg.svdvals(np.eye(711) - model.weights_.toarray())[::-1]
+    singular = linalg.svdvals(np.eye(722) - model.weights_.toarray())[::-1]
     np.testing.assert_allclose(model.eigenvalues_, singular[2:4] ** 2, rtol=1e-6)
 
 

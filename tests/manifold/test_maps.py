@@ -11,7 +11,14 @@ from scipy.stats import spearmanr
 from sklearn.datasets import make_s_curve, make_swiss_roll
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from manifit import PCA, TSNE, InputError, LaplacianEigenmaps, LocallyLinearEmbedding, neighbor_graph
+from manifit import (
+    PCA,
+    TSNE,
+    InputError,
+    LaplacianEigenmaps,
+    LocallyLinearEmbedding,
+    neighbor_graph,
+)
 from tests.oracles import R
 
 SPECTRAL = {
@@ -76,7 +83,9 @@ def test_new_rows_land_where_their_neighbours_are(make):
     X, along = make_s_curve(2200, random_state=0)
     model = make(random_state=0).fit(X[:2000])
     placed = model.transform(X[2000:])
-    assert KNeighborsRegressor().fit(model.embedding_, along[:2000]).score(placed, along[2000:]) > 0.99
+    assert (
+        KNeighborsRegressor().fit(model.embedding_, along[:2000]).score(placed, along[2000:]) > 0.99
+    )
     np.testing.assert_allclose(model.transform(X[2000:2001]), placed[:1], atol=1e-9)
 
 
@@ -126,4 +135,9 @@ def test_new_rows_from_precomputed_distances(kind):
 def test_tsne_places_digits_among_their_class(digits):
     X, y = digits
     model = TSNE(random_state=0).fit(X[::2])
-    assert KNeighborsClassifier().fit(model.embedding_, y[::2]).score(model.transform(X[1::2]), y[1::2]) > 0.96
+    assert (
+        KNeighborsClassifier()
+        .fit(model.embedding_, y[::2])
+        .score(model.transform(X[1::2]), y[1::2])
+        > 0.96
+    )

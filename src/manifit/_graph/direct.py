@@ -45,7 +45,7 @@ def direct_solver(A: Matrix) -> Solver:
 
 
 class _Front(NamedTuple):
-    """One block step of the elimination, of ``[[P, U], [L, S]]`` on the rows ``own`` and ``later``."""
+    """One elimination step, of ``[[P, U], [L, S]]`` on the rows ``own`` and ``later``."""
 
     own: slice
     later: Array

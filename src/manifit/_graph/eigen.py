@@ -35,6 +35,7 @@ def largest_eigenpairs(
     basis = np.empty((capacity, size))
     projected = np.zeros((capacity, capacity))
     block, used = _orthonormal(start, basis[:0]), 0
+    max_iter = max(max_iter, -(-count // width))  # Fewer steps would not give enough vectors.
     for n_iter in range(1, max_iter + 1):
         new = slice(used, used + width)
         basis[new], used = block, used + width

@@ -14,12 +14,17 @@ from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError
 from manifit._core.validation import check_number
 from manifit._graph.direct import SingularError, direct_solver
-from manifit._graph.eigen import Operator, largest_eigenpairs, with_fixed_signs
-from manifit._graph.structure import extent, multiplier, restricted
+from manifit._graph.eigen import Eigenpairs, Operator, largest_eigenpairs, with_fixed_signs
+from manifit._graph.lobpcg import smallest_eigenpairs
+from manifit._graph.multigrid import approximate_inverse
+from manifit._graph.multiplier import multiplier
+from manifit._graph.structure import normalised, restricted
 
 # A shift of this share of the norm makes a singular matrix definite, and smaller eigenvalues
 # count as zero: rounding leaves nothing to tell them apart by.
 _SHIFT = 1e-10
+_FACTORED_ROWS = 2000
+_MULTIGRID_STEPS = 150  # It takes 10 to 70 when it works at all.
 _MAX_NULL_VALUES = 100_000_000
 
 
@@ -36,7 +41,7 @@ class Spectrum(NamedTuple):
 class Request(NamedTuple):
     """How many eigenpairs, and how well."""
 
-    count: int
+    wanted: int
     tol: float
     max_iter: int
     rng: np.random.Generator
@@ -55,27 +60,19 @@ class Request(NamedTuple):
 
     def start(self, size: int) -> Array:
         """Two vectors find the double eigenvalues that symmetric shapes have."""
-        return self.rng.normal(size=(max(2, min(self.count, 4)), size))
+        return self.rng.normal(size=(max(2, min(self.wanted, 4)), size))
 
 
 def laplacian_spectrum(W: Matrix, request: Request) -> Spectrum:
     """Solve ``(D - W) v = λ D v`` with ``vᵀDv = 1``, where D holds the degrees."""
     n, roots = W.shape[0], np.sqrt(W.sum(axis=1))
-    scale = sparse.diags_array(1 / roots)
-    L = (sparse.eye_array(n) - scale @ W @ scale).tocsr()
-    constant, product = roots[None] / np.linalg.norm(roots), multiplier(L)
-    n_iter = 0
-    for factor in (True,) if extent(W).factors_cheaply else (False, True):
+    L = sparse.eye_array(n, format="csr") - normalised(W, roots)
+    constant, product, n_iter = roots[None] / np.linalg.norm(roots), multiplier(L), 0
+    for factor in (True,) if n < max(_FACTORED_ROWS, 10 * request.wanted) else (False, True):
         if factor:
             vectors, _, steps = _by_inverse(_shifted_inverse(L), constant, request, 1e-3)
         else:
-            _, vectors, steps = largest_eigenpairs(
-                lambda block: -product(block) - 3 * (block @ constant.T) @ constant,
-                request.start(n),
-                request.count,
-                request.tol / 2,
-                request.max_iter,
-            )
+            _, vectors, steps = _by_multigrid(L, constant, request)
         images, n_iter = product(vectors), n_iter + steps
         values = np.einsum("ij,ij->i", images, vectors).clip(0)
         errors = np.linalg.norm(images - values[:, None] * vectors, axis=1)
@@ -83,6 +80,19 @@ def laplacian_spectrum(W: Matrix, request: Request) -> Spectrum:
         if residual <= request.tol:
             break
     return Spectrum(values, with_fixed_signs(vectors / roots), residual, n_iter)
+
+
+def _by_multigrid(L: Matrix, constant: Array, request: Request) -> Eigenpairs:
+    """Iterate with the constant vector's eigenvalue lifted above all the others."""
+    product, cycle = multiplier(L), approximate_inverse(L, constant[0])
+    return smallest_eigenpairs(
+        lambda block: product(block) + 3 * (block @ constant.T) * constant,
+        lambda block: _without(cycle(block), constant),
+        _without(request.rng.normal(size=(request.wanted + 2, L.shape[0])), constant),
+        request.wanted,
+        request.tol / 2,
+        min(request.max_iter, _MULTIGRID_STEPS),
+    )
 
 
 def alignment_spectrum(M: Matrix, request: Request) -> Spectrum:
@@ -101,7 +111,7 @@ def reconstruction_spectrum(W: Matrix, request: Request) -> Spectrum:
     """
     n = W.shape[0]
     A, (anchors, classes) = (sparse.eye_array(n) - W).tocsr(), _closed_classes(W)
-    if len(anchors) * n > _MAX_NULL_VALUES or len(anchors) + request.count > n:
+    if len(anchors) * n > _MAX_NULL_VALUES or len(anchors) + request.wanted > n:
         raise InputError(
             f"{len(anchors):,} groups of rows have no neighbour outside their own group, which "
             "leaves LLE nothing to join them by; raise n_neighbors"
@@ -165,7 +175,9 @@ def _by_inverse(
         return _without(inverse(_without(block, null)), null)
 
     start, tol = _without(request.start(null.shape[1]), null), request.tol * margin
-    values, vectors, n_iter = largest_eigenpairs(apply, start, request.count, tol, request.max_iter)
+    values, vectors, n_iter = largest_eigenpairs(
+        apply, start, request.wanted, tol, request.max_iter
+    )
     images = apply(vectors) / values[:, None]
     residual = float(np.linalg.norm(images - vectors, axis=1).max())
     # The images are the better vectors: the inverse has damped what was rough in the error.

@@ -1,6 +1,5 @@
-"""The shape of a sparse graph: its pieces, how long and how wide it is, and products with it."""
+"""The shape of a sparse graph: its pieces, and how long and how wide it is."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +7,6 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from manifit._core.arrays import Array, Matrix
-from manifit._core.rows import row_range
-from manifit._core.threads import parallel_map, spans
-
-_BLOCK_EDGES = 200_000
 
 
 def pattern(A: Matrix) -> Matrix:
@@ -65,18 +60,7 @@ def extent(graph: Matrix) -> Extent:
     return Extent(len(sizes), int(sizes.max() * len(hops) / sizes.sum()))
 
 
-def multiplier(A: Matrix) -> Callable[[Array], Array]:
-    """A function that applies the CSR matrix ``A`` to each row of a block, on all threads."""
-    size = max(1, _BLOCK_EDGES * A.shape[0] // max(A.nnz, 1))
-    parts = [(slice(*span), row_range(A, *span)) for span in spans(A.shape[0], size)]
-
-    def apply(block: Array) -> Array:
-        columns, result = np.ascontiguousarray(block.T), np.empty(block.shape)
-
-        def fill(part: tuple[slice, Matrix]) -> None:
-            result[:, part[0]] = (part[1] @ columns).T
-
-        parallel_map(fill, parts)
-        return result
-
-    return apply
+def normalised(A: Matrix, roots: Array) -> Matrix:
+    """The CSR matrix ``A`` with each row and each column divided by its root."""
+    values = A.data / (np.repeat(roots, np.diff(A.indptr)) * roots[A.indices])
+    return sparse.csr_array((values, A.indices, A.indptr), shape=A.shape)

@@ -51,7 +51,7 @@ class LaplacianEigenmaps(NeighborMap):
     tol : float
         The largest eigen residual to accept, relative to its eigenvalue.
     max_iter : int
-        The most Lanczos steps.
+        The most steps of the eigensolver.
     random_state : int or RandomState, optional
     n_jobs : int, optional
         Threads; by default as many as BLAS may use.

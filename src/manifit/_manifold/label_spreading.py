@@ -132,7 +132,7 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):
             self.method_, spread = self._spread(self._propagator(self.tol), self._codes)
         self.label_distributions_ = spread.probabilities[self._vertices]
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
-        self.unknown_, self.n_iter_ = spread.unknown[self._vertices], spread.n_iter
+        self.unknown_, self.n_iter_ = spread.unknown[self._vertices], max(spread.n_iter, 1)
         if self.unknown_.any():
             warn(
                 f"no label reaches {counted(int(self.unknown_.sum()), 'row')}, which unknown_ "

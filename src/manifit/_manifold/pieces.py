@@ -32,8 +32,8 @@ class Atlas(NamedTuple):
         if len(self.origins) > 1:
             warn(
                 f"the graph falls into {len(self.origins):,} pieces, of "
-                f"{listing(np.bincount(self.labels).tolist())} distinct rows; each is mapped alone, "
-                f"and their places beside each other mean nothing; more neighbours may join them"
+                f"{listing(np.bincount(self.labels).tolist())} distinct rows; each is mapped "
+                "alone, and their places beside each other mean nothing; raise n_neighbors"
             )
 
 
@@ -42,17 +42,17 @@ def map_pieces(
 ) -> Atlas:
     """Apply ``solve`` to the part of ``matrix`` on each connected piece of ``graph``."""
     n, parts = graph.shape[0], pieces(graph)
-    points, labels = np.zeros((n, request.count)), np.empty(n, np.int32)
-    eigenvalues, spectra = np.zeros((len(parts), request.count)), []
+    points, labels = np.zeros((n, request.wanted)), np.empty(n, np.int32)
+    eigenvalues, spectra = np.zeros((len(parts), request.wanted)), []
     for label, rows in enumerate(parts):
         labels[rows] = label
-        if count := min(request.count, len(rows) - 1):
-            spectra.append(solve(restricted(matrix, rows), request._replace(count=count)))
+        if count := min(request.wanted, len(rows) - 1):
+            spectra.append(solve(restricted(matrix, rows), request._replace(wanted=count)))
             points[rows, :count], eigenvalues[label, :count] = (
                 spectra[-1].vectors.T,
                 spectra[-1].values,
             )
-    origins = _lay_out(points, parts) if len(parts) > 1 else np.zeros((1, request.count))
+    origins = _lay_out(points, parts) if len(parts) > 1 else np.zeros((1, request.wanted))
     residual = max((found.residual for found in spectra), default=0.0)
     n_iter = max((found.n_iter for found in spectra), default=0)
     extra = sum(found.nullity - 1 for found in spectra)

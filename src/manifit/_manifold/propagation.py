@@ -18,7 +18,8 @@ from scipy.sparse import csgraph
 
 from manifit._core.arrays import Array, Matrix
 from manifit._graph.direct import direct_solver
-from manifit._graph.structure import extent, multiplier, restricted
+from manifit._graph.multiplier import multiplier
+from manifit._graph.structure import extent, restricted
 from manifit._optim.conjugate_gradient import conjugate_gradient
 
 METHODS = ("harmonic", "spreading", "poisson")
@@ -51,7 +52,7 @@ class Propagator:
 
     def spread(self, method: str, counts: Array) -> Spread:
         """Extend ``counts``, which holds the labels of each class (rows) on each vertex."""
-        labelled, reached = counts.any(axis=0), self.reached(counts)
+        labelled, reached = counts.sum(axis=0) > 0, self.reached(counts)
         shares = counts / np.where(labelled, counts.sum(axis=0), 1)
         solve = {"harmonic": self._harmonic, "spreading": self._spreading, "poisson": self._poisson}
         scores, residual, n_iter = solve[method](shares, labelled, reached)

@@ -166,7 +166,7 @@ class _Ranking:
             X = _standard(X)
             stack = sparse.hstack if sparse.issparse(X) else np.hstack
             right = stack([X, (X * X).sum(axis=1)[:, None] / 2]).T
-            right = right.tocsr() if sparse.issparse(X) else np.ascontiguousarray(right)
+            right = sparse.csr_array(right) if sparse.issparse(X) else np.ascontiguousarray(right)
             self._farness = lambda rows: dense(stack([-X[rows], np.ones((len(rows), 1))]) @ right)
 
     def score(self, neighbors: Array, sample: Array) -> Array:
@@ -178,9 +178,11 @@ class _Ranking:
             rows = sample[start:stop]
             values = np.ascontiguousarray(self._farness(rows))
             limits = np.take_along_axis(values, neighbors[rows], axis=1)
-            values[np.arange(len(rows)), rows] = np.inf
+            own = np.arange(len(rows)), rows
             # The margin keeps rounding from ranking one of two tied rows before the other.
-            ranks = 1 + _count_below(values, limits - 1e-14 * np.abs(limits))
+            margin = 1e-14 * (np.abs(limits) + np.abs(values[own])[:, None])
+            values[own] = np.inf
+            ranks = 1 + _count_below(values, limits - margin)
             scores[rows] = 1 - (ranks - k).clip(0).sum(axis=1) * 2 / (k * (2 * n - 3 * k - 1))
 
         parallel_spans(block, len(sample), max(16, _BLOCK_VALUES // n))

@@ -217,8 +217,8 @@ class LocallyLinearEmbedding(NeighborMap):
         if atlas.extra_nullity:
             warn(
                 f"with {counted(self.n_neighbors_, 'neighbour')}, "
-                f"{counted(atlas.extra_nullity, 'group')} of rows lean only on each other, so their "
-                'place is loosely fixed; raise n_neighbors, or set it to "auto"'
+                f"{counted(atlas.extra_nullity, 'group')} of rows lean only on each other, so "
+                'their place is loosely fixed; raise n_neighbors, or set it to "auto"'
             )
         W, n = W[data.inverse], len(data.inverse)
         self.weights_ = sparse.csr_array((W.data, data.kept[W.indices], W.indptr), shape=(n, n))

@@ -1,0 +1,43 @@
+"""The smallest eigenpairs of a positive semi-definite operator, by Knyazev's LOBPCG.
+
+Each step takes the best vectors within the span of the present ones, their preconditioned
+residuals and the last step. Stops when each wanted residual ``|Av - λv|`` is below ``tol · λ``.
+"""
+
+import numpy as np
+
+from manifit._core.arrays import Array
+from manifit._graph.eigen import Eigenpairs, Operator
+
+
+def smallest_eigenpairs(
+    apply: Operator, precondition: Operator, start: Array, count: int, tol: float, max_iter: int
+) -> Eigenpairs:
+    """The ``count`` smallest, ascending, in the subspace that ``precondition`` maps into."""
+    width, size = start.shape
+    # Rows: the vectors, the last step and the corrections; and the images of all three.
+    basis, images = np.zeros((3 * width, size)), np.zeros((3 * width, size))
+    residuals = start
+    for n_iter in range(1, max_iter + 1):  # noqa: B007
+        corrections = precondition(residuals)
+        corrections -= (corrections @ basis[:width].T) @ basis[:width]
+        basis[2 * width :], images[2 * width :] = corrections, apply(corrections)
+        values, mixes = _rayleigh_ritz(basis @ basis.T, basis @ images.T, width)
+        mixes = np.vstack([mixes, mixes * (np.arange(3 * width) >= width)])
+        basis[: 2 * width], images[: 2 * width] = mixes @ basis, mixes @ images
+        residuals = images[:width] - values[:, None] * basis[:width]
+        errors = np.sqrt(np.einsum("ij,ij->i", residuals[:count], residuals[:count]))
+        if (errors <= tol * values[:count] + 1e-14).all():
+            break
+    return Eigenpairs(values[:count], basis[:count].copy(), n_iter)
+
+
+def _rayleigh_ritz(overlaps: Array, projected: Array, width: int) -> tuple[Array, Array]:
+    """The lowest Ritz values and their mixes of the basis, less any direction that it repeats."""
+    lengths = np.sqrt(np.diag(overlaps))
+    scale = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    squares, axes = np.linalg.eigh(overlaps * scale * scale[:, None])
+    kept = squares > min(1e-10, squares[-width] / 2)
+    frame = axes[:, kept] * scale[:, None] / np.sqrt(squares[kept])
+    values, ritz = np.linalg.eigh(frame.T @ (projected + projected.T) @ frame / 2)
+    return values[:width], (frame @ ritz[:, :width]).T
