@@ -17,7 +17,9 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 
 # SUITES picks some of them, such as `make bench SUITES=linear`.
+# adelie pins NumPy below 2, but runs on it.
 bench: $(VENV)/.bench
+	$(BIN)/pip install --quiet --no-deps adelie
 	$(BIN)/python -m benchmarks $(SUITES)
 
 # Numba's cache misses an edit to a kernel's callee in another file.

@@ -5,9 +5,11 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import load_sample_image
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.feature_extraction.text import TfidfTransformer
 
 from manifit import read_table
 
@@ -29,6 +31,20 @@ def f70() -> tuple[np.ndarray, np.ndarray]:
     """All 70,000 images as 50 principal components, and labels."""
     X, y = (np.concatenate(parts) for parts in zip(fashion(), fashion("t10k"), strict=True))
     return np.ascontiguousarray(PCA(50, random_state=0).fit_transform(X)), y
+
+
+def documents(rows: int = 40_000, words: int = 100_000) -> tuple[sparse.csr_array, np.ndarray]:
+    """Synthetic tf-idf rows: Zipf word counts mixed from 50 topics, with noisy labels."""
+    rng = np.random.default_rng(0)
+    ranks = (words ** rng.random((rows, 120))).astype(int) - 1
+    topics = np.take_along_axis(rng.integers(0, 50, (rows, 3)), rng.integers(0, 3, ranks.shape), 1)
+    picked = np.where(rng.random(ranks.shape) < 0.5, ranks, (ranks + 1999 * topics) % words)
+    at = np.arange(rows, dtype=np.int32).repeat(120), picked.ravel().astype(np.int32)
+    X = TfidfTransformer().fit_transform(
+        sparse.csr_array((np.ones(picked.size), at), (rows, words))
+    )
+    scores = X @ (rng.normal(size=words) * (rng.random(words) < 0.1))
+    return X, (3 * (scores - scores.mean()) / scores.std() > rng.logistic(size=rows)).astype(int)
 
 
 def photo_patches(count: int) -> np.ndarray:

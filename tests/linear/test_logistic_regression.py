@@ -89,9 +89,7 @@ def test_the_certificate_bounds_an_unfinished_fit():
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
         model = LogisticRegression(max_iter=3).fit(Z, Y)
     assert not model.certificate_.converged
-    assert model.certificate_.value**2 / 2 == pytest.approx(
-        objective(model, Z, Y) / best - 1, rel=0.1
-    )
+    assert model.certificate_.value / 2 == pytest.approx(objective(model, Z, Y) / best - 1, rel=0.1)
 
 
 def test_a_warm_start_begins_at_the_last_answer():

@@ -1,6 +1,5 @@
 """Progress, notes, warnings and errors, all on standard error."""
 
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,14 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
 
-from manifit._core.errors import InputError
-
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: object) -> str:
-    """A cell's escape sequences must not reach the terminal."""
-    return _CONTROL.sub(" ", str(text))
+from manifit._core.errors import InputError, printable
 
 
 class Terminal:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sklearn.exceptions import ConvergenceWarning
 
-from manifit._core.errors import counted, warn
+from manifit._core.errors import counted, owner_name, warn
 
 
 @dataclass(frozen=True)
@@ -49,5 +49,5 @@ def certify(
     """Issue ``owner``'s certificate, and warn with ``remedy`` if the fit has not converged."""
     certificate = Certificate(kind, float(value), float(tolerance), int(n_iter))
     if not certificate.converged:
-        warn(f"{type(owner).__name__} has {certificate}; {remedy}", ConvergenceWarning)
+        warn(f"{owner_name(owner)} has {certificate}; {remedy}", ConvergenceWarning)
     return certificate

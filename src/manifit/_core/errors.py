@@ -2,8 +2,11 @@
 
 import difflib
 import inspect
+import re
 import warnings
 from collections.abc import Collection, Iterable, Sequence
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 class InputError(ValueError):
@@ -16,6 +19,16 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith(("manifit.", "sklearn.")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def printable(text: object) -> str:
+    """A cell's escape sequences must not reach the terminal."""
+    return _CONTROL.sub(" ", str(text))
+
+
+def owner_name(owner: object) -> str:
+    """What a message calls an estimator. Anything else passes its own name."""
+    return owner if isinstance(owner, str) else type(owner).__name__
 
 
 def listing(names: Sequence[object], limit: int = 8) -> str:

@@ -21,7 +21,7 @@ from manifit._core.validation import (
 )
 
 
-def _label_vector(y: ArrayLike, rows: int, estimator: Any) -> Array:
+def _label_vector(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
     require_target(y, estimator)
     try:
         labels = column_or_1d(y, warn=True)
@@ -47,7 +47,7 @@ def _encoded(labels: Array) -> tuple[Array, Array]:
 
 
 def check_classes(
-    y: ArrayLike, sample_weight: ArrayLike | None, rows: int, estimator: Any
+    y: ArrayLike | None, sample_weight: ArrayLike | None, rows: int, estimator: Any
 ) -> tuple[Array, Array, Array]:
     """The classes, each row's position among them, and its weight times its class's.
 

@@ -9,6 +9,7 @@ from scipy import sparse
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError
 from manifit._core.gram import upper_gram
+from manifit._core.products import combinations
 from manifit._core.rows import Block, Rows, add_each, dense, row_range
 from manifit._core.threads import spans
 
@@ -80,6 +81,15 @@ def centred(X: Matrix, centre: Array, weight: Array) -> Array:
 def block_gram(X: Matrix, centre: Array, weight: Array) -> Array:
     """``(X - centre)ᵀ diag(weight) (X - centre)`` for one block, with weights of zero or more."""
     return _mirrored(_upper(X, centre, weight))
+
+
+def bordered_gram(X: Matrix, mean: Array, weight: Array) -> Array:
+    """The weighted Gram matrix of the centred columns and a column of ones."""
+    result = np.empty((len(mean) + 1, len(mean) + 1))
+    result[:-1, :-1] = block_gram(X, mean, weight)
+    result[-1, :-1] = result[:-1, -1] = combinations(X, weight[None])[0] - weight.sum() * mean
+    result[-1, -1] = weight.sum()
+    return result
 
 
 def _mirrored(upper: Array) -> Array:

@@ -9,18 +9,29 @@ from typing import Any
 
 PUBLIC = {
     "Certificate": "_core.certificate",
+    "ElasticNet": "_linear.elastic_net",
+    "ElasticNetCV": "_linear.elastic_net_cv",
     "InputError": "_core.errors",
     "LabelSpreading": "_manifold.label_spreading",
     "LaplacianEigenmaps": "_manifold.eigenmaps",
+    "Lasso": "_linear.elastic_net",
+    "LassoCV": "_linear.elastic_net_cv",
     "LinearRegression": "_linear.linear_regression",
     "LocallyLinearEmbedding": "_manifold.lle.estimator",
     "LogisticRegression": "_linear.logistic_regression",
+    "LogisticRegressionCV": "_linear.logistic_regression_cv",
     "MapQuality": "_manifold.quality",
     "NeighborGraph": "_graph.neighbors",
     "PCA": "_manifold.pca",
+    "Ridge": "_linear.ridge",
+    "RidgeCV": "_linear.ridge",
+    "Summary": "_linear.summary",
     "TSNE": "_manifold.tsne.estimator",
     "Table": "_io.table",
     "TableEncoder": "_workflow.encoder",
+    "TotalLeastSquares": "_linear.total_least_squares",
+    "enet_path": "_linear.paths",
+    "lasso_path": "_linear.paths",
     "load": "_io.model_file",
     "map_page": "_report.map_page",
     "map_quality": "_manifold.quality",
@@ -31,7 +42,10 @@ PUBLIC = {
 # Parts of a fitted model that a model file names, but that users do not import.
 _PARTS = {
     "Factor": "_optim.factor",
+    "LeastSquaresEvidence": "_linear.least_squares_inference",
+    "LogisticEvidence": "_linear.logistic_inference",
     "Reference": "_graph.reference",
+    "Sample": "_linear.inference",
     "Weighting": "_graph.weights",
 }
 MODULES = PUBLIC | _PARTS

@@ -19,11 +19,12 @@ _MIN_ROWS, _MAX_ROWS = 512, 16_384
 
 
 class Block(NamedTuple):
-    """Consecutive rows, with their targets and weights."""
+    """Consecutive rows, with their targets and weights, and their place among all the rows."""
 
     X: Matrix
     y: Array
     weight: Array
+    span: slice
 
 
 def row_range(X: Matrix, start: int, stop: int) -> Matrix:
@@ -46,18 +47,19 @@ class Rows:
     """Rows with optional targets and weights, cut into blocks that depend only on their shape."""
 
     def __init__(self, X: Matrix, y: Array | None = None, weight: Array | None = None) -> None:
-        self._X = X
+        self._X, self._y = X, y
+        self._forms: dict[str, Matrix] = {}  # shared with reweighted copies
         self.n_rows, self.n_columns = X.shape
         self.dtype = X.dtype
         self.is_sparse = sparse.issparse(X)
         self.n_values = X.nnz if self.is_sparse else X.size
         y = np.empty((self.n_rows, 0)) if y is None else y
         weight = np.ones(self.n_rows) if weight is None else weight
-        self.total_weight = float(weight.sum())
+        self.weight, self.total_weight = weight, float(weight.sum())
         size = _BLOCK_VALUES * self.n_rows // max(self.n_values, 1)
         size = min(max(size, _MIN_ROWS), _MAX_ROWS) // 64 * 64
         self.blocks = [
-            Block(row_range(X, start, stop), y[start:stop], weight[start:stop])
+            Block(row_range(X, start, stop), y[start:stop], weight[start:stop], slice(start, stop))
             for start, stop in spans(self.n_rows, size)
         ]
 
@@ -74,9 +76,27 @@ class Rows:
         """The rows of ``function(block, *args)``, block after block."""
         return np.concatenate(parallel_map(lambda block: function(block, *args), self.blocks))
 
+    @property
+    def whole(self) -> Matrix:
+        """All the rows at once, for a solver that works among them."""
+        return self._X
+
     def take(self, indices: Array) -> Matrix:
         """A few rows, as one matrix."""
         return self._X[indices]
+
+    @property
+    def by_column(self) -> Matrix:
+        """Sparse rows as one CSC matrix, for a solver that visits a column at a time."""
+        if "csc" not in self._forms:
+            self._forms["csc"] = self._X.tocsc()
+        return self._forms["csc"]
+
+    def weighted(self, weight: Array) -> "Rows":
+        """The same rows, under other weights."""
+        other = Rows(self._X, self._y, weight)
+        other._forms = self._forms
+        return other
 
 
 def add_each(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
-from manifit._core.errors import InputError, counted, listing, unknown_name
+from manifit._core.errors import InputError, counted, listing, owner_name, unknown_name
 from manifit._core.threads import parallel_spans
 
 _MATRIX: dict[str, Any] = {
@@ -96,7 +96,7 @@ def require_finite(values: Matrix, name: str, columns: Sequence[object] = ()) ->
 def require_target(y: object, estimator: Any) -> None:
     """A supervised fit needs a y."""
     if y is None:
-        owner = type(estimator).__name__
+        owner = owner_name(estimator)
         raise InputError(f"{owner} requires y to be passed, but the target y is None")
 
 
@@ -108,7 +108,7 @@ def require_length(values: Array, rows: int, name: str) -> None:
         )
 
 
-def check_targets(y: ArrayLike, rows: int, estimator: Any) -> Array:
+def check_targets(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
     """Return a regression target as finite float64, with one or two dimensions."""
     require_target(y, estimator)
     try:
@@ -119,6 +119,16 @@ def check_targets(y: ArrayLike, rows: int, estimator: Any) -> Array:
     require_length(targets, rows, "y")
     require_finite(targets, "y")
     return targets
+
+
+def check_one_target(y: ArrayLike, rows: int, estimator: Any) -> Array:
+    """Return a single regression target as a vector."""
+    targets = check_targets(y, rows, estimator)
+    if targets.size > rows:
+        raise InputError(
+            f"{owner_name(estimator)} fits one target, and y has {targets.shape[1]}; fit each in turn"
+        )
+    return column_or_1d(targets, warn=True)
 
 
 def check_weights(weights: ArrayLike | None, rows: int) -> Array:

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
 
 from manifit._core.arrays import Array, MatrixLike
+from manifit._core.errors import InputError
 from manifit._core.rows import Rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_new_rows
+from manifit._linear.summary import Summary
 from manifit._optim.objective import block_scores
 
 
@@ -25,6 +27,20 @@ class LinearModel(BaseEstimator):
             rows = Rows(check_new_rows(X, self))
             model = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
             return rows.stack(lambda block: block_scores(block, *model).T)
+
+    def summary(self, *args: Any, **options: Any) -> Summary:
+        """Only a fit with no penalty has p-values. Any other raises an error that says why."""
+        raise self._no_summary()
+
+    def _no_summary(self) -> InputError:
+        return InputError(f"this {type(self).__name__} gives no p-values: {self._why_no_summary()}")
+
+    def _why_no_summary(self) -> str:
+        plain = "LinearRegression()" if is_regressor(self) else "penalty=None or firth=True"
+        return (
+            "a penalty or a constraint biases the coefficients and picks among the columns, so the "
+            f"usual errors would be too hopeful; fit with {plain} for inference"
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

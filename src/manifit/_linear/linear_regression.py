@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.arrays import Array, MatrixLike
 from manifit._core.certificate import certify
@@ -11,22 +12,28 @@ from manifit._core.errors import listing, warn
 from manifit._core.rows import Rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import (
+    check_choice,
     check_matrix,
+    check_new_rows,
     check_number,
     check_targets,
     check_weights,
     column_names,
 )
 from manifit._linear.base import LinearRegressor
+from manifit._linear.inference import Sample, check_robust, require_fitted_rows
+from manifit._linear.least_squares_inference import DISCOUNTS, LeastSquaresEvidence
+from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
-from manifit._optim.least_squares import least_squares
+from manifit._optim.least_squares import MAX_SPARSE_FACTOR, least_squares
 
 
 class LinearRegression(LinearRegressor):
     """Least squares, to the last digits that the data determines. Dense or sparse.
 
     Where the columns are dependent it warns, names them, and gives the solution of least norm.
-    A column's units affect neither that judgement nor the accuracy.
+    A column's units affect neither that judgement nor the accuracy. :meth:`summary` gives the
+    coefficients' p-values, and :meth:`predict_interval` the uncertainty of a prediction.
 
     Parameters
     ----------
@@ -59,7 +66,7 @@ class LinearRegression(LinearRegressor):
     (array([2.]), 1.0, True)
     """
 
-    _state = ("coef_", "intercept_", "rank_", "certificate_", "_factor", "_n_rows")
+    _state = ("coef_", "intercept_", "rank_", "certificate_", "_evidence", "_n_rows")
 
     def __init__(
         self,
@@ -85,7 +92,13 @@ class LinearRegression(LinearRegressor):
             rows = Rows(X, y.reshape(len(y), -1), check_weights(sample_weight, len(y)))
             fit = least_squares(rows, self.fit_intercept, self.tol, self.positive)
         self._set_coefficients(fit.coef, fit.intercept, y)
-        self._factor, self._n_rows = fit.factor, len(y)
+        self._n_rows, self._evidence = len(y), None
+        if fit.factor:
+            sample = Sample.of(rows, fit.columns, fit.factor, self.fit_intercept)
+            log_weights = float(np.log(rows.weight[rows.weight > 0]).sum())
+            self._evidence = LeastSquaresEvidence(
+                sample, fit.residual_squares, fit.total_squares, log_weights
+            )
         self.rank_ = fit.factor.rank if fit.factor else None
         if fit.deficient:
             warn_of_rank(self, fit.factor, shortest=not self.positive)
@@ -95,14 +108,74 @@ class LinearRegression(LinearRegressor):
         )
         return self
 
+    def summary(
+        self,
+        X: MatrixLike = None,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        robust: bool | str | None = None,
+        level: float = 0.95,
+        output: int | None = None,
+    ) -> Summary:
+        """Standard errors, t tests and intervals. Sample weights count as inverse variances.
+
+        ``robust`` is ``"HC0"`` to ``"HC3"``, or True for HC3, and needs the fitted rows again.
+        ``output`` picks one of several targets.
+        """
+        evidence, kind = self._checked_evidence(), check_robust(robust, tuple(DISCOUNTS), X)
+        k, half = evidence.checked_output(output), None
+        if kind:
+            fitted, X = self._scores(X)[:, k], check_new_rows(X, self)
+            targets = check_targets(y, len(fitted), self).reshape(len(fitted), -1)
+            require_fitted_rows(targets.shape[1] == len(evidence.total_squares))
+            weight = check_weights(sample_weight, len(fitted))
+            half = evidence.robust_half(kind, X, targets[:, k] - fitted, weight, k)
+        return evidence.summary(self, k, level, kind, half)
+
+    def predict_interval(
+        self,
+        X: MatrixLike,
+        level: float = 0.95,
+        *,
+        kind: str = "prediction",
+        sample_weight: ArrayLike | None = None,
+        output: int | None = None,
+    ) -> Array:
+        """The low and high ends of an interval for each row, as two columns.
+
+        A ``"prediction"`` interval holds a new observation, of weight ``sample_weight``, and a
+        ``"confidence"`` interval its mean. Either is infinite for a row that breaks a relation
+        which held among collinear columns.
+        """
+        check_choice("kind", kind, ("prediction", "confidence"))
+        evidence = self._checked_evidence()
+        k = evidence.checked_output(output)
+        fitted, X = self._scores(X)[:, [k]], check_new_rows(X, self)
+        with np.errstate(divide="ignore"):
+            noise = 1 / check_weights(sample_weight, len(fitted)) if kind == "prediction" else 0.0
+        return fitted + np.outer(evidence.reach(X, k, level, noise), [-1, 1])
+
+    def _checked_evidence(self) -> LeastSquaresEvidence:
+        check_is_fitted(self)
+        if self._evidence is None or self.positive:
+            raise self._no_summary()
+        return self._evidence
+
+    def _why_no_summary(self) -> str:
+        wide = f"sparse data of over {MAX_SPARSE_FACTOR:,} columns is not factored"
+        return super()._why_no_summary() if self.positive else wide
+
     @property
     def singular_(self) -> Array:
         """The singular values of the centred X."""
-        if getattr(self, "_factor", None) is None:
+        if getattr(self, "_evidence", None) is None:
             raise AttributeError("singular_ needs a fit, of at most 2,500 columns if sparse")
-        assert self._factor is not None
+        assert self._evidence is not None
         values = np.zeros(min(self._n_rows, self.n_features_in_))
-        values[: self.rank_] = np.linalg.svd(self._factor.full_root, compute_uv=False)
+        values[: self.rank_] = np.linalg.svd(
+            self._evidence.sample.factor.full_root, compute_uv=False
+        )
         return values
 
     def __sklearn_tags__(self) -> Any:

@@ -11,9 +11,8 @@ from scipy import sparse
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf
 
-from manifit._core.arrays import Array, Matrix
-from manifit._core.moments import block_gram
-from manifit._core.products import combinations
+from manifit._core.arrays import Array
+from manifit._core.moments import bordered_gram
 from manifit._core.rows import Block, add_each, dense, row_range
 from manifit._core.threads import parallel_map, spans
 from manifit._optim.losses import Loss
@@ -52,15 +51,6 @@ def plan_for(objective: Objective) -> Plan:
     if outputs * width**2 < _MAX_BLOCK_VALUES and blocks + one_gram / gradient < 300:
         return Plan(_class_inverse, blocks, False)
     return Plan(_diagonal_inverse, 10, False)
-
-
-def _bordered_gram(X: Matrix, mean: Array, weight: Array) -> Array:
-    """The weighted Gram matrix of the centred columns and a column of ones."""
-    result = np.empty((len(mean) + 1, len(mean) + 1))
-    result[:-1, :-1] = block_gram(X, mean, weight)
-    result[-1, :-1] = result[:-1, -1] = combinations(X, weight[None])[0] - weight.sum() * mean
-    result[-1, -1] = weight.sum()
-    return result
 
 
 def _solver(hessian: Array, free: Array) -> Callable[[Array], Array]:
@@ -111,7 +101,7 @@ def _block_hessian(block: Block, loss: Loss, mean: Array, coef: Array, intercept
             matrix -= spread.T @ spread
     for k, weight in enumerate(loss.curvature(scores) * block.weight):
         own = slice(k * width, (k + 1) * width)
-        matrix[own, own] = _bordered_gram(block.X, mean, weight)
+        matrix[own, own] = bordered_gram(block.X, mean, weight)
     return matrix
 
 
@@ -144,7 +134,7 @@ def _class_inverse(objective: Objective, parameters: Array) -> Inverse:
         size, mass = _SAMPLE_PER_COLUMN * len(covariance), shares.sum() + 1e-300
         picks = np.diff(np.floor(np.cumsum(shares) * (size / mass) + 0.5), prepend=0)
         chosen = np.flatnonzero(picks)
-        sample = _bordered_gram(rows.take(chosen), objective.columns.mean, picks[chosen])
+        sample = bordered_gram(rows.take(chosen), objective.columns.mean, picks[chosen])
         # The covariance stands in for the directions that the sample misses.
         return solver((sample * ((1 - _POOLED) / size) + covariance * _POOLED) * mass)
 

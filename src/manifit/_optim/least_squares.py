@@ -35,6 +35,7 @@ class LeastSquares(NamedTuple):
     coef: Array
     intercept: Array
     residual_squares: Array
+    total_squares: Array  # of y about its mean or, with no intercept, about zero
     gradient_norm: float
     n_iter: int
     columns: Columns
@@ -56,9 +57,10 @@ class _Problem:
         self.coef, self.intercept = np.zeros((outputs, rows.n_columns)), np.zeros(outputs)
         self.n_iter = 0
         self._evaluate()
+        self.total_squares = rows.reduce(lambda b: b.weight @ (b.y - self.offset) ** 2)
         # The second term is the floor that rounding sets for a y that barely varies.
-        spread = np.sqrt(np.maximum(self.squares - self.offset**2 * rows.total_weight, 0))
-        self.unit = np.where(self.squares > 0, spread + 1e-7 * np.sqrt(self.squares), 1)
+        unit = np.sqrt(self.total_squares) + 1e-7 * np.sqrt(self.squares)
+        self.unit = np.where(self.squares > 0, unit, 1)
 
     def _evaluate(self) -> None:
         sums = self.rows.reduce(residual_sums, self.coef, self.intercept, combine=add_exactly).sum(
@@ -84,8 +86,9 @@ class _Problem:
         return float((np.sqrt(squares) / self.unit).max())
 
     def result(self, whitened: Array, factor: Factor | None, deficient: bool) -> LeastSquares:
-        fitted = self.coef, self.intercept, self.squares, self.gradient_norm(whitened), self.n_iter
-        return LeastSquares(*fitted, self.columns, factor, deficient)
+        fitted = self.coef, self.intercept, self.squares, self.total_squares
+        progress = self.gradient_norm(whitened), self.n_iter
+        return LeastSquares(*fitted, *progress, self.columns, factor, deficient)
 
 
 def least_squares(rows: Rows, fit_intercept: bool, tol: float, positive: bool) -> LeastSquares:

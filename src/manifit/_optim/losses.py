@@ -1,11 +1,38 @@
 """Losses of linear scores. Scores have a row for each output and a column for each sample."""
 
 import numpy as np
+from scipy.special import xlogy
 
 from manifit._core.arrays import Array
 
 
-class BinaryLogistic:
+class Squared:
+    """``(score - y)² / 2``."""
+
+    n_outputs = 1
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        """Each sample's loss, and its slope in the score."""
+        slopes = scores - y
+        return slopes[0] ** 2 / 2, slopes
+
+    def curvature(self, scores: Array) -> Array:
+        """The second derivative in each score."""
+        return np.ones(scores.shape)
+
+    def dual_slack(self, losses: Array, shrink: float) -> Array:
+        """Each sample's part of the duality gap, when its slope is shrunk to be the dual point."""
+        return (1 - shrink) ** 2 * losses
+
+
+class _LogLoss:
+    def dual_slack(self, losses: Array, shrink: float) -> Array:
+        """Each sample's part of the duality gap, when its slope is shrunk to be the dual point."""
+        wrong = -np.expm1(-losses) * shrink
+        return xlogy(wrong, shrink) + xlogy(1 - wrong, 1 - wrong) + (1 - wrong) * losses
+
+
+class BinaryLogistic(_LogLoss):
     """``log(1 + exp(score)) - y·score``, for y of 0 or 1."""
 
     n_outputs = 1
@@ -32,7 +59,7 @@ class BinaryLogistic:
         return np.log(shares[1:] / shares[0])
 
 
-class Multinomial:
+class Multinomial(_LogLoss):
     """``log Σ exp(scores) - scores[y]``. Adding one number to all the scores changes nothing."""
 
     def __init__(self, n_classes: int) -> None:

@@ -6,8 +6,9 @@ Parameters are one array with a row for each output: W, and then c. Centring mak
 independent of W whatever the columns' offsets; the caller's intercept is ``c - W mean``.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -33,16 +34,18 @@ class Objective:
         """Which parameters of a row can move: not those of constant columns."""
         return np.append(self.columns.varying, self.fit_intercept)
 
+    def only(self, chosen: Array) -> Self:
+        """The same objective, with every other column treated as constant."""
+        spread = np.zeros(self.rows.n_columns)
+        spread[chosen] = self.columns.spread[chosen]
+        return replace(self, columns=self.columns._replace(spread=spread))
+
     @cached_property
     def covariance(self) -> Array:
         """The second moments of the centred columns and the column of ones."""
         moments = np.eye(self.rows.n_columns + 1)
         moments[:-1, :-1] = gram(self.rows, self.columns.mean) / self.rows.total_weight
         return moments
-
-    def pack(self, coef: Array, intercept: Array) -> Array:
-        """Parameters from the caller's coefficients."""
-        return np.column_stack([coef, intercept + coef @ self.columns.mean]) * self.free
 
     def unpack(self, parameters: Array) -> tuple[Array, Array]:
         """The caller's coefficients and intercepts."""

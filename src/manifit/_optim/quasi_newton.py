@@ -16,7 +16,7 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.threads import serial_blas
-from manifit._optim.curvature import plan_for
+from manifit._optim.curvature import Plan, plan_for
 from manifit._optim.objective import Objective
 
 _MEMORY = 20
@@ -39,11 +39,17 @@ class _Pair(NamedTuple):
     bend: float
 
 
-def minimise(objective: Objective, start: Array, tol: float, max_iter: int) -> Minimum:
-    """Descend from ``start``."""
-    plan = plan_for(objective)
-    # Newton's steps square the error, so one or two more give every digit for little.
-    goal = tol**2 if plan.exact else tol
+def minimise(
+    objective: Objective,
+    start: Array,
+    tol: float,
+    max_iter: int,
+    *,
+    goal: float | None = None,
+    plan: Plan | None = None,
+) -> Minimum:
+    """Descend from ``start``, and go on past ``tol`` to ``goal`` for as long as that gains."""
+    plan, goal = plan or plan_for(objective), tol if goal is None else goal
     pairs: deque[_Pair] = deque(maxlen=_MEMORY)
     point, rebuild_at, builds = start, 0.0, 0
     with serial_blas():
@@ -59,7 +65,7 @@ def minimise(objective: Objective, start: Array, tol: float, max_iter: int) -> M
             norm = float(np.sqrt(abs(slope) / max(value, _SMALLEST_VALUE)))
             if norm <= goal or n_iter == max_iter:
                 break
-            found = _line_search(objective, point, direction, value, slope)
+            found = line_search(objective, point, direction, value, slope)
             if found is None:
                 break
             step, new_value, new_gradient = found
@@ -70,6 +76,17 @@ def minimise(objective: Objective, start: Array, tol: float, max_iter: int) -> M
                 pairs.append(_Pair(step, change, new_shaped - shaped, float(bend)))
             point, value, gradient, shaped = point + step, new_value, new_gradient, new_shaped
     return Minimum(point, value, norm, n_iter)
+
+
+def converge(
+    objective: Objective, start: Array, tol: float, max_iter: int, plan: Plan | None = None
+) -> Minimum:
+    """Bring the squared gradient norm well below ``tol``, as it only estimates the excess."""
+    plan, norm = plan or plan_for(objective), np.sqrt(tol) / 10
+    # Newton's steps square the error, so one or two more give every digit for little.
+    return minimise(
+        objective, start, norm, max_iter, goal=norm**2 if plan.exact else norm, plan=plan
+    )
 
 
 def _two_loop(gradient: Array, shaped: Array, pairs: deque[_Pair]) -> Array:
@@ -86,7 +103,7 @@ def _two_loop(gradient: Array, shaped: Array, pairs: deque[_Pair]) -> Array:
     return shaped
 
 
-def _line_search(
+def line_search(
     objective: Objective, point: Array, direction: Array, value: float, slope: float
 ) -> tuple[Array, float, Array] | None:
     """Backtrack from the full step to one that lowers the objective."""
@@ -94,8 +111,9 @@ def _line_search(
     for _ in range(40):
         step = length * direction
         trial, gradient = objective.evaluate(point + step)
-        # On a convex function a downward slope proves descent, even where rounding hides it.
-        if trial <= value + 1e-4 * length * slope or np.vdot(gradient, direction) <= 0:
+        # A downward slope shows descent where rounding hides it.
+        falling = trial <= value * (1 + 1e-9) and np.vdot(gradient, direction) <= 0
+        if falling or trial <= value + 1e-4 * length * slope:
             return step, trial, gradient
         excess = trial - value - length * slope
         length *= min(max(-slope * length / (2 * excess), 0.1), 0.5) if excess > 0 else 0.1

@@ -1,0 +1,72 @@
+"""Cross-validation folds as weights, so that no fold needs its own copy of X."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold, check_cv
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.errors import InputError, counted, listing
+
+
+class Fold(NamedTuple):
+    """Every row's weight in the fit, and the rows that test it."""
+
+    weight: Array
+    test: Array
+
+
+def make_folds(
+    cv: Any,
+    X: Matrix,
+    y: Array,
+    weight: Array,
+    params: Mapping[str, Any],
+    classes: Array | None = None,
+) -> list[Fold]:
+    """From scikit-learn's ``cv``. With ``classes``, y holds positions among them.
+
+    ``params`` are those of ``fit``, and may hold the splitter's ``groups``.
+    """
+    if unknown := sorted(params.keys() - {"groups"}):
+        raise TypeError(f"fit got unexpected arguments: {listing(unknown)}")
+    try:
+        splitter = check_cv(cv, y, classifier=classes is not None)
+        if classes is not None and isinstance(splitter, StratifiedKFold):
+            _require_two_of_each(classes, y[weight > 0])
+        splits = list(splitter.split(X, y, **params))
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"cv cannot split these rows: {error}") from error
+    every, folds = np.arange(len(y)), []
+    for number, (train, test) in enumerate(splits):
+        fold = Fold(weight * np.bincount(every[train], minlength=len(y)), every[test])
+        if not fold.weight.any():
+            raise InputError(
+                f"fold {number} has no row with any weight to fit to; shuffle the folds"
+            )
+        if classes is not None and not (totals := np.bincount(y, fold.weight)).all():
+            raise InputError(
+                f"fold {number} has no row of the class {listing(classes[totals == 0].tolist())} "
+                "to fit to; use stratified folds, or merge or drop a class that rare"
+            )
+        if weight[fold.test].any():
+            folds.append(fold)
+    if not folds:
+        raise InputError("cv gives no fold with a row to test on")
+    return folds
+
+
+def _require_two_of_each(classes: Array, y: Array) -> None:
+    if len(rare := classes[np.bincount(y) < 2].tolist()):
+        raise InputError(
+            f"y has {counted(len(rare), 'class')} with only one row, too rare to both fit and "
+            f"test: {listing(rare)}; merge or drop such rows"
+        )
+
+
+def score_fold(scorer: Any, model: Any, X: Matrix, y: Array, weight: Array) -> float:
+    """A scorer is given weights only if there are any, since it may not take them."""
+    return float(scorer(model, X, y, **({} if (weight == 1).all() else {"sample_weight": weight})))

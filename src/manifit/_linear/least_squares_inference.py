@@ -1,0 +1,100 @@
+"""What least squares knows of its own uncertainty. Weights are inverse variances."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.errors import InputError
+from manifit._core.validation import check_number
+from manifit._linear.inference import Goodness, Sample, quantile, require_fitted_rows, summarise
+from manifit._linear.summary import Summary
+
+# The power of 1 - leverage that each kind divides a residual by. The first is the default.
+DISCOUNTS = {"HC3": 1.0, "HC2": 0.5, "HC1": 0.0, "HC0": 0.0}
+
+
+@dataclass(frozen=True)
+class LeastSquaresEvidence:
+    """The sums that a summary needs, for each output."""
+
+    sample: Sample
+    residual_squares: Array
+    total_squares: Array
+    log_weights: float
+
+    _state = ("sample", "residual_squares", "total_squares", "log_weights")
+
+    @property
+    def _df(self) -> int:
+        return self.sample.n_rows - self.sample.width
+
+    @property
+    def _half(self) -> Array:
+        """For errors of unit variance."""
+        rank, half = (
+            self.sample.factor.rank,
+            np.eye(self.sample.width) / np.sqrt(self.sample.total_weight),
+        )
+        half[:rank, :rank] = linalg.solve_triangular(self.sample.factor.root, np.eye(rank))
+        return half
+
+    def checked_output(self, output: int | None) -> int:
+        """The position of the target in question."""
+        count = len(self.residual_squares)
+        if output is None and count > 1:
+            raise InputError(
+                f"the model has {count} targets; pick one with output=0 to {count - 1}"
+            )
+        check_number("output", output or 0, 0, count - 1, integer=True)
+        return output or 0
+
+    def robust_half(self, kind: str, X: Matrix, residuals: Array, weight: Array, k: int) -> Array:
+        """White's errors, which hold when the variance differs from row to row."""
+        excess = abs(weight @ residuals**2 - self.residual_squares[k])
+        same = excess <= 1e-6 * self.total_squares[k] + 1e-20 * self.sample.total_weight
+        require_fitted_rows(same and np.count_nonzero(weight) == self.sample.n_rows)
+        half = self.sample.sandwich(
+            X, (residuals * weight)[None], self._half, DISCOUNTS[kind], weight
+        )
+        return half * np.sqrt(self.sample.n_rows / max(self._df, 1)) if kind == "HC1" else half
+
+    def summary(
+        self, model: Any, k: int, level: float, robust: str | None, half: Array | None
+    ) -> Summary:
+        """``half`` is given with ``robust``."""
+        n, df, squares = self.sample.n_rows, self._df, self.residual_squares[k]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            unexplained = squares / self.total_squares[k]
+            likelihood = (self.log_weights - n * (np.log(2 * np.pi * squares / n) + 1)) / 2
+        adjusted = 1 - unexplained * (n - self.sample.fit_intercept) / df if df > 0 else np.nan
+        fit = Goodness(
+            "Least squares", float(1 - unexplained), float(adjusted), float(likelihood), n, "t"
+        )
+        if df <= 0:
+            half, note = (
+                None,
+                "There are no more rows than coefficients, so no error can be estimated.",
+            )
+        elif robust:
+            note = f"Standard errors are robust to unequal variances ({robust})."
+        else:
+            half = self._half * np.sqrt(squares / df)
+            note = f"Residual standard error {np.sqrt(squares / df):.5g}, on {df:,} degrees of freedom."
+        notes = (
+            [note]
+            if self.sample.fit_intercept
+            else [note, "With no intercept, R² is measured from 0."]
+        )
+        terms = np.append(np.atleast_1d(model.intercept_)[k], np.atleast_2d(model.coef_)[k])
+        return summarise(model, self.sample, terms[None], half, fit, level, notes, [])
+
+    def reach(self, X: Matrix, k: int, level: float, noise: Array | float) -> Array:
+        """Half the interval at each row, whose own error has ``noise`` times the unit variance."""
+        if self._df <= 0:
+            return np.full(X.shape[0], np.inf)
+        spread = np.sqrt(self.sample.standard_errors(X, self._half) ** 2 + noise)
+        unit = quantile(level, self._df) * np.sqrt(self.residual_squares[k] / self._df)
+        return np.multiply(spread, unit, out=spread, where=np.isfinite(spread))

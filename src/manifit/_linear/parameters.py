@@ -1,0 +1,52 @@
+"""Checks on the parameters that the penalised models share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from manifit._core.arrays import Array
+from manifit._core.errors import InputError, counted, unknown_name
+from manifit._core.validation import check_choice, check_number
+
+
+def check_numbers(name: str, values: Any, high: float = np.inf, *, above: bool = False) -> Array:
+    """One or more numbers from 0 to ``high``, as a vector."""
+    items = np.atleast_1d(np.asarray(values, dtype=object))
+    if items.ndim != 1 or not len(items):
+        raise InputError(f"{name} must be a number or a list of numbers, not {values!r}")
+    for value in items:
+        check_number(name, value, 0, high, above=above)
+    return items.astype(np.float64)
+
+
+def check_factors(given: Any, count: int, estimator: Any = None) -> Array:
+    """``penalty_factor`` as one number a column. A mapping names the columns that differ from 1."""
+    if given is None:
+        return np.ones(count)
+    if isinstance(given, Mapping):
+        names = list(getattr(estimator, "feature_names_in_", range(count)))
+        for name in given.keys() - set(names):
+            raise unknown_name("column", str(name), [str(known) for known in names])
+        given = [given.get(name, 1.0) for name in names]
+    factors = check_numbers("penalty_factor", given)
+    if len(factors) != count:
+        raise InputError(
+            f"penalty_factor has {counted(len(factors), 'value')} but X has "
+            f"{counted(count, 'column')}; give one for each"
+        )
+    return factors
+
+
+def check_stopping(estimator: Any) -> None:
+    """``tol`` and ``max_iter``."""
+    check_number("tol", estimator.tol)
+    check_number("max_iter", estimator.max_iter, integer=True)
+
+
+def check_scoring(scoring: Any) -> Any:
+    """A scorer from its scikit-learn name, or as it is."""
+    if not callable(scoring):
+        check_choice("scoring", scoring, get_scorer_names())
+    return get_scorer(scoring)

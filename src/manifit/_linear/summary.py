@@ -1,0 +1,134 @@
+"""The table of a fit's coefficients, and how it prints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+import polars as pl
+
+from manifit._core.arrays import Array
+from manifit._core.errors import printable, unknown_name
+
+_FIELDS = ("coef", "std_err", "statistic", "p_value", "ci_low", "ci_high")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """A fit's coefficients with their uncertainty, from ``summary()``. Print it for the table.
+
+    ``summary["age"]`` gives one term's values by name, and ``to_frame()`` gives them all.
+
+    Attributes
+    ----------
+    names : list of str
+        The terms: ``"intercept"`` if there is one, and then the columns.
+    coef, std_err, statistic, p_value, ci_low, ci_high : ndarray of shape (n_terms,)
+        For more than two classes the shape is (n_classes - 1, n_terms). All but ``coef`` are NaN
+        for a term that the data does not determine.
+    contrasts : list of str
+        For logistic regression, the class that each row compares with the first.
+    level : float
+        Of the confidence intervals.
+    distribution : str
+        Of the statistic: ``"t"`` or ``"z"``.
+    r_squared, adjusted_r_squared : float
+        For logistic regression, McFadden's.
+    log_likelihood, aic, bic : float
+    n_rows : float
+        For logistic regression, the sum of the weights.
+    df_residual : float
+    notes : list of str
+    """
+
+    title: str
+    names: list[str]
+    contrasts: list[str]
+    coef: Array
+    std_err: Array
+    statistic: Array
+    p_value: Array
+    ci_low: Array
+    ci_high: Array
+    level: float
+    distribution: str
+    r_squared: float
+    adjusted_r_squared: float
+    log_likelihood: float
+    aic: float
+    bic: float
+    n_rows: float
+    df_residual: float
+    notes: list[str]
+
+    def __getitem__(self, name: str) -> dict[str, float | Array]:
+        if name not in self.names:
+            raise KeyError(str(unknown_name("term", name, self.names)))
+        return {field: getattr(self, field).T[self.names.index(name)] for field in _FIELDS}
+
+    def to_frame(self) -> pl.DataFrame:
+        """A Polars frame with a row for each term, or for each contrast and term."""
+        labels = {"term": self.names * len(np.atleast_2d(self.coef))}
+        if self.coef.ndim == 2:
+            labels = {"contrast": [c for c in self.contrasts for _ in self.names]} | labels
+        return pl.DataFrame(
+            {**labels, **{field: getattr(self, field).ravel() for field in _FIELDS}}
+        )
+
+    def _heading(self) -> list[str]:
+        pseudo = "" if self.distribution == "t" else "McFadden's "
+        return [
+            f"{self.title}, on {self.n_rows:,.10g} rows",
+            f"{pseudo}R² {self.r_squared:.4f} (adjusted {self.adjusted_r_squared:.4f}), "
+            f"log-likelihood {self.log_likelihood:,.2f}, AIC {self.aic:,.2f}, BIC {self.bic:,.2f}",
+        ]
+
+    def _tables(self) -> Iterator[list[list[str]]]:
+        """The cells for each contrast, under a row of headings."""
+        tail = 50 * (1 - self.level)
+        headings = ["coef", "std err", self.distribution, "p", f"{tail:g}%", f"{100 - tail:g}%"]
+        formats = ("#.5g", "#.4g", ".2f", ".4f", "#.5g", "#.5g")
+        values = np.stack([np.atleast_2d(getattr(self, field)) for field in _FIELDS], axis=-1)
+        for contrast, block in zip(self.contrasts or [""], values, strict=True):
+            rows = zip(self.names, block, strict=True)
+            yield [
+                [contrast, *headings],
+                *([name, *map(_cell, row, formats)] for name, row in rows),
+            ]
+
+    def __repr__(self) -> str:
+        tables = [
+            [[printable(cell).replace("\n", " ") for cell in row] for row in t]
+            for t in self._tables()
+        ]
+        widths = [max(len(row[j]) for table in tables for row in table) for j in range(7)]
+        parts = ["\n".join(self._heading())]
+        for table in tables:
+            lines = (
+                [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in table
+            )
+            parts.append("\n".join("  ".join(line) for line in lines))
+        return "\n\n".join([*parts, printable("\n".join(self.notes))]).rstrip()
+
+    def _repr_html_(self) -> str:
+        def line(row: list[str], tag: str) -> str:
+            cells = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row[1:])
+            return f'<tr><th style="text-align: left">{escape(row[0])}</th>{cells}</tr>'
+
+        heading = "<br>".join(map(escape, self._heading()))
+        body = "".join(
+            f"<thead>{line(head, 'th')}</thead><tbody>{''.join(line(r, 'td') for r in rows)}</tbody>"
+            for head, *rows in self._tables()
+        )
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return f'<div class="summary"><p>{heading}</p><table>{body}</table>{notes}</div>'
+
+
+def _cell(value: float, style: str) -> str:
+    if np.isnan(value):
+        return "-"
+    if style == ".4f" and value < 1e-4:
+        return "<0.0001"
+    if "g" in style and 1e4 <= abs(value) < 1e10:
+        return f"{value:,.0f}"
+    return format(value, ".3g" if style == ".2f" and abs(value) >= 1e6 else style).rstrip(".")

@@ -1,0 +1,94 @@
+"""Regression with errors in the columns as well as in the target."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manifit._core.arrays import MatrixLike
+from manifit._core.certificate import certify
+from manifit._core.errors import InputError
+from manifit._core.rows import Rows
+from manifit._core.threads import use_threads
+from manifit._core.validation import check_matrix, check_number, check_one_target, check_weights
+from manifit._linear.base import LinearRegressor
+from manifit._linear.linear_regression import warn_of_rank
+from manifit._linear.parameters import check_numbers
+from manifit._optim.total_least_squares import total_least_squares
+
+
+class TotalLeastSquares(LinearRegressor):
+    """The plane nearest to the points when X is measured with error too (Deming regression).
+
+    Ordinary regression measures errors along y alone, and noise in X flattens its slope. This
+    measures them at right angles, as PCA does. Use it to estimate a relation, such as that between
+    two instruments; to predict y from a noisy X, ordinary regression is better.
+
+    Parameters
+    ----------
+    variance_ratio : float or array of shape (n_features,)
+        The variance of y's error over that of each column's. The answer depends on it, and so on
+        the units; as it grows the fit becomes ordinary least squares.
+    fit_intercept : bool
+    tol : float
+        The largest gradient norm to accept, as for :class:`LinearRegression`.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    certificate_ : Certificate
+
+    Examples
+    --------
+    >>> from manifit import TotalLeastSquares
+    >>> TotalLeastSquares().fit([[1], [2], [3], [4], [5]], [2, 1, 4, 3, 7]).coef_.round(4)
+    array([1.5702])
+    """
+
+    _state = ("coef_", "intercept_", "certificate_")
+
+    def __init__(
+        self,
+        variance_ratio: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.variance_ratio = variance_ratio
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.n_jobs = n_jobs
+
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to one target."""
+        ratios = check_numbers("variance_ratio", self.variance_ratio, above=True)
+        check_number("tol", self.tol)
+        with use_threads(self.n_jobs):
+            X = check_matrix(X, self)
+            y = check_one_target(y, X.shape[0], self)
+            if len(ratios) not in (1, X.shape[1]):
+                raise InputError(
+                    f"variance_ratio has {len(ratios)} values, but X has {X.shape[1]} columns"
+                )
+            rows = Rows(X, y[:, None], check_weights(sample_weight, len(y)))
+            plane = total_least_squares(
+                rows, np.broadcast_to(ratios, X.shape[1]), self.fit_intercept
+            )
+        if plane.factor.rank < X.shape[1]:
+            warn_of_rank(self, plane.factor)
+        self.coef_, self.intercept_ = plane.coef, plane.intercept
+        remedy = "put the columns on one scale, or raise variance_ratio"
+        self.certificate_ = certify(self, "gradient norm", plane.gradient_norm, self.tol, 1, remedy)
+        return self
+
+    def _why_no_summary(self) -> str:
+        return "the usual standard errors assume that X is exact; bootstrap the rows instead"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # It does not minimise the error of its predictions.
+        return tags

@@ -1,0 +1,65 @@
+"""The loss's quadratic model on a working set of coefficients, and its matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manifit._core.arrays import Array
+from manifit._core.moments import block_gram, bordered_gram
+from manifit._core.rows import Block, dense, row_range
+from manifit._core.threads import spans
+from manifit._optim.design import Design, some_columns
+from manifit._optim.losses import Loss, Multinomial, Squared
+
+
+class LocalModel(NamedTuple):
+    """Coefficient i belongs to the score ``outputs[i]``, which ascend, and to ``columns[i]``.
+
+    ``curvature`` is each sample's second derivative in each score. With several scores, that in
+    two of them is minus the product of their ``probabilities``; with one, those are empty.
+    """
+
+    design: Design
+    outputs: Array
+    columns: Array
+    curvature: Array
+    probabilities: Array
+
+    @classmethod
+    def at(
+        cls, design: Design, loss: Loss | Squared, scores: Array, outputs: Array, columns: Array
+    ) -> "LocalModel":
+        """About the present ``scores``."""
+        coupling = loss.probabilities(scores) if isinstance(loss, Multinomial) else np.empty((0, 0))
+        # The floor keeps a step finite where every row is predicted with confidence.
+        return cls(design, outputs, columns, loss.curvature(scores) + 1e-14, coupling)
+
+    def intercept_half_inverse(self) -> Array:
+        """An S with ``S Sᵀ`` the pseudo-inverse of the Hessian in the intercepts alone."""
+        p, shares = self.probabilities, self.design.shares
+        corner = -(p * shares) @ p.T if len(p) else np.zeros((1, 1))
+        np.fill_diagonal(corner, self.curvature @ shares)
+        values, axes = np.linalg.eigh(corner)
+        kept = (values > 1e-12 * values[-1]) & bool(self.design.fit_intercept)
+        return axes[:, kept] / np.sqrt(values[kept])
+
+    def hessian(self) -> Array:
+        """Over the coefficients, followed by each output's intercept."""
+        return self.design.rows.reduce(self._block_hessian)
+
+    def _block_hessian(self, block: Block) -> Array:
+        count, size = len(self.curvature), len(self.columns)
+        X, mean = some_columns(block.X, self.columns), self.design.mean[self.columns]
+        shares = self.design.shares[block.span]
+        if count == 1:
+            return bordered_gram(X, mean, shares * self.curvature[0, block.span])
+        matrix, owners = np.zeros((size + count,) * 2), np.append(self.outputs, np.arange(count))
+        for start, stop in spans(len(shares), 1024):
+            spread = self.probabilities[:, block.span].T[start:stop].take(owners, axis=1)
+            spread[:, :size] *= dense(row_range(X, start, stop)) - mean
+            matrix -= block_gram(spread, np.zeros(len(owners)), shares[start:stop])
+        for k, curvature in enumerate(self.curvature[:, block.span]):
+            own = np.flatnonzero(owners == k)
+            part = some_columns(X, own[:-1])
+            matrix[np.ix_(own, own)] = bordered_gram(part, mean[own[:-1]], shares * curvature)
+        return matrix
