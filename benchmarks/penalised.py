@@ -28,7 +28,16 @@ def to_the_gap(solve: Callable, gap_of: Callable, loosest: float) -> float:
     raise RuntimeError("no tolerance closed the gap")
 
 
-def path(name: str, X: np.ndarray, y: np.ndarray, targets: dict[str, float]) -> Iterator[Row]:
+def paths(
+    name: str, X: np.ndarray, ys: list[np.ndarray], targets: dict[str, float]
+) -> Iterator[Row]:
+    seconds, *others = np.mean([path_times(X, y, [*targets]) for y in ys], axis=0)
+    for (peer, target), theirs in zip(targets.items(), others, strict=True):
+        yield speed(f"lasso path, {name}", seconds, peer, theirs, target)
+
+
+def path_times(X: np.ndarray, y: np.ndarray, names: list[str]) -> list[float]:
+    """Ours, and then each named peer's."""
     alphas = np.geomspace(1, 0.01, 100) * abs(y @ X).max() / len(y)
     by_column = np.asfortranarray(X)  # Each solver gets the layout that it works in.
 
@@ -73,9 +82,7 @@ def path(name: str, X: np.ndarray, y: np.ndarray, targets: dict[str, float]) -> 
     seconds = to_the_gap(
         lambda tol: manifit.lasso_path(X, y, alphas=alphas, tol=tol)[1], worst, GAP
     )
-    for peer, target in targets.items():
-        solve, loosest = peers[peer]
-        yield speed(f"lasso path, {name}", seconds, peer, to_the_gap(solve, worst, loosest), target)
+    return [seconds, *(to_the_gap(peers[name][0], worst, peers[name][1]) for name in names)]
 
 
 def ridge(X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
@@ -132,8 +139,8 @@ def run() -> Iterator[Row]:
     pixels, labels = fashion()
     X, y = pixels.astype(np.float64), labels.astype(np.float64)
     wide = {"`lasso_path`": 10, "celer": 2, "adelie": 2, "`lars_path`": 1}
-    yield from path("784 × 5,000", X[:5000].T.copy(), X[5000], wide)
-    yield from path("F60", X, y, {"`lasso_path`": 4, "`lars_path`": 1})
+    yield from paths("784 × 5,000", X[:5000].T.copy(), X[5000:5005], wide)
+    yield from paths("F60", X, [y], {"`lasso_path`": 4, "`lars_path`": 1})
     yield from ridge(X, y)
     shirts = np.isin(labels, (0, 6))
     yield from logistic(

@@ -9,12 +9,13 @@ from scipy import sparse
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError
 from manifit._core.gram import upper_gram
+from manifit._core.jit import kernel
 from manifit._core.products import combinations
 from manifit._core.rows import Block, Rows, add_each, dense, row_range
 from manifit._core.threads import spans
+from manifit._core.validation import read_only
 
 _KERNEL_VALUES = 1 << 17  # A smaller block is not worth compiling a kernel for.
-_TILE_VALUES = 1 << 16  # A float64 tile of this size stays in the second-level cache.
 
 
 class Columns(NamedTuple):
@@ -55,19 +56,47 @@ def _sums_about(block: Block, origin: Array) -> Array:
     X, weight = block.X, block.weight
     sums = np.zeros((2, len(origin)))
     if sparse.issparse(X):
-        weights = np.repeat(weight, np.diff(X.indptr))
-        offsets = X.data - origin[X.indices]
-        absent = weight.sum() - np.bincount(X.indices, weights, len(origin))
-        absent[np.bincount(X.indices, weights > 0, len(origin)) == np.count_nonzero(weight)] = 0
-        for power in (1, 2):
-            sums[power - 1] = np.bincount(X.indices, weights * offsets**power, len(origin))
-            sums[power - 1] += absent * (-origin) ** power
+        csr = tuple(read_only(part) for part in (X.data, X.indices, X.indptr))
+        _sparse_sums(csr, read_only(weight), origin, sums)
         return sums
-    for start, stop in spans(len(X), max(8, _TILE_VALUES // len(origin))):
-        offsets = X[start:stop] - origin
-        sums[0] += weight[start:stop] @ offsets
-        sums[1] += weight[start:stop] @ np.square(offsets, out=offsets)
+    if X.size < _KERNEL_VALUES or len(origin) < 8:
+        return np.array([weight @ (X - origin), weight @ (X - origin) ** 2])
+    _dense_sums(read_only(X), read_only(weight), origin, sums[0], sums[1])
     return sums
+
+
+@kernel
+def _dense_sums(X: Array, weight: Array, origin: Array, first: Array, second: Array) -> None:
+    for i in range(len(X)):
+        row, share = X[i], weight[i]
+        for j in range(len(row)):
+            offset = row[j] - origin[j]
+            first[j] += share * offset
+            second[j] += share * offset * offset
+
+
+@kernel
+def _sparse_sums(csr: tuple[Array, ...], weight: Array, origin: Array, sums: Array) -> None:
+    values, columns, starts = csr
+    stored, count, total = (
+        np.zeros((len(origin), 2)),
+        0,
+        0.0,
+    )  # each column's rows, and their weight
+    for i in range(len(weight)):
+        if weight[i] > 0:
+            count, total = count + 1, total + weight[i]
+            for at in range(starts[i], starts[i + 1]):
+                j = columns[at]
+                offset = values[at] - origin[j]
+                sums[0, j] += weight[i] * offset
+                sums[1, j] += weight[i] * offset * offset
+                stored[j, 0] += 1
+                stored[j, 1] += weight[i]
+    for j in range(len(origin)):
+        if stored[j, 0] < count:
+            sums[0, j] -= (total - stored[j, 1]) * origin[j]
+            sums[1, j] += (total - stored[j, 1]) * origin[j] ** 2
 
 
 def centred(X: Matrix, centre: Array, weight: Array) -> Array:
@@ -115,7 +144,9 @@ def _upper(X: Matrix, centre: Array, weight: Array) -> Array:
 
 def gram(rows: Rows, centre: Array) -> Array:
     """The weighted Gram matrix of the rows about ``centre``."""
-    return _mirrored(rows.reduce(lambda block: _upper(block.X, centre, block.weight), combine=iadd))
+    return _mirrored(
+        rows.coarser().reduce(lambda block: _upper(block.X, centre, block.weight), combine=iadd)
+    )
 
 
 def scatter_product(rows: Rows, centre: Array, vectors: Array) -> tuple[Array, Array]:

@@ -17,10 +17,13 @@ _WIDE = 4 * _RUN
 _STRIPE = 16  # rows that the transposed product reads side by side
 # Past this many vectors BLAS's packing pays, and below this many values compiling does not.
 _MAX_VECTORS, _MIN_VALUES = 40, 1 << 17
+_MAX_SUMS = 1 << 15  # More spill from the cache, and BLAS wins if it need not convert.
 
 
 def _suits_kernel(X: Matrix, vectors: Array) -> bool:
     if sparse.issparse(X):
+        return False
+    if X.dtype == np.float64 and len(vectors) > 10 and len(vectors) * X.shape[1] > _MAX_SUMS:
         return False
     return X.size >= _MIN_VALUES and X.shape[1] >= _WIDE and len(vectors) <= _MAX_VECTORS
 

@@ -1,5 +1,6 @@
 """A data set as blocks of rows. Solvers see their data only through sums over these blocks."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -16,6 +17,7 @@ Result = TypeVar("Result")
 # enough that Python's share of the time is small.
 _BLOCK_VALUES = 1 << 20
 _MIN_ROWS, _MAX_ROWS = 512, 16_384
+_MIN_BLOCKS = 8  # Fewer would share badly among threads.
 
 
 class Block(NamedTuple):
@@ -46,7 +48,9 @@ def dense(X: Matrix) -> Array:
 class Rows:
     """Rows with optional targets and weights, cut into blocks that depend only on their shape."""
 
-    def __init__(self, X: Matrix, y: Array | None = None, weight: Array | None = None) -> None:
+    def __init__(
+        self, X: Matrix, y: Array | None = None, weight: Array | None = None, growth: int = 1
+    ) -> None:
         self._X, self._y = X, y
         self._forms: dict[str, Matrix] = {}  # shared with reweighted copies
         self.n_rows, self.n_columns = X.shape
@@ -57,10 +61,11 @@ class Rows:
         weight = np.ones(self.n_rows) if weight is None else weight
         self.weight, self.total_weight = weight, float(weight.sum())
         size = _BLOCK_VALUES * self.n_rows // max(self.n_values, 1)
-        size = min(max(size, _MIN_ROWS), _MAX_ROWS) // 64 * 64
+        count = math.ceil(self.n_rows / min(max(size, _MIN_ROWS), _MAX_ROWS))
+        size = math.ceil(self.n_rows / max(count // growth, min(count, _MIN_BLOCKS), 1) / 16) * 16
         self.blocks = [
             Block(row_range(X, start, stop), y[start:stop], weight[start:stop], slice(start, stop))
-            for start, stop in spans(self.n_rows, size)
+            for start, stop in spans(self.n_rows, max(size, 1))
         ]
 
     def reduce(
@@ -91,6 +96,10 @@ class Rows:
         if "csc" not in self._forms:
             self._forms["csc"] = self._X.tocsc()
         return self._forms["csc"]
+
+    def coarser(self) -> "Rows":
+        """In larger blocks, for work that returns a large result from each."""
+        return Rows(self._X, self._y, self.weight, 4)
 
     def weighted(self, weight: Array) -> "Rows":
         """The same rows, under other weights."""

@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
@@ -85,6 +85,14 @@ def serial_blas() -> Iterator[None]:
             cores.holders -= 1
             if not cores.holders:
                 cores.limit.restore_original_limits()
+
+
+def blas_for(side: int) -> AbstractContextManager[None]:
+    """Serial BLAS around factorisations of a matrix with a small ``side``.
+
+    BLAS's threads gain little on those, and then spin on cores that the pool needs next.
+    """
+    return serial_blas() if side <= 1500 else nullcontext()
 
 
 @contextmanager

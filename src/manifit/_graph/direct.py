@@ -37,8 +37,9 @@ def direct_solver(A: Matrix) -> Solver:
             with serial_blas():
                 return Multifrontal(A, dissect(graph)).solve
     try:
-        options = {"SymmetricMode": True}
-        lu = splu(sparse.csc_array(A), "MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options=options)
+        # A thin graph's supernodes are small, and narrow panels suit them.
+        tuning = {"diag_pivot_thresh": 1e-3, "panel_size": 4, "relax": 1}
+        lu = splu(sparse.csc_array(A), "MMD_AT_PLUS_A", **tuning, options={"SymmetricMode": True})
     except RuntimeError as error:
         raise SingularError from error
     return lambda block, transposed: lu.solve(block.T, "T" if transposed else "N").T

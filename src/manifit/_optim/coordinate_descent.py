@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, strict_kernel
 from manifit._core.threads import parallel_spans, spans
 from manifit._optim.local_model import LocalModel
 from manifit._optim.penalties import Penalty
 
 _MEMORY = 5
+_REDUCTION = 0.01
 _MAX_SWEEPS = 300
 _VALUES_A_CALL = 30_000_000
 
@@ -54,7 +55,7 @@ class CoordinateDescent:
         return self._own, self._probabilities
 
     def solve(
-        self, coef: Array, descent: Array, intercept_descent: Array, reduction: float
+        self, coef: Array, descent: Array, intercept_descent: Array
     ) -> tuple[Array, Array, int]:
         """The new coefficients, the intercepts' step, and the sweeps that they took."""
         lead = intercept_descent @ self._half_inverse
@@ -65,10 +66,12 @@ class CoordinateDescent:
         cuts = np.cumsum([size, self._count * n, n * self._coupled])
         history = np.zeros((_MEMORY + 1, cuts[-1] + len(lead)))
         history[0, :size] = coef
-        order, goal = np.random.default_rng(0).permutation(size), None
+        rng, goal = np.random.default_rng(0), None
         fixed = self._columns, self._outputs, self._weights, (self._ties, self._diagonal, descent)
         for sweep in range(_MAX_SWEEPS):
             slot = sweep % _MEMORY + 1
+            if slot == 1:  # A fixed order can be very slow, but extrapolation needs one.
+                order = rng.permutation(size)
             state = history[slot]
             state[:] = history[slot - 1]
             parts = tuple(np.split(state, cuts))
@@ -76,7 +79,7 @@ class CoordinateDescent:
                 _sweep(order[a:b], *fixed, parts, *self._penalty)
                 for a, b in spans(size, self._span)
             )
-            goal = gain * reduction if goal is None else goal
+            goal = gain * _REDUCTION if goal is None else goal
             if gain <= goal:
                 break
             if slot == _MEMORY:
@@ -145,6 +148,23 @@ def _moments(
         diagonal[j], cross[j, k] = second, first
 
 
+@strict_kernel
+def _dot(
+    xs: Array, where: Array, length: int, centre: float, weight: Array, scores: Array
+) -> float:
+    """Two scalar sums side by side. The compiler's vector gathers would be slower."""
+    first = second = 0.0
+    for pair in range(length >> np.uint64(1)):
+        at, after = pair + pair, pair + pair + np.uint64(1)
+        i, j = np.uint64(where[at]), np.uint64(where[after])
+        first += (xs[at] - centre) * weight[i] * scores[i]
+        second += (xs[after] - centre) * weight[j] * scores[j]
+    if length & np.uint64(1):
+        i = np.uint64(where[length - np.uint64(1)])
+        first += (xs[length - np.uint64(1)] - centre) * weight[i] * scores[i]
+    return first + second
+
+
 @kernel
 def _sweep(
     order: Array,
@@ -167,9 +187,9 @@ def _sweep(
         k, slope, centre, length = outputs[j], descent[j], centres[j], np.uint64(lengths[j])
         xs, where = values[value_starts[j] :], rows[row_starts[j] :]
         weight, scores = own[k], all_scores[k * n :]
-        for at in range(length):
-            i = np.uint64(where[at])
-            slope -= (xs[at] - centre) * weight[i] * (scores[i] - (mixed[i] if len(mixed) else 0.0))
+        slope -= _dot(xs, where, length, centre, weight, scores)
+        if len(mixed):
+            slope += _dot(xs, where, length, centre, weight, mixed)
         for other in range(len(pull)):
             slope += ties[j, other] * pull[other]
         free, bend = slope + diagonal[j] * coef[j], diagonal[j] + l2 * factors[j]

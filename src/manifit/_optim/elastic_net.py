@@ -21,7 +21,7 @@ from manifit._optim.losses import Squared
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import MAX_MATRIX, PenalisedLoss, Solution, most_urgent
 
-_BATCH, _SPARE = 20, 100  # penalties at a time, and the least room for new columns
+_BATCH, _SPARE = 50, 100  # penalties at a time, and the least room for new columns
 
 
 class ElasticNetProblem(PenalisedLoss):

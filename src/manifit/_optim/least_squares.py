@@ -18,6 +18,7 @@ import numpy as np
 from manifit._core.arrays import Array
 from manifit._core.moments import Columns, column_moments, scatter_product
 from manifit._core.rows import Rows
+from manifit._core.threads import blas_for
 from manifit._optim.compensated import add_exactly, residual_sums
 from manifit._optim.conjugate_gradient import conjugate_gradient
 from manifit._optim.factor import Factor, factorise
@@ -96,8 +97,12 @@ def least_squares(rows: Rows, fit_intercept: bool, tol: float, positive: bool) -
     problem = _Problem(rows, fit_intercept)
     if rows.is_sparse and rows.n_columns > MAX_SPARSE_FACTOR and not positive:
         return _iterated(problem, tol)
-    factor = factorise(rows, problem.columns)
-    deficient = factor.rank < rows.n_columns
+    with blas_for(rows.n_columns):
+        return _factored(problem, factorise(rows, problem.columns), positive)
+
+
+def _factored(problem: _Problem, factor: Factor, positive: bool) -> LeastSquares:
+    deficient = factor.rank < factor.n_columns
     if positive:
         root = factor.full_root * problem.inverse_lengths
         best = [nonnegative_least_squares(root, row) for row in factor.whiten(problem.descent)]

@@ -147,7 +147,7 @@ class PenalisedLoss:
             goal[chosen], shift = _exact_step(model, local, coef[chosen], descent[chosen], lift)
         else:
             goal[chosen], shift, self._sweeps = CoordinateDescent(model, local).solve(
-                coef[chosen], descent[chosen], lift, 1e-3
+                coef[chosen], descent[chosen], lift
             )
         return goal, shift
 

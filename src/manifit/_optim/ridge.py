@@ -20,7 +20,7 @@ from scipy.linalg import lapack
 from manifit._core.arrays import Array
 from manifit._core.moments import centred, gram_root
 from manifit._core.rows import Block, dense, row_range
-from manifit._core.threads import parallel_reduce, spans
+from manifit._core.threads import blas_for, parallel_reduce, spans
 from manifit._optim.conjugate_gradient import conjugate_gradient
 from manifit._optim.design import Design, some_columns
 from manifit._optim.least_squares import MAX_SPARSE_FACTOR
@@ -53,9 +53,10 @@ class RidgeSolver:
         y = y - mean[:, None]
         unit = np.sqrt(y**2 @ self.design.shares)
         unit[unit == 0] = 1
-        coef, norm, n_iter = self._solve(
-            alpha, y / unit[:, None], start / unit[:, None], tol, max_iter
-        )
+        with blas_for(min(self.design.rows.n_rows, self.design.rows.n_columns)):
+            coef, norm, n_iter = self._solve(
+                alpha, y / unit[:, None], start / unit[:, None], tol, max_iter
+            )
         coef *= unit[:, None]
         return RidgeFit(coef, mean - coef @ self.design.mean, norm, max(n_iter, 1))
 
