@@ -1,6 +1,7 @@
 import io
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -187,3 +188,41 @@ def test_bad_input_exits_with_2_and_writes_nothing(iris, tmp_path, line, message
     assert message in result.stderr
     assert result.stdout == ""
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_polynomial_is_found_and_shown_in_the_tables_units():
+    frame = pd.DataFrame({"x": 10 + R(200), "z": R(200, seed=1), "on": np.arange(200) % 2})
+    frame.assign(y=frame.x**2 * 3 - frame.x * frame.z + R(200, seed=2) / 100).to_csv("p.csv", index=False)
+    scores = json.loads(run("fit p.csv --target y --degree 2 --json").stdout)["models"]
+    assert {model["name"] for model in scores} >= {"linear", "ridge", "lasso", "elastic-net"}
+    assert all(m["score"] > 0.9999 for m in scores if m["name"] in ("linear", "ridge", "lasso"))
+    assert "Coefficients of linear" in Path("report.html").read_text()
+    run("fit p.csv --target y --degree 2 --model linear --save m")
+    shown = run("show m").stdout
+    assert float(re.search(r"\nx\^2 +(\S+)", shown)[1]) == pytest.approx(3, abs=0.01)
+    assert float(re.search(r"\nx\*z +(\S+)", shown)[1]) == pytest.approx(-1, abs=0.01)
+    assert "x*on" in shown
+    assert "on^2" not in shown
+
+
+def test_a_degree_that_would_not_fit_is_refused_at_once():
+    np.save("wide.npy", R(3000, 200))
+    np.save("y.npy", R(3000))
+    assert re.search("70,058,750 features.*GB", run("fit wide.npy --labels y.npy --degree 4", 2).stderr)
+
+
+@pytest.mark.parametrize("model", ["ridge", "lasso", "elastic-net"])
+def test_show_says_why_a_penalised_model_has_no_p_values(model):
+    run(f"fit iris.csv --target pw --model {model} --save m")
+    assert re.search(r"alpha .*species=setosa.*no p-values", run("show m").stdout, re.DOTALL)
+
+
+def test_separation_is_named_by_column_and_firth_gives_p_values():
+    assert re.search('separation.*"pl", "pw"', run("fit iris.csv --target species --penalty none --model logistic").stderr)
+    run("fit iris.csv --target species --penalty firth --model logistic --save m")
+    assert "virginica vs setosa" in run("show m").stdout
+
+
+def test_show_describes_a_map():
+    run("map iris.csv --color species --save m")
+    assert "a map of 150 rows" in run("show m").stdout

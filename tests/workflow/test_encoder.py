@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.preprocessing import PolynomialFeatures
 
 from manifit import InputError, TableEncoder
 from tests.oracles import R
@@ -47,3 +48,12 @@ def test_numbered_columns_share_a_scale_unless_their_units_differ():
         frame = pl.DataFrame(X * np.r_[np.ones(11), last], schema=[f"pc{j}" for j in range(12)])
         spreads = TableEncoder().fit_transform(frame).std(axis=0)
         assert spreads[-1] / spreads[0] == pytest.approx(ratio, rel=0.15)
+
+
+@pytest.mark.parametrize("degree", [2, 4])
+def test_products_match_scikit_learns(degree):
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    ours, theirs = TableEncoder(scale="none", degree=degree), PolynomialFeatures(degree, include_bias=False)
+    np.testing.assert_allclose(ours.fit_transform(X), theirs.fit_transform(X))
+    assert [n.replace("*", " ") for n in ours.get_feature_names_out()] == [*theirs.get_feature_names_out()]
+    np.testing.assert_allclose(ours.set_params(scale="columns").fit_transform(X).std(axis=0), 1)

@@ -122,6 +122,10 @@ def fit(
     task: Annotated[
         str | None, _option("Else guessed.", metavar="classification|regression")
     ] = None,
+    degree: Annotated[int, _option("Add products of the numeric columns.", metavar="D")] = 1,
+    penalty: Annotated[
+        str | None, _option("Of logistic; the last two give p-values.", metavar="l2|l1|none|firth")
+    ] = None,
     labels: Labels = None,
     decimal: Decimal = None,
     seed: Seed = 0,
@@ -139,6 +143,8 @@ def fit(
         ignore=ignore or [],
         metric=metric,
         task=task,
+        degree=degree,
+        penalty=penalty,
         seed=seed,
     )
 
@@ -179,6 +185,14 @@ def predict(
     from manifit._cli import commands
 
     commands.predict_file(model, commands.Source(file, labels, decimal), output)
+
+
+@app.command()
+def show(model: ModelFile) -> None:
+    """Describe a saved model or map."""
+    from manifit._cli import commands
+
+    commands.show_file(model)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import polars as pl
 import typer
 
 from manifit._cli.terminal import Terminal, print_table, reporting
-from manifit._core.errors import InputError, counted
+from manifit._core.errors import InputError, counted, printable
 from manifit._core.files import atomic_write, check_outputs
 from manifit._io.model_file import load, save
 from manifit._io.readers import read_table
@@ -18,6 +18,7 @@ from manifit._io.writers import with_results, write_csv
 from manifit._report.fit_page import fit_page
 from manifit._report.map_page import map_page
 from manifit._workflow.comparison import Comparison, compare_models
+from manifit._workflow.description import describe
 from manifit._workflow.labelling import label_table
 from manifit._workflow.mapping import TableMap, coordinates, map_table, quality_rows
 from manifit._workflow.prediction import apply_model
@@ -151,6 +152,19 @@ def predict_file(model_file: Path, source: Source, output: Path | None) -> None:
         model, table = load(model_file), source.read(terminal, output)
         terminal.notes(table.notes)
         _write_table(terminal, with_results(table, apply_model(model, table)), output)
+
+
+def show_file(model_file: Path) -> None:
+    """``manifit show``."""
+    with reporting():
+        (title, *facts), findings, summary, coefficients, notes = describe(load(model_file))
+        typer.echo(printable("\n  ".join([title, *facts, *findings])))
+        if summary:
+            typer.echo(f"\n{summary}")
+        if coefficients:
+            typer.echo()
+            print_table(coefficients)
+            typer.echo(printable("\n".join(["", *notes])))
 
 
 def _write_table(terminal: Terminal, frame: pl.DataFrame, path: Path | None) -> None:

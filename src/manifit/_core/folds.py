@@ -1,10 +1,11 @@
 """Cross-validation folds as weights, so that no fold needs its own copy of X."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError, counted, listing
@@ -15,6 +16,20 @@ class Fold(NamedTuple):
 
     weight: Array
     test: Array
+
+
+@dataclass(frozen=True)
+class ShuffledFolds:
+    """A splitter that a model file can hold, and that makes do with fewer folds on few rows."""
+
+    n_splits: int
+    seed: int
+
+    _state = ("n_splits", "seed")
+
+    def split(self, X: Matrix, y: Array, groups: None = None) -> Any:
+        """Pairs of training and test rows."""
+        return KFold(min(self.n_splits, len(y)), shuffle=True, random_state=self.seed).split(y)
 
 
 def make_folds(

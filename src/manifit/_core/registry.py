@@ -46,6 +46,7 @@ _PARTS = {
     "LogisticEvidence": "_linear.logistic_inference",
     "Reference": "_graph.reference",
     "Sample": "_linear.inference",
+    "ShuffledFolds": "_core.folds",
     "Weighting": "_graph.weights",
 }
 MODULES = PUBLIC | _PARTS
@@ -53,6 +54,9 @@ MODULES = PUBLIC | _PARTS
 # The models of ``manifit fit``, simplest first. Each module has a ``CANDIDATES`` of these names.
 MODELS = {
     "linear": "_linear.candidates",
+    "ridge": "_linear.candidates",
+    "lasso": "_linear.candidates",
+    "elastic-net": "_linear.candidates",
     "logistic": "_linear.candidates",
 }
 

@@ -36,10 +36,10 @@ class LinearModel(BaseEstimator):
         return InputError(f"this {type(self).__name__} gives no p-values: {self._why_no_summary()}")
 
     def _why_no_summary(self) -> str:
-        plain = "LinearRegression()" if is_regressor(self) else "penalty=None or firth=True"
+        plain = "LinearRegression (--model linear)" if is_regressor(self) else "penalty=None (--penalty none)"
         return (
-            "a penalty or a constraint biases the coefficients and picks among the columns, so the "
-            f"usual errors would be too hopeful; fit with {plain} for inference"
+            "a penalty or a constraint biases the coefficients, so the usual tests do not hold;"
+            f" fit with {plain} for inference"
         )
 
     def __sklearn_tags__(self) -> Any:

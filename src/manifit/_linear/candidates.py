@@ -1,10 +1,41 @@
 """The linear models of ``manifit fit``."""
 
-from manifit._core.candidate import CLASSIFICATION, REGRESSION, Candidate
+from typing import Any
+
+import numpy as np
+
+from manifit._core.candidate import CLASSIFICATION, REGRESSION, Candidate, Recipe, Settings
+from manifit._core.folds import ShuffledFolds
+from manifit._core.validation import check_choice
+from manifit._linear.elastic_net_cv import ElasticNetCV, LassoCV
 from manifit._linear.linear_regression import LinearRegression
 from manifit._linear.logistic_regression import LogisticRegression
+from manifit._linear.ridge import RidgeCV
 
-CANDIDATES = {
-    "linear": Candidate({REGRESSION: lambda seed: LinearRegression()}, penalised=False),
-    "logistic": Candidate({CLASSIFICATION: lambda seed: LogisticRegression()}),
+_PENALTIES: dict[str, dict[str, Any]] = {
+    "l2": {},
+    "l1": {"penalty": "l1"},
+    "none": {"penalty": None},
+    "firth": {"firth": True},
+}
+# The columns have unit variance, so these run from no shrinkage of few rows to much of many.
+_RIDGE_ALPHAS = np.logspace(-5, 6.5, 47).tolist()
+
+
+def _logistic(settings: Settings) -> Recipe:
+    penalty = settings.penalty or "l2"
+    check_choice("penalty", penalty, _PENALTIES)
+    return Recipe(LogisticRegression(**_PENALTIES[penalty]), penalty in ("l1", "l2"))
+
+
+def _sparse(kind: type, **options: Any) -> Candidate:
+    return {REGRESSION: lambda s: Recipe(kind(cv=ShuffledFolds(5, s.seed), eps=1e-4, **options))}
+
+
+CANDIDATES: dict[str, Candidate] = {
+    "linear": {REGRESSION: lambda _: Recipe(LinearRegression(), penalised=False)},
+    "ridge": {REGRESSION: lambda _: Recipe(RidgeCV(_RIDGE_ALPHAS))},
+    "lasso": _sparse(LassoCV),
+    "elastic-net": _sparse(ElasticNetCV, l1_ratio=[0.2, 0.5, 0.9], alphas=40),
+    "logistic": {CLASSIFICATION: _logistic},
 }

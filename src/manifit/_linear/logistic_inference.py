@@ -81,7 +81,7 @@ def separation_message(names: list[Any]) -> str:
     return (
         f"there is separation of the classes by {'column' if len(names) == 1 else 'the columns'} "
         f"{listing(names)}, so the likelihood has no maximum and some coefficients are infinite; "
-        "use firth=True or a penalty for finite ones"
+        "use firth=True (--penalty firth) or a penalty for finite ones"
     )
 
 

@@ -23,7 +23,6 @@ def fit_page(comparison: Any, path: PathLike, warnings: Sequence[str] = ()) -> N
         path,
         title=f"Predicting {comparison.target.name} in {comparison.source}",
         comparison=comparison,
-        certificate=getattr(comparison.model[-1], "certificate_", None),
         warnings=warnings,
         confusion=_confusion(actual, predicted) if classifies else None,
         scatter=None if classifies else _scatter(actual, predicted),

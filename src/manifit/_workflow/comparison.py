@@ -14,11 +14,12 @@ from sklearn.pipeline import Pipeline
 
 from manifit._core import registry
 from manifit._core.arrays import Array
-from manifit._core.candidate import CLASSIFICATION
+from manifit._core.candidate import CLASSIFICATION, Settings
 from manifit._core.errors import InputError, counted, listing
 from manifit._core.validation import check_choice
 from manifit._io.table import Table, naming_places
 from manifit._workflow.columns import CATEGORY, IGNORED, NUMBER, set_aside
+from manifit._workflow.description import Description, describe
 from manifit._workflow.encoder import TableEncoder
 from manifit._workflow.progress import Progress, silent
 from manifit._workflow.target import Target, metric_for, read_target
@@ -56,6 +57,7 @@ class Comparison:
     trials: list[Trial]
     baseline: Trial
     model: Pipeline
+    explained: dict[str, Description]  # the best, and any other with p-values
     notes: list[str]
 
     def as_json(self) -> dict[str, Any]:
@@ -80,6 +82,8 @@ def compare_models(
     ignore: Sequence[str] = (),
     task: str | None = None,
     metric: str | None = None,
+    degree: int = 1,
+    penalty: str | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Comparison:
@@ -90,11 +94,13 @@ def compare_models(
     with naming_places(table):
         target = read_target(table.column(target_name), task or _task_of(models))
         # Fitted once to the whole table, so that a bad cell is named by its place in the file.
-        encoder = TableEncoder().fit(X)
+        encoder = TableEncoder(degree=degree).fit(X)
     X = X if len(target.rows) == len(table) else X[target.rows]
     metric, scorer = metric_for(target, metric)
     folds = _folds(target, seed)
-    pipelines = _pipelines(models, target.task, encoder, seed)
+    pipelines = _pipelines(models, target.task, encoder, Settings(seed, penalty))
+    if penalty and "logistic" not in pipelines:
+        raise InputError("--penalty is for the model logistic; for a number, use --model ridge or lasso")
     trials = [
         _trial(name, pipeline, X, target.values, folds, scorer, progress)
         for name, pipeline in pipelines.items()
@@ -105,12 +111,16 @@ def compare_models(
     progress(f"{trials[0].name}, on all rows", 0, None)
     model = pipelines[trials[0].name].fit(X, target.values)
     notes = [*table.notes, *target.notes, *model[0].notes_, *set_aside(encoder.kinds_)]
-    return Comparison(table.source, target, metric, trials, baseline, model, notes)
+    explained = {trials[0].name: describe(model)}
+    for name, pipeline in pipelines.items():
+        if pipeline is not model and pipeline[0].scale == "none":
+            explained[name] = describe(pipeline.fit(X, target.values))
+    return Comparison(table.source, target, metric, trials, baseline, model, explained, notes)
 
 
 def _task_of(models: Sequence[str]) -> str | None:
     """The task that the named models leave, if they leave only one."""
-    tasks = [set(registry.candidate(name).builders) for name in models]
+    tasks = [set(registry.candidate(name)) for name in models]
     shared = set.intersection(*tasks) if tasks else set()
     if tasks and not shared:
         raise InputError(f"the models {listing(models)} do not all suit one task")
@@ -118,7 +128,7 @@ def _task_of(models: Sequence[str]) -> str | None:
 
 
 def _pipelines(
-    models: Sequence[str], task: str, encoder: TableEncoder, seed: int
+    models: Sequence[str], task: str, encoder: TableEncoder, settings: Settings
 ) -> dict[str, Pipeline]:
     # Each fold learns its own scales and levels, but all take a column for the same kind.
     types = {
@@ -127,12 +137,13 @@ def _pipelines(
     pipelines = {}
     for name in models or registry.MODELS:
         candidate = registry.candidate(name)
-        if task in candidate.builders:
-            step = TableEncoder(types=types or None)
-            if not candidate.penalised:
+        if task in candidate:
+            recipe = candidate[task](settings)
+            step = TableEncoder(types=types or None, degree=encoder.degree, keep_names=True)
+            if not recipe.penalised:
                 step.set_params(scale="none", drop_first=True)
             pipelines[name] = Pipeline(
-                [("encode", step), ("model", candidate.builders[task](seed))]
+                [("encode", step), ("model", recipe.estimator)]
             )
         elif models:
             raise InputError(f'the model "{name}" does not do {task}')
@@ -171,7 +182,7 @@ def _trial(
         progress(name, done, len(folds))
         with warnings.catch_warnings():
             # A fold lacks rare levels as a matter of course. The final fit warns of the rest.
-            warnings.filterwarnings("ignore", "X is rank deficient|column .* has levels")
+            warnings.filterwarnings("ignore", "X is rank deficient|there is separation|column .* has levels")
             fitted = clone(model).fit(X[train], y[train])
             scores.append(scorer(fitted, X[test], y[test]))
             predictions[test] = fitted.predict(X[test])

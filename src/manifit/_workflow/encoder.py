@@ -18,6 +18,7 @@ from manifit._core.moments import column_moments
 from manifit._core.rows import Rows
 from manifit._core.validation import check_choice, check_matrix, check_number
 from manifit._workflow.columns import CATEGORY, IGNORED, NUMBER, kind_of, levels, numbers, set_aside
+from manifit._workflow.powers import MAX_DEGREE, plan_products, product_names, with_products
 
 _GAP, _OTHER = "(empty)", "(other)"
 # This many columns named like pixel1, pixel2, with spreads within this ratio, share a unit.
@@ -42,6 +43,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Leave out each category's commonest level, as an unpenalised model needs.
     max_categories : int
         The most columns for one category. Rarer levels share the last.
+    degree : int
+        Add the products of the numeric columns up to this degree. They are formed after scaling
+        and then standardised, unless ``scale`` is ``"none"``.
+    keep_names : bool
+        Turn a table into a Polars frame, so that the next step can name the features.
 
     Attributes
     ----------
@@ -61,7 +67,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
            [40.,  1.,  0.]])
     """
 
-    _state = ("kinds_", "notes_", "_fill", "_shift", "_scale", "_levels")
+    _state = ("kinds_", "notes_", "_fill", "_shift", "_scale", "_levels", "_products", "_product_moments")
 
     def __init__(
         self,
@@ -70,16 +76,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         types: dict[str, str] | None = None,
         drop_first: bool = False,
         max_categories: int = 50,
+        degree: int = 1,
+        keep_names: bool = False,
     ) -> None:
         self.scale = scale
         self.types = types
         self.drop_first = drop_first
         self.max_categories = max_categories
+        self.degree = degree
+        self.keep_names = keep_names
 
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
         """Decide each column's kind, and learn its scale or its levels."""
         check_choice("scale", self.scale, ("auto", "columns", "common", "none"))
         check_number("max_categories", self.max_categories, 2, integer=True)
+        check_number("degree", self.degree, 1, MAX_DEGREE, integer=True)
+        self._products = np.empty((0, 2), np.intp)
         self.kinds_: dict[str, str] = {}
         self.notes_: list[str] = []
         self._levels: dict[str, list[str]] = {}
@@ -144,6 +156,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             self._scale *= np.sqrt(np.mean(spreads**2))
         how = {"columns": "each standardised", "common": "on one scale", "none": "as they are"}
         self.notes_.append(f"{counted(matrix.shape[1], 'numeric column')}, {how[scale]}")
+        if self.degree > 1:
+            self._fit_products(matrix)
+
+    def _fit_products(self, matrix: Matrix) -> None:
+        if sparse.issparse(matrix):
+            raise InputError("products would fill in sparse data; use degree 1, or pass an array")
+        X = self._scaled(matrix)
+        two_valued = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
+        self._products = plan_products(two_valued, self.degree, len(X))
+        self._product_moments = np.array([[0.0], [1.0]]).repeat(len(self._products), axis=1)
+        if self.scale != "none" and len(self._products):
+            found = column_moments(Rows(with_products(X, self._products)))
+            moments = np.array([found.mean, np.where(found.varying, found.spread, 1)])
+            self._product_moments = moments[:, X.shape[1] :]
+        self.notes_.append(f"{counted(len(self._products), 'product')} of them, up to degree {self.degree}")
 
     def _commonest(self, column: pl.Series) -> list[str]:
         counts = levels(column).fill_null(_GAP).alias("level").value_counts(name="rows")
@@ -155,7 +182,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         )
 
     def transform(self, X: MatrixLike) -> Matrix:
-        """The features: numeric columns first, and then each category's levels."""
+        """The features: numeric columns, their products, and then each category's levels."""
         check_is_fitted(self)
         if not self.kinds_:
             return self._scaled(check_matrix(_compact(X), self, reset=False))
@@ -163,7 +190,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         matrix = _numeric(frame, self._named(NUMBER))
         parts = [self._scaled(np.where(np.isnan(matrix), self._fill, matrix))]
         parts += [self._indicators(frame[name], known) for name, known in self._levels.items()]
-        return np.hstack(parts) if self._levels else parts[0]
+        features = np.hstack(parts) if self._levels else parts[0]
+        if self.keep_names:
+            return pl.DataFrame(features, self.get_feature_names_out().tolist(), orient="row")
+        return features
 
     def _matched(self, X: MatrixLike) -> pl.DataFrame:
         if not is_frame(X):
@@ -185,7 +215,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if sparse.issparse(matrix) and not shift.any():
             return matrix @ sparse.diags_array(1 / scale)
         scaled = matrix - shift
-        return np.divide(scaled, scale, out=scaled)
+        scaled /= scale
+        if len(self._products):
+            scaled = with_products(scaled, self._products)
+            scaled[:, len(scale) :] -= self._product_moments[0]
+            scaled[:, len(scale) :] /= self._product_moments[1]
+        return scaled
 
     def _indicators(self, column: pl.Series, known: list[str]) -> Array:
         found = levels(column).fill_null(_GAP)
@@ -203,6 +238,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if not self.kinds_:
             given = (f"x{j}" for j in range(self.n_features_in_))
             names = dict.fromkeys(given if input_features is None else np.asarray(input_features))
+        for name in product_names([*names], self._products):
+            names[unused_name(name, names)] = None
         for name, known in self._levels.items():
             for level in known[self.drop_first :]:
                 names[unused_name(f"{name}={level}", names)] = None
