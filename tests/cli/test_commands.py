@@ -192,7 +192,9 @@ def test_bad_input_exits_with_2_and_writes_nothing(iris, tmp_path, line, message
 
 def test_a_polynomial_is_found_and_shown_in_the_tables_units():
     frame = pd.DataFrame({"x": 10 + R(200), "z": R(200, seed=1), "on": np.arange(200) % 2})
-    frame.assign(y=frame.x**2 * 3 - frame.x * frame.z + R(200, seed=2) / 100).to_csv("p.csv", index=False)
+    frame.assign(y=frame.x**2 * 3 - frame.x * frame.z + R(200, seed=2) / 100).to_csv(
+        "p.csv", index=False
+    )
     scores = json.loads(run("fit p.csv --target y --degree 2 --json").stdout)["models"]
     assert {model["name"] for model in scores} >= {"linear", "ridge", "lasso", "elastic-net"}
     assert all(m["score"] > 0.9999 for m in scores if m["name"] in ("linear", "ridge", "lasso"))
@@ -208,7 +210,9 @@ def test_a_polynomial_is_found_and_shown_in_the_tables_units():
 def test_a_degree_that_would_not_fit_is_refused_at_once():
     np.save("wide.npy", R(3000, 200))
     np.save("y.npy", R(3000))
-    assert re.search("70,058,750 features.*GB", run("fit wide.npy --labels y.npy --degree 4", 2).stderr)
+    assert re.search(
+        "70,058,750 features.*GB", run("fit wide.npy --labels y.npy --degree 4", 2).stderr
+    )
 
 
 @pytest.mark.parametrize("model", ["ridge", "lasso", "elastic-net"])
@@ -218,7 +222,10 @@ def test_show_says_why_a_penalised_model_has_no_p_values(model):
 
 
 def test_separation_is_named_by_column_and_firth_gives_p_values():
-    assert re.search('separation.*"pl", "pw"', run("fit iris.csv --target species --penalty none --model logistic").stderr)
+    assert re.search(
+        'separation.*"pl", "pw"',
+        run("fit iris.csv --target species --penalty none --model logistic").stderr,
+    )
     run("fit iris.csv --target species --penalty firth --model logistic --save m")
     assert "virginica vs setosa" in run("show m").stdout
 

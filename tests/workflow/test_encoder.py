@@ -53,7 +53,12 @@ def test_numbered_columns_share_a_scale_unless_their_units_differ():
 @pytest.mark.parametrize("degree", [2, 4])
 def test_products_match_scikit_learns(degree):
     X = np.random.default_rng(0).normal(size=(30, 3))
-    ours, theirs = TableEncoder(scale="none", degree=degree), PolynomialFeatures(degree, include_bias=False)
+    ours, theirs = (
+        TableEncoder(scale="none", degree=degree),
+        PolynomialFeatures(degree, include_bias=False),
+    )
     np.testing.assert_allclose(ours.fit_transform(X), theirs.fit_transform(X))
-    assert [n.replace("*", " ") for n in ours.get_feature_names_out()] == [*theirs.get_feature_names_out()]
+    assert [n.replace("*", " ") for n in ours.get_feature_names_out()] == [
+        *theirs.get_feature_names_out()
+    ]
     np.testing.assert_allclose(ours.set_params(scale="columns").fit_transform(X).std(axis=0), 1)

@@ -126,7 +126,7 @@ def check_one_target(y: ArrayLike, rows: int, estimator: Any) -> Array:
     targets = check_targets(y, rows, estimator)
     if targets.size > rows:
         raise InputError(
-            f"{owner_name(estimator)} fits one target, and y has {targets.shape[1]}; fit each in turn"
+            f"{owner_name(estimator)} fits one target, not {targets.shape[1]}; fit each in turn"
         )
     return column_or_1d(targets, warn=True)
 

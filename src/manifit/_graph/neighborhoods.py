@@ -68,7 +68,7 @@ class Neighborhoods:
         return limit if self._graph is None else min(limit, self._graph.n_neighbors)
 
     def count_for(self, wanted: int | None, default: int) -> int:
-        """The neighbours to use. The default shrinks to fit small data; any other count must fit."""
+        """The neighbours to use. The default shrinks to fit small data; any other must fit."""
         if wanted is None or wanted == default:
             return min(default, available_neighbors(self.rows, self.metric))
         check_neighbor_count(

@@ -36,7 +36,11 @@ class LinearModel(BaseEstimator):
         return InputError(f"this {type(self).__name__} gives no p-values: {self._why_no_summary()}")
 
     def _why_no_summary(self) -> str:
-        plain = "LinearRegression (--model linear)" if is_regressor(self) else "penalty=None (--penalty none)"
+        plain = (
+            "LinearRegression (--model linear)"
+            if is_regressor(self)
+            else "penalty=None (--penalty none)"
+        )
         return (
             "a penalty or a constraint biases the coefficients, so the usual tests do not hold;"
             f" fit with {plain} for inference"

@@ -164,7 +164,8 @@ def summarise(
         collinear = listing([names[j] for j in factor.entangled], 30)
         notes = [
             *notes,
-            f"These columns are constant or collinear, so their coefficients are not determined: {collinear}.",
+            "These columns are constant or collinear, so their coefficients are not determined: "
+            f"{collinear}.",
         ]
     count = len(terms) * sample.width
     df = goodness.n_rows - count if goodness.distribution == "t" else np.inf

@@ -82,7 +82,8 @@ class LeastSquaresEvidence:
             note = f"Standard errors are robust to unequal variances ({robust})."
         else:
             half = self._half * np.sqrt(squares / df)
-            note = f"Residual standard error {np.sqrt(squares / df):.5g}, on {df:,} degrees of freedom."
+            error = np.sqrt(squares / df)
+            note = f"Residual standard error {error:.5g}, on {df:,} degrees of freedom."
         notes = (
             [note]
             if self.sample.fit_intercept

@@ -40,7 +40,7 @@ class LogisticEvidence:
     _state = ("sample", "half", "log_likelihood", "null_log_likelihood")
 
     def robust_half(self, kind: str, X: Matrix, p: Array, y: Array, weight: Array) -> Array | None:
-        """The sandwich, which holds when the model's form is wrong. ``p`` has a row for each class."""
+        """The sandwich, which holds when the model's form is wrong. ``p`` has a row a class."""
         likelihood = xlogy(weight, p[y, np.arange(len(y))]).sum()
         require_fitted_rows(
             abs(likelihood - self.log_likelihood) <= 1e-8 * self.sample.total_weight

@@ -27,7 +27,7 @@ def alpha_grid(
     factors: Array,
     positive: bool,
 ) -> Array:
-    """Descending: the given ones, or that many from the first with no coefficient to ``eps`` of it."""
+    """Descending: as given, or that many from the least with no coefficient to ``eps`` of it."""
     if not isinstance(alphas, Integral):
         return np.sort(check_numbers("alphas", alphas))[::-1]
     check_number("alphas", alphas, 1, integer=True)

@@ -88,7 +88,7 @@ class Ridge(_Ridge):
         The largest gradient norm to accept, as for :class:`LinearRegression`.
     max_iter : int, optional
     warm_start : bool
-        Begin from the last fit where the solver iterates: on large sparse data, or with ``positive``.
+        Begin from the last fit where the solver iterates: large sparse data, or ``positive``.
     n_jobs : int, optional
         Threads; by default as many as BLAS may use.
     solver, copy_X, random_state

@@ -117,7 +117,8 @@ class Summary:
 
         heading = "<br>".join(map(escape, self._heading()))
         body = "".join(
-            f"<thead>{line(head, 'th')}</thead><tbody>{''.join(line(r, 'td') for r in rows)}</tbody>"
+            f"<thead>{line(head, 'th')}</thead>"
+            f"<tbody>{''.join(line(r, 'td') for r in rows)}</tbody>"
             for head, *rows in self._tables()
         )
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)

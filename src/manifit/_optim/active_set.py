@@ -46,7 +46,7 @@ class ActiveSet:
                 return rounds
             admitted = self._order[before:grown].copy()
             self.count = _settle(state, grown, l1, l2, penalty.positive)
-            kept = np.count_nonzero(self.coef[admitted])
+            kept = int(np.count_nonzero(self.coef[admitted]))
             if not kept:  # They were pulled only by rounding.
                 return rounds
             batch = max(4, 2 * kept if 4 * kept > 3 * len(admitted) else kept)

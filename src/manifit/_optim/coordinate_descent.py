@@ -107,7 +107,7 @@ class CoordinateDescent:
 
 
 def _laid_out(model: LocalModel) -> tuple[tuple[Array, ...], Array]:
-    """Values, rows, each column's start in those, its length and centre; and its mean after that."""
+    """Values, rows, each column's start in those, its length, centre and remaining mean."""
     rows, mean = model.design.rows, model.design.mean[model.columns]
     if rows.is_sparse:
         by_column: sparse.csc_array = rows.by_column

@@ -115,7 +115,7 @@ class ElasticNetProblem(PenalisedLoss):
         kept = coef != 0
         while penalties:
             urgency[kept], urgency[~design.varying] = np.inf, -np.inf
-            size = np.count_nonzero(kept) + max(_SPARE, np.count_nonzero(coef))
+            size = int(kept.sum()) + max(_SPARE, int(np.count_nonzero(coef)))
             if size > MAX_MATRIX:
                 yield Solution(coef[None], self.zero.offset, np.inf, spent)
                 return

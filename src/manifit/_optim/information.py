@@ -32,8 +32,8 @@ def half_covariance(objective: Objective, parameters: Array) -> Array | None:
 class FirthObjective(Objective):
     """The log loss less half the log-determinant of the information: Jeffreys's prior.
 
-    The information vanishes as any coefficient grows, so the optimum is finite even when the classes
-    are separated. Its bias is of a lower order than the plain estimate's (Firth, 1993).
+    The information vanishes as any coefficient grows, so the optimum is finite even when the
+    classes are separated. Its bias is of a lower order than the plain estimate's (Firth, 1993).
     """
 
     @cached_property

@@ -138,7 +138,7 @@ class PenalisedLoss:
         """The local model's best coefficients, and its step for the intercepts."""
         urgency = penalty.excess(descent) * self.design.inverse_spread
         urgency[coef != 0] = np.inf
-        size = np.count_nonzero(coef)
+        size = int(np.count_nonzero(coef))
         size += max(size, _MIN_GROWTH * (10 if self.design.rows.is_sparse else 1))
         chosen = np.unravel_index(most_urgent(urgency.ravel(), size, 0), coef.shape)
         model = LocalModel.at(self.design, self.loss, scores, *chosen)

@@ -1,8 +1,9 @@
 """Whether the classes are separated, so that the unpenalised log loss has no minimum.
 
 They are when some direction lowers no row's margin and raises at least one. Three are tried: each
-column alone, the fitted coefficients, and Newton's step, which comes to point along such a direction
-once the other rows have settled. A Newton step that barely moves any margin proves that none exists.
+column alone, the fitted coefficients, and Newton's step, which comes to point along such a
+direction once the other rows have settled. A Newton step that barely moves any margin proves that
+none exists.
 """
 
 import numpy as np
@@ -38,11 +39,15 @@ def separating_columns(objective: Objective, parameters: Array) -> Array | None:
     return np.sort(ranked)
 
 
+def _larger(first: Array, second: Array) -> Array:
+    return np.maximum(first, second)
+
+
 def _single_columns(objective: Objective) -> Array:
     """Those in which one class lies wholly to one side of the rest, or at most touches them."""
     count = max(objective.loss.n_outputs, 2)
     # The negated lowest and the highest value of each column, in each class.
-    ends = objective.rows.reduce(_class_ends, count, combine=np.maximum)
+    ends = objective.rows.reduce(_class_ends, count, combine=_larger)
     found = np.zeros(objective.rows.n_columns, bool)
     for k in range(count):
         own, rest = ends[:, k], np.delete(ends, k, axis=1).max(axis=1)
@@ -92,5 +97,5 @@ def _margins(objective: Objective, parameters: Array) -> tuple[float, float]:
         leads = leads[(np.arange(len(scores))[:, None] != block.y) & (block.weight > 0)]
         return np.array([-leads.min(initial=np.inf), leads.max(initial=-np.inf)])
 
-    lowest, highest = objective.rows.reduce(ends, combine=np.maximum)
+    lowest, highest = objective.rows.reduce(ends, combine=_larger)
     return -lowest, highest

@@ -100,7 +100,9 @@ def compare_models(
     folds = _folds(target, seed)
     pipelines = _pipelines(models, target.task, encoder, Settings(seed, penalty))
     if penalty and "logistic" not in pipelines:
-        raise InputError("--penalty is for the model logistic; for a number, use --model ridge or lasso")
+        raise InputError(
+            "--penalty is for the model logistic; for a number, use --model ridge or lasso"
+        )
     trials = [
         _trial(name, pipeline, X, target.values, folds, scorer, progress)
         for name, pipeline in pipelines.items()
@@ -142,9 +144,7 @@ def _pipelines(
             step = TableEncoder(types=types or None, degree=encoder.degree, keep_names=True)
             if not recipe.penalised:
                 step.set_params(scale="none", drop_first=True)
-            pipelines[name] = Pipeline(
-                [("encode", step), ("model", recipe.estimator)]
-            )
+            pipelines[name] = Pipeline([("encode", step), ("model", recipe.estimator)])
         elif models:
             raise InputError(f'the model "{name}" does not do {task}')
     return pipelines
@@ -182,7 +182,9 @@ def _trial(
         progress(name, done, len(folds))
         with warnings.catch_warnings():
             # A fold lacks rare levels as a matter of course. The final fit warns of the rest.
-            warnings.filterwarnings("ignore", "X is rank deficient|there is separation|column .* has levels")
+            warnings.filterwarnings(
+                "ignore", "X is rank deficient|there is separation|column .* has levels"
+            )
             fitted = clone(model).fit(X[train], y[train])
             scores.append(scorer(fitted, X[test], y[test]))
             predictions[test] = fitted.predict(X[test])

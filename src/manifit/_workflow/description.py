@@ -13,7 +13,7 @@ _MAX_TERMS = 30
 
 
 class Description(NamedTuple):
-    """A linear model has a ``summary``, or else its largest ``coefficients`` under a heading row."""
+    """A linear model has a ``summary``, or else its largest ``coefficients`` under headings."""
 
     facts: list[str]
     findings: list[str]  # what the fit chose, and how well it converged
@@ -36,7 +36,9 @@ def describe(model: Any) -> Description:
     findings = []
     for name in _CHOICES:
         if hasattr(last, name) and (value := np.ravel(getattr(last, name))[0]) is not None:
-            findings.append(f"{name[:-1]} {value if isinstance(value, str) else format(value, '.4g')}")
+            findings.append(
+                f"{name[:-1]} {value if isinstance(value, str) else format(value, '.4g')}"
+            )
     if hasattr(last, "certificate_"):
         findings.append(str(last.certificate_))
     if not hasattr(last, "summary"):
@@ -45,7 +47,9 @@ def describe(model: Any) -> Description:
         return Description(facts, findings, last.summary(), [], [])
     except InputError as error:
         table, notes = _coefficients(last, encoded=len(steps) > 1)
-        return Description(facts, findings, None, table, [*notes, f"{str(error)[0].upper()}{str(error)[1:]}."])
+        return Description(
+            facts, findings, None, table, [*notes, f"{str(error)[0].upper()}{str(error)[1:]}."]
+        )
 
 
 def _coefficients(model: Any, encoded: bool) -> tuple[list[list[str]], list[str]]:
@@ -53,10 +57,19 @@ def _coefficients(model: Any, encoded: bool) -> tuple[list[list[str]], list[str]
     sizes = np.abs(coef).max(axis=0)
     shown = np.argsort(-sizes, kind="stable")[: min(_MAX_TERMS, np.count_nonzero(sizes))]
     names = getattr(model, "feature_names_in_", None)
-    heading = ["coef"] if len(coef) == 1 else [str(c) for c in (range(len(coef)) if labels is None else labels)]
+    heading = (
+        ["coef"]
+        if len(coef) == 1
+        else [str(c) for c in (range(len(coef)) if labels is None else labels)]
+    )
     table = [["", *heading], ["intercept", *(f"{b:.4g}" for b in np.atleast_1d(model.intercept_))]]
-    table += [[f"x{j}" if names is None else str(names[j]), *(f"{w:.4g}" for w in coef[:, j])] for j in shown]
+    table += [
+        [f"x{j}" if names is None else str(names[j]), *(f"{w:.4g}" for w in coef[:, j])]
+        for j in shown
+    ]
     notes = [f"{np.count_nonzero(sizes):,} of {counted(len(sizes), 'feature')} have a coefficient."]
     if len(shown) < np.count_nonzero(sizes):
         notes.append(f"These are the {len(shown)} largest.")
-    return table, notes + ["They are for the columns as scaled, and not in the table's units."] * encoded
+    return table, notes + [
+        "They are for the columns as scaled, and not in the table's units."
+    ] * encoded

@@ -67,7 +67,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
            [40.,  1.,  0.]])
     """
 
-    _state = ("kinds_", "notes_", "_fill", "_shift", "_scale", "_levels", "_products", "_product_moments")
+    _state = (
+        "kinds_",
+        "notes_",
+        "_fill",
+        "_shift",
+        "_scale",
+        "_levels",
+        "_products",
+        "_product_moments",
+    )
 
     def __init__(
         self,
@@ -170,7 +179,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             found = column_moments(Rows(with_products(X, self._products)))
             moments = np.array([found.mean, np.where(found.varying, found.spread, 1)])
             self._product_moments = moments[:, X.shape[1] :]
-        self.notes_.append(f"{counted(len(self._products), 'product')} of them, up to degree {self.degree}")
+        self.notes_.append(
+            f"{counted(len(self._products), 'product')} of them, up to degree {self.degree}"
+        )
 
     def _commonest(self, column: pl.Series) -> list[str]:
         counts = levels(column).fill_null(_GAP).alias("level").value_counts(name="rows")

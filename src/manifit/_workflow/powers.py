@@ -19,8 +19,16 @@ def plan_products(two_valued: Array, degree: int, rows: int) -> Array:
     A column with two values is a line in its own square, so it is never repeated.
     """
     d, flags = len(two_valued), int(two_valued.sum())
-    count = sum(math.comb(flags, k) * math.comb(d - flags + degree - k, degree - k) for k in range(degree + 1)) - 1
-    if (size := 8 * count * max(rows, 100)) > _MAX_BYTES or 8 * min(count, rows) ** 2 > _MAX_BYTES / 4:
+    count = (
+        sum(
+            math.comb(flags, k) * math.comb(d - flags + degree - k, degree - k)
+            for k in range(degree + 1)
+        )
+        - 1
+    )
+    if (size := 8 * count * max(rows, 100)) > _MAX_BYTES or 8 * min(
+        count, rows
+    ) ** 2 > _MAX_BYTES / 4:
         raise InputError(
             f"degree {degree} turns {counted(d, 'numeric column')} into {count:,} features, which "
             f"for {counted(rows, 'row')} take {size / 1e9:,.1f} GB of memory before any model is "
