@@ -17,3 +17,7 @@ def time_lle(X: np.ndarray) -> float:
         manifit.LocallyLinearEmbedding(n_neighbors=12, random_state=0).fit(X).certificate_.converged
     )
     return time.perf_counter() - began
+
+
+def fit_svc(X: np.ndarray, y: np.ndarray) -> None:
+    manifit.SVC(C=10).fit(X, y)

@@ -28,6 +28,7 @@ class Row(NamedTuple):
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     """The median of three runs, or one run if it takes over 20 seconds; and the result."""
     seconds = []
+    time.sleep(0.3)  # BLAS's threads spin for a while after their last job.
     while len(seconds) < 3 and sum(seconds[:1]) < 20:
         began = time.perf_counter()
         result = work()

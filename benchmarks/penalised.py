@@ -1,5 +1,6 @@
 """Lasso paths, leave-one-out ridge and L1 logistic regression, all to one duality gap."""
 
+import signal
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,12 +19,22 @@ from tests.linear.gaps import lasso_gap, logistic_gap
 
 PEERS = ["scikit-learn", "celer", "adelie", "skglm"]
 GAP = 1e-6
+PATIENCE = 60  # seconds, at which a solver is stopped
 
 
 def to_the_gap(solve: Callable, gap_of: Callable, loosest: float) -> float:
     """The time of ``solve(tol)`` at the loosest tolerance whose answer closes the gap."""
     for tol in loosest / 10.0 ** np.arange(12):
-        if gap_of(solve(tol)) <= GAP:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.alarm(PATIENCE)
+        try:
+            answer = solve(tol)
+        except KeyboardInterrupt:
+            if signal.alarm(0):  # A person pressed Ctrl-C.
+                raise
+            return PATIENCE
+        signal.alarm(0)
+        if gap_of(answer) <= GAP:
             return timed(partial(solve, tol))[0]
     raise RuntimeError("no tolerance closed the gap")
 

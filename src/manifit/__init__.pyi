@@ -28,6 +28,13 @@ from manifit._manifold.quality import MapQuality as MapQuality
 from manifit._manifold.quality import map_quality as map_quality
 from manifit._manifold.tsne.estimator import TSNE as TSNE
 from manifit._report.map_page import map_page as map_page
+from manifit._svm.classifiers import SVC as SVC
+from manifit._svm.classifiers import NuSVC as NuSVC
+from manifit._svm.linear.estimators import LinearSVC as LinearSVC
+from manifit._svm.linear.estimators import LinearSVR as LinearSVR
+from manifit._svm.one_class import OneClassSVM as OneClassSVM
+from manifit._svm.regressors import SVR as SVR
+from manifit._svm.regressors import NuSVR as NuSVR
 from manifit._workflow.encoder import TableEncoder as TableEncoder
 
 __version__: str

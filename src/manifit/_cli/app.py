@@ -24,7 +24,7 @@ def _option(help: str, *names: str, metavar: str | None = None) -> typer.models.
     return typer.Option(*names, help=help, metavar=metavar)
 
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, .npy or IDX file.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, .npy, IDX or LIBSVM file.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by --save.")]
 Labels = Annotated[Path | None, _option("More columns, joined by row.", metavar="FILE")]
 Decimal = Annotated[str | None, _option("The decimal mark, if in doubt.", metavar=".|,")]

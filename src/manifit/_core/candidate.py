@@ -1,26 +1,96 @@
-"""What a family tells ``manifit fit`` about one of its models."""
+"""What a family tells ``manifit fit`` about one of its models, and how settings are searched."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from manifit._core.arrays import Array, Matrix
+
 CLASSIFICATION, REGRESSION = "classification", "regression"
+_INNER_FOLDS = 3
+
+
+class Answers(NamedTuple):
+    """A model's view of some rows. ``scores`` rank them for the second of two classes."""
+
+    predicted: Array
+    scores: Array | None = None
+    probabilities: Array | None = None
+
+    @classmethod
+    def of(cls, model: Any, X: Any) -> "Answers":
+        """All that a fitted model can say."""
+        if hasattr(model, "predict_proba"):
+            p = model.predict_proba(X)
+            scores = p[:, 1] if p.shape[1] == 2 else None
+            return cls(model.classes_[p.argmax(axis=1)], scores, p)
+        binary = len(getattr(model, "classes_", ())) == 2
+        return cls(model.predict(X), model.decision_function(X) if binary else None)
+
+
+Merit = Callable[[Array, Answers], float]  # of answers, given the truth; higher is better
 
 
 class Settings(NamedTuple):
     """The choices of the command that a model may follow."""
 
+    merit: Merit
     seed: int = 0
     penalty: str | None = None
 
 
 class Recipe(NamedTuple):
-    """An estimator, and what it needs of the table's encoding."""
+    """An estimator, what it needs of the table's encoding, and how to choose its parameters."""
 
     estimator: Any
     # A penalised model needs its columns on one scale. Any other keeps the table's units, and
     # leaves out one level of each category so that its coefficients are determined.
     penalised: bool = True
+    tune: Callable[[Matrix, Array], dict[str, Any]] | None = None
+    most_rows: float = np.inf  # past which it is tried only when named
 
 
 # For each task that the model suits, how to build it.
 Candidate = Mapping[str, Callable[[Settings], Recipe]]
+
+
+def inner_folds(y: Array, stratified: bool, seed: int, most: int) -> tuple[Array, Array]:
+    """A sample of about ``most`` rows to search on, and the fold that tests each.
+
+    Every fold is fitted with every class: a class's only row has the fold -1, and is never tested.
+    """
+    order = np.random.default_rng(seed).permutation(len(y))
+    parts = [order[y[order] == label] for label in np.unique(y)] if stratified else [order]
+    # A rare class keeps enough rows to be judged on.
+    parts = [part[: max(len(part) * most // len(y), 30)] for part in parts]
+    alone = np.concatenate([np.full(len(part), len(part) == 1) for part in parts])
+    return np.concatenate(parts), np.where(alone, -1, np.arange(len(alone)) % _INNER_FOLDS)
+
+
+def best_of(
+    estimator: Any,
+    grid: Sequence[dict[str, Any]],
+    X: Matrix,
+    y: Array,
+    settings: Settings,
+    most: int = 20_000,
+) -> dict[str, Any]:
+    """The parameters with the best cross-validated answers; the earliest, if several are level."""
+    rows, fold = inner_folds(y, is_classifier(estimator), settings.seed, most)
+    X, y, merits = X[rows], y[rows], []
+    tests = [np.flatnonzero(fold == number) for number in np.unique(fold[fold >= 0])]
+    for parameters in grid if tests else ():
+        model, found = clone(estimator).set_params(**parameters), []
+        for test in tests:
+            train = fold != fold[test[0]]
+            found.append(Answers.of(model.fit(X[train], y[train]), X[test]))
+        merits.append(settings.merit(y[np.concatenate(tests)], joined(found)))
+    return grid[int(np.argmax(merits)) if merits else len(grid) // 2]
+
+
+def joined(parts: Sequence[Answers]) -> Answers:
+    """The answers for several sets of rows, one after another."""
+    fields = zip(*parts, strict=True)
+    return Answers(*(None if each[0] is None else np.concatenate(each) for each in fields))

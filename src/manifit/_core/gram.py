@@ -8,7 +8,7 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel
-from manifit._core.simd import LANES, load, prefetch, store, zeros
+from manifit._core.simd import LANES, aligned_zeros, load, prefetch, store, zeros
 from manifit._core.validation import read_only
 
 _PANEL = 32 if LANES == 16 else 8  # columns: four registers or two
@@ -19,17 +19,10 @@ def upper_gram(X: Array, centre: Array, weight: Array) -> Array:
     """``(X - centre)ᵀ diag(weight) (X - centre)``, right only on and above the diagonal."""
     d = X.shape[1]
     panels = -(-d // _PANEL)
-    result = _aligned((panels * _PANEL + 6, panels * _PANEL + 8))
-    tile = _aligned((panels + 1, _TILE + 1, _PANEL))
+    result = aligned_zeros((panels * _PANEL + 6, panels * _PANEL + 8))
+    tile = aligned_zeros((panels + 1, _TILE + 1, _PANEL))
     _accumulate(read_only(X), read_only(centre), np.sqrt(weight), tile, result)
     return result[:d, :d]
-
-
-def _aligned(shape: tuple[int, ...]) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    space = np.zeros(size + 8)
-    return space[-space.ctypes.data % 64 // 8 :][:size].reshape(shape)
 
 
 @kernel

@@ -53,11 +53,21 @@ def check_classes(
 
     A class with no weight is left out, as it would be without its rows.
     """
-    classes, codes = _encoded(_label_vector(y, rows, estimator))
     weight = check_weights(sample_weight, rows)
-    weight = (
-        weight * _class_weights(estimator.class_weight, classes, np.bincount(codes, weight))[codes]
-    )
+    classes, codes, factors = class_factors(y, weight, estimator)
+    weight = weight * factors[codes]
+    return *present_classes(classes, codes, weight)[:2], weight
+
+
+def class_factors(y: ArrayLike | None, weight: Array, estimator: Any) -> tuple[Array, Array, Array]:
+    """The classes, each row's position among them, and what ``class_weight`` gives each class."""
+    classes, codes = _encoded(_label_vector(y, len(weight), estimator))
+    totals = np.bincount(codes, weight)
+    return classes, codes, _class_weights(getattr(estimator, "class_weight", None), classes, totals)
+
+
+def present_classes(classes: Array, codes: Array, weight: Array) -> tuple[Array, Array, Array]:
+    """Those with any weight, each row's position among them, and the mask that picks them."""
     present = np.bincount(codes, weight) > 0
     if present.sum() < 2:
         found = (
@@ -65,7 +75,7 @@ def check_classes(
         )
         weighted = "" if present.all() else ", with any weight"
         raise InputError(f"y has {found}{weighted}; at least 2 classes are needed")
-    return classes[present], np.maximum(np.cumsum(present) - 1, 0)[codes], weight
+    return classes[present], np.maximum(np.cumsum(present) - 1, 0)[codes], present
 
 
 def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:

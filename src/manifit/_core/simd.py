@@ -8,10 +8,12 @@ Offsets count elements from the start of a C-ordered array, and are checked only
 Numba's disk cache does not see edits to this file in the kernels that use it: run ``make clean``.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
@@ -21,6 +23,13 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 16 if not config.CPU_NAME and binding.get_host_cpu_features().get("avx512f") else 8
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    space = np.zeros(size + 16, dtype)
+    return space[-space.ctypes.data % 64 // space.itemsize :][:size].reshape(shape)
 
 
 class Vector(types.Type):
@@ -266,3 +275,61 @@ def product_error(typing: Any, first: Any, second: Any, product: Any) -> Any:
         return _call(builder, "fma", args[0], args[1], builder.fneg(args[2]))
 
     return product(product, product, product), emit
+
+
+@intrinsic(prefer_literal=True)
+def lanes_in(typing: Any, array: Any, size: Any) -> Any:
+    """How many of the array's elements fill ``size`` bytes, as a constant."""
+    count = types.IntegerLiteral(8 * size.literal_value // array.dtype.bitwidth)
+    return count(array, size), lambda *_: _I64(count.literal_value)
+
+
+def _horizontal(comparison: str) -> Any:
+    @intrinsic
+    def extreme(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = args[0]
+            while (half := value.type.count // 2) > 0:
+                low, high = (
+                    _shuffle(builder, value, value, [*range(at, at + half)]) for at in (0, half)
+                )
+                value = builder.select(builder.fcmp_ordered(comparison, low, high), low, high)
+            return builder.extract_element(value, _I32(0))
+
+        return vector.dtype(vector), emit
+
+    return extreme
+
+
+least, greatest = _horizontal("<"), _horizontal(">")  # of a vector's lanes
+
+
+@intrinsic
+def absolute(typing: Any, vector: Any) -> Any:
+    """Each lane without its sign."""
+    return vector(vector), lambda context, builder, _, args: _call(builder, "fabs", *args)
+
+
+@intrinsic
+def exp(typing: Any, vector: Any) -> Any:
+    """The exponential of each lane, as 2ⁿ times a Taylor series, to within its input's rounding.
+
+    The result is held between 2 to the ∓100, or ∓400 in float64, so no product is subnormal.
+    """
+    bits = vector.dtype.bitwidth
+    degree, limit, mantissa = (7, 100, 23) if bits == 32 else (13, 400, 52)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, whole = args[0].type, ir.VectorType(ir.IntType(bits), vector.lanes)
+        power = builder.fmul(args[0], kind(1 / math.log(2)))
+        for comparison, end in (("<", kind(-limit)), (">", kind(limit))):
+            power = builder.select(builder.fcmp_ordered(comparison, power, end), end, power)
+        nearest = _call(builder, "rint", power)
+        rest = builder.fsub(power, nearest)
+        *terms, series = (kind(math.log(2) ** k / math.factorial(k)) for k in range(degree + 1))
+        for term in reversed(terms):
+            series = _call(builder, "fmuladd", series, rest, term)
+        exponent = builder.shl(builder.fptosi(nearest, whole), whole(mantissa))
+        return builder.bitcast(builder.add(builder.bitcast(series, whole), exponent), kind)
+
+    return vector(vector), emit

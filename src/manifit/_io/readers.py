@@ -15,6 +15,7 @@ from manifit._core.files import PathLike, read_bytes
 from manifit._core.frames import as_column
 from manifit._core.validation import require_finite
 from manifit._io.delimited import read_delimited
+from manifit._io.libsvm import SUFFIXES, looks_like_libsvm, read_libsvm
 from manifit._io.table import Table, with_labels
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -23,7 +24,7 @@ _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 def read_table(
     path: PathLike, *, labels: PathLike | None = None, decimal: str | None = None
 ) -> Table:
-    """Read a CSV, ``.npy`` or IDX file, gzipped or not.
+    """Read a CSV, ``.npy``, IDX or LIBSVM file, gzipped or not.
 
     Parameters
     ----------
@@ -48,6 +49,8 @@ def _read(path: Path, decimal: str | None) -> Table:
             return _from_array(_idx(data), path.name)
         if data.startswith((b"PK\x03\x04", b"PAR1", b"\x89HDF", b"\xd0\xcf\x11\xe0", b"ARROW1")):
             raise InputError("this format is not read; save the table as CSV or .npy")
+        if set(SUFFIXES) & set(path.suffixes) or looks_like_libsvm(data):
+            return read_libsvm(data, path.name)
         return read_delimited(data, path.name, decimal)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from error

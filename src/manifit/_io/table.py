@@ -36,6 +36,7 @@ class Table:
     notes: tuple[str, ...] = ()
     _text: pl.DataFrame | None = None  # the cells as they were written
     _joined: tuple[str, ...] = ()  # the columns that came from a file of labels
+    _first_index: int | None = None  # of a file whose matrix has no stated width
     _place: Callable[[int], str] = field(default=_by_number)
 
     def __len__(self) -> int:
@@ -74,6 +75,11 @@ def place_of(table: Table, row: int) -> str:
 def label_names(table: Table) -> tuple[str, ...]:
     """The columns that were joined from a second file."""
     return table._joined
+
+
+def first_index(table: Table) -> int | None:
+    """The number that a LIBSVM file gives its matrix's first column. Other files have None."""
+    return table._first_index
 
 
 def with_labels(table: Table, labels: Table) -> Table:

@@ -51,7 +51,10 @@ class Design:
 
     def average(self, values: Array) -> Array:
         """The weighted mean over the samples of each row of ``values`` times each column."""
-        weighted = values * self.shares
+        return self.total(values * self.shares)
+
+    def total(self, weighted: Array) -> Array:
+        """``weighted @ (X - mean)``."""
         found = self.rows.reduce(
             lambda b: combinations(b.X - self.mean if self._outright else b.X, weighted[:, b.span])
         )

@@ -25,6 +25,22 @@ class Squared:
         return (1 - shrink) ** 2 * losses
 
 
+class SquaredHinge(Squared):
+    """``max(1 - sign·score, 0)²``, for samples that are ``positive`` or not."""
+
+    def __init__(self, positive: Array) -> None:
+        self._signs = 2.0 * positive - 1
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        """Each sample's loss, and its slope in the score."""
+        short = np.maximum(1 - self._signs * scores, 0)
+        return short[0] ** 2, -2 * self._signs * short
+
+    def curvature(self, scores: Array) -> Array:
+        """The second derivative in each score."""
+        return 2.0 * (self._signs * scores < 1)
+
+
 class _LogLoss:
     def dual_slack(self, losses: Array, shrink: float) -> Array:
         """Each sample's part of the duality gap, when its slope is shrunk to be the dual point."""

@@ -2,22 +2,24 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 from manifit._core import registry
 from manifit._core.arrays import Array
-from manifit._core.candidate import CLASSIFICATION, Settings
+from manifit._core.candidate import CLASSIFICATION, Answers, Merit, Recipe, Settings
 from manifit._core.errors import InputError, counted, listing
-from manifit._core.validation import check_choice
-from manifit._io.table import Table, naming_places
+from manifit._core.validation import check_choice, check_matrix
+from manifit._io.table import Table, first_index, naming_places
 from manifit._workflow.columns import CATEGORY, IGNORED, NUMBER, set_aside
 from manifit._workflow.description import Description, describe
 from manifit._workflow.encoder import TableEncoder
@@ -96,27 +98,30 @@ def compare_models(
         # Fitted once to the whole table, so that a bad cell is named by its place in the file.
         encoder = TableEncoder(degree=degree).fit(X)
     X = X if len(target.rows) == len(table) else X[target.rows]
-    metric, scorer = metric_for(target, metric)
+    metric, merit = metric_for(target, metric)
     folds = _folds(target, seed)
-    pipelines = _pipelines(models, target.task, encoder, Settings(seed, penalty))
-    if penalty and "logistic" not in pipelines:
+    recipes, skipped = _recipes(models, target, metric, Settings(merit, seed, penalty))
+    fits = {name: partial(_fitted, recipe, encoder) for name, recipe in recipes.items()}
+    if penalty and "logistic" not in recipes:
         raise InputError(
             "--penalty is for the model logistic; for a number, use --model ridge or lasso"
         )
     trials = [
-        _trial(name, pipeline, X, target.values, folds, scorer, progress)
-        for name, pipeline in pipelines.items()
+        _trial(name, fit, X, target.values, folds, merit, progress) for name, fit in fits.items()
     ]
     trials.sort(key=lambda trial: -trial.score)
     guess = DummyClassifier() if target.task == CLASSIFICATION else DummyRegressor()
-    baseline = _trial("baseline", guess, target.rows[:, None], target.values, folds, scorer, silent)
+    baseline = _trial(
+        "baseline", guess.fit, target.rows[:, None], target.values, folds, merit, silent
+    )
     progress(f"{trials[0].name}, on all rows", 0, None)
-    model = pipelines[trials[0].name].fit(X, target.values)
-    notes = [*table.notes, *target.notes, *model[0].notes_, *set_aside(encoder.kinds_)]
+    model = fits[trials[0].name](X, target.values)
+    model[0]._first_index = first_index(table)
+    notes = [*table.notes, *target.notes, *model[0].notes_, *set_aside(encoder.kinds_), *skipped]
     explained = {trials[0].name: describe(model)}
-    for name, pipeline in pipelines.items():
-        if pipeline is not model and pipeline[0].scale == "none":
-            explained[name] = describe(pipeline.fit(X, target.values))
+    for name, recipe in recipes.items():
+        if name not in explained and not recipe.penalised:
+            explained[name] = describe(fits[name](X, target.values))
     return Comparison(table.source, target, metric, trials, baseline, model, explained, notes)
 
 
@@ -129,25 +134,41 @@ def _task_of(models: Sequence[str]) -> str | None:
     return shared.pop() if len(shared) == 1 else None
 
 
-def _pipelines(
-    models: Sequence[str], task: str, encoder: TableEncoder, settings: Settings
-) -> dict[str, Pipeline]:
-    # Each fold learns its own scales and levels, but all take a column for the same kind.
-    types = {
-        n: kind if kind in (NUMBER, CATEGORY) else IGNORED for n, kind in encoder.kinds_.items()
-    }
-    pipelines = {}
+def _recipes(
+    models: Sequence[str], target: Target, metric: str, settings: Settings
+) -> tuple[dict[str, Recipe], list[str]]:
+    """The models to try, and the reason for each that suits the task and is left out."""
+    recipes, notes = {}, []
     for name in models or registry.MODELS:
         candidate = registry.candidate(name)
-        if task in candidate:
-            recipe = candidate[task](settings)
-            step = TableEncoder(types=types or None, degree=encoder.degree, keep_names=True)
-            if not recipe.penalised:
-                step.set_params(scale="none", drop_first=True)
-            pipelines[name] = Pipeline([("encode", step), ("model", recipe.estimator)])
-        elif models:
-            raise InputError(f'the model "{name}" does not do {task}')
-    return pipelines
+        if target.task not in candidate:
+            if models:
+                raise InputError(f'the model "{name}" does not do {target.task}')
+            continue
+        recipe = candidate[target.task](settings)
+        if metric == "neg_log_loss" and not hasattr(recipe.estimator, "predict_proba"):
+            notes.append(f"{name} was not tried: it gives no probabilities, which {metric} needs")
+        elif len(target.rows) > recipe.most_rows and not models:
+            notes.append(f"{name} was not tried: it is slow on so many rows; pass --model {name}")
+        else:
+            recipes[name] = recipe
+    if not recipes:
+        raise InputError("; ".join(notes))
+    return recipes, notes
+
+
+def _fitted(recipe: Recipe, whole: TableEncoder, X: Any, y: Array) -> Pipeline:
+    """Encode, tune and fit, all on these rows alone."""
+    # Each fold learns its own scales and levels, but all take a column for the same kind.
+    types = {n: kind if kind in (NUMBER, CATEGORY) else IGNORED for n, kind in whole.kinds_.items()}
+    encoder = TableEncoder(types=types or None, degree=whole.degree, keep_names=True)
+    if not recipe.penalised:
+        encoder.set_params(scale="none", drop_first=True)
+    features, model = encoder.fit_transform(X), clone(recipe.estimator)
+    if recipe.tune:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.set_params(**recipe.tune(check_matrix(features), y))
+    return Pipeline([("encode", encoder), ("model", model.fit(features, y))])
 
 
 def _folds(target: Target, seed: int) -> list[tuple[Array, Array]]:
@@ -170,11 +191,11 @@ def _folds(target: Target, seed: int) -> list[tuple[Array, Array]]:
 
 def _trial(
     name: str,
-    model: Any,
+    fit: Callable[[Any, Array], Any],
     X: Any,
     y: Array,
     folds: list[tuple[Array, Array]],
-    scorer: Any,
+    merit: Merit,
     progress: Progress,
 ) -> Trial:
     began, scores, predictions = time.perf_counter(), [], np.empty_like(y)
@@ -185,8 +206,8 @@ def _trial(
             warnings.filterwarnings(
                 "ignore", "X is rank deficient|there is separation|column .* has levels"
             )
-            fitted = clone(model).fit(X[train], y[train])
-            scores.append(scorer(fitted, X[test], y[test]))
-            predictions[test] = fitted.predict(X[test])
+            answers = Answers.of(fit(X[train], y[train]), X[test])
+            scores.append(merit(y[test], answers))
+            predictions[test] = answers.predicted
     progress(name, len(folds), len(folds))
     return Trial(name, np.array(scores), time.perf_counter() - began, predictions)

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from manifit._core.errors import InputError, counted, listing
 from manifit._linear.summary import Summary
 
-_CHOICES = ("alpha_", "l1_ratio_", "C_", "n_neighbors_", "method_", "kl_divergence_")
+_CHOICES = ("alpha_", "l1_ratio_", "C_", "n_neighbors_", "method_", "kl_divergence_", "C", "_gamma")
 _MAX_TERMS = 30
 
 
@@ -37,11 +37,15 @@ def describe(model: Any) -> Description:
     for name in _CHOICES:
         if hasattr(last, name) and (value := np.ravel(getattr(last, name))[0]) is not None:
             findings.append(
-                f"{name[:-1]} {value if isinstance(value, str) else format(value, '.4g')}"
+                f"{name.strip('_')} {value if isinstance(value, str) else format(value, '.4g')}"
             )
     if hasattr(last, "certificate_"):
         findings.append(str(last.certificate_))
+    if hasattr(last, "support_"):
+        findings.insert(0, counted(len(last.support_), "support vector"))
     if not hasattr(last, "summary"):
+        if "coef_" in vars(last):
+            return Description(facts, findings, None, *_coefficients(last, len(steps) > 1))
         return Description(facts, findings, None, [], [])
     try:
         return Description(facts, findings, last.summary(), [], [])

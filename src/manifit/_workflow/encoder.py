@@ -76,7 +76,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         "_levels",
         "_products",
         "_product_moments",
+        "_first_index",
     )
+
+    _first_index: int | None = None  # of the LIBSVM file that a command fitted it to
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from manifit._core.arrays import Array
 from manifit._core.validation import check_choice
-from manifit._io.table import Table, naming_places
+from manifit._io.table import Table, first_index, naming_places
 from manifit._manifold.pca import PCA
 from manifit._workflow.encoder import TableEncoder
 from manifit._workflow.progress import Progress
@@ -38,6 +38,7 @@ def features_of(
     encoder = TableEncoder(scale=scale)
     with naming_places(table):
         X = encoder.fit_transform(table.features(without))
+    encoder._first_index = first_index(table)
     steps: list[tuple[str, Any]] = [("encode", encoder)]
     notes = [*table.notes, *encoder.notes_]
     # Centring would change the angles, so cosine distances are taken on the rows as they are.

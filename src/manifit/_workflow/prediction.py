@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from manifit._core.arrays import Array
-from manifit._core.errors import InputError, listing
-from manifit._io.table import Table, naming_places
+from manifit._core.errors import InputError, counted, listing, warn
+from manifit._io.table import Table, first_index, naming_places
 from manifit._workflow.encoder import TableEncoder
 from manifit._workflow.mapping import coordinates
 
@@ -35,7 +36,21 @@ def apply_model(model: Any, table: Table) -> dict[str, Array]:
     return results
 
 
+def _by_index(first: Any, table: Table) -> Any:
+    """A LIBSVM file shows neither its width nor where it counts from, so the model's hold."""
+    own, fitted = first_index(table) or 0, getattr(first, "_first_index", None)
+    X = sparse.hstack([sparse.csr_array((len(table), own)), table.matrix], "csr")
+    start = own if fitted is None else fitted
+    X = X[:, start : start + first.n_features_in_]
+    X.resize(len(table), first.n_features_in_)
+    if unseen := table.matrix.nnz - X.nnz:
+        warn(f"left out {counted(unseen, 'value')} at indices that the fit did not see")
+    return X
+
+
 def _features_for(first: Any, table: Table) -> Any:
+    if first_index(table) is not None:
+        return _by_index(first, table)
     if table.matrix is not None:
         return table.matrix
     names = getattr(first, "feature_names_in_", None)

@@ -1,5 +1,6 @@
 """The column to predict: its task, its usable rows and its metric."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 from sklearn import metrics
 
 from manifit._core.arrays import Array
-from manifit._core.candidate import CLASSIFICATION, REGRESSION
+from manifit._core.candidate import CLASSIFICATION, REGRESSION, Answers, Merit
 from manifit._core.errors import InputError, counted, listing
 from manifit._core.validation import check_choice
 from manifit._workflow.columns import NUMBER, kind_of, levels, numbers
@@ -16,16 +17,20 @@ _MAX_CODES = 20  # Whole numbers with no more distinct values than this are take
 _DOMINANT = 0.8  # Past this share for one class, accuracy flatters a model that ignores the rest.
 
 # Higher is better for all of them.
-METRICS = {
-    REGRESSION: ("r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"),
-    CLASSIFICATION: (
-        "accuracy",
-        "balanced_accuracy",
-        "f1_macro",
-        "average_precision",
-        "roc_auc",
-        "neg_log_loss",
-    ),
+METRICS: dict[str, dict[str, Any]] = {
+    REGRESSION: {
+        "r2": metrics.r2_score,
+        "neg_root_mean_squared_error": metrics.root_mean_squared_error,
+        "neg_mean_absolute_error": metrics.mean_absolute_error,
+    },
+    CLASSIFICATION: {
+        "accuracy": lambda y, predicted: np.mean(y == predicted),
+        "balanced_accuracy": metrics.balanced_accuracy_score,
+        "f1_macro": partial(metrics.f1_score, average="macro"),
+        "average_precision": metrics.average_precision_score,
+        "roc_auc": metrics.roc_auc_score,
+        "neg_log_loss": metrics.log_loss,
+    },
 }
 
 
@@ -77,20 +82,26 @@ def _one_spelling(column: pl.Series) -> Array:
     return frame.select(pl.col("text").mode().min().over("level"))["text"].to_numpy()
 
 
-def metric_for(target: Target, metric: str | None) -> tuple[str, Any]:
-    """The metric's name and its scikit-learn scorer."""
+def metric_for(target: Target, metric: str | None) -> tuple[str, Merit]:
+    """The metric's name, and its function."""
     classes, counts = np.unique(target.values, return_counts=True)
     if metric is None:
-        metric = METRICS[target.task][0]
+        metric = next(iter(METRICS[target.task]))
         if target.task == CLASSIFICATION and counts.max() > _DOMINANT * counts.sum():
             metric = "average_precision" if len(classes) == 2 else "f1_macro"
     check_choice(f"{target.task} metric", metric, METRICS[target.task])
     if metric in ("average_precision", "roc_auc") and len(classes) > 2:
         raise InputError(f"{metric} needs two classes, and there are {len(classes)}; try f1_macro")
-    if metric != "average_precision":
-        return metric, metrics.get_scorer(metric)
-    return metric, metrics.make_scorer(
-        metrics.average_precision_score,
-        response_method=("decision_function", "predict_proba"),
-        pos_label=classes[counts.argmin()],  # The rare class is the one being looked for.
-    )
+    function = METRICS[target.task][metric]
+
+    def merit(y: Array, answers: Answers) -> float:
+        if metric == "neg_log_loss":
+            if answers.probabilities is None:  # only in a search, before calibration
+                return float(np.mean(y == answers.predicted))
+            return -function(y, answers.probabilities, labels=classes)
+        if metric in ("average_precision", "roc_auc") and answers.scores is not None:
+            rare = counts.argmin()  # The rare class is the one being looked for.
+            return float(function(y == classes[rare], answers.scores * (1 if rare else -1)))
+        return float(function(y, answers.predicted)) * (-1 if metric.startswith("neg_") else 1)
+
+    return metric, merit

@@ -1,0 +1,117 @@
+"""Kernel and linear machines, beside LIBSVM, scikit-learn-intelex and LIBLINEAR."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from sklearn import datasets, svm
+from sklearn.metrics.pairwise import pairwise_kernels
+
+import manifit
+from benchmarks import jobs
+from benchmarks.data import documents, fashion
+from benchmarks.measure import Row, peak_gigabytes, speed, timed
+from tests.svm.objectives import dual_objective, primal_objective
+
+PEERS = ["scikit-learn", "scikit-learn-intelex"]
+
+
+def images(rows: int, peer: str, kind: type, targets: tuple[float, float]) -> Iterator[Row]:
+    (X, y), (new, truth) = fashion(), fashion("t10k")
+    name = "F60" if rows == len(X) else f"{rows:,} rows of F60"
+    manifit.SVC().fit(X[:5000], y[:5000]).predict(new[:9])  # compiles
+    fits = [timed(partial(k(C=10).fit, X[:rows], y[:rows])) for k in (manifit.SVC, kind)]
+    yield speed(f"RBF, C = 10, {name}", fits[0][0], peer, fits[1][0], targets[0])
+    (seconds, ours), (slower, theirs) = (timed(partial(m.predict, new)) for _, m in fits)
+    yield speed("… predicting 10,000 images", seconds, peer, slower, targets[1])
+    a, b = np.mean(ours == truth), np.mean(theirs == truth)
+    goal = 0.9 * (rows == len(X))
+    yield Row("… accuracy", f"{a:.4f}", f"{b:.4f}", "", f"{goal:.3f}" if goal else "", a >= goal)
+
+
+def noisy(rows: int, features: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(features)
+    X = rng.normal(size=(rows, features))
+    return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, -2] + 0.7 * rng.normal(size=rows)
+
+
+def against_libsvm(name: str, X: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    ours, theirs = (timed(partial(getattr(m, name)().fit, X, y))[0] for m in (manifit, svm))
+    return ours, theirs
+
+
+def few_features() -> Iterator[Row]:
+    for features in (2, 5, 20):
+        X, y = noisy(20_000, features)
+        for name, target in (("SVC", y > 0), ("SVR", y)):
+            ours, theirs = against_libsvm(name, X, target)
+            yield speed(
+                f"`{name}`, 20,000 noisy rows × {features}", ours, "scikit-learn", theirs, 2
+            )
+
+
+def tiny() -> Iterator[Row]:
+    pixels, digit = datasets.load_digits(return_X_y=True)
+    for what, name, data in (
+        ("iris", "SVC", datasets.load_iris(return_X_y=True)),
+        ("200 digits", "SVC", (pixels[:200], digit[:200])),
+        ("diabetes", "SVR", datasets.load_diabetes(return_X_y=True)),
+    ):
+        ours, theirs = against_libsvm(name, *data)
+        row = speed(f"`{name}`, {what}", ours, "scikit-learn", theirs)
+        yield row._replace(target="0.5× or 10 ms", met=ours <= max(2 * theirs, 0.01))
+
+
+def agreement() -> Iterator[Row]:
+    (X, y), gaps, shares = noisy(13_000, 8), [], []
+    X, new, y = X[:3000] + 1, X[3000:] + 1, (y + X[:, 2])[:3000]
+    for kernel in ("linear", "poly", "rbf", "laplacian"):
+        K, K_new = (
+            pairwise_kernels(Z, X, kernel, filter_params=True, gamma=0.1, coef0=1) for Z in (X, new)
+        )
+        for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
+            target, options = y > 1 if "SVC" in name else y, {"nu": 0.8} if name == "NuSVC" else {}
+            ours = getattr(manifit, name)(kernel=kernel, gamma=0.1, coef0=1, **options).fit(
+                X, target
+            )
+            peer = getattr(svm, name)(kernel="precomputed", **options).fit(K, target)
+            a, b = (dual_objective(m, K, target, np.ones(len(X))) for m in (ours, peer))
+            gaps.append(abs(a / b - 1))
+            shares.append(np.mean(np.abs(ours.predict(new) * 1.0 - peer.predict(K_new)) < 0.01))
+    name = "5 formulations × 4 kernels beside LIBSVM"
+    yield Row(f"{name}: dual objective", "", "", f"{max(gaps):.0e}", "1e-4", max(gaps) <= 1e-4)
+    yield Row("… equal predictions", "", "", f"{min(shares):.2%}", "99.8%", min(shares) >= 0.998)
+
+
+def linear(name: str, X, y: np.ndarray, loss: str, target: float) -> Iterator[Row]:
+    """Ours at its default, unless LIBLINEAR's default ends lower."""
+    slower, peer = timed(partial(svm.LinearSVC(loss=loss, random_state=0).fit, X, y))
+    goal = primal_objective(peer, X, y)
+    for tol in manifit.LinearSVC().tol / 10.0 ** np.arange(6):
+        seconds, ours = timed(partial(manifit.LinearSVC(loss=loss, tol=tol).fit, X, y))
+        if (reached := primal_objective(ours, X, y)) <= goal * (1 + 1e-6):
+            break
+    row = speed(
+        f"`LinearSVC`, {loss.replace('_', ' ')}, {name}", seconds, "LIBLINEAR", slower, target
+    )
+    yield row
+    yield Row("… its objective", f"{reached:.7g}", f"{goal:.7g}", f"{reached / goal - 1:+.0e}")
+
+
+def run() -> Iterator[Row]:
+    from sklearnex.svm import SVC
+
+    warnings.simplefilter("ignore")
+    yield from images(60_000, "intelex", SVC, (3, 1.5))
+    memory = peak_gigabytes(jobs.fit_svc, *fashion())[0]
+    yield Row("… peak memory of the process", f"{memory:.2f} GB", "", "", "6 GB", memory < 6)
+    yield from images(10_000, "scikit-learn", svm.SVC, (8, 25))
+    yield from few_features()
+    yield from tiny()
+    yield from agreement()
+    tall = datasets.make_classification(200_000, 100, n_informative=30, random_state=0)
+    for loss in ("squared_hinge", "hinge"):
+        yield from linear("F60", *fashion(), loss, 2)
+        yield from linear("200,000 × 100", *tall, loss, 2)
+        yield from linear("40,000 × 100,000 documents", *documents(), loss, 1)

@@ -1,0 +1,67 @@
+"""LIBSVM's text format: a label, and then ``index:value`` for each value that is not zero."""
+
+import io
+import re
+from bisect import bisect_left
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+
+from manifit._core.errors import InputError
+from manifit._io.table import Table
+
+SUFFIXES = (".libsvm", ".svm", ".svmlight")
+_LINE = re.compile(rb"^[-+]?[\d.]+(?:[eE][-+]?\d+)?(?: +qid:\d+)? +\d+:[^\s:,;]+(?: |\r?$)", re.M)
+
+
+def looks_like_libsvm(data: bytes) -> bool:
+    """Whether the first line with any values is of this form."""
+    head = data[: 1 << 16].removeprefix(b"\xef\xbb\xbf").splitlines()
+    lines = (line.strip() for line in head if not line.lstrip().startswith(b"#"))
+    return bool(_LINE.match(next((line for line in lines if not _is_label(line)), b"")))
+
+
+def _is_label(line: bytes) -> bool:
+    return bool(re.fullmatch(rb"[-+\d.eE]*", line))
+
+
+def read_libsvm(data: bytes, source: str) -> Table:
+    """Indices count from 1, unless the file has a 0."""
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    try:
+        X, y = _parsed(data)
+    except (ValueError, OverflowError) as error:
+        raise InputError(_first_fault(data.split(b"\n"))) from error
+    if not len(y):
+        raise InputError("it has no rows")
+    first = int(X.indices.min(initial=1) > 0)
+    whole = (y == y.round()).all() and np.abs(y).max() < 2**53
+    labels = pl.DataFrame({"label": y.astype(np.int64) if whole else y})
+    return Table(labels, X[:, first:], source, _joined=("label",), _first_index=first)
+
+
+def _parsed(data: bytes) -> tuple[sparse.csr_array, np.ndarray]:
+    X, y = load_svmlight_file(io.BytesIO(data), zero_based=True)
+    if not (np.isfinite(X.data).all() and np.isfinite(y).all()):
+        raise ValueError("a value is not finite")
+    return sparse.csr_array(X), y
+
+
+def _first_fault(lines: list[bytes]) -> str:
+    """The parser does not count lines, so halving finds the first that it refuses."""
+
+    def fault(count: int) -> str:
+        try:
+            _parsed(b"\n".join(lines[:count]))
+        except (ValueError, OverflowError) as error:
+            return str(error)
+        return ""
+
+    number = bisect_left(range(len(lines) + 1), True, key=lambda count: bool(fault(count)))
+    shown = lines[number - 1][:40].decode(errors="replace").strip()
+    return (
+        f'line {number:,} ("{shown}") is not a label followed by index:value pairs in ascending '
+        f"order: {fault(number)}"
+    )

@@ -1,0 +1,1 @@
+"""Linear machines, which keep the weights themselves and so need no kernel matrix."""

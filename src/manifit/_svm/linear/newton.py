@@ -1,0 +1,124 @@
+"""A linear machine on few columns, by Newton steps with an exact line search.
+
+A squared loss is piecewise quadratic, and is minimised directly. A hinge is rounded off about the
+latest multipliers, which are then renewed as the rounding narrows: the augmented Lagrangian method.
+Newton steps do not depend on the columns' units. Stops when the relative duality gap is ``tol``.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from manifit._core.arrays import Array
+from manifit._core.jit import kernel
+from manifit._core.moments import bordered_gram
+from manifit._core.rows import Block
+from manifit._optim.design import Design
+from manifit._svm.linear.problem import Fit, Margins, duality_gap
+
+_NARROWING, _NARROWEST = 3.0, 1e-7
+_PATIENCE = 30  # steps with no gain in the gap or the objective, after which rounding has won
+
+
+class _Curvature:
+    """``Σ weight · z zᵀ`` for ``z = (x - mean, 1)``, kept up as a few weights change."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.weight = design, design.rows.weight
+        self.matrix = linalg.block_diag(design.covariance, 1.0) * design.rows.total_weight
+        self.largest = self.matrix.diagonal().copy()
+
+    def step(self, weight: Array, factor: float, descent: Array) -> Array:
+        """Solve with ``factor`` times the matrix for these weights, plus the penalty's."""
+        change = weight - self.weight
+        if np.count_nonzero(change) >= np.count_nonzero(weight):
+            self.matrix, self.largest, change = 0 * self.matrix, 0 * self.largest, weight
+        self.matrix += self.design.rows.coarser().reduce(self._block_change, change)
+        self.weight, self.largest = weight, np.maximum(self.largest, self.matrix.diagonal())
+        free = np.append(self.design.varying, self.design.fit_intercept)
+        # The first term outweighs what was lost in subtracting rows. The last stands in for rows
+        # when none is on its margin.
+        ridge = 1e-12 * factor * self.largest
+        ridge += np.append(np.ones(len(free) - 1), 1e-6 * factor * self.design.rows.weight.mean())
+        hessian = factor * self.matrix
+        hessian[~free] = hessian[:, ~free] = 0
+        hessian.flat[:: len(free) + 1] += ridge
+        root = linalg.cho_factor(hessian.T, lower=True, overwrite_a=True, check_finite=False)
+        return linalg.cho_solve(root, descent * free, check_finite=False)
+
+    def _block_change(self, block: Block, change: Array) -> Any:
+        total: Any = 0.0
+        for sign in (1, -1):
+            weight = sign * change[block.span]
+            if len(rows := np.flatnonzero(weight > 0)):
+                total += sign * bordered_gram(block.X[rows], self.design.mean, weight[rows])
+        return total
+
+
+def newton(design: Design, margins: Margins, tol: float, max_iter: int) -> Fit:
+    """From w = 0. The design's weights are the costs, or near them."""
+    cost = np.maximum(margins.above, margins.below)
+    coef, offset, scores = np.zeros(design.rows.n_columns), 0.0, np.zeros(len(cost))
+    unit = float(np.average(np.abs(margins.target), weights=cost)) or 1.0
+    # A row's multiplier is its cost times its excess times the stiffness, up to a limit.
+    stiffness, limit = (2.0, np.inf) if margins.squared else (0.5 / unit, 1.0)
+    aim, beta, bend = margins.target, np.empty_like(cost), np.empty_like(cost)
+    curvature, best, idle, n_iter = _Curvature(design), (np.inf, np.inf), 0, 0
+    while True:
+        rounded = aim, margins.above, margins.below, margins.epsilon, stiffness, limit
+        _respond(rounded, scores, beta, bend)
+        gap = duality_gap(design, margins, coef, scores, beta)
+        idle = 0 if gap.whole < best[0] * 0.99 or gap.objective < best[1] * (1 - 1e-9) else idle + 1
+        best = min(best[0], gap.whole), min(best[1], gap.objective)
+        if gap.relative <= tol or n_iter == max_iter or idle == _PATIENCE:
+            return Fit(coef[None], np.array([offset]), gap.relative, n_iter)
+        descent = np.append(gap.pull - coef, beta.sum())
+        step, n_iter = curvature.step(bend.copy(), stiffness, descent), n_iter + 1
+        along = design.scores(step[None, :-1])[0] + step[-1]
+        length = _line_search(rounded, scores, along, coef @ step[:-1], step[:-1] @ step[:-1])
+        coef, offset = coef + length * step[:-1], offset + length * step[-1]
+        scores += length * along
+        settled = length * (step @ descent) < 0.3 * gap.rows
+        if not margins.squared and settled and gap.rows > tol * gap.objective / 2:
+            _respond(rounded, scores, beta, bend)
+            stiffness = min(stiffness * _NARROWING, 1 / (_NARROWEST * unit))
+            aim = margins.target + beta / (stiffness * np.where(cost > 0, cost, 1))
+
+
+@kernel
+def _response(rounded: tuple[Any, ...], i: int, score: float) -> tuple[float, float]:
+    """A row's multiplier, and its cost if the multiplier follows the score there."""
+    aim, above, below, epsilon, stiffness, limit = rounded
+    residual = aim[i] - score
+    cost, share = above[i] if residual > 0 else below[i], (abs(residual) - epsilon) * stiffness
+    size = cost * min(max(share, 0.0), limit)
+    return size if residual > 0 else -size, cost if (share > 0) & (share < limit) else 0.0
+
+
+@kernel
+def _respond(rounded: tuple[Any, ...], scores: Array, beta: Array, bend: Array) -> None:
+    for i in range(len(scores)):
+        beta[i], bend[i] = _response(rounded, i, scores[i])
+
+
+@kernel
+def _line_search(
+    rounded: tuple[Any, ...], scores: Array, along: Array, start: float, growth: float
+) -> float:
+    """Where the slope, which is piecewise linear, is zero. The last two give the penalty's part."""
+    low, high, length = 0.0, np.inf, 1.0
+    for _ in range(60):
+        slope, bend = start + length * growth, 0.0
+        for i in range(len(scores)):
+            beta, cost = _response(rounded, i, scores[i] + length * along[i])
+            slope -= beta * along[i]
+            bend += cost * along[i] * along[i]
+        bend = growth + rounded[4] * bend
+        if abs(slope) <= 1e-3 * length * bend:
+            return length - slope / bend if bend > 0 else length
+        low, high = (length, high) if slope < 0 else (low, length)
+        length -= slope / bend
+        if not low < length < high:
+            length = 4 * low if high == np.inf else (low + high) / 2
+    return low
