@@ -58,7 +58,7 @@ def test_agrees_with_libsvm(name, kernel, n):
 def test_attributes_have_scikit_learns_layout(name, classes, as_sparse):
     X, y = problem(name, 100, classes=classes)
     X = sparse.csr_array(X) if as_sparse else X
-    options = {"kernel": "linear", "tol": 1e-9} | ({"nu": 0.7} if name == "NuSVC" else {})
+    options = {"kernel": "linear", "tol": 1e-9} | ({"nu": 0.9} if name == "NuSVC" else {})
     ours, peer = (getattr(m, name)(**options).fit(X, y) for m in (manifit, svm))
     shared = ["support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_", "coef_"]
     for key in [*shared, "shape_fit_", "fit_status_", *["offset_"] * (y is None)]:

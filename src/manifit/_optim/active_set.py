@@ -14,6 +14,7 @@ from scipy.linalg.lapack import dpotrf
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel
 from manifit._optim.penalties import Penalty
+from manifit._optim.triangular import backward, forward, remove, subtract
 
 # The least squared pivot, as a share of its diagonal. A dependent column then gets a long step
 # along the null direction, which ends where another coefficient reaches zero.
@@ -91,7 +92,7 @@ def _admit(
         pulls[j], pivot = 0, G[j, j] + l2[j]
         for i in range(count):
             column[i] = G[j, order[i]]
-        _forward(root, column, count)
+        forward(root, column, count)
         for i in range(count):
             root[i, count] = column[i]
             pivot -= column[i] ** 2
@@ -114,8 +115,8 @@ def _settle(state: tuple[Array, ...], count: int, l1: Array, l2: Array, positive
     while count:
         for i in range(count):
             step[i] = slope[order[i]]
-        _forward(root, step, count)
-        _backward(root, step, count)
+        forward(root, step, count)
+        backward(root, step, count)
         length = 1.0
         for i in range(count):
             if signs[i] * step[i] < 0 and (positive or l1[order[i]] > 0):
@@ -125,7 +126,7 @@ def _settle(state: tuple[Array, ...], count: int, l1: Array, l2: Array, positive
             blocked = signs[i] * step[i] < 0 and (positive or l1[j] > 0)
             if blocked and abs(coef[j]) <= length * abs(step[i]) * (1 + 1e-14):
                 coef[j] = 0
-                _remove(root, order, signs, i, count)
+                remove(root, order, signs, i, count)
                 count -= 1
             else:
                 coef[j] += length * step[i]
@@ -134,45 +135,5 @@ def _settle(state: tuple[Array, ...], count: int, l1: Array, l2: Array, positive
             break
     for j in range(len(G)):
         if coef[j] != before[j]:
-            _subtract(descent, G[j], coef[j] - before[j], 0, len(G))
+            subtract(descent, G[j], coef[j] - before[j], 0, len(G))
     return count
-
-
-@kernel
-def _subtract(target: Array, row: Array, times: float, start: int, stop: int) -> None:
-    for at in range(np.uint64(start), np.uint64(stop)):
-        target[at] -= times * row[at]
-
-
-@kernel
-def _forward(root: Array, x: Array, count: int) -> None:
-    for i in range(count):
-        x[i] /= root[i, i]
-        _subtract(x, root[i], x[i], i + 1, count)
-
-
-@kernel
-def _backward(root: Array, x: Array, count: int) -> None:
-    for i in range(count - 1, -1, -1):
-        total, row = x[i], root[i]
-        for at in range(np.uint64(i + 1), np.uint64(count)):
-            total -= row[at] * x[at]
-        x[i] = total / row[i]
-
-
-@kernel
-def _remove(root: Array, order: Array, signs: Array, gone: int, count: int) -> None:
-    """Close the factor over a column, and rotate its rows back to a triangle."""
-    one = np.uint64(1)
-    for i in range(count):
-        row = root[i]
-        for at in range(np.uint64(max(gone, i - 1)), np.uint64(count - 1)):
-            row[at] = row[at + one]
-    for i in range(gone, count - 1):
-        order[i], signs[i] = order[i + 1], signs[i + 1]
-        upper, lower = root[i], root[i + 1]
-        radius = np.hypot(upper[i], lower[i])
-        cosine, sine = upper[i] / radius, lower[i] / radius
-        for at in range(np.uint64(i), np.uint64(count - 1)):
-            a, b = upper[at], lower[at]
-            upper[at], lower[at] = cosine * a + sine * b, cosine * b - sine * a

@@ -18,18 +18,19 @@ from manifit._svm.kernels import Extent, Kernel
 
 SMALL = 640  # rows, up to which a problem holds its whole matrix in float64
 _CHEAP = 16  # features, up to which computing a value is as fast as reading it from memory
-_GATHER = 128  # features, past which even scattered values are better read
+_DEAR = 128  # features, past which even scattered values, or fresh memory, are cheaper
 _COARSE = 200  # Past this many roundings of error in a value, float32 is not worth trying.
 
 
 class _Block:
     """Some columns, and the rows against them that were used most recently."""
 
-    def __init__(self, columns: Columns, n_rows: int, size: float) -> None:
+    def __init__(self, columns: Columns, n_rows: int, size: float, dear: bool) -> None:
         capacity = int(min(n_rows, size / columns.width / np.dtype(columns.dtype).itemsize))
         self.columns = columns
         self.values = aligned_zeros((capacity, columns.width), columns.dtype)
         self.slot_of = np.full(n_rows + 1, -1)  # The last entry is the row of an empty slot.
+        self.wanted = np.full(n_rows, dear)  # A cheap row is kept only when it is asked for again.
         self.row_in = np.full(capacity, -1)
         # Untouched slots are taken in order, and after freed ones, since they cost no memory yet.
         self.used_at, self.clock = np.arange(-capacity, 0), 0
@@ -47,11 +48,12 @@ class _Block:
             self.columns.add(X, rows, coef[None, ~held], sums[None], self.values, self._admit(rows))
 
     def _admit(self, rows: Array) -> Array:
-        slots, count = np.full(len(rows), -1), min(len(rows), len(self.values))
-        if count:
-            slots[:count] = taken = np.argpartition(self.used_at, count - 1)[:count]
+        slots, kept = np.full(len(rows), -1), np.flatnonzero(self.wanted[rows])[: len(self.values)]
+        self.wanted[rows] = True
+        if len(kept):
+            slots[kept] = taken = np.argpartition(self.used_at, len(kept) - 1)[: len(kept)]
             self.slot_of[self.row_in[taken]] = -1
-            self.row_in[taken], self.slot_of[rows[:count]] = rows[:count], taken
+            self.row_in[taken], self.slot_of[rows[kept]] = rows[kept], taken
             self.used_at[taken] = self.clock
         return slots
 
@@ -103,7 +105,7 @@ class KernelMatrix:
         """A group's rows as columns, with their cache."""
         if group not in self._blocks:
             columns = self.columns(self.groups[group], self.dtype)
-            self._blocks[group] = _Block(columns, self._n_rows, self._share)
+            self._blocks[group] = _Block(columns, self._n_rows, self._share, self.features > _DEAR)
         return self._blocks[group]
 
     def among(self, rows: Array, dtype: Any) -> Array:
@@ -144,7 +146,7 @@ class View:
     def among(self, positions: Array) -> Array:
         """The matrix between a few positions, which ascend if there are two groups."""
         matrix, rows = self.matrix, self.rows[positions]
-        if matrix.features <= _GATHER:
+        if matrix.features <= _DEAR:
             return matrix.among(rows, matrix.dtype)
         blocks = [matrix.block(group) for group in self._groups]
         held = np.all([block.slot_of[rows] >= 0 for block in blocks], axis=0)
@@ -153,12 +155,11 @@ class View:
         first = start = 0
         for block, size in zip(blocks, self.sizes, strict=True):
             own = positions[(start <= positions) & (positions < start + size)] - start
-            tiles.copy_stored(block.values, block.slot_of[rows[found]], own, small, found, first)
+            slots = block.slot_of[rows[found]]
+            parallel_spans(tiles.copy_stored, len(found), 128, block.values, slots, own, small, found, first)
             first, start = first + len(own), start + size
         if len(missing):
-            small[np.ix_(missing, found)] = small[np.ix_(found, missing)].T
-            fresh = matrix.among(rows[missing], matrix.dtype)
-            small[np.ix_(missing, missing)] = fresh[:, : len(missing)]
+            tiles.fill_missing(small, missing, matrix.among(rows[missing], matrix.dtype))
         return small
 
     def release(self) -> None:

@@ -11,11 +11,13 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._svm.columns import padded
+from manifit._svm.face import descend_face
 from manifit._svm.matrix import SMALL, View
 from manifit._svm.problems import Problem
 from manifit._svm.smo import levels, smo
 
 _FIRST_SET, _LARGEST_SET = 64, 512
+_PATIENCE, _ROUNDS = 10, 3  # steps for each variable before a Newton step, and rounds of both
 _AIM = 0.8  # of the tolerance, which leaves room for rounding
 _NARROWEST = 1e-5  # A ν-margin this far below the kernel's values is no margin at all.
 
@@ -70,6 +72,20 @@ class _Descent:
             self.margin = float(self.level[0] - self.level[1]) / 2
             self.unit = min(max(self.margin, _NARROWEST * self.view.matrix.extent.size), 1) or 1
 
+    def descend(
+        self, K: Array, gradient: Array, beta: Array, bounds: tuple[Array, ...], aim: float, limit: int
+    ) -> bool:
+        """Work on variables whose matrix is at hand, for a short while. False if none could move."""
+        budget, before = _PATIENCE * len(beta) + 500, self.steps
+        for _ in range(_ROUNDS):
+            taken = smo(K, gradient, beta, *bounds, aim, min(budget, limit - self.steps))
+            self.steps += taken
+            if taken < budget:
+                break
+            noise = 4 * self.view.matrix.extent.rounding * float(np.finfo(K.dtype).eps)
+            descend_face(K, gradient, beta, *bounds, noise)
+        return self.steps > before
+
     def float64_error(self) -> float:
         """A bound on the rounding in a difference of two gradients."""
         return 4e-16 * self.view.matrix.extent.rounding * float(np.abs(self.beta).sum())
@@ -96,13 +112,10 @@ class _Small(_Descent):
             goal = max(_AIM * tol * self.unit, self.float64_error() / 4)
             if self.violation <= goal or self.steps >= limit:
                 return self.answer()
-            budget = min(100_000, limit - self.steps)
             # A margin narrows as it is found, so its goal is approached in stages.
             aim = 0.9 * max(goal, self.violation / 100 * self.problem.finds_margin)
-            taken = smo(full, self.gradient, self.beta, *self.constraints, aim, budget)
-            if not taken:
+            if not self.descend(full, self.gradient, self.beta, self.constraints, aim, limit):
                 return self.answer()
-            self.steps += taken
 
 
 class _Large(_Descent):
@@ -151,9 +164,8 @@ class _Large(_Descent):
     def _improve(self, chosen: Array, aim: float, limit: int) -> bool:
         chosen = np.sort(chosen)
         K, beta = self.view.among(chosen % self.n), self.beta[chosen]
-        constraints = (part[chosen] for part in self.constraints)
-        budget = min(20 * len(chosen), limit - self.steps)
-        self.steps += smo(K, self.gradient[chosen], beta, *constraints, aim, budget)
+        constraints = tuple(part[chosen] for part in self.constraints)
+        self.descend(K, self.gradient[chosen], beta, constraints, aim, limit)
         change = np.bincount(chosen % self.n, beta - self.beta[chosen], self.n)
         moved = not np.array_equal(beta, self.beta[chosen])
         self.beta[chosen] = beta

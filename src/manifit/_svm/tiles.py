@@ -11,7 +11,7 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel
-from manifit._core.simd import LANES, absolute, exp, lanes_in, load, maximum, store, widen, zeros
+from manifit._core.simd import LANES, absolute, exp, lanes_in, load, maximum, prefetch, store, widen, zeros
 
 LINEAR, POLY, RBF, SIGMOID, LAPLACIAN = range(5)
 PANEL_BYTES = 256 if LANES == 16 else 64  # four registers or two, for each of six rows
@@ -150,10 +150,23 @@ def add_stored(first: int, last: int, out: Array, slots: Array, coef: Array, sum
 
 @kernel
 def copy_stored(
-    out: Array, slots: Array, columns: Array, small: Array, rows: Array, first: int
+    first: int, last: int, out: Array, slots: Array, columns: Array, small: Array, rows: Array, at: int
 ) -> None:
-    """``small[rows, first:] = out[slots][:, columns]``."""
-    for r in range(len(slots)):
-        source, goal = out[slots[r]], small[rows[r], first:]
+    """``small[rows, at:] = out[slots][:, columns]``, for a span of those rows."""
+    for r in range(first, last):
+        source, goal = out[slots[r]], small[rows[r], at:]
+        ahead = slots[min(r + 1, last - 1)] * out.shape[1]
         for c in range(len(columns)):
+            prefetch(out, ahead + columns[c])
             goal[c] = source[np.uint64(columns[c])]
+
+
+@kernel
+def fill_missing(small: Array, missing: Array, among: Array) -> None:
+    """Complete a symmetric matrix that lacks some rows, given the matrix ``among`` those."""
+    for a in range(len(missing)):
+        row = small[missing[a]]
+        for b in range(len(small)):
+            row[b] = small[b, missing[a]]
+        for b in range(len(missing)):
+            row[missing[b]] = among[a, b]

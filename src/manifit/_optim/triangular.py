@@ -1,0 +1,52 @@
+"""An upper Cholesky factor of ``count`` columns, which leave it one at a time. Kernels only."""
+
+import numpy as np
+
+from manifit._core.arrays import Array
+from manifit._core.jit import kernel
+
+
+@kernel
+def subtract(target: Array, row: Array, times: float, start: int, stop: int) -> None:
+    """``target -= times * row`` on a span."""
+    for at in range(np.uint64(start), np.uint64(stop)):
+        target[at] -= times * row[at]
+
+
+@kernel
+def forward(root: Array, x: Array, count: int) -> None:
+    """Solve with the transpose, in place."""
+    for i in range(count):
+        x[i] /= root[i, i]
+        subtract(x, root[i], x[i], i + 1, count)
+
+
+@kernel
+def backward(root: Array, x: Array, count: int) -> None:
+    """Solve with the factor, in place."""
+    for i in range(count - 1, -1, -1):
+        total, row = x[i], root[i]
+        for at in range(np.uint64(i + 1), np.uint64(count)):
+            total -= row[at] * x[at]
+        x[i] = total / row[i]
+
+
+@kernel
+def remove(root: Array, order: Array, values: Array, gone: int, count: int) -> None:
+    """Close the factor over a column, and rotate its rows back to a triangle.
+
+    ``order`` and ``values`` have an entry for each column, and close up with it.
+    """
+    one = np.uint64(1)
+    for i in range(count):
+        row = root[i]
+        for at in range(np.uint64(max(gone, i - 1)), np.uint64(count - 1)):
+            row[at] = row[at + one]
+    for i in range(gone, count - 1):
+        order[i], values[i] = order[i + 1], values[i + 1]
+        upper, lower = root[i], root[i + 1]
+        radius = np.hypot(upper[i], lower[i])
+        cosine, sine = upper[i] / radius, lower[i] / radius
+        for at in range(np.uint64(i), np.uint64(count - 1)):
+            a, b = upper[at], lower[at]
+            upper[at], lower[at] = cosine * a + sine * b, cosine * b - sine * a
