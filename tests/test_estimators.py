@@ -28,7 +28,13 @@ EXPECTED = (
     "ignore:(perplexity was lowered|X is rank deficient|all rows are equal|the graph falls"
     "|with . neighbours|every label is|no label reaches)"
 )
-EXPECTED_FAILURES = {}
+REPEATS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+LOOSE = dict.fromkeys(REPEATS, "it needs a fixed gamma and a tight tol, as in tests/svm")
+UNEQUAL = "its classes are so unequal that nu=0.5 is infeasible"
+EXPECTED_FAILURES = {
+    **dict.fromkeys(["SVC", "SVR", "NuSVR", "OneClassSVM"], LOOSE),
+    "NuSVC": dict.fromkeys([*REPEATS, "check_class_weight_classifiers"], UNEQUAL),
+}
 
 every_estimator = pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
 

@@ -6,7 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_diabetes, load_iris, make_s_curve
+from sklearn.datasets import (
+    dump_svmlight_file,
+    load_diabetes,
+    load_iris,
+    make_circles,
+    make_s_curve,
+)
 from sklearn.linear_model import LinearRegression
 from sklearn.manifold import trustworthiness
 from sklearn.model_selection import KFold, cross_val_score
@@ -233,3 +239,28 @@ def test_separation_is_named_by_column_and_firth_gives_p_values():
 def test_show_describes_a_map():
     run("map iris.csv --color species --save m")
     assert "a map of 150 rows" in run("show m").stdout
+
+
+def test_the_svm_scales_and_tunes_itself():
+    X, y = make_circles(300, noise=0.08, factor=0.5, random_state=0)
+    frame = pd.DataFrame(X * [1e-3, 1e5] + 7, columns=["a", "b"])
+    frame.assign(ring=y).to_csv("c.csv", index=False)
+    frame.assign(height=1e4 * np.sin(3 * X[:, 0]) * X[:, 1]).to_csv("r.csv", index=False)
+    for line in ("c.csv --target ring", "r.csv --target height"):
+        result = run(f"fit {line} --model svm --model linear-svm --json --save m")
+        kernel, linear = json.loads(result.stdout)["models"]
+        assert (kernel["name"], "warning" in result.stderr) == ("svm", False)
+        assert kernel["score"] > 0.98 > 0.6 > linear["score"]
+        assert re.search("C .*gamma", run("show m").stdout, re.DOTALL)
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_a_libsvm_file_is_matched_to_its_model_by_index(zero_based):
+    X = R(80, 6)
+    dump_svmlight_file(X, np.sign(X[:, 1] + X[:, 2]), "train", zero_based=zero_based)
+    run("fit train --model linear-svm --save m")
+    X[:, [0, 5]] = 0  # The new file then shows neither where indices start nor where they end.
+    dump_svmlight_file(X, np.ones(80), "new", zero_based=zero_based)
+    predicted = pd.read_csv(io.StringIO(run("predict m new").stdout)).prediction
+    assert predicted.tolist() == manifit.load("m").predict(X).tolist()
+    assert (predicted == np.sign(X[:, 1] + X[:, 2])).mean() > 0.9

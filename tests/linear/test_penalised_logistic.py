@@ -73,7 +73,7 @@ def test_cross_validation_matches_scikit_learns(count, legacy, options):
     X = R(150, 5)
     y = np.array(["a", "b", "c"])[classes_of(X, count)]
     options = options | {"Cs": [0.05, 0.3, 5], "cv": 3, "tol": 1e-10, "max_iter": 10_000}
-    options |= {"scoring": "neg_log_loss", "use_legacy_attributes": legacy}
+    options |= {"scoring": "neg_log_loss", "use_legacy_attributes": legacy, "random_state": 0}
     ours = LogisticRegressionCV(**options).fit(X, y)
     with warnings.catch_warnings(action="ignore"):
         theirs = linear_model.LogisticRegressionCV(**options).fit(X, y)

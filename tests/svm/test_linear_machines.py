@@ -80,7 +80,9 @@ def test_crammer_and_singers_problem(shape):
     plain = LinearSVC(fit_intercept=False, **options).fit(X, y)
     peer = svm.LinearSVC(fit_intercept=False, tol=1e-7, max_iter=10**6, **options).fit(X, y)
     assert primal_objective(plain, X, y) == pytest.approx(primal_objective(peer, X, y), rel=2e-5)
-    free, penalised = (kind(max_iter=10**6, **options).fit(X, y) for kind in (LinearSVC, svm.LinearSVC))
+    free, penalised = (
+        kind(max_iter=10**6, **options).fit(X, y) for kind in (LinearSVC, svm.LinearSVC)
+    )
     assert primal_objective(free, X, y) <= primal_objective(penalised, X, y) * (1 + 1e-5)
     # With two classes it is the hinge, at twice the C.
     two, hinge = clone(free).fit(X, y > 0), LinearSVC(loss="hinge", C=0.6).fit(X, y > 0)

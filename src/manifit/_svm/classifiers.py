@@ -262,6 +262,6 @@ class NuSVC(_Classifier):
         if checked_nu(self.nu) > most * (1 + 1e-12):
             raise InputError(
                 f"nu={self.nu:g} is infeasible: the classes "
-                f"{listing(self.classes_[pair].tolist())} are so unequal that it can be at most {most:.4g}; "
-                'lower nu, or use class_weight="balanced"'
+                f"{listing(self.classes_[pair].tolist())} are so unequal that it can be at "
+                f'most {most:.4g}; lower nu, or use class_weight="balanced"'
             )

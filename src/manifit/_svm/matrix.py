@@ -40,7 +40,7 @@ class _Block:
         held, self.clock = slots >= 0, self.clock + 1
         if count := np.count_nonzero(held):
             self.used_at[slots[held]] = self.clock
-            step = max(1024, (1 << 20) // count)
+            step = max(1024, (1 << 20) // int(count))
             arguments = self.values, slots[held], coef[held], sums
             parallel_spans(tiles.add_stored, self.columns.count, step, *arguments)
         if count < len(rows):
@@ -156,7 +156,9 @@ class View:
         for block, size in zip(blocks, self.sizes, strict=True):
             own = positions[(start <= positions) & (positions < start + size)] - start
             slots = block.slot_of[rows[found]]
-            parallel_spans(tiles.copy_stored, len(found), 128, block.values, slots, own, small, found, first)
+            parallel_spans(
+                tiles.copy_stored, len(found), 128, block.values, slots, own, small, found, first
+            )
             first, start = first + len(own), start + size
         if len(missing):
             tiles.fill_missing(small, missing, matrix.among(rows[missing], matrix.dtype))

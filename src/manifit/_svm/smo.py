@@ -4,6 +4,8 @@ A step raises the variable with the least gradient, and lowers the one of its gr
 most. The KKT violation is the greatest gradient that can be lowered less the least that can rise.
 """
 
+from typing import Any
+
 import numpy as np
 
 from manifit._core.arrays import Array
@@ -45,10 +47,11 @@ def smo(
     for k in range(m):
         g[k], diagonal[k] = gradient[k], K[k, k]
         _mark(k, beta, lower, upper, group, rise, fall)
-    i = j = steps = np.intp(0)
+    zero: Any = np.intp(0)  # A literal would compile each callee twice.
+    i = j = steps = zero
     step = 0.0
     while True:
-        violation, low, chosen = -np.inf, 0.0, np.intp(0)
+        violation, low, chosen = -np.inf, 0.0, zero
         for number in range(groups):
             lowest, highest = _update(K, i, j, step * (number == 0), g, rise, fall, number * size)
             if highest - lowest > violation:

@@ -73,9 +73,15 @@ class _Descent:
             self.unit = min(max(self.margin, _NARROWEST * self.view.matrix.extent.size), 1) or 1
 
     def descend(
-        self, K: Array, gradient: Array, beta: Array, bounds: tuple[Array, ...], aim: float, limit: int
+        self,
+        K: Array,
+        gradient: Array,
+        beta: Array,
+        bounds: tuple[Array, ...],
+        aim: float,
+        limit: int,
     ) -> bool:
-        """Work on variables whose matrix is at hand, for a short while. False if none could move."""
+        """Work briefly on variables whose matrix is at hand. False if none could move."""
         budget, before = _PATIENCE * len(beta) + 500, self.steps
         for _ in range(_ROUNDS):
             taken = smo(K, gradient, beta, *bounds, aim, min(budget, limit - self.steps))
@@ -146,7 +152,8 @@ class _Large(_Descent):
         """Up to half of the last set's free variables, and the worst violators each way."""
         lower, upper, group = self.constraints
         kept = last[(lower[last] < self.beta[last]) & (self.beta[last] < upper[last])][: size // 2]
-        taken, fresh = np.zeros(len(self.beta), bool), []
+        taken = np.zeros(len(self.beta), bool)
+        fresh: list[Array] = []
         taken[kept] = True
         sides = [(number, sign) for number in range(len(self.level)) for sign in (1, -1)]
         for done, (number, sign) in enumerate(sides):
@@ -154,7 +161,7 @@ class _Large(_Descent):
             lead = other - self.gradient if sign > 0 else self.gradient - other
             movable = self.beta < upper if sign > 0 else self.beta > lower
             found = np.flatnonzero(movable & (lead > aim / 2) & ~taken & (group == number))
-            count = (size - len(kept) - sum(map(len, fresh))) // (len(sides) - done)
+            count = (size - len(kept) - sum(len(part) for part in fresh)) // (len(sides) - done)
             if len(found) > count:
                 found = found[np.argpartition(-lead[found], count)[:count]]
             taken[found] = True

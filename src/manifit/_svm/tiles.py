@@ -11,7 +11,18 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel
-from manifit._core.simd import LANES, absolute, exp, lanes_in, load, maximum, prefetch, store, widen, zeros
+from manifit._core.simd import (
+    LANES,
+    absolute,
+    exp,
+    lanes_in,
+    load,
+    maximum,
+    prefetch,
+    store,
+    widen,
+    zeros,
+)
 
 LINEAR, POLY, RBF, SIGMOID, LAPLACIAN = range(5)
 PANEL_BYTES = 256 if LANES == 16 else 64  # four registers or two, for each of six rows
@@ -150,7 +161,14 @@ def add_stored(first: int, last: int, out: Array, slots: Array, coef: Array, sum
 
 @kernel
 def copy_stored(
-    first: int, last: int, out: Array, slots: Array, columns: Array, small: Array, rows: Array, at: int
+    first: int,
+    last: int,
+    out: Array,
+    slots: Array,
+    columns: Array,
+    small: Array,
+    rows: Array,
+    at: int,
 ) -> None:
     """``small[rows, at:] = out[slots][:, columns]``, for a span of those rows."""
     for r in range(first, last):

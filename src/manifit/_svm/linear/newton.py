@@ -13,11 +13,13 @@ from scipy import linalg
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel
 from manifit._core.moments import bordered_gram
-from manifit._core.rows import Block
+from manifit._core.threads import parallel_reduce, spans
 from manifit._optim.design import Design
 from manifit._svm.linear.problem import Fit, Margins, duality_gap
 
 _NARROWING, _NARROWEST = 3.0, 1e-7
+_SETTLED = 0.03  # of the gap; narrowing before Newton's steps gain this little costs more of them
+_PART_VALUES = 1 << 21
 _PATIENCE = 30  # steps with no gain in the gap or the objective, after which rounding has won
 
 
@@ -34,7 +36,10 @@ class _Curvature:
         change = weight - self.weight
         if np.count_nonzero(change) >= np.count_nonzero(weight):
             self.matrix, self.largest, change = 0 * self.matrix, 0 * self.largest, weight
-        self.matrix += self.design.rows.coarser().reduce(self._block_change, change)
+        size = max(_PART_VALUES // len(descent), 1)
+        sides = np.flatnonzero(change > 0), np.flatnonzero(change < 0)
+        if parts := [rows[a:b] for rows in sides for a, b in spans(len(rows), size)]:
+            self.matrix += parallel_reduce(lambda rows: self._part(rows, change[rows]), parts)
         self.weight, self.largest = weight, np.maximum(self.largest, self.matrix.diagonal())
         free = np.append(self.design.varying, self.design.fit_intercept)
         # The first term outweighs what was lost in subtracting rows. The last stands in for rows
@@ -47,13 +52,10 @@ class _Curvature:
         root = linalg.cho_factor(hessian.T, lower=True, overwrite_a=True, check_finite=False)
         return linalg.cho_solve(root, descent * free, check_finite=False)
 
-    def _block_change(self, block: Block, change: Array) -> Any:
-        total: Any = 0.0
-        for sign in (1, -1):
-            weight = sign * change[block.span]
-            if len(rows := np.flatnonzero(weight > 0)):
-                total += sign * bordered_gram(block.X[rows], self.design.mean, weight[rows])
-        return total
+    def _part(self, rows: Array, change: Array) -> Array:
+        """What these rows add, whose changes have one sign."""
+        part = bordered_gram(self.design.rows.take(rows), self.design.mean, np.abs(change))
+        return part if change[0] > 0 else np.negative(part, out=part)
 
 
 def newton(design: Design, margins: Margins, tol: float, max_iter: int) -> Fit:
@@ -79,7 +81,7 @@ def newton(design: Design, margins: Margins, tol: float, max_iter: int) -> Fit:
         length = _line_search(rounded, scores, along, coef @ step[:-1], step[:-1] @ step[:-1])
         coef, offset = coef + length * step[:-1], offset + length * step[-1]
         scores += length * along
-        settled = length * (step @ descent) < 0.3 * gap.rows
+        settled = step @ descent < _SETTLED * gap.rows
         if not margins.squared and settled and gap.rows > tol * gap.objective / 2:
             _respond(rounded, scores, beta, bend)
             stiffness = min(stiffness * _NARROWING, 1 / (_NARROWEST * unit))
