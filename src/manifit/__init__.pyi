@@ -1,4 +1,3 @@
-# For type checkers and editors, which cannot follow the lazy imports of __init__.py.
 from manifit._core.certificate import Certificate as Certificate
 from manifit._core.errors import InputError as InputError
 from manifit._graph.neighbors import NeighborGraph as NeighborGraph
@@ -27,6 +26,17 @@ from manifit._manifold.pca import PCA as PCA
 from manifit._manifold.quality import MapQuality as MapQuality
 from manifit._manifold.quality import map_quality as map_quality
 from manifit._manifold.tsne.estimator import TSNE as TSNE
+from manifit._neural.autoencoder import Autoencoder as Autoencoder
+from manifit._neural.classic.boltzmann import BoltzmannMachine as BoltzmannMachine
+from manifit._neural.classic.cellular import CellularNetwork as CellularNetwork
+from manifit._neural.classic.hebbian import HebbianNetwork as HebbianNetwork
+from manifit._neural.classic.hopfield import HopfieldNetwork as HopfieldNetwork
+from manifit._neural.classic.threshold import ThresholdNetwork as ThresholdNetwork
+from manifit._neural.mlp import MLPClassifier as MLPClassifier
+from manifit._neural.mlp import MLPRegressor as MLPRegressor
+from manifit._neural.perceptron import Perceptron as Perceptron
+from manifit._neural.rbm import BernoulliRBM as BernoulliRBM
+from manifit._neural.semi_supervised import SemiSupervisedMLP as SemiSupervisedMLP
 from manifit._report.map_page import map_page as map_page
 from manifit._svm.classifiers import SVC as SVC
 from manifit._svm.classifiers import NuSVC as NuSVC
@@ -36,5 +46,7 @@ from manifit._svm.one_class import OneClassSVM as OneClassSVM
 from manifit._svm.regressors import SVR as SVR
 from manifit._svm.regressors import NuSVR as NuSVR
 from manifit._workflow.encoder import TableEncoder as TableEncoder
+
+# For type checkers and editors, which cannot follow the lazy imports of __init__.py.
 
 __version__: str

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError, counted, listing
+from manifit._core.validation import check_number
 
 
 class Fold(NamedTuple):
@@ -85,3 +86,21 @@ def _require_two_of_each(classes: Array, y: Array) -> None:
 def score_fold(scorer: Any, model: Any, X: Matrix, y: Array, weight: Array) -> float:
     """A scorer is given weights only if there are any, since it may not take them."""
     return float(scorer(model, X, y, **({} if (weight == 1).all() else {"sample_weight": weight})))
+
+
+def hold_out(
+    rows: Array, strata: Array | None, share: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Split ``rows`` for early stopping. Each stratum gives its share, but keeps a row."""
+    check_number("validation_fraction", share, 0, 0.99, above=True)
+    rows = rng.permutation(rows)
+    strata = np.zeros(len(rows)) if strata is None else strata[rows]
+    rows, strata = rows[np.argsort(strata, kind="stable")], np.sort(strata)
+    held = np.diff(np.floor(np.arange(len(rows) + 1) * share + 0.5)) > 0
+    held[np.unique(strata, return_index=True)[1]] = False
+    if held.sum() < 2:
+        raise InputError(
+            f"validation_fraction={share:g} of {len(rows):,} rows holds out too few to judge by; "
+            "raise it, or pass early_stopping=False"
+        )
+    return np.sort(rows[~held]), np.sort(rows[held])

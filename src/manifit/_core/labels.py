@@ -46,6 +46,11 @@ def _encoded(labels: Array) -> tuple[Array, Array]:
     return np.unique(labels, return_inverse=True)
 
 
+def check_labels(y: ArrayLike | None, rows: int, estimator: Any) -> tuple[Array, Array]:
+    """The classes, however few, and each row's position among them."""
+    return _encoded(_label_vector(y, rows, estimator))
+
+
 def check_classes(
     y: ArrayLike | None, sample_weight: ArrayLike | None, rows: int, estimator: Any
 ) -> tuple[Array, Array, Array]:
@@ -61,9 +66,9 @@ def check_classes(
 
 def class_factors(y: ArrayLike | None, weight: Array, estimator: Any) -> tuple[Array, Array, Array]:
     """The classes, each row's position among them, and what ``class_weight`` gives each class."""
-    classes, codes = _encoded(_label_vector(y, len(weight), estimator))
+    classes, codes = check_labels(y, len(weight), estimator)
     totals = np.bincount(codes, weight)
-    return classes, codes, _class_weights(getattr(estimator, "class_weight", None), classes, totals)
+    return classes, codes, class_weights(getattr(estimator, "class_weight", None), classes, totals)
 
 
 def present_classes(classes: Array, codes: Array, weight: Array) -> tuple[Array, Array, Array]:
@@ -78,7 +83,28 @@ def present_classes(classes: Array, codes: Array, weight: Array) -> tuple[Array,
     return classes[present], np.maximum(np.cumsum(present) - 1, 0)[codes], present
 
 
-def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
+def codes_in_batch(y: ArrayLike, rows: int, classes: Any, estimator: Any) -> tuple[Array, Array]:
+    """For ``partial_fit``: all the classes, known or declared, and each row's place among them."""
+    known = getattr(estimator, "classes_", None)
+    if classes is not None:
+        declared = np.unique(classes)
+        if known is not None and not np.array_equal(known, declared):
+            raise InputError(
+                f"classes is {listing(declared.tolist())}, but was {listing(known.tolist())} before"
+            )
+        known = declared
+    if known is None or len(known) < 2:
+        raise InputError("classes must be passed on the first call to partial_fit, with 2 or more")
+    found, codes = check_labels(y, rows, estimator)
+    if strangers := [label for label in found.tolist() if label not in known.tolist()]:
+        raise InputError(
+            f"y has {listing(strangers)}, but the model's classes are {listing(known.tolist())}"
+        )
+    return known, np.searchsorted(known, found)[codes]
+
+
+def class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
+    """Each class's factor. ``totals`` are their rows' weights."""
     if class_weight is None:
         return np.ones(len(classes))
     if not isinstance(class_weight, Mapping):

@@ -110,6 +110,12 @@ def use_threads(n_jobs: int | None) -> Iterator[None]:
         _requested.reset(token)
 
 
+def thread_count() -> int:
+    """The threads that ``parallel_map`` would use here."""
+    with _cores.lock:
+        return _requested.get() or _cores.allowed()
+
+
 def spans(total: int, size: int) -> list[tuple[int, int]]:
     """Cut ``range(total)`` into ``(start, stop)`` pairs of ``size`` items."""
     return [(start, min(start + size, total)) for start in range(0, total, size)]

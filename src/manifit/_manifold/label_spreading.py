@@ -22,13 +22,12 @@ from manifit._core.validation import (
 )
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.propagation import METHODS, Propagator, Spread
 from manifit._graph.reference import Reference
 from manifit._graph.weights import Weighting, symmetric
-from manifit._manifold.propagation import METHODS, Propagator, Spread
 
 _DEFAULT_NEIGHBORS, _DEFAULT_ALPHA = 10, 0.99
 _AFFINITIES = {"self-tuning": "self-tuning", "knn": "connectivity", "rbf": "heat"}
-_MANY_LABELS = 30  # a class; from here on the harmonic solution is no longer flat
 _TOO_NOVEL = 2
 _FOLDS = 5
 
@@ -168,18 +167,11 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):
 
     def _spread(self, propagator: Propagator, codes: Array) -> tuple[str, Spread]:
         """The method for these labels, and its result."""
-        counts = np.zeros((len(self.classes_), self._weights.shape[0]))
-        np.add.at(counts, (codes[codes >= 0], self._vertices[codes >= 0]), 1)
+        counts = propagator.count(codes, self._vertices, len(self.classes_))
         if self.method != "auto" or self.alpha is not None:
             method = "spreading" if self.method == "auto" else self.method
             return method, propagator.spread(method, counts)
-        typical = np.median(np.count_nonzero(counts, axis=1))
-        if 2 <= typical < _MANY_LABELS:
-            spread = propagator.spread("spreading", counts)
-            if not (spread.unknown & propagator.reached(counts)).any():
-                return "spreading", spread
-        method = "poisson" if typical < 2 else "harmonic"
-        return method, propagator.spread(method, counts)
+        return propagator.suited(counts)
 
     def suspicion(self) -> Array:
         """For each fitted row, how strongly the other labels contradict its own, from 0 to 1.

@@ -32,7 +32,9 @@ class Minimum(NamedTuple):
     n_iter: int
 
 
-class _Pair(NamedTuple):
+class Pair(NamedTuple):
+    """A remembered step."""
+
     step: Array
     change: Array  # in the gradient
     shaped_change: Array  # kept so that a step applies the preconditioner only once
@@ -50,7 +52,7 @@ def minimise(
 ) -> Minimum:
     """Descend from ``start``, and go on past ``tol`` to ``goal`` for as long as that gains."""
     plan, goal = plan or plan_for(objective), tol if goal is None else goal
-    pairs: deque[_Pair] = deque(maxlen=_MEMORY)
+    pairs: deque[Pair] = deque(maxlen=_MEMORY)
     point, rebuild_at, builds = start, 0.0, 0
     with serial_blas():
         value, gradient = objective.evaluate(point)
@@ -60,7 +62,7 @@ def minimise(
                 rebuild_at = n_iter + plan.cost * builds
                 shaped = inverse(gradient)
                 pairs.clear()
-            direction = -_two_loop(gradient, shaped, pairs)
+            direction = -two_loop(gradient, shaped, pairs)
             slope = float(np.vdot(gradient, direction))
             norm = float(np.sqrt(abs(slope) / max(value, _SMALLEST_VALUE)))
             if norm <= goal or n_iter == max_iter:
@@ -73,7 +75,7 @@ def minimise(
                 break
             change, new_shaped = new_gradient - gradient, inverse(new_gradient)
             if min(bend := np.vdot(step, change), np.vdot(change, new_shaped - shaped)) > 0:
-                pairs.append(_Pair(step, change, new_shaped - shaped, float(bend)))
+                pairs.append(Pair(step, change, new_shaped - shaped, float(bend)))
             point, value, gradient, shaped = point + step, new_value, new_gradient, new_shaped
     return Minimum(point, value, norm, n_iter)
 
@@ -89,7 +91,7 @@ def converge(
     )
 
 
-def _two_loop(gradient: Array, shaped: Array, pairs: deque[_Pair]) -> Array:
+def two_loop(gradient: Array, shaped: Array, pairs: deque[Pair]) -> Array:
     """Correct the preconditioned gradient ``shaped`` by the remembered steps."""
     vector, shaped, shares = gradient.copy(), shaped.copy(), []
     for pair in reversed(pairs):

@@ -133,8 +133,8 @@ class KernelMachine(BaseEstimator):
         """``coef`` has a column for each row of the matrix's groups, in turn."""
         X, used = matrix.X, coef.any(axis=0)
         self.support_ = np.concatenate(matrix.groups)[used].astype(np.int32)
-        ends: Array = np.cumsum([len(group) for group in matrix.groups])
-        self.n_support_ = np.diff(np.cumsum(used)[ends - 1], prepend=0).astype(np.int32)
+        ends = np.cumsum([len(group) for group in matrix.groups])
+        self.n_support_: Array = np.diff(np.cumsum(used)[ends - 1], prepend=0).astype(np.int32)
         self.dual_coef_, self.intercept_ = np.ascontiguousarray(coef[:, used]), intercept
         self.support_vectors_: Any = np.empty((0, 0))
         if callable(self.kernel):

@@ -12,9 +12,10 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel
+from manifit._core.storage import add, dot
 from manifit._optim.design import Design
 from manifit._svm.linear.problem import Fit
-from manifit._svm.linear.rows import add, dot, walk_of
+from manifit._svm.linear.rows import walk_of
 
 _PASSES = 5  # worth of rows between checks
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel
+from manifit._core.storage import add, dot, fetch
 from manifit._optim.design import Design
 from manifit._svm.linear.problem import Fit, Margins, dual_gain, duality_gap, row_loss
-from manifit._svm.linear.rows import Walk, add, dot, fetch
+from manifit._svm.linear.rows import Walk
 
 
 def coordinate_descent(

@@ -23,6 +23,7 @@ from manifit._graph.structure import extent, restricted
 from manifit._optim.conjugate_gradient import conjugate_gradient
 
 METHODS = ("harmonic", "spreading", "poisson")
+_MANY_LABELS = 30  # a class; from here on the harmonic solution is no longer flat
 _SHARPNESS = 2.0  # turns Poisson's potentials, in units of their spread, into probabilities
 
 
@@ -46,6 +47,12 @@ class Propagator:
         self._pieces = csgraph.connected_components(W, connection="strong")[1]
         self._factors = extent(W).factors_cheaply
 
+    def count(self, codes: Array, vertices: Array, classes: int) -> Array:
+        """The labels of each class on each vertex, given each row's class or -1, and its vertex."""
+        counts = np.zeros((classes, len(self._pieces)))
+        np.add.at(counts, (codes[codes >= 0], vertices[codes >= 0]), 1)
+        return counts
+
     def reached(self, counts: Array) -> Array:
         """The vertices in a piece of the graph that has a label."""
         return np.bincount(self._pieces, counts.any(axis=0))[self._pieces] > 0
@@ -60,6 +67,16 @@ class Propagator:
         known = reached & (mass > 0)
         probabilities = np.where(known, scores / np.where(known, mass, 1), 1 / len(counts))
         return Spread(np.ascontiguousarray(probabilities.T), ~known, residual, n_iter)
+
+    def suited(self, counts: Array) -> tuple[str, Spread]:
+        """The method that suits so many labels, and its result."""
+        typical = np.median(np.count_nonzero(counts, axis=1))
+        if 2 <= typical < _MANY_LABELS:
+            spread = self.spread("spreading", counts)
+            if not (spread.unknown & self.reached(counts)).any():
+                return "spreading", spread
+        method = "poisson" if typical < 2 else "harmonic"
+        return method, self.spread(method, counts)
 
     def _harmonic(self, shares: Array, labelled: Array, reached: Array) -> tuple[Array, float, int]:
         sources = (shares * self._roots) @ self._adjacency

@@ -1,0 +1,1 @@
+"""Neural networks: estimators over a training loop over the kernels of ``engine``."""

@@ -1,0 +1,37 @@
+"""The networks of ``manifit fit``."""
+
+from functools import partial
+from typing import Any
+
+from manifit._core.arrays import Array, Matrix
+from manifit._core.candidate import CLASSIFICATION, REGRESSION, Candidate, Recipe, Settings, best_of
+from manifit._neural.mlp import MLPClassifier, MLPRegressor
+from manifit._neural.perceptron import Perceptron
+
+DECAY_GRID = (1e-2, 1e-3, 1e-4)  # alpha for each row of a batch
+_TUNED_ROWS = 3000  # With more, stopping early does that work.
+
+
+def _perceptron(settings: Settings) -> Recipe:
+    return Recipe(Perceptron(variant="averaged", max_iter=100, random_state=settings.seed))
+
+
+def _network(classify: bool, settings: Settings) -> Recipe:
+    model = MLPClassifier() if classify else MLPRegressor(scale_target=True)
+    model.set_params(hidden_layer_sizes=(128,), max_iter=1000, random_state=settings.seed)
+
+    def tune(X: Matrix, y: Array) -> dict[str, Any]:
+        if len(y) > _TUNED_ROWS:
+            size = min(len(y) // 100, 200)
+            return {"batch_size": size, "alpha": size * 1e-5, "early_stopping": True}
+        size = min(max(len(y) // 16, 16), 64)
+        pace = {"batch_size": size, "learning_rate_init": 5e-3, "tol": 5e-4}
+        return best_of(model, [pace | {"alpha": size * d} for d in DECAY_GRID], X, y, settings)
+
+    return Recipe(model, tune=tune)
+
+
+CANDIDATES: dict[str, Candidate] = {
+    "perceptron": {CLASSIFICATION: _perceptron},
+    "mlp": {CLASSIFICATION: partial(_network, True), REGRESSION: partial(_network, False)},
+}

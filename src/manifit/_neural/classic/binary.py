@@ -1,0 +1,31 @@
+"""Patterns of two values, which users write as 0 and 1 or as -1 and +1."""
+
+from typing import Any
+
+import numpy as np
+
+from manifit._core.arrays import Array, MatrixLike
+from manifit._core.errors import InputError
+from manifit._core.rows import dense
+from manifit._core.validation import check_matrix, check_new_rows, check_number
+
+
+def check_patterns(X: MatrixLike, model: Any, *, fitted: bool) -> tuple[Array, float]:
+    """Which units are on, and the value that stands for off."""
+    X = dense(check_new_rows(X, model) if fitted else check_matrix(X, model))
+    if model.binarize is not None:
+        check_number("binarize", model.binarize, -np.inf)
+        return model.binarize < X, 0.0
+    off = -1.0 if (X == -1).any() else 0.0
+    if (stray := (X != 1) & (off != X)).any():
+        row, column = np.argwhere(stray)[0]
+        raise InputError(
+            f"the patterns must be binary, all 0 and 1 or all -1 and +1, but row {row}, column "
+            f"{column} (counting from 0) is {X[row, column]:g}; pass a threshold as binarize"
+        )
+    return X == 1, off
+
+
+def as_rows(X: MatrixLike) -> MatrixLike:
+    """A single pattern as a matrix of one row."""
+    return np.asarray(X)[None] if np.ndim(X) == 1 else X
