@@ -71,7 +71,8 @@ def agreement() -> Iterator[Row]:
             pairwise_kernels(Z, X, kernel, filter_params=True, gamma=0.1, coef0=1) for Z in (X, new)
         )
         for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
-            target, options = y > 1 if "SVC" in name else y, {"nu": 0.8} if name == "NuSVC" else {}
+            target = y > np.median(y) if "SVC" in name else y
+            options = {"nu": 0.8} if name == "NuSVC" else {}
             ours = getattr(manifit, name)(kernel=kernel, gamma=0.1, coef0=1, **options).fit(
                 X, target
             )

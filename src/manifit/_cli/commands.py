@@ -24,6 +24,8 @@ from manifit._workflow.mapping import TableMap, coordinates, map_table, quality_
 from manifit._workflow.prediction import apply_model
 from manifit._workflow.samples import digits_table
 
+_DEMO_MODELS = ("logistic", "svm")  # Each family adds its compile time to a user's first run.
+
 
 class Source(NamedTuple):
     """The arguments that say what to read."""
@@ -45,7 +47,7 @@ def demo(folder: Path) -> None:
     with reporting() as terminal:
         table = digits_table()
         _map(terminal, table, "digit", [], folder / "map.html")
-        _print_scores(_fit(terminal, table, "digit", folder / "report.html"))
+        _print_scores(_fit(terminal, table, "digit", folder / "report.html", models=_DEMO_MODELS))
 
 
 def map_file(

@@ -7,7 +7,7 @@ packed once, into panels of columns, and 6 rows of the result stay in registers 
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import LANES, aligned_zeros, load, prefetch, store, zeros
 from manifit._core.validation import read_only
 
@@ -74,7 +74,7 @@ def _accumulate(X: Array, centre: Array, roots: Array, tile: Array, result: Arra
                     out += stride
 
 
-@kernel
+@subkernel
 def _column(column: int, panel_size: int) -> np.uint64:
     """Where a column starts in the packed tile."""
     return np.uint64(column // _PANEL * panel_size + column % _PANEL)

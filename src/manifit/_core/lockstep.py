@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import subkernel
 from manifit._core.threads import parallel_map
 
 _DRAWN, _DONE = 0, 16  # on separate cache lines
@@ -29,7 +29,7 @@ def in_lockstep(work: Callable[..., None], threads: int, *args: Any) -> None:
     parallel_map(lambda thread: work(board, thread, *args), range(threads))
 
 
-@kernel
+@subkernel
 def next_task(board: Array, steps: int, first: int, second: int) -> tuple[int, int]:
     """The step and the number of a task, when each step has phases of so many tasks; or -1."""
     step, task = divmod(_count(board, _DRAWN), first + second)
@@ -43,7 +43,7 @@ def next_task(board: Array, steps: int, first: int, second: int) -> tuple[int, i
     return step, task
 
 
-@kernel
+@subkernel
 def finish_task(board: Array) -> None:
     """Publish all that the task wrote."""
     _count(board, _DONE)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from manifit._core.arrays import Array, Matrix
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import LANES, join, load, prefetch, store, totals, widen, zeros
 from manifit._core.validation import read_only
 
@@ -83,7 +83,7 @@ def _scores(X: Array, vectors: Array, result: Array) -> None:
             k += 5
 
 
-@kernel
+@subkernel
 def _four_times(vectors: Array, at: int) -> Array:
     run = load(vectors, at, _RUN)
     return join(join(run, run), join(run, run))

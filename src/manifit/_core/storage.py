@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from manifit._core.arrays import Array, Matrix
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import prefetch
 from manifit._core.validation import read_only
 
@@ -21,7 +21,7 @@ def storage_of(X: Matrix) -> Storage:
     return read_only(parts[0]), read_only(parts[1]), read_only(parts[2])
 
 
-@kernel
+@subkernel
 def dot(storage: Storage, i: int, vector: Array) -> float:
     """``X[i] @ vector``."""
     values, columns, starts = storage
@@ -48,7 +48,7 @@ def add(storage: Storage, i: int, factor: float, vector: Array) -> None:
             vector[j] += factor * values[first + j]
 
 
-@kernel
+@subkernel
 def fetch(storage: Storage, i: int) -> None:
     """Start to load the head of a row, since rows in random order defeat the hardware's guess."""
     values, columns, starts = storage

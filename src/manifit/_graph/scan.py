@@ -10,7 +10,7 @@ Keys order as the distances do, and break ties by row, so one integer heap a que
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import (
     LANES,
     at_most,
@@ -30,7 +30,7 @@ _EMPTY = 0x7F800000 << 32 | _ROW_BITS  # an infinite distance to no row
 _BATCH = 96  # rows between looks at the heaps; a multiple of the 6 that are compared at once
 
 
-@kernel
+@subkernel
 def _transposed(queries: Array, members: Array, tile: Array) -> None:
     """Lay a group's queries side by side. Spare lanes repeat the last one."""
     for lane in range(GROUP):
@@ -39,7 +39,7 @@ def _transposed(queries: Array, members: Array, tile: Array) -> None:
             tile[j, lane] = query[j]
 
 
-@kernel
+@subkernel
 def _squared_distances(tile: Array, rows: Array, start: int, stop: int, out: Array) -> None:
     """Fill ``out[r - start]`` for each row r. ``out`` needs 5 spare rows at its end."""
     last = stop - 1
@@ -62,17 +62,17 @@ def _squared_distances(tile: Array, rows: Array, start: int, stop: int, out: Arr
         store(out, at + 5 * GROUP, s5)
 
 
-@kernel
+@subkernel
 def _key(distance: float, row: int) -> np.int64:
     return np.int64(np.float32(distance).view(np.int32)) << 32 | np.int64(row)
 
 
-@kernel
+@subkernel
 def _distance(key: int) -> np.float32:
     return np.int32(key >> 32).view(np.float32)
 
 
-@kernel
+@subkernel
 def _replace_top(heaps: Array, heap: int, size: int, key: int) -> None:
     """Drop the largest of a max-heap's ``size`` keys and add ``key``. Slot ``size`` holds -1."""
     one = np.uint64(1)
@@ -88,7 +88,7 @@ def _replace_top(heaps: Array, heap: int, size: int, key: int) -> None:
     heaps[which, at] = key
 
 
-@kernel
+@subkernel
 def _drain(heaps: Array, heap: int, out: Array) -> None:
     """Empty a heap into ``out`` in ascending order."""
     for size in range(len(out) - 1, -1, -1):
@@ -97,7 +97,7 @@ def _drain(heaps: Array, heap: int, out: Array) -> None:
         _replace_top(heaps, heap, size, key)
 
 
-@kernel
+@subkernel
 def _reset(heaps: Array) -> None:
     size = heaps.shape[1] - 1
     for heap in range(len(heaps)):
@@ -129,7 +129,7 @@ def cell_costs(
         costs[cell] = 1 / total(vote * vote)
 
 
-@kernel
+@subkernel
 def _probe(
     tile: Array,
     rows: Array,
@@ -216,7 +216,7 @@ def scan(
                 squared[group[lane], slot] = _distance(keys[slot])
 
 
-@kernel
+@subkernel
 def _all_full(heaps: Array, group: Array) -> bool:
     full = True
     for lane in range(len(group)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 
 
 def new_key(rng: np.random.Generator) -> int:
@@ -19,7 +19,7 @@ def subkey(key: int, number: int) -> int:
     return np.int64(z ^ (z >> np.uint64(31)))  # type: ignore[return-value]
 
 
-@kernel
+@subkernel
 def _bits(key: int, number: int) -> np.uint32:
     """MurmurHash3's finaliser, which vectorises as it has only 32 bits."""
     z = np.uint32(key + number * 0x9E3779B9)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.arrays import Array, Matrix
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.storage import add, dot, fetch, storage_of
 from manifit._core.threads import parallel_map, spans, thread_count
 
@@ -76,7 +76,7 @@ class Rule:
         return found
 
 
-@kernel
+@subkernel
 def _margin(examples: tuple[Any, ...], i: int, weights: Array, k: int) -> tuple[float, float]:
     """And the signed rate. A single output stands for the second of two classes."""
     storage, codes, own, other = examples
@@ -118,7 +118,7 @@ def _sweep(
                 lag[k, -1] += rate * before * unit
 
 
-@kernel
+@subkernel
 def _shrink(weights: Array, lag: Array, before: int, cut: float, factor: float) -> None:
     for j in range(len(weights) - 1):
         shrunk = weights[j] * factor

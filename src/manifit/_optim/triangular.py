@@ -3,17 +3,17 @@
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import subkernel
 
 
-@kernel
+@subkernel
 def subtract(target: Array, row: Array, times: float, start: int, stop: int) -> None:
     """``target -= times * row`` on a span."""
     for at in range(np.uint64(start), np.uint64(stop)):
         target[at] -= times * row[at]
 
 
-@kernel
+@subkernel
 def forward(root: Array, x: Array, count: int) -> None:
     """Solve with the transpose, in place."""
     for i in range(count):
@@ -21,7 +21,7 @@ def forward(root: Array, x: Array, count: int) -> None:
         subtract(x, root[i], x[i], i + 1, count)
 
 
-@kernel
+@subkernel
 def backward(root: Array, x: Array, count: int) -> None:
     """Solve with the factor, in place."""
     for i in range(count - 1, -1, -1):
@@ -31,7 +31,7 @@ def backward(root: Array, x: Array, count: int) -> None:
         x[i] = total / row[i]
 
 
-@kernel
+@subkernel
 def remove(root: Array, order: Array, values: Array, gone: int, count: int) -> None:
     """Close the factor over a column, and rotate its rows back to a triangle.
 

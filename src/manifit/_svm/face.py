@@ -7,7 +7,7 @@ valley's end, or to a bound; that variable is then held, and the step is taken a
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._optim.triangular import backward, forward, remove, subtract
 
 
@@ -49,7 +49,7 @@ def descend_face(
         count -= 1
 
 
-@kernel
+@subkernel
 def _factor(K: Array, free: Array, ridge: float, root: Array) -> bool:
     """False if the kernel is not positive definite."""
     for a in range(len(free)):
@@ -67,7 +67,7 @@ def _factor(K: Array, free: Array, ridge: float, root: Array) -> bool:
     return True
 
 
-@kernel
+@subkernel
 def _direction(
     root: Array, free: Array, gradient: Array, group: Array, sums: Array, step: Array
 ) -> None:
@@ -88,7 +88,7 @@ def _direction(
     _centre(step, free, group, len(sums))  # what rounding left
 
 
-@kernel
+@subkernel
 def _project_out(vector: Array, along: Array, count: int) -> None:
     product = square = 0.0
     for a in range(count):
@@ -97,7 +97,7 @@ def _project_out(vector: Array, along: Array, count: int) -> None:
         subtract(vector, along, product / square, 0, count)
 
 
-@kernel
+@subkernel
 def _centre(step: Array, free: Array, group: Array, groups: int) -> None:
     for number in range(groups):
         total, members = 0.0, 0

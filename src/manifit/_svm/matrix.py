@@ -83,6 +83,18 @@ class KernelMatrix:
         self._share = megabytes * 2**20 / len(groups) * (self.features > _CHEAP)
         self._n_rows, self._blocks = int(rows.max()) + 1, dict[int, _Block]()
 
+    @cached_property
+    def whole(self) -> Array | None:
+        """A small one in float64, for many pairs of classes to share."""
+        rows = np.concatenate(self.groups)
+        return self.among(rows, np.float64) if len(rows) <= SMALL else None
+
+    @cached_property
+    def positions(self) -> list[Array]:
+        """Each group's places in ``whole``."""
+        ends = np.cumsum([len(group) for group in self.groups])
+        return np.split(np.arange(ends[-1]), ends[:-1])
+
     @property
     def rounding(self) -> float:
         """The likely size of the largest error in a value."""
@@ -127,7 +139,12 @@ class View:
     @cached_property
     def whole(self) -> Array:
         """All of a small one, in float64."""
-        return self.matrix.among(self.rows, np.float64)
+        if len(self._groups) == len(self.matrix.groups) or self.matrix.whole is None:
+            return self.matrix.among(self.rows, np.float64)
+        positions = np.concatenate([self.matrix.positions[group] for group in self._groups])
+        small = np.zeros((len(positions), padded(len(positions))))
+        small[:, : len(positions)] = self.matrix.whole[positions].take(positions, axis=1)
+        return small
 
     def product(self, beta: Array) -> Array:
         """``K @ beta``."""

@@ -12,7 +12,7 @@ from manifit._svm.matrix import SMALL, KernelMatrix, View
 
 Result = TypeVar("Result")
 
-_THREADED = 200  # rows in a pair, below which Python's share of the time rules threads out
+_THREADED = 350  # rows in a pair, below which Python's share of the time rules threads out
 
 
 def class_groups(codes: Array, weight: Array) -> list[Array]:

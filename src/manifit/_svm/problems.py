@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manifit._core.arrays import Array
+from manifit._core.jit import strict_kernel
 
 
 class Problem(NamedTuple):
@@ -26,22 +27,30 @@ class Problem(NamedTuple):
 
     def feasible(self, beta: Array) -> Array:
         """A nearby point that meets the constraints, with few more variables off zero."""
-        beta = beta.clip(self.lower, self.upper)
+        beta = np.minimum(np.maximum(beta, self.lower), self.upper)
         for number, total in enumerate(self.totals):
-            own = self.group == number
-            if short := total - beta[own].sum():
-                order = np.flatnonzero(own)[np.argsort(beta[own] == 0, kind="stable")]
-                end = (self.upper if short > 0 else self.lower)[order]
-                room = np.minimum(np.abs(end - beta[order]), 2 * abs(short))
-                wanted = (abs(short) - (np.cumsum(room) - room)).clip(0)
-                wanted[wanted < 1e-13 * abs(short)] = 0
-                moved = beta[order] + np.copysign(wanted, short)
-                beta[order] = np.where(wanted >= room * (1 - 1e-13), end, moved)
+            _restore_sum(beta, self.lower, self.upper, self.group, number, float(total))
         return beta
 
 
+@strict_kernel
+def _restore_sum(beta: Array, lower: Array, upper: Array, group: Array, number: int, total: float) -> None:
+    short = total
+    for k in range(len(beta)):
+        short -= beta[k] if group[k] == number else 0.0
+    left, ends = abs(short), upper if short > 0 else lower
+    for from_zero in range(2):
+        for k in range(len(beta)):
+            if group[k] == number and (from_zero or beta[k] != 0) and left > 1e-13 * abs(short):
+                room = abs(ends[k] - beta[k])
+                reaches = left >= room * (1 - 1e-13)
+                beta[k] = ends[k] if reaches else beta[k] + (left if short > 0 else -left)
+                left -= room
+
+
 def _signed(signs: Array, limit: Array) -> tuple[Array, Array]:
-    return np.minimum(signs * limit, 0), np.maximum(signs * limit, 0)
+    ends = signs * limit
+    return np.minimum(ends, 0.0), np.maximum(ends, 0.0)
 
 
 def classification(signs: Array, weight: Array, C: float) -> Problem:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel, strict_kernel
+from manifit._core.jit import strict_kernel, subkernel
 from manifit._core.simd import (
     at_most,
     greatest,
@@ -39,7 +39,7 @@ def smo(
     max_steps: int,
 ) -> int:
     """Move ``beta`` and its ``gradient`` until the violation is ``goal``, and count the steps."""
-    m, groups = len(beta), group.max() + 1
+    m, groups = len(beta), _count_groups(group)
     size = -(-m // _RUN) * _RUN
     g, diagonal, work = np.zeros(size), np.zeros(size), np.zeros(size)
     # Added to a gradient, these hide the variables that cannot move that way.
@@ -120,7 +120,7 @@ def _best_partner(
     return -1
 
 
-@kernel
+@subkernel
 def _mark(
     k: int, beta: Array, lower: Array, upper: Array, group: Array, rise: Array, fall: Array
 ) -> None:
@@ -129,16 +129,19 @@ def _mark(
 
 
 @strict_kernel
-def levels(gradient: Array, beta: Array, lower: Array, upper: Array, group: Array) -> Array:
+def levels(gradient: Array, beta: Array, lower: Array, upper: Array, group: Array) -> tuple[Array, float, float]:
     """For each group: the least gradient that can rise, the greatest that can fall, and its level.
 
     At the optimum the free variables share one gradient, the level. With none, it lies midway.
+    Also gives the KKT violation, and the sum of the variables' sizes.
     """
-    groups = group.max() + 1
+    groups = _count_groups(group)
     found, free = np.zeros((3, groups)), np.zeros(groups)
     for number in range(groups):
         found[0, number], found[1, number] = np.inf, -np.inf
+    violation = mass = 0.0
     for k in range(len(beta)):
+        mass += abs(beta[k])
         number, rises, falls = group[k], beta[k] < upper[k], beta[k] > lower[k]
         if rises and gradient[k] < found[0, number]:
             found[0, number] = gradient[k]
@@ -151,4 +154,13 @@ def levels(gradient: Array, beta: Array, lower: Array, upper: Array, group: Arra
         low, high = found[0, number], found[1, number]
         middle = high if low == np.inf else low if high == -np.inf else (low + high) / 2
         found[2, number] = found[2, number] / free[number] if free[number] else middle
-    return found
+        violation = max(violation, high - low)
+    return found, violation, mass
+
+
+@subkernel
+def _count_groups(group: Array) -> int:
+    count = 1
+    for number in group:
+        count = max(count, number + 1)
+    return count

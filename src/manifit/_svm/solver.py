@@ -65,11 +65,11 @@ class _Descent:
     def measure(self, f: Array) -> None:
         problem = self.problem
         self.f, self.gradient = f, (f - problem.target.reshape(-1, self.n)).ravel()
-        self.low, self.high, self.level = levels(self.gradient, self.beta, *self.constraints)
-        self.violation = max(*(self.high - self.low).tolist(), 0.0)
+        found, self.violation, self.mass = levels(self.gradient, self.beta, *self.constraints)
+        self.low, self.high, self.level = found[0], found[1], found[2].tolist()
         self.margin, self.unit = 1.0, problem.unit
         if problem.finds_margin:
-            self.margin = float(self.level[0] - self.level[1]) / 2
+            self.margin = (self.level[0] - self.level[1]) / 2
             self.unit = min(max(self.margin, _NARROWEST * self.view.matrix.extent.size), 1) or 1
 
     def descend(
@@ -94,13 +94,13 @@ class _Descent:
 
     def float64_error(self) -> float:
         """A bound on the rounding in a difference of two gradients."""
-        return 4e-16 * self.view.matrix.extent.rounding * float(np.abs(self.beta).sum())
+        return 4e-16 * self.view.matrix.extent.rounding * self.mass
 
     def answer(self) -> Dual:
         unit = min(self.margin, 1) if self.problem.finds_margin else self.unit
         violation = (self.violation + self.float64_error()) / unit if unit > 0 else np.inf
         scale = 1 / self.margin if self.margin > 0 else 1.0
-        intercept = -float(self.level.sum()) / len(self.level) * scale
+        intercept = -sum(self.level) / len(self.level) * scale
         coef, scores = self.by_row(self.beta) * scale, self.f * scale + intercept
         return Dual(coef, intercept, scores, violation, self.steps, self.beta)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import (
     LANES,
     absolute,
@@ -99,7 +99,7 @@ def sparse_values(
         _finish(tile, r, 1, 0, norms, left_norms, form, sink)
 
 
-@kernel
+@subkernel
 def _finish(
     tile: Array,
     row: int,
@@ -128,7 +128,7 @@ def _finish(
             store(sums, k * sums.shape[1] + at, running)
 
 
-@kernel
+@subkernel
 def _value(product: Any, squares: Any, form: Form) -> Any:
     kind, gamma, coef0, degree = form
     if kind == LINEAR:

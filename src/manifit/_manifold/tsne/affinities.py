@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import LANES
 from manifit._core.threads import parallel_spans, spans
 
@@ -51,7 +51,7 @@ def joint_probabilities(indices: Array, conditional: Array, order: Array) -> Aff
     return joint
 
 
-@kernel
+@subkernel
 def _decay(x: np.float32) -> np.float32:
     """exp(-x) for x ≥ 0, to 1e-5, as the 64th power of a polynomial. Unlike exp, it vectorises."""
     t = np.float32(-1 / 64) * (x if x < np.float32(60) else np.float32(60))

@@ -10,7 +10,7 @@ own lane. A node stands in for its points when its radius is below ``angle`` tim
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import load, sqrt, store, zeros
 from manifit._manifold.tsne.tree import FIRST, LEAF, MASS, RIGHT, SIZE, STOP
 
@@ -19,7 +19,7 @@ from manifit._manifold.tsne.tree import FIRST, LEAF, MASS, RIGHT, SIZE, STOP
 _SMOOTH = np.float32(0.1)
 
 
-@kernel
+@subkernel
 def _sources(
     box: Array, links: Array, nodes: Array, angle: float, queue: Array, far: Array, near: Array
 ) -> tuple[int, int]:
@@ -40,7 +40,7 @@ def _sources(
     return n_far, n_near
 
 
-@kernel
+@subkernel
 def _push(
     planes: tuple[Array, ...],
     at: tuple[Array, ...],

@@ -8,7 +8,7 @@ point costs one long box, where a grid would need cells all the way out to it.
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import LANES, load, maximum, minimum, store, total
 
 LEAF = 2 * LANES
@@ -57,7 +57,7 @@ def _collect(planes: tuple[Array, ...], order: Array, points: Array) -> None:
             points[2, at] = planes[-1][i, 0]
 
 
-@kernel
+@subkernel
 def _extent(line: Array, first: int, stop: int, lanes: Array) -> tuple[float, float]:
     """The least and greatest of ``line[first:stop]``, rounded up to a whole leaf."""
     low = high = load(line, first, 8)
@@ -73,7 +73,7 @@ def _extent(line: Array, first: int, stop: int, lanes: Array) -> tuple[float, fl
     return least, greatest
 
 
-@kernel
+@subkernel
 def _select(points: Array, order: Array, axis: int, low: int, high: int, cut: int) -> None:
     """Hoare's selection: no point before ``cut`` lies beyond one after it."""
     line = points[axis]

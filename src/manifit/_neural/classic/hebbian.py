@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError
-from manifit._core.jit import kernel
-from manifit._core.rows import Rows
+from manifit._core.jit import kernel, subkernel
+from manifit._core.rows import Rows, dense
 from manifit._core.storage import Storage, add, storage_of
 from manifit._core.threads import serial_blas, spans
 from manifit._core.validation import (
@@ -148,7 +148,7 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return tags
 
 
-@kernel
+@subkernel
 def _centred_row(storage: Storage, i: int, mean: Array, row: Array) -> float:
     """And its squared length."""
     for j in range(len(row)):
@@ -157,7 +157,7 @@ def _centred_row(storage: Storage, i: int, mean: Array, row: Array) -> float:
     return _inner(row, row)
 
 
-@kernel
+@subkernel
 def _inner(first: Array, second: Array) -> float:
     total = 0.0
     for j in range(len(first)):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.lockstep import finish_task, flush_subnormals, in_lockstep, next_task
 from manifit._core.storage import fetch
 from manifit._core.threads import spans
@@ -132,7 +132,7 @@ def _work(
     flush_subnormals(flushed)
 
 
-@kernel
+@subkernel
 def _forward(
     space: Array, layers: Array, data: tuple[Any, ...], slot: int, first: int, last: int
 ) -> None:
@@ -166,7 +166,7 @@ def _forward(
                 drop(space[at : at + layer.outputs], dropout, 1 / (1 - dropout), own_key)
 
 
-@kernel
+@subkernel
 def _judge(
     space: Array, top: Layer, data: tuple[Any, ...], slot: int, first: int, last: int, losses: Array
 ) -> None:
@@ -187,7 +187,7 @@ def _judge(
         losses[slot + r] += pull(own, space[other:], space[deltas:], ties[slot + r])
 
 
-@kernel
+@subkernel
 def _backward(space: Array, layers: Array, first: int, last: int, keep: float) -> None:
     for number in range(len(layers) - 1, 0, -1):
         layer, lower = layer_at(layers, number), layer_at(layers, number - 1)

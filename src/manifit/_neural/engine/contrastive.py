@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.lockstep import finish_task, flush_subnormals, in_lockstep, next_task
 from manifit._core.storage import fetch
 from manifit._core.threads import spans
@@ -74,7 +74,7 @@ def _work(
     flush_subnormals(flushed)
 
 
-@kernel
+@subkernel
 def _contrast(
     space: Array, layers: Array, data: tuple[Any, ...], slot: int, first: int, last: int
 ) -> None:
@@ -122,7 +122,7 @@ def _contrast(
             visible[j] = fantasy[j] - real[j]
 
 
-@kernel
+@subkernel
 def _settle(space: Array, scores: tuple[int, int], chains: Array, key: int, slot: int) -> None:
     """Turn hidden scores into chances, and draw the chains from them."""
     for r in range(len(chains)):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from manifit._core.arrays import Array, Matrix
-from manifit._core.jit import kernel
+from manifit._core.jit import subkernel
 from manifit._core.storage import Storage, storage_of
 
 
@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
         return cls(storage_of(X), shift, scale, sparse.issparse(X))
 
 
-@kernel
+@subkernel
 def copy_row(inputs: tuple[Any, ...], row: int, out: Array) -> None:
     """As it is stored."""
     values, columns, starts = inputs[0]
@@ -40,7 +40,7 @@ def copy_row(inputs: tuple[Any, ...], row: int, out: Array) -> None:
             out[j] = values[first + j]
 
 
-@kernel
+@subkernel
 def rescale(inputs: tuple[Any, ...], row: Array) -> None:
     """As the network sees it."""
     shift, scale = inputs[1], inputs[2]

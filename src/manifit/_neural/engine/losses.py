@@ -3,11 +3,11 @@
 import math
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import subkernel
 from manifit._neural.engine.units import EXP, LOGISTIC, SOFTMAX, activate
 
 
-@kernel
+@subkernel
 def judge(space: Array, unit: int, at: int, deltas: Array, share: float) -> float:
     """Activate one row's scores, turn the targets in ``deltas`` into deltas, and give the loss.
 
@@ -49,7 +49,7 @@ def judge(space: Array, unit: int, at: int, deltas: Array, share: float) -> floa
     return loss * share
 
 
-@kernel
+@subkernel
 def pull(own: Array, other: Array, deltas: Array, tie: float) -> float:
     """Add this row's deltas for ``tie · ‖own - other‖²`` on softmax outputs; give half of that."""
     loss = mean = 0.0

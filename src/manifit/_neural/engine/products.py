@@ -3,7 +3,7 @@
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import lanes_in, load, prefetch, store, zeros
 from manifit._core.storage import Storage
 from manifit._neural.engine.stack import PANEL_BYTES, TILE_ROWS, Layer
@@ -56,7 +56,7 @@ def tile(
             store(space, out[0] + r * out[1], sums)
 
 
-@kernel
+@subkernel
 def multiply(
     space: Array,
     source: Strided,
@@ -82,21 +82,21 @@ def multiply(
                 tile(space, left, (at, np.intp(width)), depth, ahead, start, own, count)
 
 
-@kernel
+@subkernel
 def biases_of(space: Array, layer: Layer) -> Strided:
     """Where each panel's lie."""
     width = lanes_in(space, PANEL_BYTES)
     return layer.weights + layer.inputs * width, (layer.inputs + 1) * width
 
 
-@kernel
+@subkernel
 def forward(space: Array, layer: Layer, source: Strided, rows: int, out: Strided) -> None:
     """``out = source @ weights + biases``."""
     biases, shape = biases_of(space, layer), (layer.inputs, layer.outputs)
     multiply(space, source, rows, shape, (layer.weights, biases[1]), biases, out)
 
 
-@kernel
+@subkernel
 def backward(
     space: Array, layer: Layer, source: Strided, rows: int, biases: Strided, out: Strided
 ) -> None:
@@ -105,7 +105,7 @@ def backward(
     multiply(space, source, rows, (layer.outputs, layer.inputs), panels, biases, out)
 
 
-@kernel
+@subkernel
 def forward_sparse(space: Array, layer: Layer, storage: Storage, row: int, out: int) -> None:
     """``forward`` for one row of a thin layer."""
     width, (values, columns, starts) = lanes_in(space, PANEL_BYTES), storage

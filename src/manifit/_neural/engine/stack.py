@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.simd import LANES, aligned_zeros, lanes_in
 from manifit._core.threads import spans, thread_count
 
@@ -44,7 +44,7 @@ class Layer(NamedTuple):
     stride: int
 
 
-@kernel
+@subkernel
 def layer_at(layers: Array, at: int) -> Layer:
     """A row of ``Stack.layers``."""
     a, b, c, d, e, f, g, h, i, j = layers[at]

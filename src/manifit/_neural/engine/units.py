@@ -3,7 +3,7 @@
 from typing import Any
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import subkernel
 from manifit._core.simd import absolute, exp, lanes_in, load, maximum, minimum, store
 from manifit._neural.draws import normal, uniform
 from manifit._neural.engine.stack import PANEL_BYTES
@@ -12,7 +12,7 @@ UNITS = ("identity", "logistic", "tanh", "relu", "exp", "softmax")
 IDENTITY, LOGISTIC, TANH, RELU, EXP, SOFTMAX = range(6)
 
 
-@kernel
+@subkernel
 def activate(space: Array, unit: int, at: int, count: int) -> None:
     """One row, in place. The softmax is left to be normalised."""
     width = lanes_in(space, PANEL_BYTES)
@@ -29,12 +29,12 @@ def activate(space: Array, unit: int, at: int, count: int) -> None:
         store(space, j, z)
 
 
-@kernel
+@subkernel
 def _nonzero(value: Any) -> Any:
     return minimum(absolute(value) * 1e30, 1.0)
 
 
-@kernel
+@subkernel
 def times_slope(space: Array, unit: int, values: int, deltas: int, count: int, keep: float) -> None:
     """Take one row's deltas back through its activation, and through dropout if ``keep`` < 1."""
     width = lanes_in(space, PANEL_BYTES)
@@ -49,7 +49,7 @@ def times_slope(space: Array, unit: int, values: int, deltas: int, count: int, k
         store(space, deltas + j, delta)
 
 
-@kernel
+@subkernel
 def drop(row: Array, share: float, factor: float, key: int) -> None:
     """Zero a random ``share`` of the values, and multiply the rest."""
     share, factor = row.dtype.type(share), row.dtype.type(factor)
@@ -57,14 +57,14 @@ def drop(row: Array, share: float, factor: float, key: int) -> None:
         row[j] = row[j] * factor if uniform(key, j) >= share else 0
 
 
-@kernel
+@subkernel
 def jitter(row: Array, spread: float, key: int) -> None:
     """Add noise with this standard deviation."""
     for j in range(len(row)):
         row[j] += row.dtype.type(spread) * normal(key, j)
 
 
-@kernel
+@subkernel
 def sample(chances: Array, out: Array, key: int) -> None:
     """1 with each chance, or else 0."""
     for j in range(len(out)):

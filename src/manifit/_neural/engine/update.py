@@ -3,7 +3,7 @@
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import subkernel
 from manifit._core.simd import lanes_in, load, prefetch, sqrt, store, total, zeros
 from manifit._core.storage import Storage
 from manifit._neural.engine.products import tile
@@ -15,7 +15,7 @@ PLAIN, MOMENTUM, NESTEROV, ADAM, GATHER = range(5)
 Rule = tuple[int, int, float, float, float, float]
 
 
-@kernel
+@subkernel
 def _move(
     space: Array, at: int, gradient: int, count: int, rule: Rule, decay: float
 ) -> tuple[float, float]:
@@ -47,7 +47,7 @@ def _move(
     return np.float64(total(slope_squares)), np.float64(total(weight_squares))
 
 
-@kernel
+@subkernel
 def update_slab(
     space: Array, layer: Layer, slab: Array, rows: int, scratch: int, rule: Rule, decay: float
 ) -> tuple[float, float]:
@@ -84,7 +84,7 @@ def update_slab(
     return slopes, weights
 
 
-@kernel
+@subkernel
 def scatter(
     space: Array, layer: Layer, panel: int, size: int, storage: Storage, batch: Array
 ) -> None:

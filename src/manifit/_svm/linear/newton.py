@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._core.moments import bordered_gram
 from manifit._core.threads import parallel_reduce, spans
 from manifit._optim.design import Design
@@ -88,7 +88,7 @@ def newton(design: Design, margins: Margins, tol: float, max_iter: int) -> Fit:
             aim = margins.target + beta / (stiffness * np.where(cost > 0, cost, 1))
 
 
-@kernel
+@subkernel
 def _response(rounded: tuple[Any, ...], i: int, score: float) -> tuple[float, float]:
     """A row's multiplier, and its cost if the multiplier follows the score there."""
     aim, above, below, epsilon, stiffness, limit = rounded

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._core.jit import kernel
+from manifit._core.jit import kernel, subkernel
 from manifit._optim.design import Design
 
 
@@ -84,14 +84,14 @@ def _row_sums(
     return loss, slack, balanced_slack
 
 
-@kernel
+@subkernel
 def row_loss(residual: float, above: float, below: float, epsilon: float, squared: bool) -> float:
     """One row's part of the objective."""
     excess = max(abs(residual) - epsilon, 0.0)
     return (above if residual > 0 else below) * excess * (excess if squared else 1.0)
 
 
-@kernel
+@subkernel
 def dual_gain(beta: float, residual: float, cost: float, epsilon: float, squared: bool) -> float:
     """The lower bound that β gives for that row's loss."""
     bend = beta * beta / (4 * cost) if squared and cost > 0 else 0.0
