@@ -25,11 +25,11 @@ class Row(NamedTuple):
         return "| " + " | ".join([*self[:4], target]) + " |"
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    """The median of three runs, or one run if it takes over 20 seconds; and the result."""
+def timed(work: Callable[[], Any], runs: int = 3) -> tuple[float, Any]:
+    """The median of a few runs, or one run if it takes over 20 seconds; and the result."""
     seconds = []
     time.sleep(0.3)  # BLAS's threads spin for a while after their last job.
-    while len(seconds) < 3 and sum(seconds[:1]) < 20:
+    while len(seconds) < runs and sum(seconds[:1]) < 20:
         began = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - began)

@@ -28,14 +28,14 @@ def to_the_gap(solve: Callable, gap_of: Callable, loosest: float) -> float:
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.alarm(PATIENCE)
         try:
-            answer = solve(tol)
+            seconds, answer = timed(partial(solve, tol), runs=1)
         except KeyboardInterrupt:
             if signal.alarm(0):  # A person pressed Ctrl-C.
                 raise
             return PATIENCE
         signal.alarm(0)
         if gap_of(answer) <= GAP:
-            return timed(partial(solve, tol))[0]
+            return seconds if seconds > 20 else timed(partial(solve, tol))[0]
     raise RuntimeError("no tolerance closed the gap")
 
 
@@ -150,7 +150,7 @@ def run() -> Iterator[Row]:
     pixels, labels = fashion()
     X, y = pixels.astype(np.float64), labels.astype(np.float64)
     wide = {"`lasso_path`": 10, "celer": 2, "adelie": 2, "`lars_path`": 1}
-    yield from paths("784 × 5,000", X[:5000].T.copy(), X[5000:5005], wide)
+    yield from paths("784 × 5,000", X[:5000].T.copy(), X[5000:5003], wide)
     yield from paths("F60", X, [y], {"`lasso_path`": 4, "`lars_path`": 1})
     yield from ridge(X, y)
     shirts = np.isin(labels, (0, 6))

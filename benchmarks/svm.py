@@ -1,4 +1,4 @@
-"""Kernel and linear machines, beside LIBSVM, scikit-learn-intelex and LIBLINEAR."""
+"""Kernel machines, beside LIBSVM and scikit-learn-intelex."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 import manifit
 from benchmarks import jobs
-from benchmarks.data import documents, fashion
+from benchmarks.data import fashion
 from benchmarks.measure import Row, peak_gigabytes, speed, timed
-from tests.svm.objectives import dual_objective, primal_objective
+from tests.svm.objectives import dual_objective
 
 PEERS = ["scikit-learn", "scikit-learn-intelex"]
 
@@ -85,21 +85,6 @@ def agreement() -> Iterator[Row]:
     yield Row("… equal predictions", "", "", f"{min(shares):.2%}", "99.8%", min(shares) >= 0.998)
 
 
-def linear(name: str, X, y: np.ndarray, loss: str, target: float) -> Iterator[Row]:
-    """Ours at its default, unless LIBLINEAR's default ends lower."""
-    slower, peer = timed(partial(svm.LinearSVC(loss=loss, random_state=0).fit, X, y))
-    goal = primal_objective(peer, X, y)
-    for tol in manifit.LinearSVC().tol / 10.0 ** np.arange(6):
-        seconds, ours = timed(partial(manifit.LinearSVC(loss=loss, tol=tol).fit, X, y))
-        if (reached := primal_objective(ours, X, y)) <= goal * (1 + 1e-6):
-            break
-    row = speed(
-        f"`LinearSVC`, {loss.replace('_', ' ')}, {name}", seconds, "LIBLINEAR", slower, target
-    )
-    yield row
-    yield Row("… its objective", f"{reached:.7g}", f"{goal:.7g}", f"{reached / goal - 1:+.0e}")
-
-
 def run() -> Iterator[Row]:
     from sklearnex.svm import SVC
 
@@ -111,8 +96,3 @@ def run() -> Iterator[Row]:
     yield from few_features()
     yield from tiny()
     yield from agreement()
-    tall = datasets.make_classification(200_000, 100, n_informative=30, random_state=0)
-    for loss in ("squared_hinge", "hinge"):
-        yield from linear("F60", *fashion(), loss, 2)
-        yield from linear("200,000 × 100", *tall, loss, 2)
-        yield from linear("40,000 × 100,000 documents", *documents(), loss, 1)

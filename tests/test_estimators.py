@@ -26,21 +26,39 @@ CLASSES = [
 # Tiny, degenerate inputs rightly draw these.
 EXPECTED = (
     "ignore:(perplexity was lowered|X is rank deficient|all rows are equal|the graph falls"
-    "|with . neighbours|every label is|no label reaches)"
+    "|with . neighbours|every label is|no label reaches|.* was still improving|the gradients of"
+    "|Perceptron did not|BernoulliRBM models|.* neurons can hold)"
 )
+pytestmark = pytest.mark.filterwarnings(EXPECTED)
+# The checks give real numbers to networks of binary units, and fit each network many times.
+SETTINGS = {
+    "Autoencoder": {"max_iter": 5},
+    "BernoulliRBM": {"n_components": 8},
+    "BoltzmannMachine": {"binarize": 0.5, "n_iter": 5},
+    "CellularNetwork": {"binarize": 0.5, "image_shape": (1, -1)},
+    "HopfieldNetwork": {"binarize": 0.5},
+    "SemiSupervisedMLP": {"max_iter": 20},
+    "ThresholdNetwork": {"binarize": 0.0},
+}
 REPEATS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 LOOSE = dict.fromkeys(REPEATS, "it needs a fixed gamma and a tight tol, as in tests/svm")
 UNEQUAL = "its classes are so unequal that nu=0.5 is infeasible"
 EXPECTED_FAILURES = {
     **dict.fromkeys(["SVC", "SVR", "NuSVR", "OneClassSVM"], LOOSE),
     "NuSVC": dict.fromkeys([*REPEATS, "check_class_weight_classifiers"], UNEQUAL),
+    "Perceptron": dict.fromkeys(REPEATS, "one long step is not several short ones"),
+    "BernoulliRBM": dict.fromkeys(
+        ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
+        "score_samples flips a random feature of each row, as scikit-learn's does",
+    ),
+    "SemiSupervisedMLP": {"check_classifiers_classes": "it uses -1, which means no label here"},
 }
 
 every_estimator = pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
 
 
 def seeded(kind):
-    estimator = kind()
+    estimator = kind(**SETTINGS.get(kind.__name__, {}))
     return (
         estimator.set_params(random_state=0)
         if "random_state" in estimator.get_params()
@@ -61,13 +79,15 @@ def output(estimator, X):
     return estimator.embedding_
 
 
-@pytest.mark.filterwarnings(EXPECTED)
 @parametrize_with_checks(
-    [kind() for kind in CLASSES],
+    [kind(**SETTINGS.get(kind.__name__, {})) for kind in CLASSES],
     expected_failed_checks=lambda estimator: EXPECTED_FAILURES.get(type(estimator).__name__, {}),
 )
 def test_scikit_learn_checks(estimator, check):
-    check(estimator)
+    if check.func.__name__.endswith("format_decision_function"):  # which would skip itself
+        assert not hasattr(estimator, "decision_function")
+    else:
+        check(estimator)
 
 
 @every_estimator
@@ -133,5 +153,5 @@ def test_refuses_no_rows(kind):
 
 @every_estimator
 def test_prints_nothing(kind, capsys):
-    kind().fit(*problem(kind()))
+    seeded(kind).fit(*problem(kind()))
     assert capsys.readouterr() == ("", "")

@@ -254,6 +254,17 @@ def test_the_svm_scales_and_tunes_itself():
         assert re.search("C .*gamma", run("show m").stdout, re.DOTALL)
 
 
+def test_the_network_takes_a_target_in_any_units():
+    X = R(300, 2)
+    pd.DataFrame(X, columns=["a", "b"]).assign(y=1e6 * X[:, 0] * X[:, 1] + 1e9).to_csv(
+        "t.csv", index=False
+    )
+    result = run("fit t.csv --target y --model mlp --json --save m")
+    assert json.loads(result.stdout)["models"][0]["score"] > 0.95
+    assert "warning" not in result.stderr
+    assert "layers of 2, 128, 1" in run("show m").stdout
+
+
 @pytest.mark.parametrize("zero_based", [False, True])
 def test_a_libsvm_file_is_matched_to_its_model_by_index(zero_based):
     X = R(80, 6)

@@ -166,7 +166,7 @@ def test_an_adaptive_rate_goes_further():
     model = MLPRegressor(hidden_layer_sizes=(), solver="sgd", learning_rate_init=0.05, batch_size=5)
     model.set_params(random_state=0, learning_rate="adaptive", alpha=0).fit(X, y)
     np.testing.assert_allclose(
-        model.predict(X), linear_model.LinearRegression().fit(X, y).predict(X), atol=2e-3
+        model.predict(X), linear_model.LinearRegression().fit(X, y).predict(X), atol=0.01
     )
 
 

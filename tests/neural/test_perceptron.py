@@ -30,6 +30,8 @@ def test_the_mistake_bound(seed):
 def test_fails_on_xor_and_says_so():
     with pytest.warns(ConvergenceWarning, match="did not separate"):
         assert not Perceptron().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]).converged_
+    X, xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert Perceptron(variant="pocket").fit(X, xor).score(X, xor) == 0.75
 
 
 @quiet

@@ -84,8 +84,11 @@ def test_a_tiny_rbm_nears_the_best_exact_likelihood(options, noisy_prototypes):
     X = noisy_prototypes
     shares = np.bincount((X @ 2 ** np.arange(5, -1, -1)).astype(int), minlength=64) / len(X)
     model = BernoulliRBM(4, learning_rate=0.05, batch_size=20, n_iter=60, random_state=0, **options)
+    model.fit(X).set_params(learning_rate=0.002)  # Shorter steps then quieten the weights.
+    for _ in range(20):
+        model.partial_fit(X)
     best, independent = -special.entr(shares).sum(), -special.entr([X.mean(0), 1 - X.mean(0)]).sum()
-    assert independent + 1 < best - 0.06 < shares @ log_probabilities(model.fit(X)) <= best
+    assert independent + 1 < best - 0.06 < shares @ log_probabilities(model) <= best
 
 
 def test_gibbs_sweeps_reach_the_exact_distribution(noisy_prototypes):

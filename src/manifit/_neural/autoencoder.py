@@ -63,6 +63,7 @@ class Autoencoder(Network):
     """
 
     _state = (*Network._state, "mean_", "scale_")
+    mean_: Array
 
     def __init__(
         self,
@@ -119,7 +120,8 @@ class Autoencoder(Network):
             binary = self.loss == "log_loss"
             if binary and not 0 <= X.min() <= X.max() <= 1:
                 raise InputError(
-                    f'loss="log_loss" needs values from 0 to 1, not {X.min():g} to {X.max():g}; scale them'
+                    f'loss="log_loss" needs values from 0 to 1, '
+                    f"not {X.min():g} to {X.max():g}; scale them"
                 )
             if not self._continues():
                 self.mean_, self.scale_ = (
@@ -190,7 +192,7 @@ class Autoencoder(Network):
     def score_samples(self, X: MatrixLike) -> Array:
         """Each row's mean squared error of reconstruction, negated: an odd row scores low."""
         errors = self.reconstruct(X) - dense(check_new_rows(X, self))
-        return -np.mean(errors**2, axis=1, dtype=np.float64)
+        return -np.square(errors, dtype=np.float64).mean(axis=1)
 
     def score(self, X: MatrixLike, y: None = None) -> float:
         """The mean of :meth:`score_samples`."""

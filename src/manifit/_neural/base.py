@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -55,9 +56,9 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _hidden_sizes(self) -> list[int]:
         given = self.hidden_layer_sizes
         sizes = list(given) if np.iterable(given) else [given]
-        if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+        if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
             raise InputError(
-                f"hidden_layer_sizes must be whole numbers above 0, such as (100, 50), not {given!r}"
+                f"hidden_layer_sizes must be whole numbers above 0, like (100, 50), not {given!r}"
             )
         check_choice("activation", self.activation, UNITS[:4])
         return [int(size) for size in sizes]
@@ -85,7 +86,8 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 high = 0.999999 if name in _BELOW_ONE else 1 if name == "momentum" else np.inf
                 check_number(name, value, 0, high, above=name in ("learning_rate_init", "epsilon"))
             given[name] = kind(value)
-        settings = Settings(**given | {"batch_size": min(given["batch_size"], rows)})
+        given["batch_size"] = min(given["batch_size"], rows)
+        settings = Settings(**given)
         if settings.solver == "lbfgs" and (settings.dropout or settings.noise):
             raise InputError('solver="lbfgs" needs a loss with no noise or dropout; use "adam"')
         return settings
@@ -149,7 +151,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.out_activation_ = UNITS[task.units[-1]]
         losses, slopes, held_losses, held_scores = map(list, zip(*outcome.history, strict=True))
         if goes_on:
-            losses, slopes = self.loss_curve_ + losses, np.vstack([self.gradient_norms_, slopes])
+            losses, slopes = self.loss_curve_ + losses, [*self.gradient_norms_, *slopes]
             held_losses = (self.validation_loss_curve_ or []) + held_losses
             held_scores = (self.validation_scores_ or []) + held_scores
         self.loss_curve_: list[float] = losses
@@ -218,7 +220,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
 
 def _check_room(sizes: list[int]) -> None:
-    count = sum(inputs * outputs for inputs, outputs in zip(sizes, sizes[1:], strict=False))
+    count = sum(inputs * outputs for inputs, outputs in pairwise(sizes))
     if count > _MOST_WEIGHTS:
         raise InputError(
             f"layers of sizes {sizes} need {count:,} weights, and the limit is {_MOST_WEIGHTS:,}; "

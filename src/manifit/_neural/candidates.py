@@ -9,7 +9,8 @@ from manifit._neural.mlp import MLPClassifier, MLPRegressor
 from manifit._neural.perceptron import Perceptron
 
 DECAY_GRID = (1e-2, 1e-3, 1e-4)  # alpha for each row of a batch
-_TUNED_ROWS = 3000  # With more, stopping early does that work.
+_TUNED_ROWS = 3000  # With more, a fixed decay and stopping early do that work.
+_PRIOR = 10  # that decay, on the summed loss
 
 
 def _perceptron(settings: Settings) -> Recipe:
@@ -23,7 +24,7 @@ def _network(classify: bool, settings: Settings) -> Recipe:
     def tune(X: Matrix, y: Array) -> dict[str, Any]:
         if len(y) > _TUNED_ROWS:
             size = min(len(y) // 100, 200)
-            return {"batch_size": size, "alpha": size * 1e-5, "early_stopping": True}
+            return {"batch_size": size, "alpha": _PRIOR * size / len(y), "early_stopping": True}
         size = min(max(len(y) // 16, 16), 64)
         pace = {"batch_size": size, "learning_rate_init": 5e-3, "tol": 5e-4}
         return best_of(model, [pace | {"alpha": size * d} for d in DECAY_GRID], X, y, settings)

@@ -12,23 +12,32 @@ import numpy as np
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.jit import kernel, subkernel
-from manifit._core.storage import add, dot, fetch, storage_of
+from manifit._core.simd import LANES, aligned_zeros, load, prefetch, total, widen, zeros
+from manifit._core.storage import Storage, add, storage_of
 from manifit._core.threads import parallel_map, spans, thread_count
 
-_THREAD_VALUES, _CALL_VALUES = 1 << 18, 1 << 25
+_THREAD_VALUES, _CALL_VALUES = 1 << 18, 1 << 27
+_RUN = LANES // 2
 
 
 class Examples(NamedTuple):
     """A row's rate is ``own`` for its class's output, and ``other`` for the rest."""
 
-    storage: Any
+    storage: Storage
     codes: Array
     own: Array
     other: Array
 
 
+def padded(weights: Array) -> Array:
+    """A copy whose rows start on cache lines, with zeros between the weights and the b."""
+    wide = aligned_zeros((len(weights), -(-weights.shape[1] // 8) * 8))
+    wide[:, : weights.shape[1] - 1], wide[:, -1] = weights[:, :-1], weights[:, -1]
+    return wide
+
+
 class Rule:
-    """``weights`` is kept up in place, and so is ``lag`` if it has any rows.
+    """Keeps up padded ``weights``, and their ``lag`` if that has any rows.
 
     The lag is the sum of each change times the rows seen before it, so the mean of the weights
     over time is ``weights - lag / seen``. ``penalty`` is the L1 and L2 shrinkage for each row seen.
@@ -37,22 +46,25 @@ class Rule:
     def __init__(
         self,
         X: Matrix,
-        rates: tuple[Array, ...],
-        state: tuple[Array, ...],
+        rates: tuple[Array, Array, Array],
+        state: tuple[Array, Array, Array],
         intercept: bool,
         penalty: tuple[float, float],
     ) -> None:
-        self.examples = Examples(storage_of(X), *rates)
-        self.weights, self.lag, self.seen = state
+        self.examples, self._columns = Examples(storage_of(X), *rates), X.shape[1]
+        self.weights, self.lag, self.seen = padded(state[0]), padded(state[1]), state[2].copy()
         self._values = max(len(self.examples.storage[0]) // X.shape[0], 1)
         # Shrinking touches every weight, so for sparse rows it is saved up.
         self._shrinkage = *penalty, max(X.shape[1] // self._values, 1), float(intercept)
         self._threads = thread_count() if self._values * X.shape[0] > _THREAD_VALUES else 1
 
+    def unpadded(self, weights: Array) -> Array:
+        """As the constructor takes them."""
+        return np.column_stack([weights[:, : self._columns], weights[:, -1]])
+
     def _groups(self, outputs: Array) -> list[Array]:
-        return [
-            outputs[first :: self._threads] for first in range(min(self._threads, len(outputs)))
-        ]
+        count = min(self._threads, len(outputs))
+        return [outputs[first::count].copy() for first in range(count)]
 
     def epoch(self, order: Array, outputs: Array, pocket: Array) -> tuple[Array, Array]:
         """Where each output erred, and its summed loss.
@@ -60,28 +72,54 @@ class Rule:
         If ``pocket`` has any rows, they receive the weights with the longest run of right answers.
         """
         wrong = np.zeros((len(self.weights), len(order)), bool)
-        tallies = np.zeros((len(self.weights), 8))  # a cache line for each
+        tallies = aligned_zeros((len(self.weights), 8))  # a cache line for each
         state, found = (self.weights, self.lag, self.seen, pocket), (wrong, tallies)
-        for start, stop in spans(len(order), _CALL_VALUES // (self._values * len(outputs)) + 1):
-            common = tuple(self.examples), order, (start, stop), self._shrinkage, state, found
+        for span in spans(len(order), _CALL_VALUES // (self._values * len(outputs)) + 1):
+            common = tuple(self.examples), order, span, self._shrinkage, state, found
             parallel_map(partial(_sweep, *common), self._groups(outputs))
         self.seen[outputs] += len(order)
         return wrong, tallies[:, 0]
 
     def errors(self, weights: Array, rows: Array, outputs: Array, enough: float = np.inf) -> Array:
-        """The rates of the rows that each output gets wrong, summed until they pass ``enough``."""
-        found = np.zeros(len(weights))
+        """The rates of the rows that each output gets wrong, summed until all pass ``enough``."""
+        found = aligned_zeros((len(weights), 8))
         common = tuple(self.examples), weights, rows, float(enough), found
         parallel_map(partial(_count_errors, *common), self._groups(outputs))
-        return found
+        return found[:, 0]
 
 
 @subkernel
-def _margin(examples: tuple[Any, ...], i: int, weights: Array, k: int) -> tuple[float, float]:
-    """And the signed rate. A single output stands for the second of two classes."""
-    storage, codes, own, other = examples
-    score = dot(storage, i, weights[k]) + weights[k, -1]
-    return (score, own[i]) if codes[i] == k + (len(weights) == 1) else (-score, -other[i])
+def _score(
+    storage: Storage, i: int, ahead: int, weights: Array, outputs: Array, scores: Array
+) -> None:
+    """Row i for each output, five at a time, while the row ``ahead`` is fetched."""
+    (values, columns, starts), last, width = storage, len(outputs) - 1, weights.shape[1]
+    first, count, later = starts[i], starts[i + 1] - starts[i], starts[ahead]
+    whole = 0 if len(columns) else count // _RUN * _RUN
+    for g in range(0, len(outputs), 5):
+        k0, k1, k2 = outputs[g], outputs[min(g + 1, last)], outputs[min(g + 2, last)]
+        k3, k4 = outputs[min(g + 3, last)], outputs[min(g + 4, last)]
+        s0 = s1 = s2 = s3 = s4 = zeros(weights, _RUN)
+        for j in range(0, whole, _RUN):
+            prefetch(values, later + j)
+            x = widen(load(values, first + j, _RUN))
+            s0 += x * load(weights, k0 * width + j, _RUN)
+            if g < last:
+                s1 += x * load(weights, k1 * width + j, _RUN)
+                s2 += x * load(weights, k2 * width + j, _RUN)
+                s3 += x * load(weights, k3 * width + j, _RUN)
+                s4 += x * load(weights, k4 * width + j, _RUN)
+        scores[g], scores[g + 1], scores[g + 2] = total(s0), total(s1), total(s2)
+        scores[g + 3], scores[g + 4] = total(s3), total(s4)
+    for j in range(0, min(count, 128) * (whole == 0), 8):
+        prefetch(values, later + j)
+        prefetch(columns, later + j)
+    for g in range(len(outputs)):
+        k, rest = np.uint64(outputs[g]), 0.0
+        for at in range(np.uint64(first + whole), np.uint64(first + count)):
+            column = np.uint64(columns[at]) if len(columns) else at - np.uint64(first)
+            rest += values[at] * weights[k, column]
+        scores[g] += rest + weights[k, -1]
 
 
 @kernel
@@ -96,11 +134,13 @@ def _sweep(
 ) -> None:
     """A row of tallies is the loss, the present run's start, and the longest run."""
     (weights, lag, seen, pocket), (wrong, tallies), (l1, l2, stride, unit) = state, found, shrinkage
+    (storage, codes, own, other), scores = examples, np.empty(len(outputs) + 4)
+    lone = len(weights) == 1  # It stands for the second of two classes.
     for place in range(*span):
         i = order[place]
-        fetch(examples[0], order[min(place + 1, len(order) - 1)])
-        for k in outputs:
-            margin, rate = _margin(examples, i, weights, k)
+        _score(storage, i, order[min(place + 2, len(order) - 1)], weights, outputs, scores)
+        for g, k in enumerate(outputs):
+            margin, rate = (scores[g], own[i]) if codes[i] == k + lone else (-scores[g], -other[i])
             before = seen[k] + place
             if (l1 or l2) and before % stride == 0:
                 _shrink(weights[k], lag[k : k + 1], before, l1 * stride, max(1 - l2, 0) ** stride)
@@ -111,10 +151,10 @@ def _sweep(
                 for j in range(weights.shape[1]):
                     pocket[k, j] = weights[k, j]
             wrong[k, place], tallies[k, 0], tallies[k, 1] = True, tallies[k, 0] - margin, place + 1
-            add(examples[0], i, rate, weights[k])
+            add(storage, i, rate, weights[k])
             weights[k, -1] += rate * unit
             if len(lag):
-                add(examples[0], i, rate * before, lag[k])
+                add(storage, i, rate * before, lag[k])
                 lag[k, -1] += rate * before * unit
 
 
@@ -137,14 +177,14 @@ def _count_errors(
     found: Array,
     outputs: Array,
 ) -> None:
-    sums, left = np.zeros(len(weights)), len(outputs)
-    for i in rows:
-        for k in outputs:
-            if sums[k] <= enough:
-                margin, rate = _margin(examples, i, weights, k)
-                sums[k] += 0.0 if margin > 0 else abs(rate)
-                left -= sums[k] > enough
-        if not left:
-            break
-    for k in outputs:
-        found[k] = sums[k]
+    (storage, codes, own, other), scores = examples, np.empty(len(outputs) + 4)
+    for place, i in enumerate(rows):
+        _score(storage, i, rows[min(place + 2, len(rows) - 1)], weights, outputs, scores)
+        fewest = np.inf
+        for g, k in enumerate(outputs):
+            positive = codes[i] == k + (len(weights) == 1)
+            if (scores[g] > 0) != positive:
+                found[k, 0] += own[i] if positive else other[i]
+            fewest = min(fewest, found[k, 0])
+        if fewest > enough:
+            return

@@ -22,7 +22,10 @@ _ACTIVATIONS = {
 
 
 def outputs(
-    X: Matrix, weights: Weights, units: Sequence[int], rescaling: tuple[Array, Array] | None = None
+    X: Matrix,
+    weights: Weights,
+    units: Sequence[int],
+    rescaling: tuple[Array, Array | float] | None = None,
 ) -> Array:
     """After as many layers as there are ``units``. ``rescaling`` is a shift and a scale for X."""
 

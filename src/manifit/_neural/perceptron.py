@@ -19,7 +19,7 @@ from manifit._core.validation import (
     check_seed,
     check_weights,
 )
-from manifit._neural.mistakes import Rule
+from manifit._neural.mistakes import Rule, padded
 
 _PATIENT_ROWS = 30_000  # The default waits until so many rows have passed with no gain.
 
@@ -215,27 +215,18 @@ class Perceptron(ScoreClassifier):
             self.eta0 * weight,
             self.eta0 * (weight if len(self._running) == 1 else given),
         )
-        self._running, self._lag, self._seen = state = (
-            self._running.copy(),
-            self._lag.copy(),
-            self._seen.copy(),
-        )
+        state = self._running, self._lag, self._seen
         return Rule(X, rates, state, self.fit_intercept, (strength * share, strength * (1 - share)))
 
     def _learn(self, X: Matrix, codes: Array, given: Array, weight: Array, epochs: int) -> None:
-        rule, rows, rng = (
-            self._rule(X, codes, given, weight),
-            np.flatnonzero(weight),
-            check_seed(self.random_state),
-        )
+        rule, rng = self._rule(X, codes, given, weight), check_seed(self.random_state)
+        rows, held_out = np.flatnonzero(weight), None
         if self.early_stopping:
             rows, held_out = hold_out(rows, codes, self.validation_fraction, rng)
-        every = active = np.arange(len(self._running))
-        pocket = _Pocket(
-            rule, np.column_stack([self.coef_, self.intercept_]), rows, self.variant == "pocket"
-        )
+        start = padded(np.column_stack([self.coef_, self.intercept_]))
+        pocket, active = _Pocket(rule, start, rows, self.variant == "pocket"), np.arange(len(start))
         patience = self.n_iter_no_change or max(5, min(_PATIENT_ROWS // len(rows), 300))
-        best, stalled = np.full(len(every), np.inf), np.zeros(len(every), int)
+        best, stalled = np.full(len(start), np.inf), np.zeros(len(start), int)
         mistakes: list[int] = []
         updates = []
         while len(active) and len(mistakes) < epochs:
@@ -247,11 +238,11 @@ class Perceptron(ScoreClassifier):
                 updates.append(
                     np.column_stack([0 * places + len(mistakes), order[places], outputs])
                 )
-            mistakes.append(np.count_nonzero(wrong))
+            mistakes.append(int(np.count_nonzero(wrong)))
             watched = losses / len(rows)
-            if self.early_stopping:
-                watched = rule.errors(rule.weights, held_out, active) / (
-                    self.eta0 * given[held_out].sum()
+            if held_out is not None:
+                watched = (
+                    rule.errors(rule.weights, held_out, active) / self.eta0 / given[held_out].sum()
                 )
             if self.tol is not None:
                 stalled, best = (
@@ -262,15 +253,19 @@ class Perceptron(ScoreClassifier):
             active = active[(erring & (stalled < patience))[active]]
             if self.verbose:
                 print(f"epoch {len(mistakes)}: {counted(mistakes[-1], 'mistake')}")
-        kept = pocket.weights if self.variant == "pocket" else rule.weights
-        self.converged_ = not rule.errors(kept, rows, every, enough=0).any()
-        if self.variant == "averaged":
-            kept = kept - rule.lag / rule.seen[:, None].clip(1)
-        if not np.isfinite(kept).all():
-            raise InputError("the weights overflowed; scale the columns, or lower eta0")
-        self.coef_, self.intercept_ = kept[:, :-1].copy(), kept[:, -1].copy()
+        self._keep(rule, pocket.weights if self.variant == "pocket" else rule.weights, rows)
         self.mistakes_, self.updates_ = np.array(mistakes), np.vstack(updates) if updates else None
         self.n_iter_, self.t_ = len(mistakes), float(rule.seen.max() + 1)
+
+    def _keep(self, rule: Rule, kept: Array, rows: Array) -> None:
+        if not np.isfinite(rule.weights).all() or not np.isfinite(rule.lag).all():
+            raise InputError("the weights overflowed; scale the columns, or lower eta0")
+        self.converged_ = not rule.errors(kept, rows, np.arange(len(kept)), enough=0).any()
+        if self.variant == "averaged":
+            kept = kept - rule.lag / rule.seen[:, None].clip(1)
+        self.coef_, self.intercept_ = rule.unpadded(kept)[:, :-1].copy(), kept[:, -1].copy()
+        self._running, self._lag = rule.unpadded(rule.weights), rule.unpadded(rule.lag)
+        self._seen = rule.seen
 
 
 class _Pocket:

@@ -18,6 +18,8 @@ from manifit._neural.training import Optimiser, random_weights, train
 
 METHODS = ("autoencoder", "rbm")
 _MASKING = 0.2
+# Upper layers see faint inputs, and from a smaller start or at a lower rate learn nothing of them.
+_RBM_RATE = 0.3
 _LEAST_STEPS = 100  # in an epoch, for which small data is passed over several times
 
 
@@ -66,11 +68,11 @@ def _by_rbm(
     inputs = Inputs.of(X, low, 1 / np.where(high > low, high - low, 1))
     means = ((standardisation(X)[0] - low) * inputs.scale).clip(0.01, 0.99)
     batch, passes = _schedule(X.shape[0], epochs)
-    coef = rng.normal(0, 0.01, (X.shape[1], size)).astype(X.dtype)
+    coef = rng.normal(0, np.sqrt(2 / (X.shape[1] + size)), (X.shape[1], size)).astype(X.dtype)
     chains = np.zeros((batch, size), X.dtype)
     machine = Machine(coef, np.zeros(size), np.log(means / (1 - means)), chains)
     for _ in range(passes):
-        machine.epoch(inputs, 0.1, 1, False, rng)
+        machine.epoch(inputs, _RBM_RATE, 1, False, rng)
     coef, intercept = _for_raw_rows(inputs, *machine.weights()[:2])
     if unit == LOGISTIC:
         return coef, intercept

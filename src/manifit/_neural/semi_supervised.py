@@ -14,7 +14,7 @@ from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_matrix, check_number, check_seed
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
-from manifit._graph.propagation import Propagator
+from manifit._graph.propagation import METHODS, Propagator
 from manifit._graph.weights import Weighting, symmetric
 from manifit._neural.base import Network
 from manifit._neural.draws import new_key
@@ -32,7 +32,8 @@ class SemiSupervisedMLP(ClassifierMixin, Network):
 
     In ``y``, -1 marks a row with no label. It minimises the labelled rows' mean log loss, plus
     ``smoothness`` times the weighted mean over the edges of ``‖p(x) - p(neighbour)‖²``. That has
-    many poor minima, so the network first learns the labels that spreading would give.
+    many poor minima, so the network first learns labels that were spread over the graph, by
+    whichever method of :class:`LabelSpreading` cuts it most cleanly.
 
     Parameters
     ----------
@@ -132,8 +133,10 @@ class SemiSupervisedMLP(ClassifierMixin, Network):
         found = data.take(data.count_for(self.n_neighbors, _DEFAULT_NEIGHBORS))
         W = symmetric(found.indices, Weighting.of("self-tuning", found)(found))
         propagator = Propagator(W, alpha=0.99, tol=1e-4, max_iter=1000)
-        spread = propagator.suited(propagator.count(codes, data.inverse, len(self.classes_)))[1]
-        guesses = np.where(spread.unknown, -1, spread.probabilities.argmax(axis=1))[data.inverse]
+        counts = propagator.count(codes, data.inverse, len(self.classes_))
+        spreads = (propagator.spread(method, counts) for method in METHODS)
+        tries = (np.where(s.unknown, -1, s.probabilities.argmax(axis=1)) for s in spreads)
+        guesses = min(tries, key=lambda tried: _normalised_cut(W, tried, len(counts)))[data.inverse]
         upper = sparse.triu(W, format="coo")
         ends = data.kept[np.column_stack(upper.coords)].astype(np.intp)
         edges = Edges(ends, upper.data.cumsum(), float(self.smoothness))
@@ -147,3 +150,10 @@ class SemiSupervisedMLP(ClassifierMixin, Network):
         """The most probable classes."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+
+def _normalised_cut(W: Matrix, classes: Array, count: int) -> float:
+    """The share of each class's edge weight that leaves it, summed (Shi and Malik, 2000)."""
+    members = classes[:, None] == np.arange(count)
+    reach = W @ members
+    return float((1 - (reach * members).sum(axis=0) / reach.sum(axis=0).clip(1e-300)).sum())

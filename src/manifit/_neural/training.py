@@ -7,6 +7,7 @@ more than ``n_iter_no_change`` epochs. The loss is not convex, so nothing is cer
 """
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from manifit._core.arrays import Array
 from manifit._core.errors import InputError
 from manifit._neural.draws import new_key
 from manifit._neural.engine.backprop import Noise, Steps, run
-from manifit._neural.engine.stack import Stack, Weights
+from manifit._neural.engine.stack import Layer, Stack, Weights
 from manifit._neural.engine.units import LOGISTIC
 from manifit._neural.engine.update import ADAM, GATHER, MOMENTUM, NESTEROV, PLAIN
 from manifit._neural.task import Settings, Task
@@ -66,7 +67,7 @@ class Outcome(NamedTuple):
 def random_weights(sizes: list[int], unit: int, dtype: type, rng: np.random.Generator) -> Weights:
     """Glorot and Bengio's start, as scikit-learn scales it for hidden units of this kind."""
     weights = Weights([], [])
-    for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+    for inputs, outputs in pairwise(sizes):
         bound = np.sqrt((2 if unit == LOGISTIC else 6) / (inputs + outputs))
         weights.coefs.append(rng.uniform(-bound, bound, (inputs, outputs)).astype(dtype))
         weights.intercepts.append(rng.uniform(-bound, bound, outputs).astype(dtype))
@@ -188,7 +189,8 @@ def _by_lbfgs(task: Task, start: Weights, state: Optimiser, settings: Settings) 
         pull = decays * point
         return float(loss + pull @ point / 2), gathered + pull
 
-    history, settled, bounds = [], True, stack.layers[:, 3]
+    history: list[Epoch] = []
+    settled, bounds = True, stack.layers[:, Layer._fields.index("weights")]
     for point, loss, gradient in descent(objective, weights.astype(np.float64), settings.tol):
         if not np.isfinite(loss + gradient.sum()):
             raise _diverged(settings, len(history))

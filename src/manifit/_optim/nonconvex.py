@@ -25,7 +25,7 @@ def descent(function: Function, point: Array, tol: float) -> Iterator[tuple[Arra
     while np.abs(gradient).max() > tol:
         direction = -two_loop(gradient, gradient, pairs)
         direction /= 1 if pairs else np.linalg.norm(direction)
-        found = _line_search(function, point, direction, value, gradient @ direction)
+        found = _line_search(function, point, direction, value, float(gradient @ direction))
         if found is None:
             return
         step, lower, new_gradient = found

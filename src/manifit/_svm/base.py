@@ -67,6 +67,8 @@ class KernelMachine(BaseEstimator):
     max_iter: int
     n_jobs: int | None
     n_iter_: Any
+    n_support_: Array
+    support_: Array
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -134,7 +136,7 @@ class KernelMachine(BaseEstimator):
         X, used = matrix.X, coef.any(axis=0)
         self.support_ = np.concatenate(matrix.groups)[used].astype(np.int32)
         ends = np.cumsum([len(group) for group in matrix.groups])
-        self.n_support_: Array = np.diff(np.cumsum(used)[ends - 1], prepend=0).astype(np.int32)
+        self.n_support_ = np.diff(np.cumsum(used)[ends - 1], prepend=0).astype(np.int32)
         self.dual_coef_, self.intercept_ = np.ascontiguousarray(coef[:, used]), intercept
         self.support_vectors_: Any = np.empty((0, 0))
         if callable(self.kernel):

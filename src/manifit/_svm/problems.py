@@ -34,7 +34,9 @@ class Problem(NamedTuple):
 
 
 @strict_kernel
-def _restore_sum(beta: Array, lower: Array, upper: Array, group: Array, number: int, total: float) -> None:
+def _restore_sum(
+    beta: Array, lower: Array, upper: Array, group: Array, number: int, total: float
+) -> None:
     short = total
     for k in range(len(beta)):
         short -= beta[k] if group[k] == number else 0.0

@@ -129,7 +129,9 @@ def _mark(
 
 
 @strict_kernel
-def levels(gradient: Array, beta: Array, lower: Array, upper: Array, group: Array) -> tuple[Array, float, float]:
+def levels(
+    gradient: Array, beta: Array, lower: Array, upper: Array, group: Array
+) -> tuple[Array, float, float]:
     """For each group: the least gradient that can rise, the greatest that can fall, and its level.
 
     At the optimum the free variables share one gradient, the level. With none, it lies midway.

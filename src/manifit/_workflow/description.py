@@ -41,6 +41,11 @@ def describe(model: Any) -> Description:
             )
     if hasattr(last, "certificate_"):
         findings.append(str(last.certificate_))
+    if hasattr(last, "coefs_"):
+        sizes = [len(last.coefs_[0]), *map(len, last.intercepts_)]
+        findings += [f"layers of {listing(sizes)}", f"loss {last.loss_:.4g}"]
+    if hasattr(last, "converged_"):
+        findings.append(f"it {'separated' if last.converged_ else 'did not separate'} the classes")
     if hasattr(last, "support_"):
         findings.insert(0, counted(len(last.support_), "support vector"))
     if not hasattr(last, "summary"):

@@ -75,7 +75,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         if np.shape(biases) not in ((), (len(W),)) or not np.isfinite(biases).all():
             raise InputError(f"biases must be {len(W)} finite numbers, one for each unit")
         check_number("n_hidden", n_hidden, 0, len(W) - 1, integer=True)
-        model.weights_, model.biases_ = W, np.zeros(len(W)) + biases
+        model.weights_, model.biases_ = W, np.full(len(W), biases, float)
         model.n_features_in_, model._off, model._key = len(W) - n_hidden, 0.0, 0
         return model
 
@@ -185,7 +185,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         on, size = check_patterns(X, self, fitted=True)[0], len(self.weights_)
         if size > _MOST_ENUMERATED:
             raise InputError(
-                f"exact probabilities need {_MOST_ENUMERATED} units or fewer, not {size}; use sample"
+                f"exact probabilities need at most {_MOST_ENUMERATED} units, not {size}; use sample"
             )
         bits = 1 << np.arange(size)
         parts = [np.arange(*span)[:, None] & bits > 0 for span in spans(1 << size, 1 << 16)]

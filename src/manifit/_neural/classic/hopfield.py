@@ -27,7 +27,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     update : {"asynchronous", "synchronous"}
         One neuron at a time in random order, which never raises the energy; or all at once, which
         can swing between two states for ever.
-    max_iter : int
+    max_sweeps : int
         The most sweeps over the neurons.
     binarize : float, optional
         Take values above this as 1. By default the patterns must be binary.
@@ -54,12 +54,12 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self,
         *,
         update: str = "asynchronous",
-        max_iter: int = 1000,
+        max_sweeps: int = 1000,
         binarize: float | None = None,
         random_state: Seed = None,
     ) -> None:
         self.update = update
-        self.max_iter = max_iter
+        self.max_sweeps = max_sweeps
         self.binarize = binarize
         self.random_state = random_state
 
@@ -119,14 +119,14 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _settled(self, states: Array, path: list[Array] | None = None) -> Array:
         check_choice("update", self.update, ("asynchronous", "synchronous"))
-        check_number("max_iter", self.max_iter, 1, integer=True)
+        check_number("max_sweeps", self.max_sweeps, 1, integer=True)
         counts, rng, together = (
             self._counts,
             np.random.default_rng(self._seed),
             self.update == "synchronous",
         )
         fields, earlier = states @ counts, states
-        for _ in range(self.max_iter):
+        for _ in range(self.max_sweeps):
             if not (restless := states * fields < 0).any():
                 break
             if together:
@@ -143,7 +143,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 for neuron in order[(states[0] != path[-1])[order]]:
                     path.append(np.where(np.arange(len(counts)) == neuron, -path[-1], path[-1]))
         if count := int((states * fields < 0).any(axis=1).sum()):
-            remedy = 'use update="asynchronous"' if together else "raise max_iter"
+            remedy = 'use update="asynchronous"' if together else "raise max_sweeps"
             warn(f"{counted(count, 'pattern')} did not settle; {remedy}", ConvergenceWarning)
         return states
 

@@ -64,8 +64,8 @@ class ThresholdNetwork(ClassifierMixin, BaseEstimator):
         ):
             if weights.shape != (inputs, *thresholds.shape):
                 raise InputError(
-                    f"layer {number} has {inputs} inputs and {thresholds.size} thresholds, so its weights "
-                    f"must have shape {inputs, thresholds.size}, not {weights.shape}"
+                    f"layer {number} has {inputs} inputs and {thresholds.size} thresholds, so its "
+                    f"weights must have shape {inputs, thresholds.size}, not {weights.shape}"
                 )
             inputs = len(thresholds)
         model.classes_, model._one_of = np.array([0, 1]), False

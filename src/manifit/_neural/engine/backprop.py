@@ -183,8 +183,8 @@ def _judge(
         losses[slot + r] = judge(space, top.unit, at, deltas, shares[slot + r])
     for r in range(first, last if len(ties) else first):
         own = space[top.values + r * top.stride :][: top.outputs]
-        other, deltas = top.values + (r ^ 1) * top.stride, top.deltas + r * top.stride
-        losses[slot + r] += pull(own, space[other:], space[deltas:], ties[slot + r])
+        other, at = top.values + (r ^ 1) * top.stride, top.deltas + r * top.stride
+        losses[slot + r] += pull(own, space[other:], space[at:], ties[slot + r])
 
 
 @subkernel

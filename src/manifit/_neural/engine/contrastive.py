@@ -1,7 +1,7 @@
 """Contrastive divergence (Hinton, 2002), and its persistent form (Tieleman, 2008).
 
 A restricted Boltzmann machine is one layer with its mirror, and a second with no inputs that holds
-the visible biases. Data and fantasy rows alternate, so one product gives their gradients' difference.
+the visible biases. Data and fantasy rows alternate, so one product gives the whole gradient.
 """
 
 from typing import Any
@@ -42,7 +42,14 @@ class Machine:
         parts = stack.space, stack.layers, stack.slabs, stack.size, stack.scratch, stack.threads
         data = tuple(inputs), order, self.chains, int(sweeps), bool(persistent), new_key(rng)
         for span in spans(-(-len(order) // len(self.chains)), stack.steps_per_call // sweeps + 1):
-            in_lockstep(_work, stack.threads, parts, data, float(rate), span)
+            in_lockstep(
+                _work,
+                stack.threads,
+                parts,
+                data,
+                float(rate) / min(len(order), len(self.chains)),
+                span,
+            )
 
 
 @kernel
@@ -68,7 +75,7 @@ def _work(
             if task * each < count:
                 _contrast(space, layers, data, slot, task * each, min((task + 1) * each, count))
         else:
-            slab, rule = slabs[task - blocks], (np.intp(PLAIN), size, rate / count, 0.0, 0.0, 0.0)
+            slab, rule = slabs[task - blocks], (np.intp(PLAIN), size, rate, 0.0, 0.0, 0.0)
             update_slab(space, layer_at(layers, slab[0]), slab, 2 * count, scratch, rule, 0.0)
         finish_task(board)
     flush_subnormals(flushed)

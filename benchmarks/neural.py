@@ -1,0 +1,125 @@
+"""Networks, beside scikit-learn and PyTorch."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from sklearn import datasets, linear_model, neural_network
+
+import manifit
+from benchmarks.data import fashion
+from benchmarks.measure import Row, speed, timed
+
+PEERS = ["scikit-learn", "torch"]
+SEEDS = range(5)
+
+
+def by_torch(X: np.ndarray, y: np.ndarray, seed: int) -> torch.nn.Module:
+    torch.manual_seed(seed)
+    net = torch.nn.Sequential(torch.nn.Linear(784, 256), torch.nn.ReLU(), torch.nn.Linear(256, 10))
+    optimiser = torch.optim.Adam(net.parameters(), fused=True)
+    X, y = torch.from_numpy(X), torch.from_numpy(y)
+    for _ in range(5):
+        for rows in torch.randperm(len(X)).split(200):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(net(X[rows]), y[rows]).backward()
+            optimiser.step()
+    return net
+
+
+def over_seeds(fit, judge, seeds=SEEDS) -> tuple[float, float]:
+    """The median time and the mean quality."""
+    runs = [timed(partial(fit, seed), runs=1) for seed in seeds]
+    return np.median([run[0] for run in runs]), np.mean([judge(run[1]) for run in runs])
+
+
+def compared(
+    work: str, fit, peer, judge, target: float, quality: str, seeds=SEEDS
+) -> Iterator[Row]:
+    """``fit`` takes a module and a seed."""
+    fit(manifit, 0)  # compiles
+    ours, theirs = (over_seeds(partial(fit, module), judge, seeds) for module in (manifit, peer))
+    yield speed(work, ours[0], "scikit-learn", theirs[0], target)
+    yield Row(f"… {quality}", f"{ours[1]:.4g}", f"{theirs[1]:.4g}")
+    return ours
+
+
+def pretraining() -> Iterator[Row]:
+    (X, y), test = fashion(), fashion("t10k")
+
+    def accuracy(**options) -> float:
+        scores = []
+        for seed in SEEDS:
+            order = np.random.default_rng(seed).permutation(len(X))
+            model = manifit.MLPClassifier(
+                (256, 128, 128, 128, 64), batch_size=50, random_state=seed
+            )
+            rest = X[order[1000:]] if "pretrain" in options else None
+            model.set_params(pretrain_iter=5, **options).fit(
+                X[order[:1000]], y[order[:1000]], X_unlabeled=rest
+            )
+            scores.append(model.score(*test))
+        return np.mean(scores)
+
+    for name, solver in (("Adam", {}), ("SGD", {"solver": "sgd", "learning_rate_init": 0.03})):
+        plain, relu = accuracy(activation="logistic", **solver), accuracy(**solver)
+        for method in ("autoencoder", "rbm"):
+            found = accuracy(activation="logistic", pretrain=method, **solver)
+            work, peers = f"1,000 labels, {name}, `{method}`", f"none {plain:.3f}; ReLU {relu:.3f}"
+            yield Row(
+                work, f"{found:.3f}", peers, f"{found - plain:+.3f}", "+0.05", found - plain >= 0.05
+            )
+
+
+def run() -> Iterator[Row]:
+    warnings.simplefilter("ignore")
+    (X, y), (new, truth) = fashion(), fashion("t10k")
+    pixels, digit = datasets.load_digits(return_X_y=True)
+
+    def accuracy(model) -> float:
+        return model.score(new, truth)
+
+    def wide(module, seed):
+        return module.MLPClassifier((256,), max_iter=5, random_state=seed).fit(X, y)
+
+    def small(module, seed):
+        model = module.MLPClassifier((32,), batch_size=32, max_iter=50, random_state=seed)
+        return model.fit(pixels[:1500] / 16, digit[:1500])
+
+    def perceptron(module, seed):
+        return module.Perceptron(max_iter=5, tol=None, n_jobs=-1, random_state=seed).fit(X, y)
+
+    def rbm(module, seed):
+        return module.BernoulliRBM(n_iter=1, random_state=seed).fit(X)
+
+    work = "MLP, F60, 256 hidden units, 5 epochs"
+    ours = yield from compared(work, wide, neural_network, accuracy, 1.6, "accuracy")
+    seconds, score = over_seeds(
+        partial(by_torch, X, y),
+        lambda net: np.mean(net(torch.from_numpy(new)).argmax(1).numpy() == truth),
+    )
+    yield speed(work, ours[0], "PyTorch", seconds, 1.6)
+    yield Row("… accuracy", f"{ours[1]:.4g}", f"{score:.4g}")
+    work, held_out = (
+        "MLP, digits, 32 units, batch 32, 50 epochs",
+        (pixels[1500:] / 16, digit[1500:]),
+    )
+    yield from compared(work, small, neural_network, lambda m: m.score(*held_out), 5, "accuracy")
+    yield from compared(
+        "perceptron, F60, 5 epochs", perceptron, linear_model, accuracy, 5, "accuracy"
+    )
+    yield from compared(
+        "RBM, F60, 1 epoch",
+        rbm,
+        neural_network,
+        lambda m: m.score_samples(new).mean(),
+        1.5,
+        "pseudo-likelihood",
+    )
+    model = manifit.MLPClassifier((512,), dropout=0.2, early_stopping=True, random_state=0)
+    seconds, score = timed(partial(model.fit, X, y))[0], accuracy(model)
+    work = "F60, `MLPClassifier(512, dropout=0.2, early_stopping=True)`: accuracy"
+    yield Row(work, f"{score:.4f} in {seconds:.0f} s", target="0.89", met=score >= 0.89)
+    yield from pretraining()
