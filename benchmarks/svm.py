@@ -64,7 +64,8 @@ def tiny() -> Iterator[Row]:
 
 
 def agreement() -> Iterator[Row]:
-    (X, y), gaps, shares = noisy(13_000, 8), [], []
+    X, y = noisy(13_000, 8)
+    gaps, shares = {1e-3: [], 1e-5: []}, {1e-3: [], 1e-5: []}
     X, new, y = X[:3000] + 1, X[3000:] + 1, (y + X[:, 2])[:3000]
     for kernel in ("linear", "poly", "rbf", "laplacian"):
         K, K_new = (
@@ -76,13 +77,18 @@ def agreement() -> Iterator[Row]:
             ours = getattr(manifit, name)(kernel=kernel, gamma=0.1, coef0=1, **options).fit(
                 X, target
             )
-            peer = getattr(svm, name)(kernel="precomputed", **options).fit(K, target)
-            a, b = (dual_objective(m, K, target, np.ones(len(X))) for m in (ours, peer))
-            gaps.append(abs(a / b - 1))
-            shares.append(np.mean(np.abs(ours.predict(new) * 1.0 - peer.predict(K_new)) < 0.01))
-    name = "5 formulations × 4 kernels beside LIBSVM"
-    yield Row(f"{name}: dual objective", "", "", f"{max(gaps):.0e}", "1e-4", max(gaps) <= 1e-4)
-    yield Row("… equal predictions", "", "", f"{min(shares):.2%}", "99.8%", min(shares) >= 0.998)
+            for tol in gaps:
+                peer = getattr(svm, name)(kernel="precomputed", tol=tol, **options).fit(K, target)
+                a, b = (dual_objective(m, K, target, np.ones(len(X))) for m in (ours, peer))
+                gaps[tol].append(abs(a / b - 1))
+                shares[tol].append(
+                    np.mean(np.abs(ours.predict(new) * 1.0 - peer.predict(K_new)) < 0.01)
+                )
+    for tol in gaps:
+        gap, share = max(gaps[tol]), min(shares[tol])
+        name = f"5 formulations × 4 kernels beside LIBSVM at `tol={tol:g}`: worst dual objective"
+        yield Row(name, "", "", f"{gap:.0e}", "1e-4", gap <= 1e-4)
+        yield Row("… fewest equal predictions", "", "", f"{share:.2%}", "99.8%", share >= 0.998)
 
 
 def run() -> Iterator[Row]:

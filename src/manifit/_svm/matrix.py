@@ -5,6 +5,7 @@ A problem uses one or two blocks, so a row's values against its own class serve 
 """
 
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -90,10 +91,9 @@ class KernelMatrix:
         return self.among(rows, np.float64) if len(rows) <= SMALL else None
 
     @cached_property
-    def positions(self) -> list[Array]:
-        """Each group's places in ``whole``."""
-        ends = np.cumsum([len(group) for group in self.groups])
-        return np.split(np.arange(ends[-1]), ends[:-1])
+    def places(self) -> list[slice]:
+        """Where each group lies in ``whole``."""
+        return [slice(*span) for span in pairwise(accumulate(map(len, self.groups), initial=0))]
 
     @property
     def rounding(self) -> float:
@@ -141,9 +141,11 @@ class View:
         """All of a small one, in float64."""
         if len(self._groups) == len(self.matrix.groups) or self.matrix.whole is None:
             return self.matrix.among(self.rows, np.float64)
-        positions = np.concatenate([self.matrix.positions[group] for group in self._groups])
-        small = np.zeros((len(positions), padded(len(positions))))
-        small[:, : len(positions)] = self.matrix.whole[positions].take(positions, axis=1)
+        whole, (a, b) = self.matrix.whole, (self.matrix.places[group] for group in self._groups)
+        first, count = self.sizes[0], len(self.rows)
+        small = np.zeros((count, padded(count)))
+        small[:first, :first], small[:first, first:count] = whole[a, a], whole[a, b]
+        small[first:, :first], small[first:, first:count] = whole[b, a], whole[b, b]
         return small
 
     def product(self, beta: Array) -> Array:

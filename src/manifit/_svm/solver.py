@@ -113,8 +113,9 @@ class _Small(_Descent):
         if (m := len(self.beta)) > self.n:
             full = np.zeros((m, padded(m)))
             full[:, :m] = np.tile(K[:, : self.n], (2, 2))
+        K = K[:, : self.n]
         while True:
-            self.measure(K[:, : self.n] @ self.by_row(self.beta))
+            self.measure(K @ self.by_row(self.beta))
             goal = max(_AIM * tol * self.unit, self.float64_error() / 4)
             if self.violation <= goal or self.steps >= limit:
                 return self.answer()
