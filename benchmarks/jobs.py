@@ -1,6 +1,7 @@
 """Work whose memory is measured in a process of its own, which must import no peer."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -21,3 +22,7 @@ def time_lle(X: np.ndarray) -> float:
 
 def fit_svc(X: np.ndarray, y: np.ndarray) -> None:
     manifit.SVC(C=10).fit(X, y)
+
+
+def read_and_encode(path: Path) -> None:
+    manifit.TableEncoder().fit_transform(manifit.read_table(path).features())

@@ -27,7 +27,7 @@ CLASSES = [
 EXPECTED = (
     "ignore:(perplexity was lowered|X is rank deficient|all rows are equal|the graph falls"
     "|with . neighbours|every label is|no label reaches|.* was still improving|the gradients of"
-    "|Perceptron did not|BernoulliRBM models|.* neurons can hold)"
+    "|Perceptron did not|BernoulliRBM models|.* neurons can hold|new data lies)"
 )
 pytestmark = pytest.mark.filterwarnings(EXPECTED)
 # The checks give real numbers to networks of binary units, and fit each network many times.

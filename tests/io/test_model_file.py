@@ -3,10 +3,11 @@ import zipfile
 
 import numpy as np
 import pytest
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from manifit import TSNE, InputError, LogisticRegression, load, neighbor_graph, save
+from manifit import TSNE, InputError, LassoCV, LogisticRegression, load, neighbor_graph, save
 from tests.oracles import R
 
 X = R(30, 2)
@@ -54,11 +55,7 @@ def test_code_is_refused_and_the_old_file_kept(model, path):
     ],
 )
 def test_only_known_names_are_built(path, old, new, message):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content.replace(old.encode(), new.encode()))
+    rewrite(path, lambda m: m.update({"model.json": m["model.json"].decode().replace(old, new)}))
     with pytest.raises(InputError, match=message):
         load(path)
 
@@ -75,3 +72,66 @@ def test_random_damage_is_refused_or_harmless(path):
         except InputError:
             refused += 1
     assert refused > 150
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(members)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize(
+    ("member", "content", "message"),
+    [
+        ("model.json", lambda _: b" " * 260_000_000, "limit is 256"),
+        (
+            "model.json",
+            lambda _: b'{"format": 1, "model": ' + b"[" * 200 + b"]" * 200 + b"}",
+            "nest",
+        ),
+        ("model.json", lambda _: b"[" * 100_000, "damaged"),
+        ("model.json", lambda old: old.replace(b'"array": 1', b'"array": 0'), "damaged"),
+        (
+            "0.npy",
+            lambda old: old.replace(b"(1, 2), }" + b" " * 12, b"(1, 2000000000000), }"),
+            "cut short",
+        ),
+    ],
+)
+def test_a_file_cannot_take_more_memory_than_it_shows(path, member, content, message):
+    rewrite(path, lambda members: members.update({member: content(members[member])}))
+    with pytest.raises(InputError, match=message):
+        load(path)
+
+
+def test_random_damage_under_a_sound_checksum_raises_only_input_errors(path):
+    whole, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+
+    def damage(members):
+        name = rng.choice([*members])
+        at = rng.integers(len(members[name]))
+        members[name] = (
+            members[name][:at] + bytes([rng.integers(32, 127)]) + members[name][at + 1 :]
+        )
+
+    for _ in range(300):
+        path.write_bytes(whole)
+        rewrite(path, damage)
+        try:
+            load(path)
+        except InputError:
+            refused += 1
+    assert refused > 150
+
+
+def test_splitters_and_generators_are_stored(tmp_path):
+    model = LassoCV(
+        cv=KFold(3, shuffle=True, random_state=1), random_state=np.random.default_rng(5)
+    )
+    save(model.fit(X, X[:, 0]), tmp_path / "m")
+    loaded = load(tmp_path / "m")
+    assert repr(loaded.cv) == repr(model.cv)
+    assert loaded.random_state.random() == model.random_state.random()

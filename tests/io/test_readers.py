@@ -54,7 +54,7 @@ def test_a_table_saved_another_way_reads_the_same(read, content):
     [
         ("1.5,2,a\n3,4,b\n", ["column_1", "column_2", "column_3"]),
         ("0,1,2\n0.5,4,3\n", ["0", "1", "2"]),
-        (",a,a\n0,4,3\n", ["column_1", "a", "a_2"]),
+        (",a,a\n0,4,3\n", ["unnamed", "a", "a_2"]),
         ("land,2020,2021,2022\nx,7,3,9\ny,1,5,2\n", ["land", "2020", "2021", "2022"]),
     ],
 )
@@ -94,7 +94,7 @@ def test_idx_images_with_npy_labels(read, tmp_path):
         (idx(np.zeros((4, 4), np.uint8))[:-1], "promises 16 values, not 15"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
         (bytes(range(256)), "not text"),
-        (b"PK\x03\x04", "save the table as CSV"),
+        (b"PK\x03\x04", "damaged"),
     ],
 )
 def test_bad_files_are_named_with_their_fault(read, content, message):
@@ -103,7 +103,10 @@ def test_bad_files_are_named_with_their_fault(read, content, message):
 
 
 def test_an_npy_file_cannot_bring_a_pickle_or_a_nan(tmp_path):
-    for array, message in (([{}, {}], "allow_pickle"), ([[1, 2], [3, np.nan]], "row 1, column 1")):
+    for array, message in (
+        ([{}, {}], "Python objects"),
+        ([[1, 2], [3, np.nan]], "row 1, column 1"),
+    ):
         np.save(tmp_path / "t.npy", np.array(array))
         with pytest.raises(InputError, match=message):
             read_table(tmp_path / "t.npy")

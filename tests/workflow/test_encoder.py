@@ -21,9 +21,10 @@ COLUMNS = {
 def test_a_mixed_table(frame):
     encoder = TableEncoder(drop_first=True)
     found = encoder.fit_transform(frame(COLUMNS))
-    assert [*encoder.get_feature_names_out()][:3] == ["size", "town=rye", "town=(empty)"]
+    assert [*encoder.get_feature_names_out()] == ["size", "paid", "town=rye", "town=(empty)"]
     size = np.array([-2, -1, 0, 1, 2, 0]) / np.sqrt(10 / 6)
-    expected = [size, [0, 0, 1, 0, 1, 0], [0, 0, 0, 1, 0, 0], [0, 1, 0, 0, 0, 1]]
+    paid = np.array([1, -2, 1, 1, 1, -2]) / np.sqrt(2)
+    expected = [size, paid, [0, 0, 1, 0, 1, 0], [0, 0, 0, 1, 0, 0]]
     np.testing.assert_allclose(found.T, expected)
     assert 'set aside as identifier or free text: "id", "name"' in encoder.notes_
 
@@ -32,7 +33,7 @@ def test_new_rows_are_matched_by_name():
     encoder = TableEncoder(scale="none").fit(pl.DataFrame(COLUMNS))
     with pytest.warns(UserWarning, match='"town" has levels that the fit did not see: "wye"'):
         found = encoder.transform(pl.DataFrame({"paid": ["TRUE"], "town": ["Wye"], "size": ["7"]}))
-    assert found.tolist() == [[7, 0, 0, 0, 1, 0]]
+    assert found.tolist() == [[7, 1, 0, 0, 0]]
     with pytest.raises(InputError, match=r'lacks .* "town", "paid"'):
         encoder.transform(pl.DataFrame({"size": [1]}))
 
@@ -62,3 +63,79 @@ def test_products_match_scikit_learns(degree):
         *theirs.get_feature_names_out()
     ]
     np.testing.assert_allclose(ours.set_params(scale="columns").fit_transform(X).std(axis=0), 1)
+
+
+def test_every_spelling_of_true_and_false_is_one_feature():
+    truth = np.array([1, 0, 0, 1, 1.0])
+    for column in (truth, truth > 0, [*"YNnyY"], ["TRUE", "false", "False", "true", " True"]):
+        assert TableEncoder(scale="none").fit_transform({"c": column}).ravel().tolist() == [*truth]
+
+
+def test_dates_give_time_and_the_cycles_that_they_cover():
+    moments = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(300) * 77, "h"))
+    encoder = TableEncoder(scale="none")
+    found = pd.DataFrame(
+        encoder.fit_transform({"t": moments}), columns=encoder.get_feature_names_out()
+    )
+    np.testing.assert_allclose(found["t"], 18_262 + np.arange(300) * 77 / 24)
+    np.testing.assert_allclose(found["t:hour_sin"], np.sin(moments.dt.hour * np.pi / 12), atol=1e-9)
+    np.testing.assert_allclose(
+        found["t:season_cos"], np.cos(moments.dt.dayofyear / 58.1), atol=0.04
+    )
+    assert (found["t:weekend"] == (moments.dt.dayofweek > 4)).all()
+    for other in (
+        moments.dt.strftime("%m/%d/%Y %I:%M %p"),
+        moments.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+    ):
+        np.testing.assert_allclose(encoder.fit_transform({"t": other}), found, atol=1e-9)
+    assert [*encoder.fit({"t": moments[:3].dt.floor("D")}).get_feature_names_out()] == ["t"]
+
+
+def test_vectors_share_a_scale_and_must_be_of_one_length():
+    encoder = TableEncoder().fit({"v": [[1, 0], None, [3, 0], [2, 6]]})
+    np.testing.assert_allclose(
+        encoder.transform({"v": [[1, 0], None]}) * np.sqrt(3.25), [[1, 0], [2, 2]]
+    )
+    with pytest.raises(InputError, match=r"row 1 .* 3 values"):
+        encoder.transform({"v": [[1, 0], [1, 2, 3]]})
+
+
+def test_a_declared_category_and_a_stray_word():
+    frame = pd.DataFrame(
+        {"k": pd.Categorical([1, 2, 3] * 20), "x": [*R(45).astype(str), *["none"] * 15]}
+    )
+    assert TableEncoder().fit(frame[["k"]]).kinds_ == {"k": "category"}
+    with pytest.raises(InputError, match=r'row 45 .*"none" is not a number'):
+        TableEncoder().fit(frame)
+
+
+def test_levels_of_a_row_or_two_are_pooled():
+    names = TableEncoder().fit({"c": [*"ab" * 100, *"cdd"]}).get_feature_names_out()
+    assert [*names] == ["c=a", "c=b", "c=(other)"]
+
+
+@pytest.mark.parametrize("classes", [True, False])
+def test_only_a_column_that_gives_the_target_away_is_warned_of(classes):
+    x = R(400)
+    y = x > 1 if classes else x
+    frame = {
+        "strong": x + 0.3 * R(400, seed=1),
+        "kind": np.where(x > 0, "a", "b"),
+        "noise": R(400, seed=2),
+    }
+    TableEncoder().fit(frame, y)
+    leaks = [-np.exp(x)] + [
+        np.where(y, "gone", "here"),
+        np.where(y, R(400, seed=3), np.nan),
+    ] * classes
+    for leak in leaks:
+        with pytest.warns(UserWarning, match='from "leak";'):
+            TableEncoder().fit(frame | {"leak": leak}, y)
+
+
+def test_a_job_too_large_for_the_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("manifit._core.memory.memory_limit", lambda: 1e9)
+    with pytest.raises(InputError, match="GB of memory"):
+        TableEncoder(types={"c": "category"}, max_categories=10_000).fit(
+            {"c": np.arange(30_000) // 3}
+        )

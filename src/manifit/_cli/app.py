@@ -4,11 +4,12 @@ Nothing heavy is imported until a command runs, which keeps ``--help`` quick.
 """
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from manifit import __version__
+from manifit._cli.reading import option, reads_table
 from manifit._core.registry import MODELS
 
 app = typer.Typer(
@@ -20,26 +21,35 @@ app = typer.Typer(
 )
 
 
-def _option(help: str, *names: str, metavar: str | None = None) -> typer.models.OptionInfo:
-    return typer.Option(*names, help=help, metavar=metavar)
-
-
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, .npy, IDX or LIBSVM file.")]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by --save.")]
-Labels = Annotated[Path | None, _option("More columns, joined by row.", metavar="FILE")]
-Decimal = Annotated[str | None, _option("The decimal mark, if in doubt.", metavar=".|,")]
-Ignore = Annotated[list[str] | None, _option("Not a feature. May be repeated.", metavar="COL")]
-Save = Annotated[Path | None, _option("Write a file for `manifit predict`.", metavar="MODEL")]
-Page = Annotated[Path, _option("The page to write.", "--output", "-o", metavar="PAGE")]
-Csv = Annotated[
-    Path | None,
-    _option("The table to write; else standard output.", "--output", "-o", metavar="CSV"),
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A table or a matrix; - is standard input.")
 ]
-Distance = Annotated[str, _option("Between rows.", metavar="euclidean|cosine")]
-Neighbors = Annotated[int | None, _option("Neighbours of each row.", metavar="K")]
-Scale = Annotated[str, _option("Of numeric columns.", metavar="auto|columns|common|none")]
-Target = Annotated[str | None, _option("What to predict; else the --labels.", metavar="COL")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by --save.")]
+Ignore = Annotated[list[str] | None, option("Not a feature. May be repeated.", metavar="COL")]
+Features = Annotated[list[str] | None, option("Only these: a,b or 'pixel*'.", metavar="COLS")]
+Types = Annotated[
+    list[str] | None,
+    option(
+        "number, category, boolean, date or ignore. May be repeated.", "--type", metavar="COL=KIND"
+    ),
+]
+Save = Annotated[Path | None, option("Write a file for `manifit predict`.", metavar="MODEL")]
+Page = Annotated[Path, option("The page to write.", "--output", "-o", metavar="PAGE")]
+Output = Annotated[
+    Path | None,
+    option("A .csv, .parquet or .xlsx; else standard output.", "--output", "-o", metavar="TABLE"),
+]
+Distance = Annotated[str, option("Between rows.", metavar="euclidean|cosine")]
+Neighbors = Annotated[int | None, option("Neighbours of each row.", metavar="K")]
+Scale = Annotated[str, option("Of numeric columns.", metavar="auto|columns|common|none")]
+Target = Annotated[str | None, option("What to predict; else the --labels.", metavar="COL")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
+
+
+def _pairs(types: list[str] | None) -> dict[str, str]:
+    if odd := [item for item in types or () if "=" not in item]:
+        raise typer.BadParameter(f'"{odd[0]}" is not COL=KIND', param_hint="--type")
+    return {name: kind for name, _, kind in (item.rpartition("=") for item in types or ())}
 
 
 def _show_version(asked: bool) -> None:
@@ -60,7 +70,7 @@ def _root(
 @app.command()
 def demo(
     output: Annotated[
-        Path, _option("The folder to write to.", "--output", "-o", metavar="DIR")
+        Path, option("The folder to write to.", "--output", "-o", metavar="DIR")
     ] = Path("out"),
 ) -> None:
     """Map and fit scikit-learn's digits."""
@@ -70,29 +80,32 @@ def demo(
 
 
 @app.command("map")
+@reads_table
 def map_(
     file: File,
-    method: Annotated[str, _option("The kind of map.", metavar="tsne|lle|eigenmaps|pca")] = "tsne",
-    color: Annotated[str | None, _option("Colour by it; not a feature.", metavar="COL")] = None,
+    reading: dict[str, Any],
+    method: Annotated[str, option("The kind of map.", metavar="tsne|lle|eigenmaps|pca")] = "tsne",
+    color: Annotated[str | None, option("Colour by it; not a feature.", metavar="COL")] = None,
+    features: Features = None,
     ignore: Ignore = None,
+    types: Types = None,
     output: Page = Path("map.html"),
-    coords: Annotated[Path | None, _option("Write the rows' coordinates.", metavar="CSV")] = None,
+    coords: Annotated[Path | None, option("Write the rows' coordinates.", metavar="TABLE")] = None,
     save: Save = None,
     distance: Distance = "euclidean",
-    perplexity: Annotated[float, _option("The size of t-SNE's neighbourhoods.", metavar="P")] = 30,
+    perplexity: Annotated[float, option("The size of t-SNE's neighbourhoods.", metavar="P")] = 30,
     neighbors: Neighbors = None,
     scale: Scale = "auto",
-    labels: Labels = None,
-    decimal: Decimal = None,
     seed: Seed = 0,
 ) -> None:
     """Draw a map of a table's rows."""
     from manifit._cli import commands
 
     commands.map_file(
-        commands.Source(file, labels, decimal),
+        commands.Source(file, reading | {"features": features}),
         color=color,
         ignore=ignore or [],
+        types=_pairs(types),
         page=output,
         coords=coords,
         model_file=save,
@@ -106,41 +119,44 @@ def map_(
 
 
 @app.command()
+@reads_table
 def fit(
     file: File,
+    reading: dict[str, Any],
     target: Target = None,
     model: Annotated[
-        list[str] | None, _option(f"Try only these: {', '.join(MODELS)}.", metavar="NAME")
+        list[str] | None, option(f"Try only these: {', '.join(MODELS)}.", metavar="NAME")
     ] = None,
+    features: Features = None,
     ignore: Ignore = None,
+    types: Types = None,
     output: Page = Path("report.html"),
     save: Save = None,
-    json: Annotated[bool, _option("Print the scores as JSON.", "--json")] = False,
+    json: Annotated[bool, option("Print the scores as JSON.", "--json")] = False,
     metric: Annotated[
-        str | None, _option("Such as r2, accuracy or roc_auc.", metavar="NAME")
+        str | None, option("Such as r2, accuracy or roc_auc.", metavar="NAME")
     ] = None,
     task: Annotated[
-        str | None, _option("Else guessed.", metavar="classification|regression")
+        str | None, option("Else guessed.", metavar="classification|regression")
     ] = None,
-    degree: Annotated[int, _option("Add products of the numeric columns.", metavar="D")] = 1,
+    degree: Annotated[int, option("Add products of the numeric columns.", metavar="D")] = 1,
     penalty: Annotated[
-        str | None, _option("Of logistic; the last two give p-values.", metavar="l2|l1|none|firth")
+        str | None, option("Of logistic; the last two give p-values.", metavar="l2|l1|none|firth")
     ] = None,
-    labels: Labels = None,
-    decimal: Decimal = None,
     seed: Seed = 0,
 ) -> None:
     """Cross-validate models that predict a column."""
     from manifit._cli import commands
 
     commands.fit_file(
-        commands.Source(file, labels, decimal),
+        commands.Source(file, reading | {"features": features}),
         target=target,
         page=output,
         model_file=save,
         as_json=json,
         models=model or [],
         ignore=ignore or [],
+        types=_pairs(types),
         metric=metric,
         task=task,
         degree=degree,
@@ -150,26 +166,29 @@ def fit(
 
 
 @app.command()
+@reads_table
 def label(
     file: File,
+    reading: dict[str, Any],
     target: Target = None,
+    features: Features = None,
     ignore: Ignore = None,
-    output: Csv = None,
+    types: Types = None,
+    output: Output = None,
     distance: Distance = "euclidean",
     neighbors: Neighbors = None,
     scale: Scale = "auto",
-    labels: Labels = None,
-    decimal: Decimal = None,
     seed: Seed = 0,
 ) -> None:
     """Fill in a label column, and check its labels."""
     from manifit._cli import commands
 
     commands.label_file(
-        commands.Source(file, labels, decimal),
+        commands.Source(file, reading | {"features": features}),
         target,
         output,
         ignore=ignore or [],
+        types=_pairs(types),
         distance=distance,
         neighbors=neighbors,
         scale=scale,
@@ -178,13 +197,12 @@ def label(
 
 
 @app.command()
-def predict(
-    model: ModelFile, file: File, output: Csv = None, labels: Labels = None, decimal: Decimal = None
-) -> None:
+@reads_table
+def predict(model: ModelFile, file: File, reading: dict[str, Any], output: Output = None) -> None:
     """Apply a saved model or map to a table."""
     from manifit._cli import commands
 
-    commands.predict_file(model, commands.Source(file, labels, decimal), output)
+    commands.predict_file(model, commands.Source(file, reading), output)
 
 
 @app.command()

@@ -10,18 +10,18 @@ import typer
 
 from manifit._cli.terminal import Terminal, print_table, reporting
 from manifit._core.errors import InputError, counted, printable
-from manifit._core.files import atomic_write, check_outputs
+from manifit._core.files import check_outputs
 from manifit._io.model_file import load, save
 from manifit._io.readers import read_table
 from manifit._io.table import Table, label_names
-from manifit._io.writers import with_results, write_csv
+from manifit._io.writers import check_table_output, with_results, write_csv, write_table
 from manifit._report.fit_page import fit_page
 from manifit._report.map_page import map_page
 from manifit._workflow.comparison import Comparison, compare_models
 from manifit._workflow.description import describe
 from manifit._workflow.labelling import label_table
 from manifit._workflow.mapping import TableMap, coordinates, map_table, quality_rows
-from manifit._workflow.prediction import apply_model
+from manifit._workflow.prediction import apply_model, reading_for
 from manifit._workflow.samples import digits_table
 
 _DEMO_MODELS = ("logistic", "svm")  # Each family adds its compile time to a user's first run.
@@ -31,13 +31,14 @@ class Source(NamedTuple):
     """The arguments that say what to read."""
 
     file: Path
-    labels: Path | None
-    decimal: str | None
+    reading: dict[str, Any]
 
-    def read(self, terminal: Terminal, *outputs: Path | None) -> Table:
-        """Read the table, once it is known that ``outputs`` can be written."""
-        check_outputs(outputs, inputs=(self.file, self.labels))
-        table = read_table(self.file, labels=self.labels, decimal=self.decimal)
+    def read(self, terminal: Terminal, *files: Path | None, rows: Path | None = None) -> Table:
+        """Read the table, if those ``files`` can be written, and its ``rows`` to one more."""
+        check_outputs([*files, rows], inputs=(self.file, self.reading.get("labels")))
+        check_table_output(rows)
+        table = read_table(self.file, **self.reading)
+        check_table_output(rows, table)
         terminal.say(f"{table.source}: {counted(len(table), 'row')}")
         return table
 
@@ -62,11 +63,12 @@ def map_file(
 ) -> None:
     """``manifit map``."""
     with reporting() as terminal:
-        table = source.read(terminal, page, coords, model_file)
-        color = color or next(iter(label_names(table)), None)
+        table = source.read(terminal, page, model_file, rows=coords)
+        color = table.column(color).name if color else next(iter(label_names(table)), None)
+        ignore = [table.column(name).name for name in ignore]
         mapped = _map(terminal, table, color, ignore, page, **settings)
         if coords:
-            _write_table(terminal, with_results(table, coordinates(mapped.points)), coords)
+            _write_table(terminal, with_results(table, coordinates(mapped.points), coords), coords)
         _save(terminal, mapped.model, model_file)
 
 
@@ -141,19 +143,22 @@ def _print_scores(comparison: Comparison) -> None:
 def label_file(source: Source, target: str | None, output: Path | None, **settings: Any) -> None:
     """``manifit label``."""
     with reporting() as terminal:
-        table = source.read(terminal, output)
+        table = source.read(terminal, rows=output)
         found = label_table(table, _target(table, target), progress=terminal.progress, **settings)
         terminal.notes(found.notes)
-        _write_table(terminal, with_results(table, found.results, found.filled), output)
+        _write_table(terminal, with_results(table, found.results, output, found.copies), output)
 
 
 def predict_file(model_file: Path, source: Source, output: Path | None) -> None:
     """``manifit predict``."""
     with reporting() as terminal:
         check_outputs([output], inputs=[model_file])
-        model, table = load(model_file), source.read(terminal, output)
+        model = load(model_file)
+        table = source._replace(reading=reading_for(model) | source.reading).read(
+            terminal, rows=output
+        )
         terminal.notes(table.notes)
-        _write_table(terminal, with_results(table, apply_model(model, table)), output)
+        _write_table(terminal, with_results(table, apply_model(model, table), output), output)
 
 
 def show_file(model_file: Path) -> None:
@@ -173,8 +178,7 @@ def _write_table(terminal: Terminal, frame: pl.DataFrame, path: Path | None) -> 
     if path is None:
         write_csv(frame, sys.stdout.buffer)
         return
-    with atomic_write(path) as stream:
-        write_csv(frame, stream)
+    write_table(frame, path)
     terminal.say(f"wrote {path}")
 
 

@@ -11,13 +11,15 @@ from typing import BinaryIO
 from manifit._core.errors import InputError, nearest_name
 
 PathLike = str | os.PathLike[str]
+STANDARD_INPUT = "-"
 
 
-def read_bytes(path: PathLike) -> bytes:
-    """The file's content."""
+def read_bytes(path: PathLike, count: int = -1) -> bytes:
+    """The file's content, or its first ``count`` bytes."""
     path = Path(path)
     try:
-        return path.read_bytes()
+        with path.open("rb") as stream:
+            return stream.read(count)
     except OSError as error:
         hint = ""
         if isinstance(error, FileNotFoundError) and path.parent.is_dir():
@@ -28,11 +30,12 @@ def read_bytes(path: PathLike) -> bytes:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     """Refuse, before any long work, outputs that cannot be written or would destroy a file."""
-    taken = {path.resolve(): "an input" for path in inputs if path}
+    given = (Path("/dev/stdin") if str(path) == STANDARD_INPUT else path for path in inputs if path)
+    taken = {_identity(path): "an input" for path in given}
     for path in outputs:
         if path is None or path.is_char_device():
             continue
-        if role := taken.get(path.resolve()):
+        if role := taken.get(_identity(path)):
             raise InputError(f"cannot write {path}: it is also {role}; choose another name")
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if path.is_dir():
@@ -41,7 +44,12 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
             raise InputError(
                 f"cannot write {path}: {folder} is not a folder that can be written to"
             )
-        taken[path.resolve()] = "another output"
+        taken[_identity(path)] = "another output"
+
+
+def _identity(path: Path) -> object:
+    """The same for all of a file's names, such as a link or another letter case."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
 
 @contextmanager

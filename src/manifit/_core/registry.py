@@ -65,6 +65,7 @@ _PARTS = {
     "Optimiser": "_neural.training",
     "Reference": "_graph.reference",
     "Sample": "_linear.inference",
+    "Scaling": "_workflow.scaling",
     "ShuffledFolds": "_core.folds",
     "Weighting": "_graph.weights",
 }

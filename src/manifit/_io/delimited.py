@@ -6,76 +6,89 @@ library's slower reader finds the layout from the first lines and names the line
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice, pairwise
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+from typing import Any
 
 import polars as pl
 from charset_normalizer import from_bytes
 
 from manifit._core.errors import InputError, counted
-from manifit._core.frames import GAPS, unused_name
-from manifit._io.numbers import is_number, typed_columns
+from manifit._io.cells import typed_table
+from manifit._io.layout import HEAD, Record, has_content, layout_of, named
+from manifit._io.numbers import is_number, plain_type
+from manifit._io.options import Options
 from manifit._io.table import Table
 
 _SEPARATORS = "\t;,|"  # in order of preference: a comma may well be a decimal mark
-_HEAD = 200  # records that show the layout
-Record = tuple[int, list[str]]
+_HEAD_BYTES = 1 << 22
+_SAMPLE = 2000  # rows that show which columns are plain numbers
+_USUAL_GAPS = ["NA", "N/A", "#N/A", "null", "NULL", "?"]
 
 
-def read_delimited(data: bytes, source: str, decimal: str | None) -> Table:
-    """Read the table in ``data``."""
-    decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+def as_utf8(data: bytes) -> bytes:
+    """Text in any of the usual encodings, with its lines ended by LF or CRLF."""
+    found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if found is None or b"\0" in (text := str(found).encode()):
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    separator, head = max(((s, _head(text, s)) for s in _SEPARATORS), key=lambda c: _fit(c[1]))
-    if not head:
-        raise InputError("it is empty, with no rows")
-    titles = _titles(head)
-    first_line, first = head[titles]
-    notes = [f"skipped {counted(titles, 'title line')} above the table"] if titles else []
-    body = text.split("\n", first_line - 1)[-1]
+    return text if b"\n" in text else text.replace(b"\r", b"\n")
 
-    def records() -> Iterator[Record]:
-        return _records(body, separator, first_line)
 
-    cells = _cells(body, separator, len(first), records)
-    headed = _is_header(first, [fields for _, fields in head[titles + 1 :]])
-    if not headed:
-        notes.append(
-            "the first row is data, so the columns are called column_1, column_2 and so on"
-        )
-    cells = cells.slice(int(headed))
-    if not cells.height:
-        raise InputError("it has a header but no rows")
-    cells = _named(cells, first if headed else [""] * len(first), notes)
+def read_delimited(data: bytes, source: str, options: Options) -> Table:
+    """Read the table in UTF-8 ``data``."""
+    data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n") if b"\r" in data else data
+    if options.separator == " " or (options.separator is None and _is_spaced(data)):
+        data, separators = re.sub(rb"(?m)^[ \t]+|[ \t]+$|(?<=[ \t])[ \t]+", b"", data), " "
+    else:
+        separators = options.separator or _SEPARATORS
+    separator, head = max(((s, _head(data, s)) for s in separators), key=lambda c: _fit(c[1]))
+    layout = layout_of(head, options.header)
+    body = _Body(data, separator, head[layout.skipped][0], len(layout.names))
+    cells = body.with_numbers(options) if len(head) == HEAD or len(data) > _HEAD_BYTES else None
+    text = cache(body.as_text)
+    cells = text() if cells is None else cells
+    names, notes = named(cells.get_columns(), layout)
+
+    def renamed(frame: pl.DataFrame) -> pl.DataFrame:
+        columns = frame.get_columns()
+        return pl.DataFrame({name: columns[at] for at, name in names.items()})
 
     def place(row: int) -> str:
-        return f"line {next(islice(records(), row + headed, None))[0]:,}"
+        return f"line {next(islice(body.records(), row, None))[0]:,}"
 
-    frame = typed_columns(cells, decimal, separator)
-    return Table(frame, None, source, tuple(notes), _text=cells, _place=place)
+    table = Table(renamed(cells), None, source, tuple(notes), lambda: renamed(text()), _place=place)
+    return typed_table(table, options, comma_groups=separator == ",")
 
 
-def _records(text: str, separator: str, first_line: int = 1) -> Iterator[Record]:
-    """Each record that is not blank, with the line that it starts on."""
-    reader, line = csv.reader(io.StringIO(text), delimiter=separator), first_line
+def _records(data: bytes, separator: str, start: int = 1, blanks: bool = False) -> Iterator[Record]:
+    """Each record from the line ``start``, with the line that it starts on."""
+    lines = islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n"), start - 1, None)
+    reader, line = csv.reader(lines, delimiter=separator), start
     try:
         for fields in reader:
-            if any(field.strip() for field in fields):
-                yield line, fields
-            line = first_line + reader.line_num
+            if blanks or any(field.strip() for field in fields):
+                yield line, fields or [""]
+            line = start + reader.line_num
     except csv.Error as error:
         raise InputError(
-            f"line {line:,}: a quote is never closed, or a cell is too long"
+            f"line {line:,}: a quote is never closed, or a cell is over 131,072 characters"
         ) from error
 
 
-def _head(text: str, separator: str) -> list[Record]:
-    start = text[: 1 << 22]
-    records = list(islice(_records(start, separator), _HEAD)) if separator in start + "," else []
-    return records[:-1] if len(start) < len(text) and len(records) > 1 else records
+def _head(data: bytes, separator: str) -> list[Record]:
+    if separator != "," and data.find(separator.encode(), 0, _HEAD_BYTES) < 0:
+        return []
+    head: list[Record] = []
+    size = 0
+    for record in islice(_records(data, separator), HEAD):
+        head.append(record)
+        size += len(record[1])
+        if size > _HEAD_BYTES // 8 and len(head) > 5:
+            break
+    return head
 
 
 def _fit(head: list[Record]) -> tuple[float, bool]:
@@ -85,70 +98,89 @@ def _fit(head: list[Record]) -> tuple[float, bool]:
     return (share if share > 0.4 else 0), bool(head)
 
 
-def _titles(head: list[Record]) -> int:
-    """The leading records that are a title or a comment, and no part of the table."""
-    width = Counter(len(fields) for _, fields in head).most_common(1)[0][0]
-    for at, (_, fields) in enumerate(head[:-1]):
-        alone = not any(field.strip() for field in fields[1:])
-        comment = fields[0].startswith("#") and len(fields) != width
-        if not (comment or (alone and width > 1)):
-            return at
-    return 0
+def _is_spaced(data: bytes) -> bool:
+    """Whether spaces part the columns, as ``numpy.savetxt`` leaves them."""
+    lines = data[:_HEAD_BYTES].decode(errors="ignore").split("\n", 20)[1:-1]
+    rows = [line.split() for line in lines if line.strip() and not line.startswith("#")]
+    if not rows or any(mark in line for line in lines for mark in _SEPARATORS):
+        return False
+    even = len({len(row) for row in rows}) == 1 and len(rows[0]) > 1
+    return even and all(sum(map(is_number, row)) > 1 for row in rows)
 
 
-def _is_header(first: list[str], rest: list[list[str]]) -> bool:
-    """A first row is data when it has a number wherever the rows below have numbers."""
-    # Names that are numbers, such as years or pandas' 0, 1, 2, rise in even steps.
-    steps = {b - a for a, b in pairwise(int(cell) for cell in first if cell.strip().isdecimal())}
-    if sum(map(is_number, first)) > 2 and len(steps) == 1 and steps.pop() > 0:
-        return not all(cell.strip().isdecimal() for fields in rest for cell in fields[1:]) or (
-            not is_number(first[0]) or first[:3] == ["0", "1", "2"]
+class _Body:
+    """The rows from the line ``start`` on. In a single column, a blank line is an empty cell."""
+
+    def __init__(self, data: bytes, separator: str, start: int, width: int) -> None:
+        self._data = data.rstrip(b"\n") if data.endswith(b"\n\n") else data
+        self._separator, self._start, self._width = separator, start, width
+
+    def records(self) -> Iterator[Record]:
+        return _records(self._data, self._separator, self._start, blanks=self._width == 1)
+
+    def _parsed(self, types: list[Any], **options: Any) -> pl.DataFrame:
+        return pl.read_csv(
+            self._data,
+            has_header=False,
+            separator=self._separator,
+            skip_lines=self._start - 1,
+            schema={str(at): kind for at, kind in enumerate(types)},
+            **options,
         )
-    below = zip(*(fields for fields in rest if len(fields) == len(first)), strict=True)
-    over_numbers = [
-        cell
-        for cell, cells in zip(first, below, strict=False)
-        if sum(map(is_number, cells)) * 2 > len(cells) and cell.strip().lower() not in GAPS
-    ]
-    return not all(map(is_number, over_numbers or first))
 
+    def as_text(self) -> pl.DataFrame:
+        """Every cell as it was written, without blank rows."""
+        try:
+            cells = self._parsed([pl.String] * self._width)
+        except pl.exceptions.PolarsError:
+            # The slower reader also takes quotes inside a cell that has none around it.
+            self._require_even()
+            rows = [fields for _, fields in self.records()]
+            cells = pl.DataFrame(
+                rows, {str(at): pl.String for at in range(self._width)}, orient="row"
+            )
+            return cells.select(pl.all().replace("", None))
+        self._require_full(cells)
+        return cells if self._width == 1 else cells.filter(has_content(cells))
 
-def _cells(
-    body: str, separator: str, width: int, records: Callable[[], Iterator[Record]]
-) -> pl.DataFrame:
-    """Every cell as text, without blank rows."""
+    def with_numbers(self, options: Options) -> pl.DataFrame | None:
+        """With the columns that begin as plain numbers parsed at once, unless one then is not."""
+        try:
+            sample = self._parsed(
+                [pl.String] * self._width, n_rows=_SAMPLE, null_values=_USUAL_GAPS
+            )
+            if sample.height < _SAMPLE or options.missing:
+                return None
+            types = [plain_type(column) for column in sample]
+            gaps = _USUAL_GAPS if any(column.null_count() for column in sample) else None
+            cells = self._parsed(types, null_values=gaps)
+        except pl.exceptions.PolarsError:
+            return None
+        self._require_full(cells)
+        return cells if has_content(cells).all() else None
 
-    def require_even() -> None:
-        for line, fields in records():
-            if len(fields) != width:
+    def _require_full(self, cells: pl.DataFrame) -> None:
+        """A short row leaves the last cell empty, and the file short of separators."""
+        if not cells[:, -1].null_count():
+            return
+        inside = cells.select(
+            pl.col(pl.String).str.count_matches(self._separator, literal=True).sum()
+        )
+        above = b"".join(islice(io.BytesIO(self._data), self._start - 1))
+        count = self._data.count(self._separator.encode(), len(above)) - sum(
+            c.sum() for c in inside
+        )
+        if count != cells.height * (self._width - 1):
+            self._require_even()
+
+    def _require_even(self) -> None:
+        for line, fields in self.records():
+            if len(fields) != self._width:
                 raise InputError(
                     f"line {line:,} has {counted(len(fields), 'cell')}, but the table has "
-                    f"{counted(width, 'column')}; look there for a stray separator or quote"
+                    f"{counted(self._width, 'column')}; look there for a stray separator or quote"
                 )
-
-    schema = {str(column): pl.String for column in range(width)}
-    try:
-        cells = pl.read_csv(body.encode(), has_header=False, separator=separator, schema=schema)
-    except pl.exceptions.PolarsError as error:
-        require_even()
-        raise InputError(f"a quote is out of place: {str(error).splitlines()[0]}") from error
-    if cells[:, -1].null_count():
-        require_even()
-    maybe_blank = cells[:, 0].str.strip_chars().fill_null("") == ""
-    if not maybe_blank.any():
-        return cells
-    return cells.filter(pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != ""))
-
-
-def _named(cells: pl.DataFrame, header: list[str], notes: list[str]) -> pl.DataFrame:
-    """Give each column a name of its own, and drop those that only a trailing separator made."""
-    columns: dict[str, pl.Series] = {}
-    for number, (name, column) in enumerate(zip(header, cells, strict=True), 1):
-        if not name.strip() and column.null_count() == len(column):
-            continue
-        wanted = name.strip() or f"column_{number}"
-        name = unused_name(wanted, columns)
-        if name != wanted:
-            notes.append(f'another column called "{wanted}" was renamed "{name}"')
-        columns[name] = column
-    return pl.DataFrame(columns)
+        if self._data.count(b'"') % 2:
+            *_, (line, fields) = self.records()
+            if "\n" in fields[-1].strip():
+                raise InputError(f"line {line:,}: a quote is never closed")

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from manifit._core.errors import InputError
+from manifit._io.options import Options
 from manifit._io.table import Table
 
 SUFFIXES = (".libsvm", ".svm", ".svmlight")
@@ -18,7 +19,7 @@ _LINE = re.compile(rb"^[-+]?[\d.]+(?:[eE][-+]?\d+)?(?: +qid:\d+)? +\d+:[^\s:,;]+
 
 def looks_like_libsvm(data: bytes) -> bool:
     """Whether the first line with any values is of this form."""
-    head = data[: 1 << 16].removeprefix(b"\xef\xbb\xbf").splitlines()
+    head = data[: 1 << 16].splitlines()
     lines = (line.strip() for line in head if not line.lstrip().startswith(b"#"))
     return bool(_LINE.match(next((line for line in lines if not _is_label(line)), b"")))
 
@@ -27,9 +28,8 @@ def _is_label(line: bytes) -> bool:
     return bool(re.fullmatch(rb"[-+\d.eE]*", line))
 
 
-def read_libsvm(data: bytes, source: str) -> Table:
+def read_libsvm(data: bytes, source: str, options: Options) -> Table:
     """Indices count from 1, unless the file has a 0."""
-    data = data.removeprefix(b"\xef\xbb\xbf")
     try:
         X, y = _parsed(data)
     except (ValueError, OverflowError) as error:
@@ -39,7 +39,7 @@ def read_libsvm(data: bytes, source: str) -> Table:
     first = int(X.indices.min(initial=1) > 0)
     whole = (y == y.round()).all() and np.abs(y).max() < 2**53
     labels = pl.DataFrame({"label": y.astype(np.int64) if whole else y})
-    return Table(labels, X[:, first:], source, _joined=("label",), _first_index=first)
+    return Table(labels, X[:, first:], source, _joined=("label",), _origin={"first_index": first})
 
 
 def _parsed(data: bytes) -> tuple[sparse.csr_array, np.ndarray]:

@@ -1,81 +1,65 @@
-"""Which columns of text are numbers, under the file's decimal mark and thousands separators."""
+"""Numbers in text, under either decimal mark, with thousands separators, currency or percent."""
 
 import re
+from typing import Any
 
 import polars as pl
 
-from manifit._core.errors import InputError
-from manifit._core.frames import is_code, tidy_text
+from manifit._core.frames import is_code
 
 _SPACES = " \u00a0\u202f'’"
 _GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
+_CURRENCY = "[$€£¥₹]"
 _FORMS = {
-    mark: rf"^[-+−]?(?:(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-    r"(?:[eE][-+]?\d+)?$"
+    mark: rf"^(?:{_CURRENCY}\s?)?[-+−(]?(?:{_CURRENCY}\s?)?"
+    rf"(?:(?:[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+    rf"(?:[eE][-+]?[0-9]+)?(?:\s?(?:{_CURRENCY}|%))?[-)]?$"
     for mark, group in _GROUPING.items()
 }
+_EITHER = re.compile("|".join(_FORMS.values()))
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
-    return any(re.match(form, cell.strip()) for form in _FORMS.values())
+    return bool(_EITHER.match(cell.strip()))
 
 
-def typed_columns(cells: pl.DataFrame, decimal: str | None, separator: str) -> pl.DataFrame:
-    """Numbers as numbers, other text without padding, and gaps as nulls."""
-    if decimal not in (None, *_FORMS):
-        raise InputError(f'the decimal mark must be "." or ",", not {decimal!r}')
-    plain = cells.cast(pl.Float64, strict=False)
-    columns, doubtful = {}, {}
-    for text, numbers in zip(cells, plain, strict=True):
-        if numbers.null_count() > text.null_count():
-            text = tidy_text(text)
-            numbers = text.cast(pl.Float64, strict=False)
-        columns[text.name] = text
-        if numbers.null_count() == text.null_count():
-            columns[text.name] = _narrowest(text, numbers)
-        elif marks := _possible_marks(text):
-            doubtful[text.name] = text, marks
-    if doubtful or decimal == ",":
-        mark = decimal or _decimal_mark(cells, doubtful, separator)
-        # Under a decimal comma, what looked like 1.234 is a thousand and more.
-        for name in cells.columns if mark == "," else doubtful:
-            text = tidy_text(cells[name])
-            if marks := _possible_marks(text):
-                columns[name] = _parsed(text, mark if mark in marks else marks[0])
-    return pl.DataFrame(columns)
+def fits(text: pl.Series, mark: str) -> pl.Series:
+    """Which cells are numbers under this decimal mark."""
+    balanced = text.str.contains("(", literal=True) == text.str.ends_with(")")
+    return text.str.contains(_FORMS[mark]) & balanced
 
 
-def _possible_marks(text: pl.Series) -> list[str]:
-    return [mark for mark, form in _FORMS.items() if text.str.contains(form).all()]
+def proven_mark(text: pl.Series) -> str | None:
+    """The mark under which more of the cells are numbers, if there is one."""
+    points, commas = (fits(text, mark).sum() for mark in ".,")
+    return None if points == commas else "." if points > commas else ","
 
 
-def _decimal_mark(
-    cells: pl.DataFrame, doubtful: dict[str, tuple[pl.Series, list[str]]], separator: str
-) -> str:
-    """The mark that some column proves, or that the separator implies."""
-    for marks in (
-        *(marks for _, marks in doubtful.values()),
-        *(_possible_marks(tidy_text(column)) for column in cells),
-    ):
-        if len(marks) == 1:
-            return marks[0]
-    for name, (text, _) in doubtful.items():
-        if separator != "," and len(commas := text.filter(text.str.contains(","))):
-            raise InputError(
-                f'column "{name}": the comma in "{commas[0]}" may mark decimals or thousands; '
-                'pass --decimal "," or --decimal "."'
-            )
-    return "."
+def plainly(text: pl.Series, mark: str) -> pl.Series:
+    """The numbers among the cells as a program writes them, and the other cells as they are."""
+    digits = text.str.replace_all(f"{_GROUPING[mark]}|{_CURRENCY}|[%)]", "").str.replace(",", ".")
+    digits = digits.str.replace("^[−(]", "-").str.replace("^(.*)-$", "-$1")
+    if (percent := text.str.contains("%", literal=True).fill_null(False)).any():
+        digits = (digits + "e-2").zip_with(percent, digits)
+    return digits.zip_with(fits(text, mark).fill_null(False), text)
 
 
-def _parsed(text: pl.Series, mark: str) -> pl.Series:
-    text = text.str.replace_all(_GROUPING[mark], "").str.replace(",", ".").str.replace("−", "-")
-    return _narrowest(text, text.cast(pl.Float64, strict=False))
-
-
-def _narrowest(text: pl.Series, numbers: pl.Series) -> pl.Series:
+def narrowest(text: pl.Series) -> pl.Series | None:
+    """As integers or floats, if every cell is a plain number. Codes stay text."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        return None
     whole = text.cast(pl.Int64, strict=False)
-    if whole.null_count() > text.null_count():
-        return numbers.fill_nan(None)
-    return text if is_code(text) else whole
+    if whole.null_count() == text.null_count():
+        return text if is_code(text) else whole
+    # Digits too many for an integer are a serial number, which a float would round.
+    return text if text.str.contains(r"^\d+$").all() else numbers.fill_nan(None)
+
+
+def plain_type(sample: pl.Series) -> Any:
+    """The type to parse a column as at once, which is text if its first cells leave any doubt."""
+    found = narrowest(sample) if sample.null_count() < len(sample) else None
+    if found is None or (found.dtype.is_float() and proven_mark(sample.head(200)) != "."):
+        return pl.String
+    return found.dtype

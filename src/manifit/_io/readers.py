@@ -2,83 +2,194 @@
 
 import gzip
 import io
-import math
+import re
+import sys
+import zipfile
 import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from manifit._core.arrays import Array
 from manifit._core.errors import InputError
-from manifit._core.files import PathLike, read_bytes
-from manifit._core.frames import as_column
-from manifit._core.validation import require_finite
-from manifit._io.delimited import read_delimited
+from manifit._core.files import STANDARD_INPUT, PathLike, read_bytes
+from manifit._core.memory import memory_limit, require_memory
+from manifit._io.columnar import read_arrow, read_json_lines, read_parquet
+from manifit._io.delimited import as_utf8, read_delimited
+from manifit._io.excel import read_excel
 from manifit._io.libsvm import SUFFIXES, looks_like_libsvm, read_libsvm
-from manifit._io.table import Table, with_labels
+from manifit._io.matrices import IDX_TYPES, read_idx, read_matrix_market, read_npy, read_npz
+from manifit._io.options import MAX_MATRIX_COLUMNS, Options, require_width
+from manifit._io.single_cell import normalized, read_h5ad
+from manifit._io.table import Table, origin_of, with_features, with_labels
+from manifit._io.weka import read_arff
 
-_IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+Reader = Callable[[bytes, str, Options], Table]
+_HDF5 = b"\x89HDF"
+_BINARY: dict[bytes, Reader] = {
+    b"\x93NUMPY": read_npy,
+    b"PAR1": read_parquet,
+    b"ARROW1": read_arrow,
+    b"\xff\xff\xff\xff": read_arrow,
+    b"\xd0\xcf\x11\xe0": read_excel,
+    _HDF5: read_h5ad,
+    **{bytes([0, 0, code]): read_idx for code in IDX_TYPES},
+}
+_TEXT: dict[bytes, Reader] = {
+    rb"%%matrixmarket": read_matrix_market,
+    rb"(?:\s|%.*\n)*+@relation\s": read_arff,
+    rb'\s*\{\s*["}]': read_json_lines,
+}
+_COPIES = 3  # of its bytes, that reading a file takes
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    EOFError,
+    OSError,
+    OverflowError,
+    zlib.error,
+    zipfile.BadZipFile,
+)
 
 
 def read_table(
-    path: PathLike, *, labels: PathLike | None = None, decimal: str | None = None
+    path: PathLike,
+    *,
+    labels: PathLike | None = None,
+    features: str | Sequence[str] | None = None,
+    sheet: str | int | None = None,
+    use: str | None = None,
+    normalize: bool = False,
+    separator: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    missing: str | Sequence[str] = (),
 ) -> Table:
-    """Read a CSV, ``.npy``, IDX or LIBSVM file, gzipped or not.
+    """Read a table or a matrix, gzipped or not.
+
+    The formats are CSV and its kin, Excel, Parquet, Arrow, JSON Lines, ``.npy``, ``.npz``, IDX,
+    LIBSVM, ARFF, Matrix Market and ``.h5ad``.
 
     Parameters
     ----------
     path : str or path
+        ``"-"`` is standard input.
     labels : str or path, optional
         A second file whose columns are joined by row. A bare vector is called ``"label"``.
-    decimal : "." or ",", optional
-        The decimal mark, where the file leaves it in doubt.
+    features : sequence of str, optional
+        The columns that ``Table.features`` gives, by name or by a pattern such as ``"pixel*"``.
+        By default the matrix or the columns of vectors, if there are any, and otherwise all.
+    sheet : str or int, optional
+        Of a workbook, by name or counting from 1. By default the first with any cells.
+    use : str, optional
+        Which matrix of an ``.npz`` or ``.h5ad``, such as a layer, ``"raw"`` or ``"X_pca"``.
+    normalize : bool
+        Scale each row of a matrix of counts to a total of 10,000, and take ``log1p``.
+    separator, header, decimal, dates : optional
+        For a file that leaves them in doubt: the character between cells, whether the first row
+        holds names, ``"."`` or ``","``, and ``"day-first"`` or ``"month-first"``.
+    missing : sequence of str
+        More spellings of an empty cell, such as ``"-999"``.
     """
-    table = _read(Path(path), decimal)
-    return table if labels is None else with_labels(table, _read(Path(labels), decimal))
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
+    missing = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
+    options = Options(sheet, use, separator, header, decimal, dates, missing)
+    table = _read(Path(path), options)
+    if normalize:
+        if table.matrix is None:
+            raise InputError(
+                f"--normalize is for a matrix of counts, and {table.source} is a table"
+            )
+        notes = (*table.notes, "each row scaled to a total of 10,000, and then log1p")
+        table = replace(table, matrix=normalized(table.matrix), notes=notes)
+    if labels is not None:
+        table = with_labels(table, _labels(Path(labels), options))
+    asked = {"use": use, "normalize": bool(normalize), "missing": list(missing)}
+    table = replace(table, _origin=origin_of(table) | {k: v for k, v in asked.items() if v})
+    return with_features(table, [features] if isinstance(features, str) else features)
 
 
-def _read(path: Path, decimal: str | None) -> Table:
-    data = read_bytes(path)
+def _labels(path: Path, given: Options) -> Table:
+    table = _read(path, Options(decimal=given.decimal, dates=given.dates, missing=given.missing))
+    if table.frame.columns == ["column_1"]:
+        return Table(table.frame.rename({"column_1": "label"}), None, table.source)
+    return table
+
+
+def _read(path: Path, options: Options) -> Table:
+    source = "standard input" if str(path) == STANDARD_INPUT else path.name
+    # An .h5ad is left to its library to open, which saves a copy of a large file.
+    in_place = path.suffix == ".h5ad" and read_bytes(path, len(_HDF5)) == _HDF5
+    data = _HDF5 if in_place else _content(path)
     try:
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-        if data.startswith(b"\x93NUMPY"):
-            return _from_array(np.load(io.BytesIO(data), allow_pickle=False), path.name)
-        if data[:2] == b"\0\0" and len(data) > 3 and data[2] in _IDX_TYPES:
-            return _from_array(_idx(data), path.name)
-        if data.startswith((b"PK\x03\x04", b"PAR1", b"\x89HDF", b"\xd0\xcf\x11\xe0", b"ARROW1")):
-            raise InputError("this format is not read; save the table as CSV or .npy")
-        if set(SUFFIXES) & set(path.suffixes) or looks_like_libsvm(data):
-            return read_libsvm(data, path.name)
-        return read_delimited(data, path.name, decimal)
+        data = _unzipped(data) if data.startswith(b"\x1f\x8b") else data
+        reader, data = _reader_for(data, path)
+        for flag, readers in (("sheet", [read_excel]), ("use", [read_h5ad, read_npz])):
+            if getattr(options, flag) is not None and reader not in readers:
+                raise InputError(f"this kind of file has nothing for --{flag} to pick")
+        table = read_h5ad(path, source, options) if in_place else reader(data, source, options)
+        if not len(table):
+            raise InputError("it has no rows")
+        require_width(0 if table.matrix is None else table.matrix.shape[1], MAX_MATRIX_COLUMNS)
     except InputError as error:
-        raise InputError(f"{path.name}: {error}") from error
-    except (ValueError, EOFError, OSError, zlib.error) as error:
-        raise InputError(f"{path.name} is damaged or not a table: {error}") from error
+        raise InputError(f"{source}: {error}") from error
+    except (*_DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{source} is damaged or not a table: {cause}") from error
+    return table
 
 
-def _idx(data: bytes) -> Array:
-    dtype, shape = np.dtype(_IDX_TYPES[data[2]]), np.frombuffer(data, ">u4", data[3], 4).tolist()
-    values = np.frombuffer(data, dtype, offset=4 + 4 * len(shape))
-    if len(values) != math.prod(shape):
-        raise InputError(f"its header promises {math.prod(shape):,} values, not {len(values):,}")
-    return values.reshape(shape)
+def _content(path: Path) -> bytes:
+    if str(path) == STANDARD_INPUT:
+        return sys.stdin.buffer.read()
+    if path.is_file():
+        require_memory(_COPIES * path.stat().st_size, f"reading {path.name}")
+    return read_bytes(path)
 
 
-def _from_array(array: Array, source: str) -> Table:
-    if array.ndim == 0 or not array.size:
-        raise InputError("it has no rows")
-    array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    if array.dtype.names:
-        return Table(
-            pl.DataFrame([as_column(array[n], n) for n in array.dtype.names]), None, source
-        )
-    if array.size == len(array):
-        return Table(as_column(array.ravel(), "label").to_frame(), None, source)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"it holds {array.dtype.name} values, not real numbers")
-    matrix = array.reshape(len(array), -1)
-    if matrix.dtype.kind == "f":
-        require_finite(matrix, "it")
-    return Table(pl.DataFrame(), matrix, source)
+def _unzipped(data: bytes) -> bytes:
+    parts, size, room = [], 0, memory_limit() / _COPIES
+    with gzip.open(io.BytesIO(data)) as stream:
+        while part := stream.read(1 << 24):
+            parts.append(part)
+            if (size := size + len(part)) > room:
+                raise InputError(
+                    f"it unpacks to over {room / 1e9:,.1f} GB, too much for the memory"
+                )
+    return b"".join(parts)
+
+
+def _reader_for(data: bytes, path: Path) -> tuple[Reader, bytes]:
+    """And the data as that reader takes it."""
+    if data.startswith(b"PK\x03\x04"):
+        return _zip_reader(data), data
+    for magic, reader in _BINARY.items():
+        # A table's first column could be called PAR1.
+        if data.startswith(magic) and not (
+            magic.isalnum() and data[:64].isascii() and b"\0" not in data[:64]
+        ):
+            return reader, data
+    data = as_utf8(data)
+    start = data[: 1 << 20]
+    for pattern, reader in _TEXT.items():
+        if re.match(pattern, start, re.IGNORECASE):
+            return reader, data
+    if re.match(rb"\s*\[\s*\{", start):
+        raise InputError("it is one JSON array; save it as JSON Lines, with an object on each line")
+    libsvm = set(SUFFIXES) & set(path.suffixes) or looks_like_libsvm(data)
+    return read_libsvm if libsvm else read_delimited, data
+
+
+def _zip_reader(data: bytes) -> Reader:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = archive.namelist()
+        require_memory(sum(member.file_size for member in archive.infolist()), "unpacking it")
+    if "model.json" in names:
+        raise InputError("it is a model file, and not a table")
+    if all(name.endswith(".npy") for name in names):
+        return read_npz
+    if any(name.startswith("xl/") or name == "content.xml" for name in names):
+        return read_excel
+    raise InputError("it is a zip archive; unpack it, and name the table inside")

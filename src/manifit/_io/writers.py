@@ -1,37 +1,151 @@
-"""Output tables."""
+"""Output tables: CSV, Parquet or Excel, by the file's suffix."""
 
+import gzip
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import polars as pl
+import xlsxwriter
 
-from manifit._core.frames import as_column, unused_name
+from manifit._core.arrays import Array
+from manifit._core.errors import InputError
+from manifit._core.files import atomic_write
+from manifit._core.frames import as_column, is_code, is_vector, unused_name
 from manifit._io.table import Table, as_written
 
 # A spreadsheet runs a cell that starts like this, unless the whole cell is a number.
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
-_NUMBER = r"^\s*[-+]?[\d.,' ]*(?:[eE][-+]?\d+)?\s*$"
+_NUMBER = r"^\s*[-+]?[$€£¥₹]?[\d.,' ]*(?:[eE][-+]?\d+)?\s*[%$€£¥₹]?\s*$"
+_TYPED = (".parquet", ".pq", ".xlsx")
+_UNWRITTEN = (
+    ".xls",
+    ".ods",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".npy",
+    ".npz",
+    ".arrow",
+    ".feather",
+    ".h5ad",
+    ".arff",
+    ".mtx",
+)
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 
 
-def with_results(table: Table, results: Mapping[str, Any], *changed: pl.Series) -> pl.DataFrame:
-    """The table's own columns as they were written, and then ``results`` under unused names."""
-    columns = {column.name: column for column in (*as_written(table), *changed)}
+def check_table_output(path: Path | None, table: Table | None = None) -> None:
+    """Refuse, before any long work, a format that cannot be written or cannot hold the table."""
+    suffix = path.suffix.lower() if path else ""
+    if suffix in _UNWRITTEN:
+        raise InputError(
+            f"cannot write {path}: a table is written as .csv, .tsv, .parquet or .xlsx"
+        )
+    if (
+        suffix == ".xlsx"
+        and table
+        and (len(table) > _SHEET_ROWS or table.frame.width > _SHEET_COLUMNS)
+    ):
+        raise InputError(
+            f"cannot write {path}: a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} "
+            "columns; write .csv or .parquet"
+        )
+
+
+def with_results(
+    table: Table,
+    results: Mapping[str, Any],
+    path: Path | None,
+    copies: Mapping[str, Array] | None = None,
+) -> pl.DataFrame:
+    """The table's own columns, and then ``results`` under unused names.
+
+    For text they are as they were written. ``copies`` gives, for each cell of a column, the row to
+    take it from.
+    """
+    typed, columns = path is not None and path.suffix.lower() in _TYPED, {}
+    for parsed, written in zip(table.frame, as_written(table), strict=True):
+        if not is_vector(parsed):
+            coded = parsed.dtype.is_integer() and written.dtype == pl.String and is_code(written)
+            column = parsed if typed and parsed.dtype != pl.String and not coded else written
+            columns[column.name] = (
+                column[copies[column.name]] if copies and column.name in copies else column
+            )
     for name, values in results.items():
         name = unused_name(name, columns)
         columns[name] = as_column(values, name)
     return pl.DataFrame(columns)
 
 
-def write_csv(frame: pl.DataFrame, stream: BinaryIO) -> None:
-    """Write UTF-8 CSV, with an apostrophe before any text that a spreadsheet would run."""
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    """Whole or not at all."""
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] or [""]
+    separator = "\t" if ".tsv" in suffixes else ","
+    with atomic_write(path) as stream:
+        if suffixes[-1] == ".xlsx":
+            _write_excel(frame, stream)
+        elif suffixes[-1] in _TYPED:
+            frame.write_parquet(stream)
+        elif suffixes[-1] == ".gz":
+            stream.write(
+                gzip.compress(_safe(frame).write_csv(separator=separator).encode(), mtime=0)
+            )
+        else:
+            write_csv(frame, stream, separator)
+
+
+def write_csv(frame: pl.DataFrame, stream: BinaryIO, separator: str = ",") -> None:
+    """Write UTF-8, with an apostrophe before any text that a spreadsheet would run."""
+    _safe(frame).write_csv(stream, separator=separator)
+
+
+def _safe(frame: pl.DataFrame) -> pl.DataFrame:
     columns: dict[str, pl.Series] = {}
-    for name, column in zip(_as_text(pl.Series(frame.columns)), frame, strict=True):
+    for name, column in zip(_as_text(pl.Series(frame.columns)), map(_flat, frame), strict=True):
         columns[unused_name(name, columns)] = (
             _as_text(column) if column.dtype == pl.String else column
         )
-    pl.DataFrame(columns).write_csv(stream)
+    return pl.DataFrame(columns)
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """With text for what a cell cannot hold."""
+    if column.dtype.is_nested():
+        cells = (
+            v if v is None else json.dumps(v, ensure_ascii=False, default=str)
+            for v in column.to_list()
+        )
+        return pl.Series(column.name, [*cells], pl.String)
+    if column.dtype == pl.Duration or (column.dtype == pl.Datetime and column.dtype.time_zone):  # type: ignore[attr-defined]
+        return column.dt.to_string("iso")
+    return column.cast(pl.String) if column.dtype == pl.Categorical else column
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
     risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
     return ("'" + cells).zip_with(risky.fill_null(False), cells) if risky.any() else cells
+
+
+def _write_excel(frame: pl.DataFrame, stream: BinaryIO) -> None:
+    with xlsxwriter.Workbook(stream, {"nan_inf_to_errors": True, "use_zip64": True}) as book:
+        sheet = book.add_worksheet()
+        # Text is never taken for a formula or a link.
+        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
+        sheet.write_row(0, 0, frame.columns, book.add_format({"bold": True}))
+        sheet.freeze_panes(1, 0)
+        styles = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+        for at, column in enumerate(map(_flat, frame)):
+            if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= 1e15).any():
+                column = column.cast(pl.String)  # A sheet keeps only 15 digits.
+            if column.dtype == pl.String and (column.str.len_chars() > _CELL_LENGTH).any():
+                raise InputError(
+                    f'column "{column.name}" has a cell of over {_CELL_LENGTH:,} characters, which '
+                    "a sheet cannot hold; write .csv or .parquet"
+                )
+            style = styles.get(column.dtype.base_type())
+            sheet.set_column(at, at, max(len(style or ""), min(len(column.name), 30), 10) + 2)
+            sheet.write_column(
+                1, at, column.to_list(), style and book.add_format({"num_format": style})
+            )

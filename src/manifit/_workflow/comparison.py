@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,10 +19,12 @@ from manifit._core.arrays import Array
 from manifit._core.candidate import CLASSIFICATION, Answers, Merit, Recipe, Settings
 from manifit._core.errors import InputError, counted, listing
 from manifit._core.validation import check_choice, check_matrix
-from manifit._io.table import Table, first_index, naming_places
-from manifit._workflow.columns import CATEGORY, IGNORED, NUMBER, set_aside
+from manifit._io.table import Table, naming_places
+from manifit._workflow.columns import IGNORED, USED, set_aside
 from manifit._workflow.description import Description, describe
 from manifit._workflow.encoder import TableEncoder
+from manifit._workflow.features import encoder_for
+from manifit._workflow.leaks import warn_of_leaks
 from manifit._workflow.progress import Progress, silent
 from manifit._workflow.target import Target, metric_for, read_target
 
@@ -82,6 +84,7 @@ def compare_models(
     *,
     models: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    types: Mapping[str, str] | None = None,
     task: str | None = None,
     metric: str | None = None,
     degree: int = 1,
@@ -96,8 +99,10 @@ def compare_models(
     with naming_places(table):
         target = read_target(table.column(target_name), task or _task_of(models))
         # Fitted once to the whole table, so that a bad cell is named by its place in the file.
-        encoder = TableEncoder(degree=degree).fit(X)
+        encoder = encoder_for(table, X, types or {}, degree=degree).fit(X)
     X = X if len(target.rows) == len(table) else X[target.rows]
+    if encoder.kinds_:
+        warn_of_leaks(X, encoder.kinds_, target.values, target.task == CLASSIFICATION)
     metric, merit = metric_for(target, metric)
     folds = _folds(target, seed)
     recipes, skipped = _recipes(models, target, metric, Settings(merit, seed, penalty))
@@ -116,7 +121,7 @@ def compare_models(
     )
     progress(f"{trials[0].name}, on all rows", 0, None)
     model = fits[trials[0].name](X, target.values)
-    model[0]._first_index = first_index(table)
+    model[0]._origin = encoder._origin
     notes = [*table.notes, *target.notes, *model[0].notes_, *set_aside(encoder.kinds_), *skipped]
     explained = {trials[0].name: describe(model)}
     for name, recipe in recipes.items():
@@ -160,8 +165,8 @@ def _recipes(
 def _fitted(recipe: Recipe, whole: TableEncoder, X: Any, y: Array) -> Pipeline:
     """Encode, tune and fit, all on these rows alone."""
     # Each fold learns its own scales and levels, but all take a column for the same kind.
-    types = {n: kind if kind in (NUMBER, CATEGORY) else IGNORED for n, kind in whole.kinds_.items()}
-    encoder = TableEncoder(types=types or None, degree=whole.degree, keep_names=True)
+    types = {n: kind if kind in USED else IGNORED for n, kind in whole.kinds_.items()}
+    encoder = clone(whole).set_params(types=types or None, keep_names=True)
     if not recipe.penalised:
         encoder.set_params(scale="none", drop_first=True)
     features, model = encoder.fit_transform(X), clone(recipe.estimator)
@@ -204,7 +209,7 @@ def _trial(
         with warnings.catch_warnings():
             # A fold lacks rare levels as a matter of course. The final fit warns of the rest.
             warnings.filterwarnings(
-                "ignore", "X is rank deficient|there is separation|column .* has levels"
+                "ignore", "X is rank deficient|there is separation|column .* has levels|new data"
             )
             answers = Answers.of(fit(X[train], y[train]), X[test])
             scores.append(merit(y[test], answers))

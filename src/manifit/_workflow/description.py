@@ -7,6 +7,7 @@ from sklearn.pipeline import Pipeline
 
 from manifit._core.errors import InputError, counted, listing
 from manifit._linear.summary import Summary
+from manifit._workflow.columns import NUMBER, USED
 
 _CHOICES = ("alpha_", "l1_ratio_", "C_", "n_neighbors_", "method_", "kl_divergence_", "C", "_gamma")
 _MAX_TERMS = 30
@@ -28,6 +29,14 @@ def describe(model: Any) -> Description:
     last, facts = steps[-1], [" → ".join(type(step).__name__ for step in steps)]
     if not hasattr(last, "n_features_in_"):
         return Description([*facts, repr(last)], [], None, [], [])
+    if (names := getattr(steps[0], "feature_names_in_", None)) is not None:
+        kinds = getattr(steps[0], "kinds_", {})
+        needed = [name for name in names if kinds.get(name, NUMBER) in USED]
+        facts.append(f"takes {counted(len(needed), 'column')}: {listing(needed)}")
+    else:
+        facts.append(
+            f"takes a matrix of {counted(getattr(steps[0], 'n_features_in_', 0), 'column')}"
+        )
     facts += getattr(steps[0], "notes_", [])
     if hasattr(last, "classes_"):
         facts.append(f"{counted(len(last.classes_), 'class')}: {listing(last.classes_.tolist())}")

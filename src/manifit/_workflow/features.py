@@ -1,11 +1,12 @@
 """A table's rows as points: encoded, and reduced if they are wide."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from manifit._core.arrays import Array
+from manifit._core.errors import InputError, listing
 from manifit._core.validation import check_choice
-from manifit._io.table import Table, first_index, naming_places
+from manifit._io.table import Table, naming_places, origin_of
 from manifit._manifold.pca import PCA
 from manifit._workflow.encoder import TableEncoder
 from manifit._workflow.progress import Progress
@@ -22,12 +23,23 @@ class Features(NamedTuple):
     notes: list[str]
 
 
+def encoder_for(table: Table, features: Any, types: Mapping[str, str], **more: Any) -> TableEncoder:
+    """An encoder for these features of the table, that remembers how its file was read."""
+    kinds = {table.column(name).name: kind for name, kind in types.items()}
+    if unused := [name for name in kinds if name not in getattr(features, "columns", ())]:
+        raise InputError(f"--type is for features, and not {listing(unused)}; a target has --task")
+    encoder = TableEncoder(types=kinds or None, dates=origin_of(table).get("dates"), **more)
+    encoder._origin = origin_of(table)
+    return encoder
+
+
 def features_of(
     table: Table,
     without: Sequence[str],
     *,
     distance: str,
     scale: str,
+    types: Mapping[str, str],
     seed: int,
     progress: Progress,
     reduce: bool = True,
@@ -35,10 +47,10 @@ def features_of(
     """Prepare the rows for a neighbour search."""
     check_choice("distance", distance, ("euclidean", "cosine"))
     progress("encoding", 0, None)
-    encoder = TableEncoder(scale=scale)
+    raw = table.features(without)
+    encoder = encoder_for(table, raw, types, scale=scale)
     with naming_places(table):
-        X = encoder.fit_transform(table.features(without))
-    encoder._first_index = first_index(table)
+        X = encoder.fit_transform(raw)
     steps: list[tuple[str, Any]] = [("encode", encoder)]
     notes = [*table.notes, *encoder.notes_]
     # Centring would change the angles, so cosine distances are taken on the rows as they are.

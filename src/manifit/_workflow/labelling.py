@@ -1,14 +1,15 @@
 """Fill in the empty cells of a label column, and check the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from manifit._core.arrays import Array
 from manifit._core.candidate import CLASSIFICATION
 from manifit._core.errors import InputError, counted
-from manifit._io.table import Table, as_written, place_of
+from manifit._io.table import Table, place_of
 from manifit._manifold.label_spreading import LabelSpreading
 from manifit._workflow.features import features_of
 from manifit._workflow.progress import Progress, silent
@@ -19,9 +20,9 @@ _SUSPECT, _LISTED = 0.8, 5
 
 
 class Labelling(NamedTuple):
-    """The label column with its gaps filled, the columns to add, and what was found."""
+    """The row that each cell of the label column copies, the columns to add, and notes."""
 
-    filled: pl.Series
+    copies: dict[str, Array]
     results: dict[str, pl.Series]
     notes: list[str]
 
@@ -31,6 +32,7 @@ def label_table(
     target_name: str,
     *,
     ignore: Sequence[str] = (),
+    types: Mapping[str, str] | None = None,
     distance: str = "euclidean",
     scale: str = "auto",
     neighbors: int | None = None,
@@ -48,15 +50,20 @@ def label_table(
     codes = np.full(len(table), -1)
     codes[target.rows] = given
     X, _, notes = features_of(
-        table, [target_name, *ignore], distance=distance, scale=scale, seed=seed, progress=progress
+        table,
+        [target_name, *ignore],
+        distance=distance,
+        scale=scale,
+        types=types or {},
+        seed=seed,
+        progress=progress,
     )
     progress("spreading the labels", 0, None)
     model = LabelSpreading(n_neighbors=neighbors, metric=distance, random_state=seed).fit(X, codes)
     progress("checking the labels", 0, None)
     suspicion, fill = model.suspicion(), (codes < 0) & ~model.unknown_
-    written = as_written(table)[target_name]
     # A filled cell copies a given one of its class, so it is spelt as the file spells it.
-    filled = written[np.where(fill, target.rows[first][model.transduction_], np.arange(len(table)))]
+    copies = np.where(fill, target.rows[first][model.transduction_], np.arange(len(table)))
     confidence = np.where(fill, model.label_distributions_.max(axis=1), np.nan)
     results = {
         name: pl.Series(values.round(4), nan_to_null=True)
@@ -72,4 +79,4 @@ def label_table(
         notes.append(
             f"{counted(len(suspects), 'label')} with a suspicion over {_SUSPECT}; first: {places}"
         )
-    return Labelling(filled, results, notes)
+    return Labelling({column.name: copies}, results, notes)

@@ -1,6 +1,6 @@
 """From a table to a map."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from manifit._core.arrays import Array
 from manifit._core.errors import counted
+from manifit._core.frames import is_vector
 from manifit._core.validation import check_choice, check_number
 from manifit._graph.neighbors import NeighborGraph, check_neighbor_count, neighbor_graph
 from manifit._io.table import Table
@@ -16,7 +17,7 @@ from manifit._manifold.lle.estimator import LocallyLinearEmbedding
 from manifit._manifold.pca import PCA
 from manifit._manifold.quality import MapQuality, map_quality
 from manifit._manifold.tsne.estimator import TSNE
-from manifit._workflow.columns import CATEGORY, IDENTIFIER, NUMBER
+from manifit._workflow.columns import BOOLEAN, CATEGORY, DATE, IDENTIFIER, IGNORED, NUMBER
 from manifit._workflow.features import features_of
 from manifit._workflow.progress import Progress, silent
 
@@ -42,6 +43,7 @@ def map_table(
     *,
     method: str = "tsne",
     ignore: Sequence[str] = (),
+    types: Mapping[str, str] | None = None,
     distance: str = "euclidean",
     scale: str = "auto",
     perplexity: float = 30,
@@ -57,6 +59,7 @@ def map_table(
         ignore,
         distance=distance,
         scale=scale,
+        types=types or {},
         seed=seed,
         progress=progress,
         reduce=method != "pca",
@@ -64,9 +67,9 @@ def map_table(
     progress("neighbours", 0, None)
     count = max(int(3 * perplexity), 1) if method == "tsne" else _GRAPH_NEIGHBORS
     if neighbors is not None:
-        check_neighbor_count(neighbors, len(X))
+        check_neighbor_count(neighbors, len(table))
         count = neighbors if method == "tsne" else max(count, neighbors)
-    graph = neighbor_graph(X, min(count, len(X) - 1), metric=distance, random_state=seed)
+    graph = neighbor_graph(X, min(count, len(table) - 1), metric=distance, random_state=seed)
     progress(METHODS[method], 0, None)
     mapper, points = _fitted(method, X, graph, perplexity, neighbors, seed, progress)
     if getattr(mapper, "neighbor_scores_", None):
@@ -76,7 +79,7 @@ def map_table(
             f"its map best keeps distances along the data ({max(tried.values()):.2f} of 1)"
         )
     quality = None
-    if len(X) > 2:
+    if len(table) > 2:
         progress("scoring the map", 0, None)
         shared = graph if graph.n_neighbors >= 10 else None
         quality = map_quality(
@@ -114,11 +117,14 @@ def _fitted(
 def _annotations(table: Table, ignored: Sequence[str], kinds: dict[str, str]) -> pl.DataFrame:
     """Columns that name or group the rows, and the numeric ones unless there are a great many."""
     labels, categories, numeric = (
-        [name for name, found in kinds.items() if found == kind]
-        for kind in (IDENTIFIER, CATEGORY, NUMBER)
+        [name for name, found in kinds.items() if found in wanted]
+        for wanted in ((IDENTIFIER, IGNORED), (CATEGORY, BOOLEAN, DATE), (NUMBER,))
     )
-    names = [*ignored, *labels, *categories, *(numeric if len(numeric) <= _MANY_COLUMNS else [])]
-    return pl.DataFrame([table.frame[name] for name in dict.fromkeys(names)])
+    aside = [name for name in table.frame.columns if name not in kinds]
+    names = [*ignored, *aside, *labels, *categories, *numeric * (len(numeric) <= _MANY_COLUMNS)]
+    return pl.DataFrame(
+        [c for name in dict.fromkeys(names) if not is_vector(c := table.frame[name])]
+    )
 
 
 def coordinates(points: Array) -> dict[str, Array]:

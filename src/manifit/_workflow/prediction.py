@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+import polars as pl
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from manifit._core.arrays import Array
 from manifit._core.errors import InputError, counted, listing, warn
-from manifit._io.table import Table, first_index, naming_places
+from manifit._io.table import Table, naming_places, origin_of
+from manifit._workflow.columns import numbers
 from manifit._workflow.encoder import TableEncoder
 from manifit._workflow.mapping import coordinates
 
@@ -18,8 +21,8 @@ def apply_model(model: Any, table: Table) -> dict[str, Array]:
     last = steps[-1]
     if not hasattr(last, "n_features_in_"):
         raise InputError(f"the file holds a {type(last).__name__} that has not been fitted to data")
-    X = _features_for(steps[0], table)
     with naming_places(table):
+        X = _features_for(steps[0], table)
         X = steps[:-1].transform(X) if len(steps) > 1 else X
         if not hasattr(last, "predict"):
             novelty = {"novelty": last.novelty(X)} if hasattr(last, "novelty") else {}
@@ -36,9 +39,30 @@ def apply_model(model: Any, table: Table) -> dict[str, Array]:
     return results
 
 
+def _origin(first: Any) -> dict[str, Any]:
+    return getattr(first, "_origin", None) or {}
+
+
+def reading_for(model: Any) -> dict[str, Any]:
+    """The arguments of ``read_table`` that prepared the model's own file."""
+    origin = _origin(model[0] if isinstance(model, Pipeline) else model)
+    return {name: origin[name] for name in ("use", "normalize", "missing") if name in origin}
+
+
+def _by_name(first: Any, table: Table) -> Any:
+    """Where both matrices name their columns, such as by gene."""
+    wanted, given = _origin(first).get("names"), origin_of(table).get("names")
+    if wanted is None or given is None or wanted == given:
+        return table.matrix
+    places = {name: at for at, name in enumerate(given)}
+    if missing := [name for name in wanted if name not in places]:
+        raise InputError(f"{table.source} lacks columns that the model needs: {listing(missing)}")
+    return table.matrix[:, [places[name] for name in wanted]]
+
+
 def _by_index(first: Any, table: Table) -> Any:
     """A LIBSVM file shows neither its width nor where it counts from, so the model's hold."""
-    own, fitted = first_index(table) or 0, getattr(first, "_first_index", None)
+    own, fitted = origin_of(table)["first_index"], _origin(first).get("first_index")
     X = sparse.hstack([sparse.csr_array((len(table), own)), table.matrix], "csr")
     start = own if fitted is None else fitted
     X = X[:, start : start + first.n_features_in_]
@@ -49,18 +73,16 @@ def _by_index(first: Any, table: Table) -> Any:
 
 
 def _features_for(first: Any, table: Table) -> Any:
-    if first_index(table) is not None:
-        return _by_index(first, table)
-    if table.matrix is not None:
-        return table.matrix
     names = getattr(first, "feature_names_in_", None)
+    if table.matrix is not None and not (names is not None and {*names} <= {*table.frame.columns}):
+        return (_by_index if "first_index" in origin_of(table) else _by_name)(first, table)
     if names is None:
         if table.frame.width != first.n_features_in_:
             raise InputError(
                 f"the model was fitted to a matrix of {first.n_features_in_:,} columns, but "
                 f"{table.source} has {table.frame.width:,}: {listing(table.frame.columns)}"
             )
-        return table.frame.to_numpy()
+        return np.column_stack([numbers(column) for column in table.frame])
     if isinstance(first, TableEncoder):
         return table.frame
-    return table.frame.select(table.column(name) for name in names)
+    return pl.DataFrame({name: numbers(table.column(name)) for name in names})

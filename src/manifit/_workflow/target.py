@@ -11,7 +11,7 @@ from manifit._core.arrays import Array
 from manifit._core.candidate import CLASSIFICATION, REGRESSION, Answers, Merit
 from manifit._core.errors import InputError, counted, listing
 from manifit._core.validation import check_choice
-from manifit._workflow.columns import NUMBER, kind_of, levels, numbers
+from manifit._workflow.columns import NUMBER, kind_of, levels, numbers, require_bounded
 
 _MAX_CODES = 20  # Whole numbers with no more distinct values than this are taken for classes.
 _DOMINANT = 0.8  # Past this share for one class, accuracy flatters a model that ignores the rest.
@@ -44,20 +44,31 @@ class Target(NamedTuple):
     notes: list[str]
 
 
+def are_codes(values: Array) -> bool:
+    """Whether a target is classes: anything but numbers, or a few whole ones."""
+    if values.dtype.kind not in "iuf":
+        return True
+    few = len(np.unique(values)) <= max(2, min(_MAX_CODES, len(values) // 4))
+    return few and bool((values == values.round()).all())
+
+
 def read_target(column: pl.Series, task: str | None) -> Target:
     """Read ``column`` for ``task``, or for the task that its values suggest."""
     name = column.name
     if task is not None:
         check_choice("task", task, METRICS)
+    if column.dtype.is_nested() or (column.dtype.is_temporal() and task != CLASSIFICATION):
+        raise InputError(f'column "{name}" holds dates or lists; a target is numbers or classes')
     rows = column.is_not_null().arg_true().to_numpy().astype(np.intp)
     if not len(rows):
         raise InputError(f'column "{name}" is empty, so there is nothing to learn from')
     numeric = column.dtype.is_numeric() or (task != CLASSIFICATION and kind_of(column) == NUMBER)
     if numeric or task == REGRESSION:
-        values = numbers(column)[rows]
+        values = numbers(column).to_numpy()
+        require_bounded(name, values)
+        values = values[rows]
         whole = bool((values == values.round()).all())
-        few = len(np.unique(values)) <= max(2, min(_MAX_CODES, len(values) // 4))
-        task = task or (CLASSIFICATION if whole and few else REGRESSION)
+        task = task or (CLASSIFICATION if are_codes(values) else REGRESSION)
         if task == CLASSIFICATION:
             values = column[rows].cast(pl.Int64 if whole else pl.String).to_numpy()
     else:
@@ -72,7 +83,9 @@ def read_target(column: pl.Series, task: str | None) -> Target:
     kind = f"{counted(len(distinct), 'class')}" if task == CLASSIFICATION else "a number"
     notes = [f'target "{name}": {kind}, so {task}']
     if len(rows) < len(column):
-        notes.append(f"{counted(len(column) - len(rows), 'row')} with no target")
+        notes.append(
+            f"{counted(len(column) - len(rows), 'row')} with no target, left out of the fit"
+        )
     return Target(name, task, values, rows, notes)
 
 
