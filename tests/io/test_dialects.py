@@ -75,7 +75,9 @@ def written(frame, rng):
     writer.writerow(frame.columns)
     blanks = rng.choice([0, 0, 0.1])
     for row in frame.rows():
-        writer.writerows([map(cell, row), *[[""] * rng.choice([0, 5])] * int(rng.random() < blanks)])
+        writer.writerows(
+            [map(cell, row), *[[""] * rng.choice([0, 5])] * int(rng.random() < blanks)]
+        )
     data = stream.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
     return gzip.compress(data) if rng.random() < 0.2 else data
 
@@ -167,3 +169,9 @@ def test_spellings(cell, value, tmp_path):
 def test_layouts(text, options, columns, tmp_path):
     (tmp_path / "t").write_text(text)
     assert read_table(tmp_path / "t", **options).frame.to_dict(as_series=False) == columns
+
+
+def test_a_row_of_totals_is_kept_with_a_warning(tmp_path):
+    (tmp_path / "t").write_text("town,n\nEly,1\nRye,2\nTotal,3\n")
+    with pytest.warns(UserWarning, match='"Total", is read as data'):
+        assert len(read_table(tmp_path / "t")) == 3

@@ -85,13 +85,13 @@ def test_a_sheet_as_people_lay_it_out(path):
         [None, "NA", "2"],
         [None, 1.234, "#N/A"],
     ]
-    workbook(path, {"first": rows, "2020": [["z"], [1]]})
+    workbook(path, {"notes": [["Read me"]] * 4, "first": rows, "2020": [["z"], [1]]})
     table = read_table(path)
     assert table.frame.to_dict(as_series=False) == {"a": [1e-12, None, 1.234], "b": [1.5, 2, None]}
-    assert '--sheet picks another of "Sheet", "2020"' in table.notes[0]
+    assert '--sheet picks another of "Sheet", "notes", "2020"' in table.notes[0]
     assert (
         read_table(path, sheet="2020").frame.columns
-        == read_table(path, sheet=3).frame.columns
+        == read_table(path, sheet=4).frame.columns
         == ["z"]
     )
     with pytest.raises(InputError, match='did you mean "first"'):

@@ -1,16 +1,18 @@
 """From columns of text to what they hold: numbers, dates or vectors."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
 
 from manifit._core.dates import date_order, doubtful_dates, parse_dates
-from manifit._core.errors import InputError, listing
+from manifit._core.errors import InputError, listing, warn
 from manifit._core.frames import tidy_text
 from manifit._io.numbers import fits, narrowest, plainly, proven_mark
 from manifit._io.options import Options
 from manifit._io.table import Table, origin_of
 
+_TOTALS = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|average|mean):?")
 _GLANCE = 200  # cells that show whether a column is worth parsing as something
 
 
@@ -48,7 +50,17 @@ def typed_table(table: Table, options: Options, comma_groups: bool = False) -> T
     dates, order, notes = _dates([text for text in others if _dated(text)], options.dates)
     origin = origin_of(table) | ({"dates": order} if order else {})
     frame = pl.DataFrame(columns | dates)
+    _warn_of_totals(table)
     return replace(table, frame=frame, notes=(*table.notes, *notes), _origin=origin)
+
+
+def _warn_of_totals(table: Table) -> None:
+    for column in table.frame[:, :2] if len(table) > 2 else ():
+        last = str(column[-1]).strip()
+        if _TOTALS.fullmatch(last) and (column == column[-1]).sum() == 1:
+            warn(
+                f'{table.source}: the last row, "{last}", is read as data; if it is not, delete it'
+            )
 
 
 def without_gaps(column: pl.Series, missing: tuple[str, ...]) -> pl.Series:

@@ -53,7 +53,7 @@ def read_json_lines(data: bytes, source: str, options: Options) -> Table:
     except pl.exceptions.PolarsError as error:
         for number, line in lines():
             if not _is_object(line):
-                raise InputError(f"line {number:,} is not one whole JSON object") from error
+                raise InputError(f"line {number:,} is not one valid JSON object") from error
         raise
     written = _flat(frame)
     table = Table(written, None, source, (), lambda: written)
@@ -62,7 +62,7 @@ def read_json_lines(data: bytes, source: str, options: Options) -> Table:
 
 def _is_object(line: bytes) -> bool:
     try:
-        return isinstance(json.loads(line), dict)
+        return isinstance(json.loads(line, parse_constant=int), dict)  # which refuses Infinity
     except ValueError:
         return False
 

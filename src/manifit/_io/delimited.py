@@ -7,6 +7,7 @@ library's slower reader finds the layout from the first lines and names the line
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -31,8 +32,11 @@ _USUAL_GAPS = ["NA", "N/A", "#N/A", "null", "NULL", "?"]
 
 def as_utf8(data: bytes) -> bytes:
     """Text in any of the usual encodings, with its lines ended by LF or CRLF."""
-    found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if found is None or b"\0" in (text := str(found).encode()):
+    found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # Valid UTF-8 is UTF-8, even where its few symbols score better as Windows-1252.
+    utf8 = any("utf_8" in match.could_be_from_charset for match in found)
+    text = data.removeprefix(BOM_UTF8) if utf8 else str(found.best()).encode()
+    if not found or b"\0" in text:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 CSV")
     return text if b"\n" in text else text.replace(b"\r", b"\n")
 

@@ -13,7 +13,7 @@ from manifit._io.table import Table
 
 
 def read_excel(data: bytes, source: str, options: Options) -> Table:
-    """The chosen sheet, or else the first that has any cells."""
+    """The chosen sheet, or else the first that is more than a few notes."""
     try:
         return _read(fastexcel.read_excel(data), source, options)
     except fastexcel.FastExcelError as error:
@@ -54,7 +54,12 @@ def _read(book: Any, source: str, options: Options) -> Table:
 def _candidates(book: Any, wanted: str | int | None) -> list[str]:
     names: list[str] = book.sheet_names
     if wanted is None:
-        return sorted(names, key=lambda name: book.load_sheet(name, n_rows=0).visible != "visible")
+
+        def demerits(name: str) -> tuple[bool, bool]:
+            sheet = book.load_sheet(name, header_row=None, n_rows=1)
+            return sheet.visible != "visible", sheet.width < 2 or sheet.total_height < 3
+
+        return sorted(names, key=demerits)
     if str(wanted) in names:
         return [str(wanted)]
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):

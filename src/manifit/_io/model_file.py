@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import is_dataclass
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,7 @@ def load(path: PathLike) -> Any:
         OSError,
         RuntimeError,
         SyntaxError,
+        TokenError,
         TypeError,
         ValueError,
     ) as error:

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 
 import polars as pl
 
@@ -48,6 +49,8 @@ _DAMAGE = (
     EOFError,
     OSError,
     OverflowError,
+    SyntaxError,
+    TokenError,
     zlib.error,
     zipfile.BadZipFile,
 )
@@ -82,7 +85,7 @@ def read_table(
         The columns that ``Table.features`` gives, by name or by a pattern such as ``"pixel*"``.
         By default the matrix or the columns of vectors, if there are any, and otherwise all.
     sheet : str or int, optional
-        Of a workbook, by name or counting from 1. By default the first with any cells.
+        Of a workbook, by name or counting from 1. By default the first with a table.
     use : str, optional
         Which matrix of an ``.npz`` or ``.h5ad``, such as a layer, ``"raw"`` or ``"X_pca"``.
     normalize : bool

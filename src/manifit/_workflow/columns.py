@@ -88,7 +88,9 @@ def levels(column: pl.Series) -> pl.Series:
         raise InputError(f'column "{column.name}" holds lists, which cannot be categories')
 
     def folded(cells: pl.Series) -> pl.Series:
-        text = tidy_text(cells).str.to_lowercase().str.normalize("NFC").str.replace_all(r"\s+", " ")
+        text = (
+            tidy_text(cells).str.to_lowercase().str.normalize("NFKC").str.replace_all(r"\s+", " ")
+        )
         return text.str.replace(r"^(-?\d+)(?:\.0*|(\.\d*?)0+)$", "${1}${2}")
 
     return by_distinct(column.cast(pl.String), folded)

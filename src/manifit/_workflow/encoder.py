@@ -226,26 +226,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         )
         ends, sources, empty = extremes(matrix), self._sources(), Counter[str]()
         if fitting:
-            self._fill = np.zeros(matrix.shape[1])
-        faulty = np.flatnonzero(~np.isfinite(ends).all(axis=0))
-        for j in faulty:
-            values = matrix[:, j]
+            with np.errstate(invalid="ignore"):
+                self._fill = (np.full(len(matrix), 1 / len(matrix), matrix.dtype) @ matrix).astype(
+                    float
+                )
+        for j in np.flatnonzero(~np.isfinite(ends).all(axis=0)):
+            values = matrix[:, j].copy()
             columns.require_bounded(sources[j], values)
             gaps = np.isnan(values)
-            if fitting and not gaps.all():
-                self._fill[j] = values[~gaps].mean(dtype=np.float64)
-            values[gaps], empty[sources[j]] = self._fill[j], int(gaps.sum())
-            ends[0][j], ends[1][j] = values.min(), values.max()
-        if fitting:
-            self._fill = np.where(
-                np.isin(np.arange(len(sources)), faulty),
-                self._fill,
-                matrix.mean(axis=0, dtype=np.float64),
-            )
-            if empty:
-                self.notes_.append(
-                    f"{counted(empty.total(), 'empty cell')} given the mean, in {listing([*empty])}"
-                )
+            if fitting:
+                self._fill[j] = 0 if gaps.all() else values[~gaps].mean(dtype=np.float64)
+            values[gaps] = matrix[gaps, j] = self._fill[j]
+            ends[0][j], ends[1][j], empty[sources[j]] = values.min(), values.max(), int(gaps.sum())
+        if fitting and empty:
+            cells = counted(empty.total(), "empty cell")
+            self.notes_.append(f"{cells} given the mean, in {listing([*empty])}")
         return matrix, ends
 
     def _sources(self) -> list[str]:

@@ -1,5 +1,6 @@
 """The numeric features' scale, the range that they were fitted on, and their products."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,13 +23,20 @@ def extremes(X: Matrix) -> tuple[Array, Array]:
     """Each column's least and greatest value; for sparse rows, those of the whole."""
     if sparse.issparse(X):
         return np.array([X.data.min(initial=0)], float), np.array([X.data.max(initial=0)], float)
-    ends = parallel_spans(lambda a, b: (X[a:b].min(axis=0), X[a:b].max(axis=0)), len(X), _block(X))
+
+    def block(start: int, stop: int) -> tuple[Array, Array]:
+        # NumPy reduces long rows faster, so 16 are laid end to end.
+        fold = math.gcd(stop - start, 16)
+        rows = X[start:stop].reshape((stop - start) // fold, fold, X.shape[1])
+        return rows.min(axis=0).min(axis=0), rows.max(axis=0).max(axis=0)
+
+    ends = parallel_spans(block, len(X), _block(X))
     lows, highs = np.array(ends, float).swapaxes(0, 1)
     return lows.min(axis=0), highs.max(axis=0)
 
 
 def _block(X: Array) -> int:
-    return (1 << 17) // max(X.shape[1], 1) + 1
+    return 16 * ((1 << 13) // max(X.shape[1], 1) + 1)
 
 
 @dataclass(frozen=True)
