@@ -126,7 +126,9 @@ def test_a_bare_matrix_with_labels(digits):
     np.save("X.npy", digits[0].astype(np.uint8).reshape(-1, 8, 8))
     np.save("y.npy", digits[1])
     assert (
-        json.loads(run("fit X.npy --labels y.npy --json --save m").stdout)["models"][0]["score"]
+        json.loads(run("fit X.npy --labels y.npy --model logistic --json --save m").stdout)[
+            "models"
+        ][0]["score"]
         > 0.95
     )
     run("predict m X.npy -o p.csv")
@@ -151,7 +153,7 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(iris):
 def test_gaps_are_reported(iris):
     iris.loc[3, "sl"] = iris.loc[[5, 6], "species"] = None
     iris.to_csv("g.csv", index=False)
-    said = run("fit g.csv --target species").stderr
+    said = run("fit g.csv --target species --model logistic").stderr
     assert '1 empty cell given the mean, in "sl"' in said
     assert "2 rows with no target" in said
 
