@@ -33,7 +33,7 @@ def linear(name: str, X, y: np.ndarray, loss: str, target: float) -> Iterator[Ro
 def run() -> Iterator[Row]:
     warnings.simplefilter("ignore")
     tall = datasets.make_classification(200_000, 100, n_informative=30, random_state=0)
+    yield from linear("200,000 × 100", *tall, "squared_hinge", 2)
     for loss in ("squared_hinge", "hinge"):
         yield from linear("F60", *fashion(), loss, 2)
-        yield from linear("200,000 × 100", *tall, loss, 2)
         yield from linear("40,000 × 100,000 documents", *documents(), loss, 1)

@@ -35,7 +35,7 @@ def to_the_gap(solve: Callable, gap_of: Callable, loosest: float) -> float:
             return PATIENCE
         signal.alarm(0)
         if gap_of(answer) <= GAP:
-            return seconds if seconds > 20 else timed(partial(solve, tol))[0]
+            return seconds if seconds > 3 else timed(partial(solve, tol))[0]
     raise RuntimeError("no tolerance closed the gap")
 
 

@@ -38,6 +38,7 @@ from manifit._neural.perceptron import Perceptron as Perceptron
 from manifit._neural.rbm import BernoulliRBM as BernoulliRBM
 from manifit._neural.semi_supervised import SemiSupervisedMLP as SemiSupervisedMLP
 from manifit._report.map_page import map_page as map_page
+from manifit._report.plot import plot as plot
 from manifit._svm.classifiers import SVC as SVC
 from manifit._svm.classifiers import NuSVC as NuSVC
 from manifit._svm.linear.estimators import LinearSVC as LinearSVC
@@ -45,7 +46,9 @@ from manifit._svm.linear.estimators import LinearSVR as LinearSVR
 from manifit._svm.one_class import OneClassSVM as OneClassSVM
 from manifit._svm.regressors import SVR as SVR
 from manifit._svm.regressors import NuSVR as NuSVR
+from manifit._workflow.comparison import compare as compare
 from manifit._workflow.encoder import TableEncoder as TableEncoder
+from manifit._workflow.result import Comparison as Comparison
 
 # For type checkers and editors, which cannot follow the lazy imports of __init__.py.
 

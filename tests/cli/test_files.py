@@ -66,7 +66,7 @@ def test_a_column_of_vectors(sales):
     assert [*table][:4] == ["text", "k", "tags", "prediction"]
     assert (table.prediction == table.k).mean() > 0.9
     assert np.array_equal(
-        manifit.load("m").predict(pd.DataFrame({"v": [*R(120, 5)]})) == "true", table.prediction
+        manifit.load("m").predict(pd.DataFrame({"v": [*R(120, 5)]})), table.prediction
     )
 
 

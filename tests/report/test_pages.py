@@ -1,6 +1,7 @@
 """The pages, in a real browser."""
 
 import io
+import re
 import shutil
 
 import matplotlib.image
@@ -9,9 +10,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from manifit import InputError, Table, map_page
-from manifit._report.fit_page import fit_page
-from manifit._workflow.comparison import compare_models
+from manifit import InputError, compare, map_page, map_quality
 from tests.oracles import R
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
@@ -98,20 +97,112 @@ def test_a_browser_without_webgl_is_told(page, tmp_path):
     expect(page.locator("#no-webgl")).to_be_visible()
 
 
+def lasso(page, left, top, right, bottom):
+    page.click("#lasso")
+    page.mouse.move(left, top), page.mouse.down()
+    for corner in ((right, top), (right, bottom), (left, bottom)):
+        page.mouse.move(*corner)
+    page.mouse.up(), page.click("#lasso")
+
+
+def listed(page):
+    return [int(n) for n in page.locator("#rows tbody td:first-child").all_inner_texts()]
+
+
+def test_lasso_traits_download_and_a_second_map(page, tmp_path):
+    side = np.arange(60) % 2
+    points = R(60, 2) + np.outer(side, [30, 0])
+    data = {
+        "=name": np.where(side, "=1+1", MARKUP),
+        "size": R(60, seed=1) - 9 * side,
+        "noise": R(60, seed=2),
+    }
+    map_page({"one": points, "two": -points}, tmp_path / "map.html", data=data)
+    page.goto((tmp_path / "map.html").as_uri())
+    expect(page.locator("canvas")).to_have_attribute("data-drawn", "60")
+    lasso(page, 340, 80, 678, 590)
+    assert listed(page) == [*range(2, 61, 2)]
+    traits = page.locator("#traits li").all_inner_texts()
+    assert traits[0] == "=name is =1+1 in 100%, against 0%"
+    assert [trait.split()[0] for trait in traits] == ["=name", "size"]
+    with page.expect_download() as started:
+        page.click("#download")
+    table = pl.read_csv(started.value.path())
+    assert table["'=name"].to_list() == ["'=1+1"] * 30
+    np.testing.assert_allclose(
+        table[:, 2:], np.c_[data["size"], data["noise"], points][1::2], atol=1e-4
+    )
+    page.select_option("#method", label="two")
+    assert len(listed(page)) == 30
+    assert inked(page)[:, 0].max() < 340
+
+
+def test_search(page, tmp_path):
+    data = {"town": ["Ely", "Rye", MARKUP] * 10, "x": np.arange(30) / 2}
+    open_map(page, tmp_path, R(30, 2), data=data)
+    for query, rows in (
+        ("<IMG", range(3, 31, 3)),
+        ("x >= 13.5", [28, 29, 30]),
+        ("row 7", [7]),
+        ("2.5", [6]),
+        ("zzz", []),
+    ):
+        page.fill("#search", query)
+        expect(page.locator("#rows tbody td:first-child")).to_have_text([*map(str, rows)])
+        expect(page.locator("#count")).to_have_text(f"{len(rows)} of 30 rows")
+    page.keyboard.press("Escape")
+    expect(page.locator("#selection")).to_be_hidden()
+
+
+def test_true_neighbours_quality_and_pictures(page, tmp_path):
+    X, points = R(300, 12), np.vstack([CORNERS, np.sign(R(297, 2)) * 0.5 + R(297, 2, seed=1) / 20])
+    centre = open_map(
+        page,
+        tmp_path,
+        points,
+        X=X,
+        data={"a": X[:, 0], "b": X[:, 1]},
+        hover=["b"],
+        images=X.reshape(-1, 2, 2, 3),
+    )
+    page.mouse.click(*centre)
+    assert page.locator("#tip dt").all_inner_texts() == ["row", "b"]
+    assert page.locator("#tip img").evaluate("image => image.naturalWidth") == 2
+    found = [int(n) - 1 for n in page.locator("#rows tbody td:nth-child(2)").all_inner_texts()]
+    assert found == np.argsort(((X - X[0]) ** 2).sum(axis=1))[:11].tolist()
+    expect(page.locator("#links")).to_have_attribute("d", re.compile("^(M[^M]+){10}$"))
+    page.select_option("#color", label="map quality: true neighbours kept")
+    kept = page.evaluate("[...unpackCounts(maps[0].kept)]")
+    np.testing.assert_allclose(kept, 10 * map_quality(X, points).row_recall)
+
+
 @pytest.mark.parametrize("classes", [True, False])
-def test_the_report_shows_the_scores(page, tmp_path, classes):
+def test_the_report_in_a_notebooks_frame(page, tmp_path, classes):
     x = R(60)
     y = x + R(60, seed=1)
-    frame = pl.DataFrame({"x": x, MARKUP: np.where(y > 0, MARKUP, "b") if classes else y})
-    comparison = compare_models(Table(frame), MARKUP)
-    fit_page(comparison, tmp_path / "report.html")
-    page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("h1")).to_contain_text(MARKUP)
-    expect(page.locator("#scores .best")).to_contain_text(f"{comparison.trials[0].score:.4f}")
+    target = pl.Series(MARKUP, np.where(y > 0, MARKUP, "b") if classes else y)
+    found = compare(
+        {"x": x, f"${MARKUP}$": R(60, seed=2)}, target, models=["logistic" if classes else "linear"]
+    )
+    page.set_content(found.report()._repr_html_())
+    report = page.frame_locator("iframe")
+    expect(report.locator("h1")).to_contain_text(MARKUP)
+    expect(report.locator("#scores .best")).to_contain_text(f"{found.trials[0].score:.4f}")
+    for chart in (
+        "scores",
+        "importance",
+        "learning",
+        "path",
+        "calibration" if classes else "residuals",
+    ):
+        assert report.locator(f"#{chart}-chart").evaluate("image => image.naturalWidth") > 0
+    report.locator("iframe").scroll_into_view_if_needed()
+    expect(report.frame_locator("iframe").locator("canvas")).to_have_attribute("data-drawn", "60")
     if classes:
-        assert sum(int(n or 0) for n in page.locator(".confusion td").all_inner_texts()) == 60
+        assert sum(int(n or 0) for n in report.locator(".confusion td").all_inner_texts()) == 60
     else:
-        assert page.locator("circle").count() == 60
+        worst = np.abs(y - found.predictions.to_numpy()).argmax()
+        expect(report.locator("#worst tbody th").first).to_contain_text(f"row {worst} ")
 
 
 def test_columns_must_match_the_map(tmp_path):

@@ -84,12 +84,21 @@ def demo(
 def map_(
     file: File,
     reading: dict[str, Any],
-    method: Annotated[str, option("The kind of map.", metavar="tsne|lle|eigenmaps|pca")] = "tsne",
+    method: Annotated[
+        list[str] | None,
+        option("tsne by default. May be repeated.", metavar="tsne|lle|eigenmaps|pca"),
+    ] = None,
     color: Annotated[str | None, option("Colour by it; not a feature.", metavar="COL")] = None,
+    hover: Annotated[
+        list[str] | None, option("Show it under the pointer. May be repeated.", metavar="COL")
+    ] = None,
+    image: Annotated[str | None, option("Show the rows as pictures.", metavar="HxW")] = None,
     features: Features = None,
     ignore: Ignore = None,
     types: Types = None,
-    output: Page = Path("map.html"),
+    output: Annotated[
+        Path, option("A page, or a .png, .svg or .pdf.", "--output", "-o", metavar="PAGE")
+    ] = Path("map.html"),
     coords: Annotated[Path | None, option("Write the rows' coordinates.", metavar="TABLE")] = None,
     save: Save = None,
     distance: Distance = "euclidean",
@@ -109,7 +118,9 @@ def map_(
         page=output,
         coords=coords,
         model_file=save,
-        method=method,
+        methods=method or ["tsne"],
+        hover=hover or [],
+        image=image,
         distance=distance,
         perplexity=perplexity,
         neighbors=neighbors,
@@ -139,6 +150,14 @@ def fit(
     task: Annotated[
         str | None, option("Else guessed.", metavar="classification|regression")
     ] = None,
+    group: Annotated[str | None, option("Keep its groups in one fold each.", metavar="COL")] = None,
+    time: Annotated[
+        str | None, option("Test on later rows than were fitted.", metavar="COL")
+    ] = None,
+    test: Annotated[
+        Path | None, option("Score the winner on these rows too.", metavar="FILE")
+    ] = None,
+    budget: Annotated[float, option("For the cross-validation.", metavar="SECONDS")] = 300,
     degree: Annotated[int, option("Add products of the numeric columns.", metavar="D")] = 1,
     penalty: Annotated[
         str | None, option("Of logistic; the last two give p-values.", metavar="l2|l1|none|firth")
@@ -159,6 +178,10 @@ def fit(
         types=_pairs(types),
         metric=metric,
         task=task,
+        group=group,
+        time=time,
+        test=test,
+        budget=budget,
         degree=degree,
         penalty=penalty,
         seed=seed,
@@ -198,11 +221,19 @@ def label(
 
 @app.command()
 @reads_table
-def predict(model: ModelFile, file: File, reading: dict[str, Any], output: Output = None) -> None:
+def predict(
+    model: ModelFile,
+    file: File,
+    reading: dict[str, Any],
+    output: Output = None,
+    page: Annotated[
+        Path | None, option("Draw the rows on the saved map.", "--page", metavar="PAGE")
+    ] = None,
+) -> None:
     """Apply a saved model or map to a table."""
     from manifit._cli import commands
 
-    commands.predict_file(model, commands.Source(file, reading), output)
+    commands.predict_file(model, commands.Source(file, reading), output, page)
 
 
 @app.command()

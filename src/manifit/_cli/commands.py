@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,15 +16,23 @@ from manifit._io.model_file import load, save
 from manifit._io.readers import read_table
 from manifit._io.table import Table, label_names
 from manifit._io.writers import check_table_output, with_results, write_csv, write_table
-from manifit._report.fit_page import fit_page
 from manifit._report.map_page import map_page
-from manifit._workflow.comparison import Comparison, compare_models
+from manifit._workflow.comparison import compare_models
 from manifit._workflow.description import describe
 from manifit._workflow.labelling import label_table
-from manifit._workflow.mapping import TableMap, coordinates, map_table, quality_rows
-from manifit._workflow.prediction import apply_model, reading_for
+from manifit._workflow.mapping import (
+    METHODS,
+    TableMap,
+    all_coordinates,
+    map_table,
+    pictures_of,
+    quality_rows,
+)
+from manifit._workflow.prediction import apply_model, placement_page, reading_for
+from manifit._workflow.result import Comparison, json_of, report_of
 from manifit._workflow.samples import digits_table
 
+FIGURES = (".png", ".svg", ".pdf")
 _DEMO_MODELS = ("logistic", "svm")  # Each family adds its compile time to a user's first run.
 
 
@@ -47,8 +56,11 @@ def demo(folder: Path) -> None:
     """``manifit demo``."""
     with reporting() as terminal:
         table = digits_table()
-        _map(terminal, table, "digit", [], folder / "map.html")
-        _print_scores(_fit(terminal, table, "digit", folder / "report.html", models=_DEMO_MODELS))
+        _map(terminal, table, "digit", [], folder / "map.html", image="8x8")
+        comparison = compare_models(table, "digit", models=_DEMO_MODELS, progress=terminal.progress)
+        terminal.notes(comparison.notes)
+        typer.echo(comparison)
+        _report(terminal, comparison, folder / "report.html")
 
 
 def map_file(
@@ -68,7 +80,9 @@ def map_file(
         ignore = [table.column(name).name for name in ignore]
         mapped = _map(terminal, table, color, ignore, page, **settings)
         if coords:
-            _write_table(terminal, with_results(table, coordinates(mapped.points), coords), coords)
+            _write_table(
+                terminal, with_results(table, all_coordinates(mapped.points), coords), coords
+            )
         _save(terminal, mapped.model, model_file)
 
 
@@ -78,23 +92,45 @@ def _map(
     color: str | None,
     ignore: list[str],
     page: Path,
+    hover: Sequence[str] = (),
+    image: str | None = None,
     **settings: Any,
 ) -> TableMap:
     aside = [*dict.fromkeys([*([color] if color else []), *ignore, *label_names(table)])]
+    hover = [table.column(name).name for name in hover]
+    pictures = pictures_of(table, aside, image) if image else None
     mapped = map_table(table, ignore=aside, progress=terminal.progress, **settings)
     terminal.notes(mapped.notes)
-    scores = quality_rows(mapped.quality)
-    map_page(
-        mapped.points,
-        page,
-        data=mapped.annotations,
-        color=color,
-        title=f"{mapped.method} of {table.source}",
-        notes=[*terminal.warnings, *(f"{n} {v:.3f}: {m}" for n, v, m in scores), *mapped.notes],
-    )
+    maps = {METHODS[method]: points for method, points in mapped.points.items()}
+    scores = [
+        (f"{METHODS[method]}: " * (len(maps) > 1), *row)
+        for method, quality in mapped.quality.items()
+        for row in quality_rows(quality)
+    ]
+    if page.suffix.lower() in FIGURES:
+        from manifit._report.figures import write_maps
+
+        write_maps(maps, table.column(color) if color else None, page)
+    else:
+        map_page(
+            maps,
+            page,
+            data=mapped.annotations,
+            color=color,
+            hover=hover or ([color] if color and image else None),
+            graph=mapped.graph,
+            images=pictures,
+            title=f"{next(iter(maps)) if len(maps) == 1 else 'Maps'} of {table.source}",
+            notes=[
+                *terminal.warnings,
+                *(f"{m}{n} {v:.3f}: {w}" for m, n, v, w in scores),
+                *mapped.notes,
+            ],
+        )
     terminal.say(f"wrote {page}")
-    for name, value, meaning in scores:
-        typer.echo(f"{name:<17}{value:6.3f}  {meaning}")
+    width = max((len(method) for method, *_ in scores), default=0)
+    for method, name, value, meaning in scores:
+        typer.echo(f"{method:<{width}}{name:<17}{value:6.3f}  {meaning}")
     return mapped
 
 
@@ -102,6 +138,7 @@ def fit_file(
     source: Source,
     *,
     target: str | None,
+    test: Path | None,
     page: Path,
     model_file: Path | None,
     as_json: bool,
@@ -109,13 +146,25 @@ def fit_file(
 ) -> None:
     """``manifit fit``."""
     with reporting() as terminal:
+        check_outputs([page, model_file], inputs=[test])
         table = source.read(terminal, page, model_file)
-        comparison = _fit(terminal, table, _target(table, target), page, **settings)
+        like = {
+            name: value for name, value in source.reading.items() if name not in ("labels", "sheet")
+        }
+        held_out = None if test is None else Source(test, like).read(terminal)
+        file = str(source.file), source.reading
+        comparison = compare_models(
+            table,
+            _target(table, target),
+            test=held_out,
+            file=file,
+            progress=terminal.progress,
+            **settings,
+        )
+        terminal.notes(comparison.notes)
         _save(terminal, comparison.model, model_file)
-        if as_json:
-            typer.echo(json.dumps(comparison.as_json()))
-        else:
-            _print_scores(comparison)
+        typer.echo(json.dumps(json_of(comparison)) if as_json else printable(comparison))
+        _report(terminal, comparison, page)
 
 
 def _target(table: Table, named: str | None) -> str:
@@ -124,20 +173,10 @@ def _target(table: Table, named: str | None) -> str:
     return named or label_names(table)[0]
 
 
-def _fit(terminal: Terminal, table: Table, target: str, page: Path, **settings: Any) -> Comparison:
-    comparison = compare_models(table, target, progress=terminal.progress, **settings)
-    terminal.notes(comparison.notes)
-    fit_page(comparison, page, terminal.warnings)
+def _report(terminal: Terminal, comparison: Comparison, page: Path) -> None:
+    report_of(comparison, page, terminal.warnings, terminal.progress)
+    terminal.notes([])
     terminal.say(f"wrote {page}")
-    return comparison
-
-
-def _print_scores(comparison: Comparison) -> None:
-    rows = [
-        [trial.name, f"{trial.score:.4f}", f"{trial.std:.4f}", f"{trial.seconds:.2f}"]
-        for trial in (*comparison.trials, comparison.baseline)
-    ]
-    print_table([["model", comparison.metric, "std", "seconds"], *rows])
 
 
 def label_file(source: Source, target: str | None, output: Path | None, **settings: Any) -> None:
@@ -149,16 +188,20 @@ def label_file(source: Source, target: str | None, output: Path | None, **settin
         _write_table(terminal, with_results(table, found.results, output, found.copies), output)
 
 
-def predict_file(model_file: Path, source: Source, output: Path | None) -> None:
+def predict_file(model_file: Path, source: Source, output: Path | None, page: Path | None) -> None:
     """``manifit predict``."""
     with reporting() as terminal:
-        check_outputs([output], inputs=[model_file])
+        check_outputs([output, page], inputs=[model_file])
         model = load(model_file)
         table = source._replace(reading=reading_for(model) | source.reading).read(
-            terminal, rows=output
+            terminal, page, rows=output
         )
         terminal.notes(table.notes)
-        _write_table(terminal, with_results(table, apply_model(model, table), output), output)
+        results = apply_model(model, table)
+        if page:
+            placement_page(model, table, results, page)
+            terminal.say(f"wrote {page}")
+        _write_table(terminal, with_results(table, results, output), output)
 
 
 def show_file(model_file: Path) -> None:

@@ -93,4 +93,6 @@ def best_of(
 def joined(parts: Sequence[Answers]) -> Answers:
     """The answers for several sets of rows, one after another."""
     fields = zip(*parts, strict=True)
-    return Answers._make(None if each[0] is None else np.concatenate(each) for each in fields)
+    return Answers._make(
+        None if any(one is None for one in each) else np.concatenate(each) for each in fields
+    )

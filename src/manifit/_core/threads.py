@@ -8,6 +8,7 @@ results are combined in order: the same input gives the same bits on any number 
 import operator
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -25,6 +26,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _requested: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
 _CORES = os.cpu_count() or 1
 
 
@@ -110,6 +112,20 @@ def use_threads(n_jobs: int | None) -> Iterator[None]:
         _requested.reset(token)
 
 
+class OutOfTimeError(Exception):
+    """Work has run past its ``time_limit``."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Stop the enclosed work after so long, at its next piece of parallel work."""
+    token = _deadline.set(time.perf_counter() + seconds)
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
 def thread_count() -> int:
     """The threads that ``parallel_map`` would use here."""
     with _cores.lock:
@@ -123,6 +139,8 @@ def spans(total: int, size: int) -> list[tuple[int, int]]:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """``[function(item) for item in items]``, on the pool and the calling thread together."""
+    if time.perf_counter() > _deadline.get():
+        raise OutOfTimeError
     if len(items) <= 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)

@@ -1,7 +1,7 @@
 """Checks on data and parameters, with messages that name the place and the remedy."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Sized
 from numbers import Integral, Real
 from typing import Any
 
@@ -100,7 +100,7 @@ def require_target(y: object, estimator: Any) -> None:
         raise InputError(f"{owner} requires y to be passed, but the target y is None")
 
 
-def require_length(values: Array, rows: int, name: str) -> None:
+def require_length(values: Sized, rows: int, name: str) -> None:
     """One value for each row of X."""
     if len(values) != rows:
         raise InputError(

@@ -8,47 +8,78 @@ import numpy as np
 from manifit._core.arrays import Array
 from manifit._core.candidate import CLASSIFICATION
 from manifit._core.files import PathLike
-from manifit._report.pages import write_page
+from manifit._report import figures
+from manifit._report.figures import as_image
+from manifit._report.pages import Page, render
 
 _MAX_CLASSES = 25  # in the confusion matrix
-_MAX_DOTS = 2000
 
 
-def fit_page(comparison: Any, path: PathLike, warnings: Sequence[str] = ()) -> None:
-    """Write the scores, and the best model's errors on the rows that it had not seen."""
-    actual, predicted = comparison.target.values, comparison.trials[0].predictions
-    classifies = comparison.target.task == CLASSIFICATION
-    write_page(
-        "report.html",
-        path,
-        title=f"Predicting {comparison.target.name} in {comparison.source}",
-        comparison=comparison,
-        warnings=warnings,
-        confusion=_confusion(actual, predicted) if classifies else None,
-        scatter=None if classifies else _scatter(actual, predicted),
+def fit_page(
+    comparison: Any, diagnosis: Any, path: PathLike | None, warnings: Sequence[str]
+) -> Page:
+    """The scores, and the best model's errors on the rows that it had not seen."""
+    target, best, metric = comparison._target, comparison.trials[0], comparison.metric
+    actual, answers, charts = target.values[best._rows], best._answers, {}
+    charts["scores"] = as_image(
+        figures.draw_scores,
+        comparison.trials,
+        comparison.baseline.score,
+        metric,
+        height=0.9 + 0.3 * len(comparison.trials),
     )
+    if target.task != CLASSIFICATION:
+        charts["residuals"] = as_image(figures.draw_residuals, actual, answers.predicted)
+    elif (chances := answers.probabilities) is not None and chances.shape[1] == 2:
+        happened, labels = (
+            actual == (second := np.unique(target.values)[1]),
+            ("stated probability of", "share that were"),
+        )
+        charts["calibration"] = as_image(
+            figures.draw_calibration,
+            chances[:, 1],
+            happened,
+            tuple(f"{text} {str(second)[:20]}" for text in labels),
+        )
+    elif chances is not None:
+        labels = "stated probability of the chosen class", "share that were right"
+        charts["calibration"] = as_image(
+            figures.draw_calibration, chances.max(axis=1), actual == answers.predicted, labels
+        )
+    if diagnosis.importance:
+        names, drops = [*diagnosis.importance], np.array([*diagnosis.importance.values()])
+        height, label = 0.8 + 0.22 * min(len(names), 20), f"fall in {metric} when shuffled"
+        charts["importance"] = as_image(
+            figures.draw_bars, names, drops.mean(axis=1), label, drops.std(axis=1), height=height
+        )
+    if diagnosis.learning is not None:
+        sizes, seen, unseen = diagnosis.learning
+        curves = {"training rows": seen, "held-out rows": unseen}
+        charts["learning"] = as_image(
+            figures.draw_curves, sizes, curves, ("rows learnt from", metric)
+        )
+    if diagnosis.path is not None:
+        charts["path"] = as_image(figures.draw_path, *diagnosis.path)
+    html = render(
+        "report.html",
+        title=f"Predicting {target.name} in {comparison._source}",
+        comparison=comparison,
+        diagnosis=diagnosis,
+        warnings=warnings,
+        charts=charts,
+        confusion=_confusion(actual, answers.predicted) if target.task == CLASSIFICATION else None,
+    )
+    return Page(html, path)
 
 
 def _confusion(actual: Array, predicted: Array) -> dict[str, Any]:
-    classes, codes, totals = np.unique(actual, return_inverse=True, return_counts=True)
+    classes, codes = np.unique(np.concatenate([actual, predicted]), return_inverse=True)
+    codes, guesses = codes[: len(actual)], codes[len(actual) :]
+    totals = np.bincount(codes, minlength=len(classes))
     shown = np.sort(np.argsort(-totals, kind="stable")[:_MAX_CLASSES])
-    guesses = np.searchsorted(classes, predicted)
     counts = [np.bincount(guesses[codes == k], minlength=len(classes))[shown] for k in shown]
     return {
         "classes": classes[shown].tolist(),
-        "rows": [*zip(classes[shown].tolist(), totals[shown], counts, strict=True)],
+        "rows": [*zip(classes[shown].tolist(), totals[shown].clip(1), counts, strict=True)],
         "hidden": len(classes) - len(shown),
-    }
-
-
-def _scatter(actual: Array, predicted: Array) -> dict[str, Any]:
-    """Dots and ticks in a square of side 1."""
-    low, high = min(actual.min(), predicted.min()), max(actual.max(), predicted.max())
-    picked = np.linspace(0, len(actual) - 1, min(len(actual), _MAX_DOTS)).astype(int)
-    power = 10 ** np.floor(np.log10((high - low) / 6))
-    step = next(power * m for m in (1, 2, 5, 10) if power * m * 6 >= high - low)
-    ticks = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
-    return {
-        "dots": (np.column_stack([predicted, actual])[picked] - low) / (high - low),
-        "ticks": [((tick - low) / (high - low), f"{tick + 0:,.10g}") for tick in ticks],
     }

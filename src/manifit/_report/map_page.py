@@ -1,109 +1,152 @@
 """The page that draws a map."""
 
-import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from manifit._core.arrays import Array
-from manifit._core.errors import InputError, unknown_name
+from manifit._core.arrays import Array, MatrixLike
+from manifit._core.errors import InputError, listing, unknown_name
 from manifit._core.files import PathLike
-from manifit._core.frames import as_column, as_frame
+from manifit._core.frames import as_column, as_frame, is_vector
+from manifit._core.rows import dense
 from manifit._core.validation import check_matrix
-from manifit._report.pages import write_page
+from manifit._graph.neighbors import NeighborGraph, neighbor_graph
+from manifit._report.colors import EMPTY, OTHER, PALETTE
+from manifit._report.packing import packed_column, packed_counts, packed_images, packed_points
+from manifit._report.pages import Page, render
 
-_MAX_COLUMNS = 12  # in the page, for hover and colour
-_MAX_CODES = 20  # Whole numbers with no more distinct values than this are coloured as classes.
+_HOVER = 8  # columns, unless they are named
+_MAX_COLUMNS, _MAX_CELLS = 1000, 8_000_000  # beyond the colour and the hover
+_NEIGHBORS, _MANY_ROWS = 10, 200_000  # Past so many rows, half as many neighbours are kept.
+_SHAPES_LIE = (
+    "Trust who is next to whom. The gaps between clusters, and the clusters' sizes and densities, "
+    "do not measure anything in the data."
+)
+_CAVEATS = {
+    "PCA": "Rows drawn far apart are far apart. Rows drawn together, and tight clusters, may still "
+    "differ in the directions that are left out.",
+    "LLE": "LLE keeps each small patch's shape. It stretches the whole freely, so long distances "
+    "and the clusters' sizes do not measure anything in the data.",
+}
 
 
 def map_page(
-    embedding: ArrayLike,
-    path: PathLike,
+    embedding: Any,
+    path: PathLike | None = None,
     *,
     data: Any = None,
     color: str | ArrayLike | None = None,
+    hover: Sequence[str] | None = None,
+    X: MatrixLike = None,
+    graph: NeighborGraph | None = None,
+    images: ArrayLike | None = None,
+    selected: ArrayLike | None = None,
     title: str = "Map",
     notes: Sequence[str] = (),
-) -> None:
-    """Write a map as one offline HTML file, with zoom, hover and a legend.
+) -> Page:
+    """A map to explore, as one offline HTML page.
 
     Parameters
     ----------
-    embedding : array of shape (n_rows, 2)
-        Of more columns the first two are drawn.
-    path : str or path
+    embedding : array of shape (n_rows, 2), a fitted map, or a dict of them by name
+        Of more columns the first two are drawn. A selection is kept from one map to the next.
+    path : str or path, optional
+        Where to write the page.
     data : data frame or dict of columns, optional
-        Its first 12 columns show on hover, and any of them can colour the map.
+        For colour, search and the selection's table: up to 1,000 columns and 8 million cells.
     color : str or array, optional
         A column of ``data``, or a value for each row.
+    hover : sequence of str, optional
+        The columns to show under the pointer. By default the first eight.
+    X, graph : optional
+        The mapped rows, or their neighbour graph. A click then shows a row's true neighbours, and
+        the map can be coloured by how many of them it keeps.
+    images : array of shape (n_rows, height, width) or (n_rows, height, width, 3), optional
+    selected : array of bool, optional
+        The rows that stand out at first.
     title : str
     notes : sequence of str
         Lines to show beside the map.
+
+    Returns
+    -------
+    A page with ``html`` and ``save(path)``, which a notebook displays.
     """
-    points = check_matrix(embedding, name="embedding")
-    columns = {} if data is None else {column.name: column for column in as_frame(data)}
-    if isinstance(color, str):
-        if color not in columns:
-            raise unknown_name("column", color, columns)
-        columns = {color: columns[color]} | columns
-    elif color is not None:
-        name = str(getattr(color, "name", None) or "colour")
-        columns.pop(name, None)
-        columns = {name: as_column(color, name)} | columns
-    shown = [*columns.values()][:_MAX_COLUMNS]
-    for column in shown:
-        if len(column) != len(points):
-            raise InputError(
-                f'the map has {len(points):,} rows, but "{column.name}" has {len(column):,}'
-            )
+    maps = named_maps(embedding)
+    rows = len(next(iter(maps.values())))
+    hover = [hover] if isinstance(hover, str) else hover
+    columns, hovered, left = _columns(data, color, hover, rows)
+    neighbors = _neighbors(X, graph, rows)
+    if selected is not None and np.shape(selected) != (rows,):
+        raise InputError(f"selected needs a truth value for each of the {rows:,} rows")
     content = {
-        "points": _packed(_in_unit_square(points), "<f4"),
-        "columns": [_column(column) for column in shown],
+        "maps": [_map(name, points, neighbors) for name, points in maps.items()],
+        "columns": [packed_column(column) for column in columns],
+        "hover": hovered,
         "colored": color is not None,
+        "neighbors": None if neighbors is None else packed_counts(neighbors),
+        "images": None if images is None else packed_images(images, rows),
+        "selected": None if selected is None else packed_counts(np.asarray(selected, bool)),
+        "palette": {"levels": PALETTE, "other": OTHER, "empty": EMPTY},
     }
-    write_page("map.html", path, title=title, rows=len(points), notes=notes, content=content)
+    notes = [
+        *notes,
+        *([f"too many columns for one page; it lacks {listing(left)}"] if left else []),
+    ]
+    return Page(render("map.html", title=title, rows=rows, notes=notes, content=content), path)
 
 
-def _in_unit_square(points: Array) -> Array:
-    """Centred and scaled alike on both axes, so that float32 holds any map."""
-    flat = np.zeros((len(points), 2))
-    flat[:, : points.shape[1]] = points[:, :2]
-    flat -= np.median(flat, axis=0)
-    return flat / (np.abs(flat).max() or 1)
+def named_maps(embedding: Any) -> dict[str, Array]:
+    """The coordinates in any form that ``map_page`` takes."""
+    given = embedding if isinstance(embedding, Mapping) else {"map": embedding}
+    maps = {
+        str(name): dense(check_matrix(getattr(found, "embedding_", found), name="embedding"))
+        for name, found in given.items()
+    }
+    if len(counts := {len(points) for points in maps.values()}) != 1:
+        raise InputError(f"the maps must be of the same rows, but have {listing([*counts])}")
+    return maps
 
 
-def _packed(values: Array, dtype: str) -> str:
-    return base64.b64encode(values.astype(dtype).tobytes()).decode()
+def _columns(
+    data: Any, color: Any, hover: Sequence[str] | None, rows: int
+) -> tuple[list[pl.Series], list[int], list[str]]:
+    """Those of the page, with the colour first; the places of the hover's; and those left out."""
+    columns = {} if data is None else {c.name: c for c in as_frame(data) if not is_vector(c)}
+    if color is not None and not isinstance(color, str):
+        name = str(getattr(color, "name", None) or "colour")
+        columns[name], color = as_column(color, name), name
+    wanted = [*dict.fromkeys([*([] if color is None else [color]), *(hover or ())])]
+    for name in wanted:
+        if name not in columns:
+            raise unknown_name("column", name, columns)
+    for column in columns.values():
+        if len(column) != rows:
+            raise InputError(f'the map has {rows:,} rows, but "{column.name}" has {len(column):,}')
+    names = [*dict.fromkeys([*wanted, *columns])]
+    room = max(len(wanted), min(_MAX_COLUMNS, _MAX_CELLS // rows), 3)
+    hovered = range(len(wanted) if hover else min(len(names), room, _HOVER))
+    return [columns[name] for name in names[:room]], [*hovered], names[room:]
 
 
-def _column(column: pl.Series) -> dict[str, Any]:
-    """Numbers as they are; anything else as its levels and each row's position among them."""
-    numeric = column.dtype.is_numeric()
-    if numeric:
-        values = column.cast(pl.Float64).to_numpy()
-        known = np.unique(values[np.isfinite(values)])
-        if len(known) > _MAX_CODES or (known != known.round()).any():
-            limits = np.quantile(values[np.isfinite(values)], [0.01, 0.99])
-            limits = limits if limits[0] < limits[1] else known[[0, -1]]
-            return {
-                "name": column.name,
-                "values": _packed(values, "<f8"),
-                "limits": limits.tolist(),
-            }
-        column = pl.Series(
-            column.name, np.where(np.isfinite(values), values, np.nan), nan_to_null=True
+def _neighbors(X: MatrixLike, graph: NeighborGraph | None, rows: int) -> Array | None:
+    count = min(_NEIGHBORS // (1 + (rows > _MANY_ROWS)), rows - 1)
+    if graph is None and X is not None and count:
+        graph = neighbor_graph(X, count, random_state=0)
+    if graph is not None and len(graph.indices) != rows:
+        raise InputError(
+            f"the map has {rows:,} rows, but X or its graph has {len(graph.indices):,}"
         )
-    elif column.dtype != pl.String:
-        column = pl.Series(column.name, [v if v is None else str(v) for v in column], pl.String)
-    levels = column.drop_nulls().unique().sort().to_list()
-    codes = (column.rank("dense").cast(pl.Int64) - 1).fill_null(len(levels)).to_numpy()
-    width = 1 if len(levels) < 255 else 4
-    return {
-        "name": column.name,
-        "levels": [f"{level:.0f}" for level in levels] if numeric else levels,
-        "codes": _packed(codes, f"<u{width}"),
-        "width": width,
-    }
+    return None if graph is None else graph.indices[:, :count]
+
+
+def _map(name: str, points: Array, neighbors: Array | None) -> dict[str, Any]:
+    content = {"name": name, "caveat": _CAVEATS.get(name, _SHAPES_LIE), **packed_points(points)}
+    if neighbors is None:
+        return content
+    drawn = neighbor_graph(points[:, :2], neighbors.shape[1], random_state=0).indices
+    kept = sum((neighbors == column[:, None]).any(axis=1) for column in drawn.T)
+    return content | {"kept": packed_counts(np.asarray(kept))}

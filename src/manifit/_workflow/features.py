@@ -33,6 +33,11 @@ def encoder_for(table: Table, features: Any, types: Mapping[str, str], **more: A
     return encoder
 
 
+def reducer_for(X: Any, seed: int) -> PCA | None:
+    """For rows too wide to search as they are."""
+    return PCA(_REDUCED, random_state=seed) if min(X.shape) > _WIDE else None
+
+
 def features_of(
     table: Table,
     without: Sequence[str],
@@ -54,9 +59,8 @@ def features_of(
     steps: list[tuple[str, Any]] = [("encode", encoder)]
     notes = [*table.notes, *encoder.notes_]
     # Centring would change the angles, so cosine distances are taken on the rows as they are.
-    if reduce and min(X.shape) > _WIDE and distance == "euclidean":
+    if reduce and distance == "euclidean" and (reducer := reducer_for(X, seed)):
         progress("principal components", 0, None)
-        reducer = PCA(_REDUCED, random_state=seed)
         X = reducer.fit_transform(X)
         steps.append(("reduce", reducer))
         kept = reducer.explained_variance_ratio_.sum()

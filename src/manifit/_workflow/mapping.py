@@ -1,47 +1,61 @@
 """From a table to a map."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 from sklearn.pipeline import Pipeline
 
 from manifit._core.arrays import Array
-from manifit._core.errors import counted
-from manifit._core.frames import is_vector
+from manifit._core.errors import InputError, counted
+from manifit._core.frames import as_column, is_vector, unused_name
+from manifit._core.rows import dense
 from manifit._core.validation import check_choice, check_number
 from manifit._graph.neighbors import NeighborGraph, check_neighbor_count, neighbor_graph
-from manifit._io.table import Table
+from manifit._io.table import Table, origin_of
 from manifit._manifold.eigenmaps import LaplacianEigenmaps
 from manifit._manifold.lle.estimator import LocallyLinearEmbedding
 from manifit._manifold.pca import PCA
 from manifit._manifold.quality import MapQuality, map_quality
 from manifit._manifold.tsne.estimator import TSNE
-from manifit._workflow.columns import BOOLEAN, CATEGORY, DATE, IDENTIFIER, IGNORED, NUMBER
+from manifit._report.packing import require_image_room
+from manifit._workflow.columns import (
+    BOOLEAN,
+    CATEGORY,
+    DATE,
+    IDENTIFIER,
+    IGNORED,
+    NUMBER,
+    kind_of,
+    vectors,
+)
 from manifit._workflow.features import features_of
 from manifit._workflow.progress import Progress, silent
 
 METHODS = {"tsne": "t-SNE", "lle": "LLE", "eigenmaps": "Laplacian eigenmap", "pca": "PCA"}
 _GRAPH_NEIGHBORS = 30  # enough for LLE's choice, the eigenmap and the scores
 _SCORED_ROWS = 2000  # gives trustworthiness and continuity to about 0.001
-_MANY_COLUMNS = 50
+_SMALL_MATRIX = 200_000  # values, up to which a matrix's columns go on the page too
 
 
 class TableMap(NamedTuple):
-    """A table's coordinates, and the pipeline that gave them."""
+    """A table's coordinates by each method, and the pipeline that gave the first."""
 
-    method: str
-    points: Array
+    points: dict[str, Array]
     model: Pipeline
-    quality: MapQuality | None  # None for too few rows to judge
-    annotations: pl.DataFrame  # the columns most worth showing beside the map
+    graph: NeighborGraph
+    quality: dict[str, MapQuality]  # empty for too few rows to judge
+    annotations: pl.DataFrame  # its columns, with those most worth showing first
     notes: list[str]
 
 
 def map_table(
     table: Table,
     *,
-    method: str = "tsne",
+    methods: Sequence[str] = ("tsne",),
     ignore: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
     distance: str = "euclidean",
@@ -52,7 +66,8 @@ def map_table(
     progress: Progress = silent,
 ) -> TableMap:
     """Encode and map the rows, and score the map, with one neighbour search."""
-    check_choice("method", method, METHODS)
+    for method in methods:
+        check_choice("method", method, METHODS)
     check_number("perplexity", perplexity, above=True)
     X, steps, notes = features_of(
         table,
@@ -62,32 +77,40 @@ def map_table(
         types=types or {},
         seed=seed,
         progress=progress,
-        reduce=method != "pca",
+        reduce={*methods} != {"pca"},
     )
     progress("neighbours", 0, None)
-    count = max(int(3 * perplexity), 1) if method == "tsne" else _GRAPH_NEIGHBORS
     if neighbors is not None:
         check_neighbor_count(neighbors, len(table))
-        count = neighbors if method == "tsne" else max(count, neighbors)
+    wide, narrow = neighbors or max(int(3 * perplexity), 1), max(_GRAPH_NEIGHBORS, neighbors or 0)
+    count = max(wide if method == "tsne" else narrow for method in methods)
     graph = neighbor_graph(X, min(count, len(table) - 1), metric=distance, random_state=seed)
-    progress(METHODS[method], 0, None)
-    mapper, points = _fitted(method, X, graph, perplexity, neighbors, seed, progress)
-    if getattr(mapper, "neighbor_scores_", None):
-        tried = mapper.neighbor_scores_
-        notes.append(
-            f"chose {counted(mapper.n_neighbors_, 'neighbour')} from {min(tried)} to {max(tried)}: "
-            f"its map best keeps distances along the data ({max(tried.values()):.2f} of 1)"
-        )
-    quality = None
-    if len(table) > 2:
-        progress("scoring the map", 0, None)
-        shared = graph if graph.n_neighbors >= 10 else None
-        quality = map_quality(
-            X, points, metric=distance, graph=shared, max_rows=_SCORED_ROWS, random_state=seed
-        )
+    mappers, points, quality = [], {}, {}
+    for method in dict.fromkeys(methods):
+        progress(METHODS[method], 0, None)
+        mapper, points[method] = _fitted(method, X, graph, perplexity, neighbors, seed, progress)
+        mappers.append(mapper)
+        if tried := getattr(mapper, "neighbor_scores_", None):
+            notes.append(
+                f"chose {counted(mapper.n_neighbors_, 'neighbour')} from {min(tried)} to "
+                f"{max(tried)}: its map best keeps distances along the data "
+                f"({max(tried.values()):.2f} of 1)"
+            )
+        if len(table) > 2:
+            progress("scoring the map", 0, None)
+            shared = graph if graph.n_neighbors >= 10 else None
+            quality[method] = map_quality(
+                X,
+                points[method],
+                metric=distance,
+                graph=shared,
+                max_rows=_SCORED_ROWS,
+                random_state=seed,
+            )
     annotations = _annotations(table, ignore, steps[0][1].kinds_)
-    model = Pipeline([*steps, ("map", mapper)])
-    return TableMap(METHODS[method], points, model, quality, annotations, notes)
+    return TableMap(
+        points, Pipeline([*steps, ("map", mappers[0])]), graph, quality, annotations, notes
+    )
 
 
 def _fitted(
@@ -115,27 +138,61 @@ def _fitted(
 
 
 def _annotations(table: Table, ignored: Sequence[str], kinds: dict[str, str]) -> pl.DataFrame:
-    """Columns that name or group the rows, and the numeric ones unless there are a great many."""
+    """Columns that name or group the rows, and then the numeric ones."""
     labels, categories, numeric = (
         [name for name, found in kinds.items() if found in wanted]
         for wanted in ((IDENTIFIER, IGNORED), (CATEGORY, BOOLEAN, DATE), (NUMBER,))
     )
     aside = [name for name in table.frame.columns if name not in kinds]
-    names = [*ignored, *aside, *labels, *categories, *numeric * (len(numeric) <= _MANY_COLUMNS)]
-    return pl.DataFrame(
-        [c for name in dict.fromkeys(names) if not is_vector(c := table.frame[name])]
-    )
+    names = [*ignored, *aside, *labels, *categories, *numeric]
+    columns = {name: table.frame[name] for name in dict.fromkeys(names)}
+    if table.matrix is not None and math.prod(table.matrix.shape) <= _SMALL_MATRIX:
+        given = origin_of(table).get("names") or [f"x{j}" for j in range(table.matrix.shape[1])]
+        for name, values in zip(given, dense(table.matrix).T, strict=True):
+            columns[unused_name(name, columns)] = as_column(values, name)
+    return pl.DataFrame({name: column for name, column in columns.items() if not is_vector(column)})
 
 
-def coordinates(points: Array) -> dict[str, Array]:
+def pictures_of(table: Table, ignore: Sequence[str], shape: str) -> Array:
+    """The rows' numeric features as pictures, of a ``shape`` such as 28x28 or 32x32x3."""
+    if not re.fullmatch(r"[1-9]\d*[x×][1-9]\d*([x×]3)?", shape):
+        raise InputError(
+            f'--image takes a height and a width, such as 28x28 or 32x32x3, not "{shape}"'
+        )
+    sides, values = [*map(int, re.split("[x×]", shape))], table.features(ignore)
+    if isinstance(values, pl.DataFrame):
+        parts = [
+            vectors(c) if is_vector(c) else c.to_numpy()
+            for c in values
+            if is_vector(c) or (c.dtype.is_numeric() and kind_of(c) != IDENTIFIER)
+        ]
+        values = np.column_stack([np.empty((len(table), 0), np.uint8), *parts])
+    if values.shape[1] != math.prod(sides):
+        raise InputError(
+            f"--image {shape} needs {math.prod(sides):,} numeric features, and there are "
+            f"{values.shape[1]:,}; pick the pixels with --features or --ignore"
+        )
+    require_image_room(math.prod(values.shape))
+    return dense(values).reshape(-1, *sides)
+
+
+def all_coordinates(points: Mapping[str, Array]) -> dict[str, Array]:
+    """The first map's as ``map_1`` and ``map_2``, and the others' under their methods' names."""
+    names = ["map", *[*points][1:]]
+    return {
+        k: v
+        for n, p in zip(names, points.values(), strict=True)
+        for k, v in coordinates(p, n).items()
+    }
+
+
+def coordinates(points: Array, name: str = "map") -> dict[str, Array]:
     """The columns that a map adds to a table."""
-    return {f"map_{axis}": column for axis, column in enumerate(points.T, 1)}
+    return {f"{name}_{axis}": column for axis, column in enumerate(points.T, 1)}
 
 
-def quality_rows(quality: MapQuality | None) -> list[tuple[str, float, str]]:
+def quality_rows(quality: MapQuality) -> list[tuple[str, float, str]]:
     """Each score's name, value and meaning."""
-    if quality is None:
-        return []
     return [
         (
             "recall",

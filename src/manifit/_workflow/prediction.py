@@ -8,11 +8,16 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from manifit._core.arrays import Array
+from manifit._core.candidate import Answers
 from manifit._core.errors import InputError, counted, listing, warn
+from manifit._core.files import PathLike
+from manifit._core.frames import unused_name
 from manifit._io.table import Table, naming_places, origin_of
+from manifit._report.map_page import map_page
 from manifit._workflow.columns import numbers
 from manifit._workflow.encoder import TableEncoder
 from manifit._workflow.mapping import coordinates
+from manifit._workflow.verdict import evidence_for
 
 
 def apply_model(model: Any, table: Table) -> dict[str, Array]:
@@ -22,7 +27,7 @@ def apply_model(model: Any, table: Table) -> dict[str, Array]:
     if not hasattr(last, "n_features_in_"):
         raise InputError(f"the file holds a {type(last).__name__} that has not been fitted to data")
     with naming_places(table):
-        X = _features_for(steps[0], table)
+        X = features_for(steps[0], table)
         X = steps[:-1].transform(X) if len(steps) > 1 else X
         if not hasattr(last, "predict"):
             novelty = {"novelty": last.novelty(X)} if hasattr(last, "novelty") else {}
@@ -34,9 +39,41 @@ def apply_model(model: Any, table: Table) -> dict[str, Array]:
     if hasattr(last, "predict_proba"):
         names = (f"probability_{label}" for label in last.classes_)
         results |= dict(zip(names, last.predict_proba(X).T, strict=True))
+    if cut := _origin(steps[0]).get("threshold"):
+        evidence = evidence_for(Answers.of(last, X), cut[0] == last.classes_[1])
+        results[f"flagged_{cut[0]}"] = evidence >= cut[1]
     if hasattr(last, "is_unknown"):
         results["unknown"] = last.is_unknown(X)
     return results
+
+
+def placement_page(model: Any, table: Table, results: dict[str, Array], path: PathLike) -> None:
+    """The table's rows, picked out on the map that placed them."""
+    if "map_1" not in results:
+        raise InputError("--page draws new rows on a saved map, and this is a model")
+    new = np.column_stack([values for name, values in results.items() if name.startswith("map_")])
+    # PCA keeps none of its rows.
+    old = getattr(model[-1] if isinstance(model, Pipeline) else model, "embedding_", new[:0])
+    scores = (
+        {unused_name("novelty", table.frame.schema): results["novelty"].round(3)}
+        if "novelty" in results
+        else {}
+    )
+    own = pl.DataFrame([*(pl.Series(n, v) for n, v in scores.items()), *table.frame])
+    fresh, name = np.arange(len(new) + len(old)) < len(new), unused_name("rows", own.schema)
+    data = [
+        pl.Series(name, np.where(fresh, "new", "fitted")),
+        *(c.extend_constant(None, len(old)) for c in own),
+    ]
+    title = f"{table.source} on a saved map"
+    map_page(
+        np.vstack([new, old]),
+        path,
+        data=pl.DataFrame(data),
+        color=name,
+        selected=fresh,
+        title=title,
+    )
 
 
 def _origin(first: Any) -> dict[str, Any]:
@@ -72,7 +109,8 @@ def _by_index(first: Any, table: Table) -> Any:
     return X
 
 
-def _features_for(first: Any, table: Table) -> Any:
+def features_for(first: Any, table: Table) -> Any:
+    """What a model's first step takes, from a table of new rows."""
     names = getattr(first, "feature_names_in_", None)
     if table.matrix is not None and not (names is not None and {*names} <= {*table.frame.columns}):
         return (_by_index if "first_index" in origin_of(table) else _by_name)(first, table)

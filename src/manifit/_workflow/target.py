@@ -9,13 +9,14 @@ from sklearn import metrics
 
 from manifit._core.arrays import Array
 from manifit._core.candidate import CLASSIFICATION, REGRESSION, Answers, Merit
-from manifit._core.errors import InputError, counted, listing
+from manifit._core.errors import CellError, InputError, counted, listing
 from manifit._core.validation import check_choice
 from manifit._workflow.columns import NUMBER, kind_of, levels, numbers, require_bounded
 
 _MAX_CODES = 20  # Whole numbers with no more distinct values than this are taken for classes.
 _DOMINANT = 0.8  # Past this share for one class, accuracy flatters a model that ignores the rest.
 
+RANKING = ("average_precision", "roc_auc")
 # Higher is better for all of them.
 METRICS: dict[str, dict[str, Any]] = {
     REGRESSION: {
@@ -71,6 +72,8 @@ def read_target(column: pl.Series, task: str | None) -> Target:
         task = task or (CLASSIFICATION if are_codes(values) else REGRESSION)
         if task == CLASSIFICATION:
             values = column[rows].cast(pl.Int64 if whole else pl.String).to_numpy()
+    elif column.dtype == pl.Boolean:
+        task, values = CLASSIFICATION, column[rows].to_numpy()
     else:
         task, values = CLASSIFICATION, _one_spelling(column[rows])
     distinct = np.unique(values)
@@ -89,6 +92,24 @@ def read_target(column: pl.Series, task: str | None) -> Target:
     return Target(name, task, values, rows, notes)
 
 
+def truth_like(column: pl.Series, target: Target) -> tuple[Array, Array]:
+    """The rows of another table that have a target, and its values as ``target`` spells them."""
+    rows = column.is_not_null().arg_true().to_numpy().astype(np.intp)
+    if len(rows) < 2:
+        raise InputError(f'the test rows need 2 or more cells in "{column.name}"')
+    if target.task == REGRESSION:
+        values = numbers(column).to_numpy()
+        require_bounded(column.name, values)
+        return rows, values[rows]
+    classes = np.unique(target.values)
+    known = levels(pl.Series(classes.tolist())).to_list()
+    codes = levels(column).replace_strict(known, range(len(known)), default=-1).to_numpy()[rows]
+    if (codes < 0).any():
+        row = int(rows[codes.argmin()])
+        raise CellError(column.name, row, f'no training row has the class "{column[row]}"')
+    return rows, classes[codes]
+
+
 def _one_spelling(column: pl.Series) -> Array:
     """Labels that differ only in case take their commonest spelling."""
     frame = pl.DataFrame({"text": column.cast(pl.String), "level": levels(column)})
@@ -103,7 +124,7 @@ def metric_for(target: Target, metric: str | None) -> tuple[str, Merit]:
         if target.task == CLASSIFICATION and counts.max() > _DOMINANT * counts.sum():
             metric = "average_precision" if len(classes) == 2 else "f1_macro"
     check_choice(f"{target.task} metric", metric, METRICS[target.task])
-    if metric in ("average_precision", "roc_auc") and len(classes) > 2:
+    if metric in RANKING and len(classes) > 2:
         raise InputError(f"{metric} needs two classes, and there are {len(classes)}; try f1_macro")
     function = METRICS[target.task][metric]
 
@@ -112,7 +133,7 @@ def metric_for(target: Target, metric: str | None) -> tuple[str, Merit]:
             if answers.probabilities is None:  # only in a search, before calibration
                 return float(np.mean(y == answers.predicted))
             return -function(y, answers.probabilities, labels=classes)
-        if metric in ("average_precision", "roc_auc") and answers.scores is not None:
+        if metric in RANKING and answers.scores is not None:
             rare = counts.argmin()  # The rare class is the one being looked for.
             return float(function(y == classes[rare], answers.scores * (1 if rare else -1)))
         return float(function(y, answers.predicted)) * (-1 if metric.startswith("neg_") else 1)

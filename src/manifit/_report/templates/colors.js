@@ -1,23 +1,15 @@
 // Colours for a column, and the legend that explains them.
 
-// Okabe and Ito's and Tol's colours, which colour-blind readers can tell apart.
-const PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00",
-  "#332288", "#999933", "#882255", "#222222", "#44aa99", "#ddcc77"];
+const { levels: PALETTE, other: OTHER, empty: EMPTY } = content.palette;
 const RAMP = ["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"];
-const OTHER = "#9aa3af", EMPTY = "#d3d8df";
 
 const rgb = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-const short = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
-
-function element(tag, className = "", text = "") {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
-}
 
 // Each of these fills `colors` with RGBA bytes and returns the legend's elements.
 function colorByNumber(column, colors) {
-  const [low, high] = column.limits, stops = RAMP.map(rgb);
+  const [low, high] = column.limits, stops = RAMP.map(rgb), empty = [...rgb(EMPTY), 255];
   column.values.forEach((value, row) => {
-    if (!Number.isFinite(value)) return colors.set([...rgb(EMPTY), 255], 4 * row);
+    if (!Number.isFinite(value)) return colors.set(empty, 4 * row);
     const at = Math.min(Math.max((value - low) / (high - low) || 0, 0), 0.9999) * (stops.length - 1);
     const stop = Math.floor(at), share = at - stop;
     for (let c = 0; c < 3; c++) {
@@ -27,8 +19,9 @@ function colorByNumber(column, colors) {
   });
   const ramp = element("div", "ramp"), ends = element("div", "ends soft");
   ramp.style.background = `linear-gradient(to right, ${RAMP})`;
-  ends.append(element("span", "", short(low)), element("span", "", short(high)));
-  return [ramp, ends];
+  ends.append(...[low, high].map((end) => element("span", "", brief(column, end))));
+  const gaps = column.values.some((value) => !Number.isFinite(value));
+  return [ramp, ends, ...gaps ? [element("div", "soft", "Empty cells are pale grey.")] : []];
 }
 
 function colorByLevel(column, colors, changed) {
@@ -37,7 +30,7 @@ function colorByLevel(column, colors, changed) {
   const commonest = [...levels.keys()].sort((a, b) => counts[b] - counts[a]).slice(0, PALETTE.length);
   const entries = commonest.sort((a, b) => a - b)
     .map((code, at) => ({ name: levels[code], color: PALETTE[at], count: 0 }));
-  const other = { name: `${short(levels.length - entries.length)} others`, color: OTHER, count: 0 };
+  const other = { name: `${whole(levels.length - entries.length)} others`, color: OTHER, count: 0 };
   const empty = { name: "(empty)", color: EMPTY, count: 0 };
   const entryOf = [...levels.map(() => other), empty];
   commonest.forEach((code, at) => { entryOf[code] = entries[at]; });
@@ -49,7 +42,7 @@ function colorByLevel(column, colors, changed) {
     const button = element("button"), dot = element("i");
     dot.style.background = entry.color;
     button.append(dot, element("span", "name", entry.name),
-      element("span", "soft", entry.count.toLocaleString("en")));
+      element("span", "soft", whole(entry.count)));
     button.title = `Hide or show ${entry.name}`;
     button.setAttribute("aria-pressed", true);
     button.onclick = () => {

@@ -1,86 +1,101 @@
-// The page: its data, its controls and the pointer.
+// The page's controls.
 
-const byId = (id) => document.getElementById(id);
+const QUALITY = "map quality: true neighbours kept", CELL = 76, THUMBNAIL = 30;
 
-function unpack(text, Type) {
-  const raw = atob(text), bytes = new Uint8Array(raw.length);
-  for (let at = 0; at < raw.length; at++) bytes[at] = raw.charCodeAt(at);
-  return new Type(bytes.buffer);
-}
-
-function cellText(column, row) {
-  if (column.levels) return column.levels[column.codes[row]] ?? "";
-  return Number.isNaN(column.values[row]) ? "" : String(column.values[row]);
-}
-
-function showRow(scatter, columns, row) {
-  const tip = byId("tip"), ring = byId("ring");
-  tip.hidden = ring.hidden = row < 0;
-  if (row < 0) return;
-  const cells = [["row", row + 1], ...columns.map((column) => [column.name, cellText(column, row)])];
-  tip.replaceChildren(...cells.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]));
-  const [x, y] = scatter.pixel(row), { clientWidth: width, clientHeight: height } = scatter.canvas;
-  const beside = (at, size, room) => `${Math.max(at + 14 + size > room ? at - 14 - size : at + 14, 0)}px`;
-  Object.assign(ring.style, { left: `${x}px`, top: `${y}px` });
-  tip.style.left = 0; // It is measured where nothing squeezes it.
-  Object.assign(tip.style, { left: beside(x, tip.offsetWidth, width), top: beside(y, tip.offsetHeight, height) });
-}
-
-function followPointer(scatter, show) {
-  const { canvas } = scatter, pressed = new Map();
-  const pointAt = (event) => show(scatter.nearest(event.offsetX, event.offsetY, 14));
-  canvas.onpointerdown = (event) => {
-    canvas.setPointerCapture(event.pointerId);
-    pressed.set(event.pointerId, [event.offsetX, event.offsetY]);
-    pointAt(event);
+function toggle(button, changed) {
+  button.onclick = () => {
+    button.ariaPressed = button.ariaPressed !== "true";
+    changed(button.ariaPressed === "true");
   };
-  canvas.onpointerup = canvas.onpointercancel = (event) => pressed.delete(event.pointerId);
-  canvas.onpointerleave = (event) => event.pointerType === "mouse" && show(-1);
-  canvas.onpointermove = (event) => {
-    const before = pressed.get(event.pointerId), now = [event.offsetX, event.offsetY];
-    if (!before) return pointAt(event);
-    const other = [...pressed.values()].find((place) => place !== before);
-    if (other) {
-      const gap = ([x, y]) => Math.hypot(x - other[0], y - other[1]) + 1;
-      scatter.zoomAt(...other, gap(now) / gap(before));
-    } else {
-      scatter.pan(now[0] - before[0], now[1] - before[1]);
-    }
-    pressed.set(event.pointerId, now);
-    show(-1);
-  };
-  canvas.addEventListener("wheel", (event) => {
-    event.preventDefault();
-    scatter.zoomAt(event.offsetX, event.offsetY, Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.002)));
-    show(-1);
-  }, { passive: false });
+}
+
+// One picture in each cell of a grid that is fixed to the map, so that panning does not change them.
+function drawThumbnails(scatter, addresses) {
+  const cells = new Map(), [left, top] = scatter.pixel(0), chosen = scatter.selection && new Set(scatter.selection);
+  if (byId("pictures").ariaPressed === "true") {
+    scatter.eachVisible((row, x, y) => {
+      const across = (x - left) / CELL, down = (y - top) / CELL;
+      const key = Math.round(across) * 65536 + Math.round(down);
+      const off = (across - Math.round(across)) ** 2 + (down - Math.round(down)) ** 2;
+      if (off < (cells.get(key)?.off ?? 0.12) && (chosen?.has(row) ?? true)) cells.set(key, { row, x, y, off });
+    });
+  }
+  byId("thumbnails").replaceChildren(...[...cells.values()].map(({ row, x, y }) => {
+    if (!addresses.has(row)) addresses.set(row, pictureOf([row]));
+    const image = document.createElementNS(byId("marks").namespaceURI, "image");
+    const place = { x: x - THUMBNAIL / 2, y: y - THUMBNAIL / 2, width: THUMBNAIL, height: THUMBNAIL };
+    for (const [name, value] of Object.entries({ ...place, href: addresses.get(row) })) image.setAttribute(name, value);
+    image.style.outline = `1.5px solid rgb(${scatter.colors.subarray(4 * row, 4 * row + 3)})`;
+    return image;
+  }));
 }
 
 function start() {
   const canvas = document.querySelector("canvas"), gl = canvas.getContext("webgl", { antialias: false });
   if (!gl) {
-    [byId("no-webgl").hidden, byId("reset").hidden] = [false, true];
+    [byId("no-webgl").hidden, document.querySelector("main .tools").hidden] = [false, true];
     return;
   }
-  const { points, columns, colored } = JSON.parse(byId("content").textContent);
-  const scatter = new Scatter(canvas, gl, unpack(points, Float32Array)), choice = byId("color");
-  columns.forEach((column, at) => {
-    if (column.levels) column.codes = unpack(column.codes, column.width === 1 ? Uint8Array : Uint32Array);
-    else column.values = unpack(column.values, Float64Array);
-    choice.add(new Option(column.name, at));
-  });
-  choice.onchange = () => {
-    const column = columns[choice.value], color = column?.levels ? colorByLevel : colorByNumber;
-    const plain = [...rgb(PALETTE[0]), 255];
-    scatter.colors.forEach((_, at) => { scatter.colors[at] = plain[at % 4]; });
-    byId("legend").replaceChildren(...(column ? color(column, scatter.colors, () => scatter.recolor()) : []));
+  const scatter = new Scatter(canvas, gl, rowCount), color = byId("color"), method = byId("method");
+  const addresses = new Map(), map = () => maps[method.value];
+  let focus = -1, typing;
+
+  function select(rows, heading = `${whole(rows?.length ?? 0)} of ${whole(rowCount)} rows`, centre = -1) {
+    [focus, scatter.selection, byId("selection").hidden] = [centre, rows, !rows];
+    byId("count").textContent = heading;
+    byId("traits").replaceChildren(...rows && centre < 0 ? traitsOf(rows) : []);
+    byId("rows").replaceChildren(...rows?.length ? tableOf(rows, (row) => showRow(scatter, row)) : []);
+    byId("download").hidden = !rows?.length;
+    scatter.recolor();
+  }
+  function choose(...selection) {
+    byId("search").value = "";
+    select(...selection);
+  }
+
+  columns.forEach((column, at) => color.add(new Option(column.name, at)));
+  if (neighbors) color.add(new Option(QUALITY, QUALITY));
+  color.value = content.colored ? 0 : -1;
+  color.onchange = () => {
+    const quality = color.value === QUALITY && { values: unpackCounts(map().kept), limits: [0, neighborCount] };
+    const column = quality || columns[color.value], paint = column?.levels ? colorByLevel : colorByNumber;
+    new Uint32Array(scatter.colors.buffer).fill(new Uint32Array(Uint8Array.of(...rgb(PALETTE[0]), 255).buffer)[0]);
+    byId("legend").replaceChildren(...(column ? paint(column, scatter.colors, () => scatter.recolor()) : []));
     scatter.recolor();
   };
-  choice.value = colored ? 0 : -1;
-  choice.onchange();
+  maps.forEach(({ name }, at) => method.add(new Option(name, at)));
+  method.onchange = () => {
+    scatter.show(map().points);
+    byId("caveat").textContent = map().caveat;
+    if (color.value === QUALITY) color.onchange();
+  };
+  scatter.ondraw = () => {
+    const links = focus < 0 ? [] : [...neighborsOf(focus)].map((row) => `M${scatter.pixel(focus)}L${scatter.pixel(row)}`);
+    byId("links").setAttribute("d", links.join(""));
+    if (images) drawThumbnails(scatter, addresses);
+  };
+  byId("search").oninput = ({ target }) => {
+    clearTimeout(typing);
+    typing = setTimeout(() => select(target.value.trim() ? search(target.value.trim()) : null), 150);
+  };
   byId("reset").onclick = () => scatter.reset();
+  byId("clear").onclick = () => choose(null);
+  byId("download").onclick = () => download(scatter.selection, map());
+  document.onkeydown = (event) => { if (event.key === "Escape") choose(null); };
+  toggle(byId("lasso"), (on) => canvas.classList.toggle("lasso", on));
+  toggle(byId("pictures"), () => scatter.redraw());
+  followPointer(scatter, {
+    looped: (rows) => choose(rows),
+    clicked(row) {
+      const heading = `Row ${whole(row + 1)}${neighbors ? `, and its ${neighborCount} nearest in the data` : ""}`;
+      choose(row < 0 ? null : [row, ...neighborsOf(row)], heading, row);
+    },
+  });
+  method.onchange();
+  color.onchange();
+  const first = content.selected && unpackCounts(content.selected);
+  if (first) select([...first.keys()].filter((row) => first[row]));
   new ResizeObserver(() => scatter.redraw()).observe(canvas);
-  followPointer(scatter, (row) => showRow(scatter, columns, row));
 }
 
 start();

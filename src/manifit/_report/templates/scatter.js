@@ -2,11 +2,13 @@
 
 const VERTEX = `
   attribute vec2 point; attribute vec4 color;
-  uniform vec2 centre, scale; uniform float size;
+  uniform vec2 centre, scale; uniform float size, layer;
   varying vec4 tint; varying float radius;
   void main() {
-    gl_Position = vec4((point - centre) * scale, color.a > 0.0 ? 0.0 : 2.0, 1.0);
-    gl_PointSize = size + 1.0; radius = 0.5 * size; tint = color;
+    // The alpha names the point's layer: hidden, faint or full.
+    gl_Position = vec4((point - centre) * scale, abs(color.a - layer) < 0.1 ? 0.0 : 2.0, 1.0);
+    gl_PointSize = size + 1.0; radius = 0.5 * size;
+    tint = layer < 1.0 ? vec4(mix(color.rgb, vec3(0.93), 0.8), 1.0) : color;
   }`;
 const FRAGMENT = `
   precision mediump float; varying vec4 tint; varying float radius;
@@ -16,9 +18,9 @@ const FRAGMENT = `
   }`;
 
 class Scatter {
-  constructor(canvas, gl, points) {
-    Object.assign(this, { canvas, gl, points, count: points.length / 2 });
-    this.colors = new Uint8Array(4 * this.count);
+  constructor(canvas, gl, count) {
+    Object.assign(this, { canvas, gl, count, selection: null, ondraw() {} });
+    this.colors = new Uint8Array(4 * count);
     this.program = gl.createProgram();
     for (const [kind, source] of [[gl.VERTEX_SHADER, VERTEX], [gl.FRAGMENT_SHADER, FRAGMENT]]) {
       const shader = gl.createShader(kind);
@@ -30,23 +32,33 @@ class Scatter {
     gl.useProgram(this.program);
     gl.enable(gl.BLEND);
     gl.blendFunc(gl.ONE, gl.ONE_MINUS_SRC_ALPHA);
-    this.attribute("point", 2, gl.FLOAT);
-    gl.bufferData(gl.ARRAY_BUFFER, points, gl.STATIC_DRAW);
-    this.attribute("color", 4, gl.UNSIGNED_BYTE); // This buffer stays bound.
+    this.buffers = { point: this.attribute("point", 2, gl.FLOAT), color: this.attribute("color", 4, gl.UNSIGNED_BYTE) };
+  }
+
+  upload(name, values) {
+    this.gl.bindBuffer(this.gl.ARRAY_BUFFER, this.buffers[name]);
+    this.gl.bufferData(this.gl.ARRAY_BUFFER, values, this.gl.DYNAMIC_DRAW);
+  }
+
+  show(points) {
+    this.points = points;
+    this.upload("point", points);
     this.home = [0, 1].map((axis) => this.extent(axis));
     this.reset();
   }
 
   attribute(name, size, type) {
     const { gl } = this, at = gl.getAttribLocation(this.program, name);
-    gl.bindBuffer(gl.ARRAY_BUFFER, gl.createBuffer());
+    const buffer = gl.createBuffer();
+    gl.bindBuffer(gl.ARRAY_BUFFER, buffer);
     gl.enableVertexAttribArray(at);
     gl.vertexAttribPointer(at, size, type, type !== gl.FLOAT, 0, 0);
+    return buffer;
   }
 
   // The range of an axis, without the few points so far out that they would squeeze the rest.
   extent(axis) {
-    const sorted = this.points.filter((_, at) => at % 2 === axis).sort();
+    const sorted = new Float32Array(this.count).map((_, row) => this.points[2 * row + axis]).sort();
     const trim = Math.floor(this.count / 100), low = sorted[trim], high = sorted.at(-1 - trim);
     const margin = 2 * (high - low) || Infinity;
     return [sorted.find((v) => v >= low - margin), sorted.findLast((v) => v <= high + margin)];
@@ -97,8 +109,23 @@ class Scatter {
     return found;
   }
 
+  // Calls `visit(row, x, y)` for each row in view.
+  eachVisible(visit) {
+    const { points, colors, scale, canvas: { clientWidth: width, clientHeight: height } } = this;
+    const left = width / 2 - this.centre[0] * scale, top = height / 2 + this.centre[1] * scale;
+    for (let row = 0; row < this.count; row++) {
+      const x = left + points[2 * row] * scale, y = top - points[2 * row + 1] * scale;
+      if (x >= 0 && x < width && y >= 0 && y < height && colors[4 * row + 3]) visit(row, x, y);
+    }
+  }
+
   recolor() {
-    this.gl.bufferData(this.gl.ARRAY_BUFFER, this.colors, this.gl.DYNAMIC_DRAW);
+    const layered = this.colors.slice();
+    if (this.selection) {
+      for (let at = 3; at < layered.length; at += 4) layered[at] &= 128;
+      for (const row of this.selection) layered[4 * row + 3] = this.colors[4 * row + 3];
+    }
+    this.upload("color", layered);
     this.redraw();
   }
 
@@ -115,9 +142,14 @@ class Scatter {
     const dot = 0.32 * Math.min(width, height) / Math.sqrt(this.count) * Math.sqrt(this.zoom);
     gl.uniform2f(uniform("centre"), ...this.centre);
     gl.uniform2f(uniform("scale"), 2 * scale / width, 2 * scale / height);
-    gl.uniform1f(uniform("size"), Math.min(Math.max(dot, 1.8), 9) * devicePixelRatio);
     gl.clear(gl.COLOR_BUFFER_BIT);
-    gl.drawArrays(gl.POINTS, 0, this.count);
+    for (const layer of this.selection ? [0.5, 1] : [1]) {
+      const least = layer === 1 && this.selection?.length < 2000 ? 6 : 1.8;
+      gl.uniform1f(uniform("size"), Math.min(Math.max(dot, least), 9) * devicePixelRatio);
+      gl.uniform1f(uniform("layer"), layer);
+      gl.drawArrays(gl.POINTS, 0, this.count);
+    }
+    this.ondraw();
     canvas.dataset.drawn = this.count;
   }
 }
