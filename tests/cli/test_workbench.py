@@ -63,7 +63,9 @@ def test_a_test_file_and_a_threshold():
 
 def test_several_maps_figures_and_new_rows():
     line = "map p.csv --features a,b,c,d --method tsne --method pca --color ill"
-    assert "PCA:   recall" in run(f"{line} --image 2x2 --hover WARD --coords xy.csv --save m").stdout
+    assert (
+        "PCA:   recall" in run(f"{line} --image 2x2 --hover WARD --coords xy.csv --save m").stdout
+    )
     assert [*pd.read_csv("xy.csv")][-4:] == ["map_1", "map_2", "pca_1", "pca_2"]
     run(f"{line} -o f.png"), run(f"{line} -o f.svg")
     assert matplotlib.image.imread("f.png").shape[1] > 2000

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +31,7 @@ from manifit._workflow.mapping import (
 )
 from manifit._workflow.prediction import apply_model, placement_page, reading_for
 from manifit._workflow.result import Comparison, json_of, report_of
-from manifit._workflow.samples import digits_table
+from manifit._workflow.samples import DIGITS_CODE, digits_table
 
 FIGURES = (".png", ".svg", ".pdf")
 _DEMO_MODELS = ("logistic", "svm")  # Each family adds its compile time to a user's first run.
@@ -60,7 +61,8 @@ def demo(folder: Path) -> None:
         comparison = compare_models(table, "digit", models=_DEMO_MODELS, progress=terminal.progress)
         terminal.notes(comparison.notes)
         typer.echo(comparison)
-        _report(terminal, comparison, folder / "report.html")
+        code = comparison.code.replace("model = ", f"{DIGITS_CODE}\nmodel = ")
+        _report(terminal, replace(comparison, code=code), folder / "report.html")
 
 
 def map_file(

@@ -103,6 +103,8 @@ def by_distinct(text: pl.Series, function: Callable[[pl.Series], pl.Series]) -> 
         return function(text)
     distinct = text.unique()
     found = function(distinct)
+    if found.dtype == text.dtype and found.equals(distinct):
+        return text
     return text.replace_strict(distinct, found, return_dtype=found.dtype)
 
 

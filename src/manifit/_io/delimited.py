@@ -150,14 +150,16 @@ class _Body:
     def with_numbers(self, options: Options) -> pl.DataFrame | None:
         """With the columns that begin as plain numbers parsed at once, unless one then is not."""
         try:
-            sample = self._parsed(
-                [pl.String] * self._width, n_rows=_SAMPLE, null_values=_USUAL_GAPS
-            )
+            sample = self._parsed([pl.String] * self._width, n_rows=_SAMPLE)
             if sample.height < _SAMPLE or options.missing:
                 return None
-            types = [plain_type(column) for column in sample]
-            gaps = _USUAL_GAPS if any(column.null_count() for column in sample) else None
-            cells = self._parsed(types, null_values=gaps)
+            # Each spelling of a gap slows the parser, so it gets only those in sight.
+            spelt = [column.filter(column.is_in(_USUAL_GAPS)) for column in sample]
+            gaps = sorted({cell for cells in spelt for cell in cells.unique()})
+            types = [
+                plain_type(column.replace(gaps, None) if gaps else column) for column in sample
+            ]
+            cells = self._parsed(types, null_values=gaps or None)
         except pl.exceptions.PolarsError:
             return None
         self._require_full(cells)

@@ -47,9 +47,10 @@ def plainly(text: pl.Series, mark: str) -> pl.Series:
 
 def narrowest(text: pl.Series) -> pl.Series | None:
     """As integers or floats, if every cell is a plain number. Codes stay text."""
-    numbers = text.cast(pl.Float64, strict=False)
-    if numbers.null_count() > text.null_count():
-        return None
+    for cells in (text.head(100), text):
+        numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() > cells.null_count():
+            return None
     whole = text.cast(pl.Int64, strict=False)
     if whole.null_count() == text.null_count():
         return text if is_code(text) else whole

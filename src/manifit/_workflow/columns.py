@@ -54,7 +54,7 @@ def _kind_of_text(column: pl.Series) -> str:
         return CATEGORY if 0 < len(values) < len(column) else CONSTANT
     if len(distinct) == 2 and any({*distinct} == {*pair} for pair in _TRUTHS):
         return BOOLEAN
-    if column.dtype == pl.String:
+    if column.dtype == pl.String and distinct.str.contains(r"\d").any():
         parsed = values.cast(pl.Float64, strict=False)
         if _mostly(values, parsed) and not is_code(values):
             if values.str.contains(r"^\d+$").all():

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError
 from manifit._core.frames import as_column, is_vector, unused_name
+from manifit._core.rows import dense
 from manifit._core.threads import OutOfTimeError, time_limit
 from manifit._core.validation import check_matrix
 from manifit._io.table import Table, place_of
@@ -28,7 +29,8 @@ from manifit._workflow.trials import Course, Trial
 
 _MAPPED, _SHUFFLED, _PATH_ROWS = 10_000, 2000, 5000  # the most rows for each experiment
 _WORST, _SHOWN_COLUMNS = 10, 12
-_MANY = 60  # columns, past which each one's importance says little
+_MANY = 60  # columns, past which a path is a tangle
+_MOST_SHUFFLED_COLUMNS = 200
 
 
 class Diagnosis(NamedTuple):
@@ -88,9 +90,16 @@ def diagnose(
         X = encoded(best._rows[picks])[0]
         X = reducer.fit_transform(X) if (reducer := reducer_for(X, seed)) else X
         points, data = TSNE(random_state=seed).fit_transform(X), rows_of(picks)
+        wrong = None if course.classes is None else errors["error"][picks] == "wrong"
         sampled = [f"a sample of the {len(badness):,} rows"] if len(picks) < len(badness) else []
         return map_page(
-            points, data=data, color="error", X=X, title="Held-out errors", notes=sampled
+            points,
+            data=data,
+            color="error",
+            X=X,
+            selected=wrong if wrong is not None and wrong.any() else None,
+            title="Held-out errors",
+            notes=sampled,
         )
 
     worst = rows_of(np.argsort(-badness, kind="stable")[:_WORST])[:, : _SHOWN_COLUMNS + 4]
@@ -116,7 +125,6 @@ def _errors(course: Course, best: Trial) -> tuple[Array, dict[str, Array]]:
         error = np.abs(actual - predicted)
         return error, columns | {"predicted": _rounded(predicted), "error": _rounded(error)}
     wrong = actual != predicted
-    # Sorted so, the first colours fall on the right rows.
     columns["error"] = np.where(wrong, "wrong", "right")
     if chances is None:
         return wrong * (1 if scores is None else 1 + np.abs(scores)) * 1.0, columns
@@ -131,20 +139,31 @@ def _rounded(values: Array) -> Array:
 def _importance(
     course: Course, best: Trial, rng: np.random.Generator
 ) -> dict[str, list[float]] | None:
-    """The fall in the last fold's score when a column is shuffled, three times over."""
-    names = [name for name, kind in best._last[0].kinds_.items() if kind in USED]
-    if not 1 < len(names) <= _MANY:
+    """The fall in the last fold's score when a column is shuffled, if few then three times over."""
+    X, encoder = course.X, best._last[0]
+    named = isinstance(X, pl.DataFrame)
+    names = (
+        [name for name, kind in encoder.kinds_.items() if kind in USED]
+        if named
+        else range(X.shape[1])
+    )
+    if not 1 < len(names) <= _MOST_SHUFFLED_COLUMNS:
         return None
     test = rng.permutation(course.splits[-1][1])[:_SHUFFLED]
-    X, y = course.X[test], course.y[test]
+    X, y = X[test] if named else dense(X[test]), course.y[test]
 
-    def score(rows: pl.DataFrame) -> float:
+    def score(rows: Any) -> float:
         return course.merit(y, course.answers(best._last, rows))
 
-    whole, orders = score(X), [rng.permutation(len(y)) for _ in range(3)]
-    return {
-        name: [whole - score(X.with_columns(X[name][order])) for order in orders] for name in names
-    }
+    def shuffled(name: Any, order: Array) -> Any:
+        if named:
+            return X.with_columns(X[name][order])
+        return np.where(np.arange(X.shape[1]) == name, X[order], X)
+
+    whole = score(X)
+    orders = [rng.permutation(len(y)) for _ in range(3 if len(names) <= _MANY else 1)]
+    falls = {name: [whole - score(shuffled(name, order)) for order in orders] for name in names}
+    return {str(name) if named else f"x{name}": fall for name, fall in falls.items()}
 
 
 def _learning(course: Course, best: Trial, rng: np.random.Generator) -> tuple[Array, ...] | None:

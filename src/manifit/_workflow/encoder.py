@@ -15,6 +15,7 @@ from manifit._core.dates import ORDERS, date_order
 from manifit._core.errors import InputError, counted, listing, unknown_name
 from manifit._core.frames import as_frame, is_frame, matching_name, tidy_text, unused_name
 from manifit._core.memory import require_memory
+from manifit._core.threads import parallel_spans
 from manifit._core.validation import check_choice, check_matrix, check_number
 from manifit._workflow import categories, columns
 from manifit._workflow.calendar import date_part, parts_for
@@ -266,7 +267,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             return features
         if self._levels:
             flags = (categories.indicators(frame[n], known) for n, known in self._levels.items())
-            features = np.hstack([features, *(part[:, int(self.drop_first) :] for part in flags)])
+            features = _side_by_side([features, *(p[:, int(self.drop_first) :] for p in flags)])
         if self.keep_names:
             return pl.DataFrame(features, self.get_feature_names_out().tolist(), orient="row")
         return features
@@ -317,6 +318,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _side_by_side(parts: list[Array]) -> Array:
+    """``numpy.hstack``, by blocks of rows that stay in the cache."""
+    whole = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), parts[0].dtype)
+
+    def block(start: int, stop: int) -> None:
+        np.concatenate([part[start:stop] for part in parts], axis=1, out=whole[start:stop])
+
+    parallel_spans(block, len(whole), (1 << 17) // max(whole.shape[1], 1) + 1)
+    return whole
 
 
 def _compact(X: MatrixLike) -> MatrixLike:

@@ -5,6 +5,10 @@ from sklearn.datasets import load_digits
 
 from manifit._io.table import Table
 
+DIGITS_CODE = """from sklearn.datasets import load_digits
+
+X, y = load_digits(return_X_y=True, as_frame=True)"""
+
 
 def digits_table() -> Table:
     """1,797 handwritten digits of 8 × 8 pixels (Alpaydin and Kaynak), from scikit-learn."""
