@@ -34,7 +34,8 @@ from manifit._workflow.result import Comparison, json_of, report_of
 from manifit._workflow.samples import DIGITS_CODE, digits_table
 
 FIGURES = (".png", ".svg", ".pdf")
-_DEMO_MODELS = ("logistic", "svm")  # Each family adds its compile time to a user's first run.
+# The other families would double a first run, with their compiling.
+_DEMO_MODELS = ("logistic", "perceptron")
 
 
 class Source(NamedTuple):

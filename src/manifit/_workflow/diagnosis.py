@@ -156,7 +156,7 @@ def _importance(
         return course.merit(y, course.answers(best._last, rows))
 
     def shuffled(name: Any, order: Array) -> Any:
-        if named:
+        if isinstance(X, pl.DataFrame):
             return X.with_columns(X[name][order])
         return np.where(np.arange(X.shape[1]) == name, X[order], X)
 
