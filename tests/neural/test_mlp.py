@@ -240,6 +240,11 @@ def test_bad_parameters(options, message):
         MLPClassifier(**options).fit(*XOR)
 
 
+def test_says_when_unscaled_columns_stall_it():
+    with pytest.warns(ConvergenceWarning, match="blind guess; scale the columns"):
+        MLPClassifier(random_state=0).fit(R(80, 3) * 1e6, R(80, seed=1) > 0)
+
+
 def test_bad_continuations():
     with pytest.raises(InputError, match="pass pretrain"):
         MLPClassifier().fit(*XOR, X_unlabeled=XOR[0])

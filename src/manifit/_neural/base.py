@@ -184,12 +184,23 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 f"last's; {remedy}",
                 ConvergenceWarning,
             )
+        elif outcome.settled and losses[-1] > 2 * self._loss_of_guessing():
+            warn(
+                f"the loss of {name} ended at {losses[-1]:.3g}, far above that of a blind guess; "
+                "scale the columns, or lower learning_rate_init or alpha",
+                ConvergenceWarning,
+            )
         elif not outcome.settled:
             warn(
                 f"{name} was still improving after {counted(self.n_iter_, 'iteration')}; "
                 "raise max_iter or learning_rate_init, or scale the data",
                 ConvergenceWarning,
             )
+
+    def _loss_of_guessing(self) -> float:
+        """With even chances. Other outputs have no such level."""
+        chances = {"logistic": self.n_outputs_ * np.log(2), "softmax": np.log(self.n_outputs_ + 1)}
+        return chances.get(self.out_activation_, np.inf)
 
     @property
     def _weights(self) -> Weights:
