@@ -29,7 +29,7 @@ def to_the_gap(solve: Callable, gap_of: Callable, loosest: float) -> float:
         signal.alarm(PATIENCE)
         try:
             seconds, answer = timed(partial(solve, tol), runs=1)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemError):  # Numba turns the first into the second.
             if signal.alarm(0):  # A person pressed Ctrl-C.
                 raise
             return PATIENCE

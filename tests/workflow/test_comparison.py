@@ -98,6 +98,10 @@ def interrupted(self, X, y):
     raise KeyboardInterrupt
 
 
+def interrupted_in_a_kernel(self, X, y):
+    raise SystemError from KeyboardInterrupt()
+
+
 def failing(self, X, y):
     raise InputError("no good")
 
@@ -107,6 +111,7 @@ def failing(self, X, y):
     [
         (endless, "cut short: it needs more", 2),
         (interrupted, "cut short by Ctrl-C", 1),
+        (interrupted_in_a_kernel, "cut short by Ctrl-C", 1),
         (failing, "failed: no good", 2),
     ],
 )

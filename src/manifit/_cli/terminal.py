@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
 
-from manifit._core.errors import InputError, printable
+from manifit._core.errors import InputError, is_interrupt, printable
 
 
 class Terminal:
@@ -81,6 +81,10 @@ def reporting() -> Iterator[Terminal]:
         cause = "out of memory: " * isinstance(error, MemoryError)
         terminal.say(f"error: {cause}{error}", "red")
         raise typer.Exit(2) from error
+    except SystemError as error:
+        if is_interrupt(error):
+            raise KeyboardInterrupt from error
+        raise
     finally:
         terminal.end_progress()
 

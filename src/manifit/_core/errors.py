@@ -21,6 +21,13 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def is_interrupt(error: BaseException | None) -> bool:
+    """Whether Ctrl-C was the cause. As a kernel returns, Numba can wrap it in a SystemError."""
+    while isinstance(error, SystemError):
+        error = error.__cause__
+    return isinstance(error, KeyboardInterrupt)
+
+
 def printable(text: object) -> str:
     """A cell's escape sequences must not reach the terminal."""
     return _CONTROL.sub(" ", str(text))

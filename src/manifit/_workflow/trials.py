@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from manifit._core.arrays import Array
 from manifit._core.candidate import Answers, Merit, Recipe, joined
-from manifit._core.errors import InputError
+from manifit._core.errors import InputError, is_interrupt
 from manifit._core.threads import OutOfTimeError, time_limit
 from manifit._core.validation import check_matrix
 from manifit._workflow.columns import IGNORED, USED
@@ -145,8 +145,8 @@ def run_all(
             )
         except InputError as error:
             skipped[name], failure = f"failed: {error}", failure or error
-        except KeyboardInterrupt:
-            if not trials:
+        except (KeyboardInterrupt, SystemError) as error:
+            if not trials or not is_interrupt(error):
                 raise
             skipped[name], stopped = "cut short by Ctrl-C", True
     if failure and not trials:
