@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from manifit._graph.cells import Neighbors
 from manifit._manifold.tsne import affinities
 from manifit._manifold.tsne.descent import Layout, as_planes
 from manifit._manifold.tsne.repulsion import repel
@@ -12,8 +13,8 @@ from tests.oracles import R
 
 def joint(X, perplexity, order):
     indices, distances = oracles.brute_neighbors(X, int(3 * perplexity))
-    conditional = affinities.conditional_probabilities(distances, perplexity)
-    return affinities.joint_probabilities(indices.astype(np.int32), conditional, order)
+    found = Neighbors(indices.astype(np.int32), distances, 1.0)
+    return affinities.joint_probabilities(found, perplexity, order)
 
 
 @pytest.mark.parametrize("perplexity", [2, 10, 33.3])

@@ -247,6 +247,23 @@ def sqrt(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def reciprocal(typing: Any, vector: Any) -> Any:
+    """``1 / vector``, with one division for both halves. Their products must not overflow."""
+    half = vector.lanes // 2
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        low, high = (
+            _shuffle(builder, args[0], args[0], [*range(at, at + half)]) for at in (0, half)
+        )
+        both = builder.fdiv(low.type(1), builder.fmul(low, high), flags=("contract",))
+        # These flags keep the products from being turned back into two divisions.
+        first, second = (builder.fmul(both, other, flags=("nsz",)) for other in (high, low))
+        return _shuffle(builder, first, second, [*range(vector.lanes)])
+
+    return vector(vector), emit
+
+
+@intrinsic
 def at_most(typing: Any, first: Any, second: Any) -> Any:
     """An integer whose bit i says whether ``first[i] <= second[i]``."""
 

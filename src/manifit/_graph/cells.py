@@ -117,7 +117,8 @@ def _homes(queries: Array, centres: Array, count: int = 2) -> _Found:
 
 def _kmeans(X: Array, rng: np.random.Generator) -> tuple[Array, _Found]:
     """The cells' centres, and each row's two nearest."""
-    count = len(X) // _CELL_ROWS
+    # Every row is compared with every centre, so on very many rows the cells grow instead.
+    count = min(len(X) // _CELL_ROWS, int(3 * len(X) ** 0.5))
     sample = X[rng.choice(len(X), count * _TRAINING_ROWS, replace=False)]
     centres = sample[:count]
     for _ in range(_KMEANS_STEPS):

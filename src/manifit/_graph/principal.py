@@ -12,7 +12,7 @@ from scipy import linalg
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.moments import Columns, column_moments, gram, gram_root, scatter_product
-from manifit._core.rows import Block, Rows, dense
+from manifit._core.rows import Block, HeldRows, Rows, dense
 from manifit._graph.eigen import largest_eigenpairs, with_fixed_signs
 
 _EPS = np.finfo(np.float64).eps
@@ -92,4 +92,4 @@ def project(X: Matrix, mean: Array, axes: Array) -> Array:
             along = dense(block.X @ axes.T) - mean @ axes.T
         return along.astype(X.dtype, copy=False)
 
-    return Rows(X).stack(block_scores)
+    return HeldRows(X).stack(block_scores)

@@ -50,10 +50,15 @@ def _local_widths(found: Neighbors) -> Array:
     return found.distances[:, -1].astype(np.float64) / 2
 
 
+def offset_type(n: int, k: int) -> type:
+    """An integer that can count ``k`` edges of each of ``n`` rows."""
+    return np.int32 if n * k < 2**31 else np.int64
+
+
 def directed(indices: Array, values: Array, columns: int | None = None) -> Matrix:
     """The sparse matrix with ``values`` on each row's neighbours; by default square."""
     n, k = indices.shape
-    starts = np.arange(n + 1, dtype=np.int32 if n * k < 2**31 else np.int64) * k
+    starts = np.arange(n + 1, dtype=offset_type(n, k)) * k
     return sparse.csr_array((values.flatten(), indices.flatten(), starts), shape=(n, columns or n))
 
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel, subkernel
-from manifit._core.simd import LANES
+from manifit._core.simd import LANES, prefetch
 from manifit._core.threads import parallel_spans, spans
+from manifit._graph.cells import Neighbors
 
 _ROWS = 2048
+_TINY = np.float32(1e-30)  # keeps the sign that marks an edge
 
 
 class Affinities(NamedTuple):
@@ -31,24 +33,45 @@ def conditional_probabilities(distances: Array, perplexity: float) -> Array:
     return probabilities
 
 
-def joint_probabilities(indices: Array, conditional: Array, order: Array) -> Affinities:
-    """Symmetrise, and renumber the rows so that row ``order[i]`` comes i-th."""
-    n, k = indices.shape
+def joint_probabilities(found: Neighbors, perplexity: float, order: Array) -> Affinities:
+    """With the rows renumbered, so that row ``order[i]`` comes i-th.
+
+    The result's own arrays are the only large ones. They first hold C, with k entries a row, and
+    then grow in place to take the edges that only the other end chose.
+    """
+    n, k = found.indices.shape
     position = np.empty(n, np.int32)
     position[order] = np.arange(n)
-    slots = np.empty((n, k), np.int16 if k < 2**15 else np.int32)
-    parallel_spans(_find_returns, n, _ROWS, order, indices, slots)
+    columns, values = np.empty(n * k, np.int32), np.empty(n * k, np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        rows, own = order[start:stop], slice(start * k, stop * k)
+        columns[own] = position[found.indices[rows]].ravel()
+        _calibrate(
+            0, len(rows), found.distances[rows], np.log(perplexity), values[own].reshape(-1, k)
+        )
+
+    parallel_spans(fill, n, _ROWS)
+    parallel_spans(_mark_one_way, n, _ROWS, k, columns, values)
     lengths = np.full(n, k)
     for span in spans(n, 16 * _ROWS):
-        _count_one_way(*span, indices, slots, position, lengths)
-    starts = np.append(0, np.cumsum(-(-lengths // LANES) * LANES))
-    joint = Affinities(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32))
-    edges = (order, position, indices, conditional, slots)
-    parallel_spans(_fill_own, n, _ROWS, edges, tuple(joint))
-    ends = starts[:-1] + k
+        _count_one_way(*span, k, columns, values, lengths)
+    starts = row_starts(lengths)
+    columns.resize(starts[-1], refcheck=False)
+    values.resize(starts[-1], refcheck=False)
+    joint, ends = Affinities(starts, columns, values), starts[:-1] + k
+    for span in reversed(spans(n, 16 * _ROWS)):
+        _spread(*span, k, tuple(joint))
     for span in spans(n, 16 * _ROWS):
-        _fill_one_way(*span, edges, tuple(joint), ends)
+        _return_one_way(*span, k, tuple(joint), ends)
     return joint
+
+
+def row_starts(lengths: Array) -> Array:
+    """Where each row begins once padded to whole vectors. There may be over 2³¹ entries."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(-(-lengths // LANES) * LANES, dtype=np.int64, out=starts[1:])
+    return starts
 
 
 @subkernel
@@ -98,54 +121,49 @@ def _calibrate(start: int, stop: int, distances: Array, entropy: float, out: Arr
 
 
 @kernel
-def _find_returns(start: int, stop: int, order: Array, indices: Array, slots: Array) -> None:
-    """Where each edge's way back stands in its neighbour's list, or -1."""
-    k = indices.shape[1]
-    for at in range(start, stop):
-        i = np.int32(order[at])
-        for slot in range(k):
-            theirs, found = indices[indices[i, slot]], np.int32(0)
-            for other in range(k):
-                found = np.int32(
-                    found + (np.int32(other + 1) if theirs[other] == i else np.int32(0))
+def _mark_one_way(start: int, stop: int, k: int, columns: Array, values: Array) -> None:
+    """Give an edge and its way back their mean. An edge with none gets minus half its own."""
+    for i in range(start, stop):
+        for at in range(i * k, i * k + k):
+            j, back = np.int64(columns[at]), np.int32(0)
+            theirs = columns[j * k : j * k + k]
+            prefetch(columns, np.int64(columns[min(at + 4, len(columns) - 1)]) * k)
+            for slot in range(k):
+                back = np.int32(
+                    back + (np.int32(slot + 1) if theirs[slot] == np.int32(i) else np.int32(0))
                 )
-            slots[i, slot] = found - 1
+            if not back:
+                values[at] = -max(values[at] / 2, _TINY)
+            elif i < j:  # The pair's first row does both, so no two threads touch one entry.
+                values[at] = values[j * k + back - 1] = (values[at] + values[j * k + back - 1]) / 2
 
 
 @kernel
 def _count_one_way(
-    start: int, stop: int, indices: Array, slots: Array, position: Array, lengths: Array
+    start: int, stop: int, k: int, columns: Array, values: Array, lengths: Array
 ) -> None:
-    for i in range(start, stop):
-        for slot in range(indices.shape[1]):
-            lengths[position[indices[i, slot]]] += slots[i, slot] < 0
+    for at in range(start * k, stop * k):
+        lengths[columns[at]] += values[at] < 0
 
 
 @kernel
-def _fill_own(start: int, stop: int, edges: tuple[Array, ...], joint: tuple[Array, ...]) -> None:
-    order, position, indices, conditional, slots = edges
+def _spread(start: int, stop: int, k: int, joint: tuple[Array, ...]) -> None:
+    """Move rows to their starts, the last first, and pad them."""
     starts, columns, values = joint
-    k = indices.shape[1]
-    for row in range(start, stop):
-        i, at = order[row], starts[row]
-        for slot in range(k):
-            j, back = indices[i, slot], slots[i, slot]
-            columns[at + slot] = position[j]
-            values[at + slot] = (conditional[i, slot] + (back >= 0) * conditional[j, back]) / 2
-        for spare in range(at + k, starts[row + 1]):
-            columns[spare], values[spare] = row, 0
+    for i in range(stop - 1, start - 1, -1):
+        for slot in range(k - 1, -1, -1):
+            columns[starts[i] + slot] = columns[i * k + slot]
+            values[starts[i] + slot] = values[i * k + slot]
+        for spare in range(starts[i] + k, starts[i + 1]):
+            columns[spare], values[spare] = i, 0
 
 
 @kernel
-def _fill_one_way(
-    start: int, stop: int, edges: tuple[Array, ...], joint: tuple[Array, ...], ends: Array
-) -> None:
-    order, position, indices, conditional, slots = edges
-    _, columns, values = joint
-    for row in range(start, stop):
-        i = order[row]
-        for slot in range(indices.shape[1]):
-            if slots[i, slot] < 0:
-                other = position[indices[i, slot]]
-                columns[ends[other]], values[ends[other]] = row, conditional[i, slot] / 2
-                ends[other] += 1
+def _return_one_way(start: int, stop: int, k: int, joint: tuple[Array, ...], ends: Array) -> None:
+    starts, columns, values = joint
+    for i in range(start, stop):
+        for at in range(starts[i], starts[i] + k):
+            if values[at] < 0:
+                j, values[at] = columns[at], -values[at]
+                columns[ends[j]], values[ends[j]] = i, values[at]
+                ends[j] += 1

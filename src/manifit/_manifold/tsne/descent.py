@@ -7,7 +7,7 @@ stopping rule: a fixed schedule runs, first with the attraction exaggerated and 
 """
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -52,6 +52,8 @@ class Layout:
         self.planes = as_planes(start)
         self._affinities, self._angle = tuple(affinities), angle
         self._pull, self._push = np.zeros_like(self.planes), np.zeros_like(self.planes)
+        self._velocity, self._gains = np.zeros_like(self.planes), np.ones_like(self.planes)
+        self.n_steps = self._rebuild_at = 0
         self._tree = Tree(tuple(self.planes))
         # Enough spans to balance the threads, and few enough that Python's share stays small.
         self._span = int(np.clip(self.n // 16, 512, 16_384)) // LEAF * LEAF
@@ -61,19 +63,47 @@ class Layout:
         """The coordinates, of shape (n, dimensions)."""
         return np.concatenate(self.planes, axis=1)[:, : self.dimensions]
 
-    def run(self, phase: Phase) -> Iterator[None]:
-        """Take the phase's steps, yielding after each."""
-        velocity, gains = np.zeros_like(self.planes), np.ones_like(self.planes)
-        rate, rebuild_at = phase.learning_rate, 0
-        for step in range(phase.steps):
-            normaliser = self._forces(rebuild=step == rebuild_at)
-            if step == rebuild_at:
-                rebuild_at += 2 + step // 30  # Points slow down, so leaves stay compact for longer.
-            weights = np.float32(rate * phase.exaggeration / self.n), np.float32(rate / normaliser)
-            _step(self.planes, velocity, gains, self._pull, self._push, *weights)
-            yield
+    def run(self, phases: Sequence[Phase]) -> Iterator[Phase]:
+        """Take the steps that are left, yielding after each."""
+        first = 0
+        for phase in phases:
+            while first <= self.n_steps < first + phase.steps:
+                self._advance(phase, self.n_steps - first)
+                self.n_steps += 1
+                if self.n_steps == first + phase.steps:
+                    self._reinflate()
+                yield phase
+            first += phase.steps
 
-    def reinflate(self) -> None:
+    def _advance(self, phase: Phase, step: int) -> None:
+        if step == 0:
+            self._velocity[:], self._gains[:] = 0, 1
+        normaliser = self._forces(rebuild=step == 0 or self.n_steps == self._rebuild_at)
+        if step == 0 or self.n_steps == self._rebuild_at:
+            # Exaggerated points swing past each other at every step. Others slow down, so their
+            # leaves stay compact for longer.
+            self._rebuild_at = self.n_steps + 1 + (step // 40 if phase.exaggeration < 2 else 0)
+        rate = phase.learning_rate
+        weights = np.float32(rate * phase.exaggeration / self.n), np.float32(rate / normaliser)
+        _step(self.planes, self._velocity, self._gains, self._pull, self._push, *weights)
+
+    def _arrays(self) -> dict[str, Array]:
+        tree = self._tree
+        moving = {"planes": self.planes, "velocity": self._velocity, "gains": self._gains}
+        return moving | {"order": tree.order, "links": tree.links, "leaves": tree.leaves}
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """All that the next step depends on, but the affinities."""
+        return self._arrays() | {"steps": np.array([self.n_steps, self._rebuild_at])}
+
+    def resume(self, state: Mapping[str, Array]) -> None:
+        """Go back to the ``state`` of a layout with the same affinities."""
+        self.n_steps, self._rebuild_at = state["steps"].tolist()
+        for name, array in self._arrays().items():
+            array[:] = state[name]
+
+    def _reinflate(self) -> None:
         """Exaggeration shrinks a map of unclustered data without limit; undo that."""
         spread = float(self.planes.astype(np.float64).std())
         if 0 < spread < SPREAD:
@@ -89,8 +119,7 @@ class Layout:
     def kl_divergence(self) -> float:
         """The objective at the present coordinates."""
         planes = tuple(self.planes)
-        self._tree.rebuild(planes)
-        normaliser = self._normaliser(min(self._angle, _FINE_ANGLE))
+        normaliser = self._normaliser(Tree(planes), min(self._angle, _FINE_ANGLE))
         edges = sum(parallel_spans(edge_divergence, self.n, 4096, self._affinities, planes))
         return max(float(edges / self.n + np.log(normaliser / self.n)), 0.0)
 
@@ -106,13 +135,11 @@ class Layout:
         else:
             for task in tasks:
                 task()
-        return self._normaliser(self._angle)
+        return self._normaliser(tree, self._angle)
 
-    def _normaliser(self, angle: float) -> float:
-        walk = self._tree.arrays, np.float32(angle), tuple(self._push)
-        return max(
-            sum(parallel_spans(repel, self._tree.n_leaves, self._span // LEAF, *walk)), 1e-30
-        )
+    def _normaliser(self, tree: Tree, angle: float) -> float:
+        walk = tree.arrays, np.float32(angle), tuple(self._push)
+        return max(sum(parallel_spans(repel, tree.n_leaves, self._span // LEAF, *walk)), 1e-30)
 
 
 @kernel

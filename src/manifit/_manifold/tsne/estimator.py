@@ -1,6 +1,7 @@
 """The t-SNE estimator."""
 
 import sys
+import zlib
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -9,14 +10,17 @@ from numpy.typing import ArrayLike
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError, counted, warn
+from manifit._core.files import PathLike
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
 from manifit._graph.cells import Neighbors
+from manifit._graph.identity import fingerprint, row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
 from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
-from manifit._manifold.tsne.affinities import conditional_probabilities, joint_probabilities
+from manifit._manifold.tsne.affinities import joint_probabilities
+from manifit._manifold.tsne.checkpoint import Checkpoint
 from manifit._manifold.tsne.descent import Layout, Phase, as_planes
 from manifit._manifold.tsne.start import pca_start, random_start
 from manifit._manifold.tsne.tree import Tree
@@ -24,6 +28,15 @@ from manifit._manifold.tsne.tree import Tree
 _NEIGHBORS_PER_PERPLEXITY = 3  # beyond which a Gaussian's weights are negligible
 _EARLY_STEPS = 100
 _REPORT_EVERY = 10
+_SETTINGS = (
+    "n_components",
+    "perplexity",
+    "early_exaggeration",
+    "exaggeration",
+    "learning_rate",
+    "max_iter",
+    "angle",
+)
 
 
 class TSNE(NeighborMap):
@@ -52,6 +65,9 @@ class TSNE(NeighborMap):
         distance. 0 is exact, and takes quadratic time.
     callback : callable, optional
         Called every ten steps as ``callback(step, max_iter, embedding)``. Return True to stop.
+    checkpoint : str or path, optional
+        A file that keeps the progress. Fitted again, to the same rows with the same settings, the
+        map goes on from there and ends just as it would have.
     verbose : int
         Print the stages and the divergence to standard error.
     random_state : int or RandomState, optional
@@ -100,6 +116,7 @@ class TSNE(NeighborMap):
         method: str = "barnes_hut",
         angle: float = 0.7,
         callback: Callable[[int, int, Array], bool | None] | None = None,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -118,30 +135,29 @@ class TSNE(NeighborMap):
         self.method = method
         self.angle = angle
         self.callback = callback
+        self.checkpoint = checkpoint
         self.n_jobs = n_jobs
 
     def fit(self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None) -> Self:
         """Map the rows of ``X``. A ``graph`` from :func:`neighbor_graph` saves the search."""
         self._check_parameters()
-        search_rng = check_seed(self.random_state)
-        start_rng = search_rng.spawn(1)[0]  # The start is the same with a graph and without.
         with use_threads(self.n_jobs), serial_blas():
             X = check_matrix(X, self, min_rows=2)
+            saved = checkpoint_of(self, X)
+            seed = saved.seed if saved and self.random_state is None else self.random_state
+            search_rng = check_seed(seed)
+            start_rng = search_rng.spawn(1)[0]  # The start is the same with a graph and without.
             data = Neighborhoods(X, graph, self.metric, search_rng, self.metric_params)
             if data.all_equal:
-                self.kl_divergence_, self.perplexity_, self.learning_rate_, self.n_iter_ = (
-                    0.0,
-                    1.0,
-                    0.0,
-                    0,
-                )
+                self.kl_divergence_, self.perplexity_ = 0.0, 1.0
+                self.learning_rate_, self.n_iter_ = 0.0, 0
                 self._keep_one_point(data)
                 return self
             start, found = self._start(data, start_rng), data.take(self._neighbor_count(data))
-            layout, places = self._layout(found, start)
+            layout, places = self._layout(found, start, saved)
             self._keep(start, data, found)
             del found  # as large as the affinities, and no longer needed
-            self._descend(layout, places[data.inverse])
+            self._descend(layout, places[data.inverse], saved)
             self.embedding_[:] = layout.points[places[data.inverse]]
             self.kl_divergence_ = layout.kl_divergence()
         return self
@@ -188,13 +204,22 @@ class TSNE(NeighborMap):
         self._say(f"finding {k} neighbours for each of {len(data):,} rows")
         return k
 
-    def _layout(self, found: Neighbors, start: Array) -> tuple[Layout, Array]:
-        """The map at its start, and the place in it of each distinct row."""
-        conditional = conditional_probabilities(found.distances, self.perplexity_)
+    def _layout(
+        self, found: Neighbors, start: Array, saved: Checkpoint | None
+    ) -> tuple[Layout, Array]:
+        """The map at its start or its checkpoint, and the place in it of each distinct row."""
         # Rows that start near each other are stored near each other, which the caches reward.
         order = Tree(tuple(as_planes(start))).order
-        affinities = joint_probabilities(found.indices, conditional, order)
-        return Layout(affinities, start[order], self.angle / 2), np.argsort(order)
+        affinities = joint_probabilities(found, self.perplexity_, order)
+        layout = Layout(affinities, start[order], self.angle / 2)
+        if saved:
+            saved.require(
+                {"start or neighbours": [zlib.crc32(a.data) for a in (*affinities, layout.planes)]}
+            )
+            if saved.state:
+                layout.resume(saved.state)
+                self._say(f"resuming after step {layout.n_steps}")
+        return layout, np.argsort(order)
 
     def _schedule(self, n: int) -> list[Phase]:
         early = min(_EARLY_STEPS, self.max_iter // 4)
@@ -203,19 +228,21 @@ class TSNE(NeighborMap):
             return [Phase(steps, factor, n / factor) for steps, factor in phases]
         return [Phase(steps, factor, 4 * self.learning_rate) for steps, factor in phases]
 
-    def _descend(self, layout: Layout, places: Array) -> None:
-        self.n_iter_ = 0
-        for phase in self._schedule(layout.n):
-            self.learning_rate_ = phase.learning_rate / 4
-            for _ in layout.run(phase):
-                self.n_iter_ += 1
-                due = self.n_iter_ % _REPORT_EVERY == 0 or self.n_iter_ == self.max_iter
-                if self.callback and due:  # noqa: SIM102  (the call is not just a condition)
-                    if self.callback(self.n_iter_, self.max_iter, layout.points[places]):
-                        return
-            layout.reinflate()
-            if self.verbose:
-                self._say(f"step {self.n_iter_}: KL divergence {layout.kl_divergence():.4f}")
+    def _descend(self, layout: Layout, places: Array, saved: Checkpoint | None) -> None:
+        phases = self._schedule(layout.n)
+        self.learning_rate_ = phases[-1].learning_rate / 4
+        for phase in layout.run(phases):
+            step, self.learning_rate_ = layout.n_steps, phase.learning_rate / 4
+            if saved and saved.due:
+                saved.save(layout.state)
+            if self.verbose and step in (phases[0].steps, self.max_iter):
+                self._say(f"step {step}: KL divergence {layout.kl_divergence():.4f}")
+            due = step % _REPORT_EVERY == 0 or step == self.max_iter
+            if self.callback and due and self.callback(step, self.max_iter, layout.points[places]):
+                break
+        self.n_iter_ = layout.n_steps
+        if saved:
+            saved.save(layout.state)
 
     def _say(self, message: str) -> None:
         if self.verbose:
@@ -231,3 +258,12 @@ class TSNE(NeighborMap):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.metric == "precomputed"
         return tags
+
+
+def checkpoint_of(model: TSNE, X: Matrix) -> Checkpoint | None:
+    """Refuse at once a file that was kept for other rows or settings."""
+    if model.checkpoint is None:
+        return None
+    settings = {name: getattr(model, name) for name in _SETTINGS}
+    facts = {name: v if isinstance(v, str) else float(v) for name, v in settings.items()}
+    return Checkpoint(model.checkpoint, {"data": fingerprint(row_hashes(X)), **facts})

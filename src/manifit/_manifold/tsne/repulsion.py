@@ -3,34 +3,65 @@
 With ``q = 1 / (1 + |d|² / ν)`` and the Student kernel ``w = q^((ν + 1) / 2)``, point i gets
 ``Σ w q (yᵢ - yⱼ)``, and the normaliser is ``Z = Σ w``. ν is 1, or 2 in three dimensions.
 
-The tree is walked once for each leaf, whose points then share one list of sources, each in its
-own lane. A node stands in for its points when its radius is below ``angle`` times its distance.
+A leaf's points share their sources, each point in its own lane, and a twig of leaves shares one
+walk of the tree. A node stands in for its points when its radius is below ``angle`` times its
+distance. A nearer leaf is sketched by a few points with its mean and covariance, and only the
+nearest are summed point by point.
 """
 
 import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel, subkernel
-from manifit._core.simd import load, sqrt, store, zeros
+from manifit._core.simd import load, reciprocal, sqrt, store, zeros
 from manifit._manifold.tsne.tree import FIRST, LEAF, MASS, RIGHT, SIZE, STOP
 
 # The kernel is smooth over distances below 1, so a node far smaller than that can stand in for
 # its points even at no distance. Dense clumps then cost no more than sparse regions.
 _SMOOTH = np.float32(0.1)
+_SKETCHED = np.float32(2**2)  # A sketch's error is of the third order: it gets twice the angle.
+_TWIG = 8  # leaves
 
 
 @subkernel
-def _sources(
-    box: Array, links: Array, nodes: Array, angle: float, queue: Array, far: Array, near: Array
+def _corners(boxes: Array, node: int) -> tuple[np.float32, ...]:
+    low, high = boxes[node, 0], boxes[node, 1]
+    return low[0], low[1], low[2], high[0], high[1], high[2]
+
+
+@subkernel
+def _gap(box: tuple[np.float32, ...], x: float, y: float, z: float) -> np.float32:
+    """The squared distance from a box to a point, as the kernel feels it."""
+    zero = np.float32(0)
+    dx, dy = max(box[0] - x, x - box[3], zero), max(box[1] - y, y - box[4], zero)
+    dz = max(box[2] - z, z - box[5], zero)
+    return _SMOOTH + dx * dx + dy * dy + dz * dz
+
+
+@subkernel
+def _twig(links: Array, first: int) -> int:
+    """The largest node of a few leaves that holds the point at ``first``."""
+    node = 0
+    while links[node, STOP] - links[node, FIRST] > _TWIG * LEAF:
+        node = node + 1 if first < links[node + 1, STOP] else links[node, RIGHT]
+    return node
+
+
+@subkernel
+def _walk(
+    box: tuple[np.float32, ...],
+    links: Array,
+    nodes: Array,
+    angle: float,
+    queue: Array,
+    far: Array,
+    near: Array,
 ) -> tuple[int, int]:
     """List the nodes that are far from ``box`` and the leaves that are near, with no branch."""
     queue[0], head, tail, n_far, n_near = 0, 0, 1, 0, 0
     while head < tail:
-        node, squared = np.uint32(queue[np.uint64(head)]), _SMOOTH
-        for axis in range(3):
-            centre = nodes[node, axis]
-            gap = max(box[0, axis] - centre, centre - box[1, axis], np.float32(0))
-            squared += gap * gap
+        node = np.uint32(queue[np.uint64(head)])
+        squared = _gap(box, nodes[node, 0], nodes[node, 1], nodes[node, 2])
         opened, right = nodes[node, SIZE] >= angle * angle * squared, links[node, RIGHT]
         far[np.uint64(n_far)] = near[np.uint64(n_near)] = node
         queue[np.uint64(tail)], queue[np.uint64(tail + 1)] = node + 1, right
@@ -38,6 +69,24 @@ def _sources(
         n_near += opened & (right == 0)
         head, tail = head + 1, tail + 2 * (opened & (right != 0))
     return n_far, n_near
+
+
+@subkernel
+def _sort_out(
+    box: tuple[np.float32, ...], nodes: Array, angle: float, near: Array, lists: Array, n_far: int
+) -> tuple[int, int, int]:
+    """Add each leaf that is near the twig to one leaf's far, sketched or summed list."""
+    n_sketched = n_summed = 0
+    for entry in range(len(near)):
+        node = np.uint32(near[entry])
+        reach = angle * angle * _gap(box, nodes[node, 0], nodes[node, 1], nodes[node, 2])
+        opened, summed = nodes[node, SIZE] >= reach, nodes[node, SIZE] >= _SKETCHED * reach
+        lists[0, np.uint64(n_far)] = lists[1, np.uint64(n_sketched)] = node
+        lists[2, np.uint64(n_summed)] = node
+        n_far += not opened
+        n_sketched += opened & (not summed)
+        n_summed += summed
+    return n_far, n_sketched, n_summed
 
 
 @subkernel
@@ -54,7 +103,7 @@ def _push(
         q = 2 / (dx * dx + (dy * dy + (dz * dz + 2)))
         w = q * sqrt(q) * mass
         return sums[0] + w * q * dx, sums[1] + w * q * dy, sums[2] + w * q * dz, sums[3] + w
-    q = 1 / (dx * dx + (dy * dy + 1))
+    q = reciprocal(dx * dx + (dy * dy + 1))
     w = q * mass
     return sums[0] + w * q * dx, sums[1] + w * q * dy, sums[2], sums[3] + w
 
@@ -64,22 +113,37 @@ def repel(
     start: int, stop: int, tree: tuple[Array, ...], angle: float, forces: tuple[Array, ...]
 ) -> float:
     """Write the forces on the points of a span of leaves, and return their share of Z."""
-    points, order, links, nodes, boxes, leaves = tree
+    points, order, links, nodes, boxes, leaves, sketches = tree
     xs, ys, zs = points[0], points[1], points[-1]
     queue = np.empty(len(links) + 2, np.int32)
-    far, near = np.empty(len(leaves) + 1, np.int32), np.empty(len(leaves) + 1, np.int32)
+    near, lists = np.empty(len(leaves) + 1, np.int32), np.empty((3, len(leaves) + 1), np.int32)
     lanes, normaliser = np.empty((4, LEAF), np.float32), 0.0
+    twig = n_shared = n_near = 0
     for leaf in range(start, stop):
         first = leaf * LEAF
-        n_far, n_near = _sources(boxes[leaves[leaf]], links, nodes, angle, queue, far, near)
+        if leaf == start or first >= links[twig, STOP]:
+            twig = _twig(links, first)
+            box = _corners(boxes, twig)
+            n_shared, n_near = _walk(box, links, nodes, angle, queue, lists[0], near)
+        box = _corners(boxes, np.int64(leaves[leaf]))
+        n_far, n_sketched, n_summed = _sort_out(box, nodes, angle, near[:n_near], lists, n_shared)
         at = load(xs, first, LEAF), load(ys, first, LEAF), load(zs, first, LEAF)
         nothing = zeros(points, LEAF)
         sums = nothing, nothing, nothing, nothing
         for entry in range(n_far):
-            node = nodes[np.uint32(far[entry])]
+            node = nodes[np.uint32(lists[0, entry])]
             sums = _push(forces, at, (node[0], node[1], node[2], node[MASS]), sums)
-        for entry in range(n_near):
-            link = links[near[entry]]
+        for entry in range(n_sketched):
+            other, count = np.uint32(lists[1, entry]), 2 * len(forces) + 2
+            own, share = (
+                np.uint64(links[other, FIRST] // LEAF),
+                nodes[other, MASS] / np.float32(count),
+            )
+            for j in range(count):
+                x, y, z = sketches[own, j, 0], sketches[own, j, 1], sketches[own, j, 2]
+                sums = _push(forces, at, (x, y, z, share), sums)
+        for entry in range(n_summed):
+            link = links[np.uint32(lists[2, entry])]
             for j in range(np.uint64(link[FIRST]), np.uint64(link[STOP])):
                 sums = _push(forces, at, (xs[j], ys[j], zs[j], np.float32(1)), sums)
         for part in range(4):

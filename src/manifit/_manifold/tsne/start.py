@@ -3,7 +3,7 @@
 import numpy as np
 
 from manifit._core.arrays import Array, Matrix
-from manifit._core.rows import Rows, dense
+from manifit._core.rows import HeldRows, dense
 from manifit._core.threads import serial_blas
 from manifit._graph.principal import principal_axes, project
 
@@ -25,7 +25,7 @@ def pca_start(X: Matrix, dimensions: int, rng: np.random.Generator) -> Array:
     unit = abs(sample).max() or 1.0
     count = min(dimensions, *sample.shape)
     with serial_blas():
-        found = principal_axes(Rows(sample / unit), count, 1e-4, rng)
+        found = principal_axes(HeldRows(sample / unit), count, 1e-4, rng)
         scores = project(X, found.mean * unit, found.axes).astype(np.float64)
     scores /= np.sqrt(found.variances[0]) * unit or 1.0
     # The noise parts rows that project alike, and fills dimensions that the data lacks.

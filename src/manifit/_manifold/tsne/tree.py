@@ -9,11 +9,22 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel, subkernel
-from manifit._core.simd import LANES, load, maximum, minimum, store, total
+from manifit._core.simd import (
+    LANES,
+    at_most,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    store,
+    total,
+    zeros,
+)
 
 LEAF = 2 * LANES
 FIRST, STOP, RIGHT = 0, 1, 2  # columns of ``links``; a leaf's RIGHT is 0
 MASS, SIZE = 3, 4  # columns of ``nodes``, after the centre of mass; SIZE is squared
+_MAX_COUNTS = 90  # A cut that is still inexact costs only a wider box.
 
 
 class Tree:
@@ -29,23 +40,32 @@ class Tree:
         self.nodes = np.zeros((n_nodes, 5), np.float32)
         self.boxes = np.zeros((n_nodes, 2, 3), np.float32)
         self.leaves = np.zeros(self.n_leaves, np.int32)
+        self.sketches = np.zeros((self.n_leaves, 2 * len(self.points), 3), np.float32)
         self.rebuild(planes)
 
     def rebuild(self, planes: tuple[Array, ...]) -> None:
-        """Sort the points into new leaves. That is quick when they have moved little."""
+        """Sort the points into new leaves."""
         _collect(planes, self.order, self.points)
         _split(self.points, self.order, self.links, self.leaves)
-        _summarise(self.points, self.links, self.nodes, self.boxes)
+        _summarise(self.points, self.links, self.nodes, self.boxes, self.sketches)
 
     def refit(self, planes: tuple[Array, ...]) -> None:
         """Keep the leaves, and move their boxes and centres with the points."""
         _collect(planes, self.order, self.points)
-        _summarise(self.points, self.links, self.nodes, self.boxes)
+        _summarise(self.points, self.links, self.nodes, self.boxes, self.sketches)
 
     @property
     def arrays(self) -> tuple[Array, ...]:
         """What a kernel needs to walk the tree."""
-        return self.points, self.order, self.links, self.nodes, self.boxes, self.leaves
+        return (
+            self.points,
+            self.order,
+            self.links,
+            self.nodes,
+            self.boxes,
+            self.leaves,
+            self.sketches,
+        )
 
 
 @kernel
@@ -58,7 +78,7 @@ def _collect(planes: tuple[Array, ...], order: Array, points: Array) -> None:
 
 
 @subkernel
-def _extent(line: Array, first: int, stop: int, lanes: Array) -> tuple[float, float]:
+def _extent(line: Array, first: int, stop: int, lanes: Array) -> tuple[np.float32, ...]:
     """The least and greatest of ``line[first:stop]``, rounded up to a whole leaf."""
     low = high = load(line, first, 8)
     for at in range(first, stop, LEAF):
@@ -74,22 +94,58 @@ def _extent(line: Array, first: int, stop: int, lanes: Array) -> tuple[float, fl
 
 
 @subkernel
-def _select(points: Array, order: Array, axis: int, low: int, high: int, cut: int) -> None:
-    """Hoare's selection: no point before ``cut`` lies beyond one after it."""
-    line = points[axis]
-    while low < high:
-        pivot, i, j = line[cut], low, high
-        while i <= j:
-            while line[np.uint64(i)] < pivot:
-                i += 1
-            while line[np.uint64(j)] > pivot:
-                j -= 1
-            if i <= j:
-                order[i], order[j] = order[j], order[i]
-                for other in range(len(points)):
-                    points[other, i], points[other, j] = points[other, j], points[other, i]
-                i, j = i + 1, j - 1
-        low, high = i if j < cut else low, j if cut < i else high
+def _count_below(line: Array, limit: np.float32) -> np.int32:
+    count = np.int32(0)
+    for at in range(len(line)):
+        count = np.int32(count + np.int32(line[at] < limit))
+    return count
+
+
+@subkernel
+def _bracket(line: Array, wanted: int, low: np.float32, high: np.float32) -> tuple[np.float32, ...]:
+    """A limit with ``wanted`` values below it, twice; or two around the ties that prevent it.
+
+    Counting vectorises, so a dozen counts cost less than one pass of a selection.
+    """
+    under, over = np.int32(0), np.int32(len(line))
+    for turn in range(_MAX_COUNTS):
+        share = np.float32((wanted - under) / (over - under) if turn % 3 < 2 else 0.5)
+        limit = low + (high - low) * share
+        if turn % 3 == 2 and not low < limit < high:
+            break
+        count = _count_below(line, limit)
+        if count == wanted:
+            return limit, limit
+        if count < wanted:
+            low, under = limit, count
+        else:
+            high, over = limit, count
+    return low, high
+
+
+@subkernel
+def _exchange(
+    points: Array, order: Array, axis: int, first: int, cut: int, stop: int, limit: np.float32
+) -> None:
+    """Swap the points before ``cut`` that reach ``limit`` with those after it that do not."""
+    line, limits = points[axis], zeros(points, LEAF) + limit
+    left, right, high, low = first - LEAF, cut - LEAF, 0, 0
+    while True:
+        while not high:
+            left += LEAF
+            if left == cut:
+                return
+            high = at_most(limits, load(line, left, LEAF))
+        while not low:
+            right += LEAF
+            if right >= stop:
+                return
+            low = ~at_most(limits, load(line, right, LEAF)) & (1 << min(stop - right, LEAF)) - 1
+        i, j = np.uint64(left + lowest_bit(high)), np.uint64(right + lowest_bit(low))
+        high, low = high & high - 1, low & low - 1
+        order[i], order[j] = order[j], order[i]
+        for other in range(len(points)):
+            points[other, i], points[other, j] = points[other, j], points[other, i]
 
 
 @kernel
@@ -102,19 +158,21 @@ def _split(points: Array, order: Array, links: Array, leaves: Array) -> None:
         if count == 1:
             links[node, RIGHT], leaves[first // LEAF] = 0, node
             continue
-        axis, longest, middle = 0, np.float32(-1), np.float32(0)
+        axis, low, high = 0, np.float32(1), np.float32(0)
         for other in range(len(points)):
-            low, high = _extent(points[other], first, stop, lanes)
-            if high - low > longest:
-                axis, longest, middle = other, high - low, (low + high) * np.float32(0.5)
-        line, below = points[axis, first:stop], 0
-        for at in range(len(line)):
-            below += line[at] < middle
+            start, end = _extent(points[other], first, stop, lanes)
+            if end - start > high - low:
+                axis, low, high = other, start, end
+        line = points[axis, first:stop]
+        below = _count_below(line, (low + high) * np.float32(0.5))
         # Keeping an eighth on each side bounds the depth.
         least = max(1, count // 8)
         left = min(max((below + LEAF // 2) // LEAF, least), count - least)
         cut, right = first + left * LEAF, node + 2 * left
-        _select(points, order, axis, first, stop - 1, cut)
+        low, high = _bracket(line, cut - first, low, high)
+        _exchange(points, order, axis, first, cut, stop, low)
+        if high > low:
+            _exchange(points, order, axis, first, cut, stop, high)
         links[node, RIGHT] = right
         links[node + 1, FIRST], links[node + 1, STOP] = first, cut
         links[right, FIRST], links[right, STOP] = cut, stop
@@ -125,8 +183,8 @@ def _split(points: Array, order: Array, links: Array, leaves: Array) -> None:
 
 
 @kernel
-def _summarise(points: Array, links: Array, nodes: Array, boxes: Array) -> None:
-    lanes = np.empty(16, np.float32)
+def _summarise(points: Array, links: Array, nodes: Array, boxes: Array, sketches: Array) -> None:
+    lanes, root = np.empty(16, np.float32), np.zeros((3, 3), np.float32)
     for node in range(len(links) - 1, -1, -1):
         first, stop = links[node, FIRST], links[node, STOP]
         left, right = node + 1, links[node, RIGHT]
@@ -147,3 +205,28 @@ def _summarise(points: Array, links: Array, nodes: Array, boxes: Array) -> None:
             size, longest = size + reach, max(longest, reach)
         # A thin node is a worse stand-in for its points than a round one of the same radius.
         nodes[node, MASS], nodes[node, SIZE] = mass, max(size, np.float32(1.5) * longest)
+        if not right:
+            _sketch(points, first, stop, nodes[node], root, sketches[first // LEAF])
+
+
+@subkernel
+def _sketch(points: Array, first: int, stop: int, centre: Array, root: Array, out: Array) -> None:
+    """Two points an axis that have a leaf's mean and covariance, from its Cholesky factor."""
+    count, last = len(points), stop - 1
+    scale, spare = np.float32(count / (stop - first)), np.float32(LEAF - (stop - first))
+    for a in range(count):
+        along = load(points[a], first, LEAF) - centre[a]
+        for b in range(a, count):
+            moment = total(along * (load(points[b], first, LEAF) - centre[b]))
+            moment -= spare * (points[a, last] - centre[a]) * (points[b, last] - centre[b])
+            moment *= scale
+            own = moment
+            for c in range(a):
+                moment -= root[c, a] * root[c, b]
+            if b == a:  # What is left of a flat leaf's variance is rounding.
+                root[a, a] = np.sqrt(moment) if moment > max(1e-4 * own, 1e-30) else 0
+            else:
+                root[a, b] = moment / root[a, a] if root[a, a] else 0
+        for b in range(count):
+            offset = root[a, b] if b >= a else np.float32(0)
+            out[2 * a, b], out[2 * a + 1, b] = centre[b] + offset, centre[b] - offset

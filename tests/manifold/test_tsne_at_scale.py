@@ -1,0 +1,104 @@
+"""Checkpoints, and offsets past 2³¹."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from manifit import TSNE, InputError, neighbor_graph
+from manifit._core.simd import LANES
+from manifit._graph.weights import offset_type
+from manifit._manifold.tsne import affinities
+from manifit._manifold.tsne.attraction import attract
+from tests.oracles import R
+
+X = R(700, 5)
+
+
+@pytest.mark.parametrize("stop", [10, 50, 130, 200])
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_resumed_map_is_the_same_map(stop, dimensions, tmp_path):
+    whole, steps = TSNE(dimensions, max_iter=200, random_state=0), []
+    model = clone(whole).set_params(checkpoint=tmp_path / "state")
+    model.set_params(callback=lambda step, *_: step == stop).fit(X)
+    model.set_params(callback=lambda step, *_: steps.append(step)).fit(X)
+    assert steps == [*range(stop + 10, 201, 10)]
+    np.testing.assert_array_equal(model.embedding_, whole.fit(X).embedding_)
+    assert (model.n_iter_, model.kl_divergence_) == (200, whole.kl_divergence_)
+
+
+def test_a_killed_command_resumes(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    killer = (
+        "import os; from manifit._cli.app import main; "
+        "from manifit._manifold.tsne import checkpoint as c; save = c.Checkpoint.save; "
+        "c.Checkpoint.due = True; "
+        "c.Checkpoint.save = lambda s, state: "
+        "state['steps'][0] == 137 and (save(s, state), os.kill(os.getpid(), 9)); main()"
+    )
+
+    def run(*start, coords, more=("--checkpoint", "state")):
+        line = [sys.executable, *start, "map", "x.npy", "--coords", coords, *more]
+        return subprocess.run(line, cwd=tmp_path, capture_output=True).returncode
+
+    assert run("-c", killer, coords="a.csv") == -9
+    assert (
+        run("-m", "manifit", coords="a.csv") == run("-m", "manifit", coords="b.csv", more=()) == 0
+    )
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
+
+
+def test_a_fit_with_no_seed_resumes_too(tmp_path):
+    model = TSNE(max_iter=40, init="random", checkpoint=tmp_path / "state")
+    np.testing.assert_array_equal(model.fit_transform(X), model.fit_transform(X))
+
+
+def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
+    model = TSNE(max_iter=20, random_state=0, checkpoint=(path := tmp_path / "state")).fit(X)
+    kept = path.read_bytes()
+    with pytest.raises(InputError, match="from other data; delete it"):
+        model.fit(X[::-1])
+    with pytest.raises(InputError, match='other "perplexity"'):
+        clone(model).set_params(perplexity=5).fit(X)
+    with pytest.raises(InputError, match='other "start or neighbours"'):
+        model.fit(X, graph=neighbor_graph(X, metric="cosine"))
+    assert path.read_bytes() == kept
+    for content in (kept[:-100], b"a,b\n1,2\n"):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match="not a checkpoint"):
+            model.fit(X)
+        assert path.read_bytes() == content
+
+
+def test_offsets_pass_two_to_the_31():
+    starts = affinities.row_starts(np.full(3000, 2**20 - 1, np.int32))
+    assert starts.tolist() == [row * 2**20 for row in range(3001)]
+    assert [offset_type(2**31 // 90 + more, 90) for more in (0, 1)] == [np.int32, np.int64]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs files with holes")
+def test_kernels_reach_edges_past_two_to_the_31(tmp_path):
+    """Only the last three rows of 34 million exist; the rest of each file is a hole."""
+    k = 4 * LANES
+    n = 2**31 // k + 3
+
+    def hollow(name, dtype, *shape):
+        return np.asarray(np.memmap(tmp_path / name, dtype, "w+", shape=shape))
+
+    columns, values = hollow("c", np.int32, n * k), hollow("v", np.float32, n * k)
+    starts, lengths = hollow("s", np.int64, n + 1), hollow("l", np.int64, n)
+    a, b, c = range(n - 3, n)
+    starts[a:] = np.arange(a, n + 1) * k
+    columns[a * k :] = np.repeat([a, b, c], k)
+    columns[[a * k, b * k, c * k]], values[[a * k, b * k, c * k]] = [b, a, a], [0.2, 0.4, 1]
+    affinities._mark_one_way(a, n, k, columns, values)
+    affinities._count_one_way(a, n, k, columns, values, lengths)
+    np.testing.assert_allclose(values[[a * k, b * k, c * k]], [0.3, 0.3, -0.5])
+    assert lengths[a] == 1
+    points, forces = hollow("p", np.float32, n, 2), hollow("f", np.float32, n, 2)
+    points[a] = 2, 0
+    attract(a, b, (starts, columns, values), (points,), (forces,))
+    np.testing.assert_allclose(forces[a], [0.3 * 2 / 5, 0], rtol=1e-6)
