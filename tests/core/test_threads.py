@@ -34,6 +34,18 @@ def test_the_thread_count_follows_n_jobs_and_then_blas():
         pass
 
 
+def test_one_thread_may_set_the_guard_and_another_lift_it():
+    before, first, second = blas_threads(), serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(2):
+            other.submit(first.__enter__).result(), second.__enter__()
+            assert set(blas_threads()) == {1}
+            other.submit(first.__exit__, None, None, None).result()
+            second.__exit__(None, None, None)
+            assert blas_threads() == before
+            first, second = serial_blas(), serial_blas()
+
+
 def test_overlapping_guards_restore_blas():
     before, first, second = blas_threads(), serial_blas(), serial_blas()
     first.__enter__(), second.__enter__(), first.__exit__(None, None, None)

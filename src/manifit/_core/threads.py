@@ -35,6 +35,16 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _let_go() -> None:
+    """Let other threads set BLAS's limit.
+
+    Since threadpoolctl 3.8, a thread that has set it keeps the sole right to until it leaves a
+    ``with`` block. Our limit may be lifted by another thread than the one that set it.
+    """
+    with _blas().limit():
+        pass
+
+
 class _Cores:
     """The process's pool, and the count of callers that hold BLAS to one thread.
 
@@ -64,6 +74,7 @@ def _forget_parent() -> None:
     global _cores
     if _cores.holders:
         _cores.limit.restore_original_limits()
+        _let_go()
     _cores = _Cores()
 
 
@@ -79,6 +90,7 @@ def serial_blas() -> Iterator[None]:
         if not cores.holders:
             cores.allowed_before = cores.allowed()
             cores.limit = _blas().limit(limits=1)
+            _let_go()
         cores.holders += 1
     try:
         yield
@@ -87,6 +99,7 @@ def serial_blas() -> Iterator[None]:
             cores.holders -= 1
             if not cores.holders:
                 cores.limit.restore_original_limits()
+                _let_go()
 
 
 def blas_for(side: int) -> AbstractContextManager[None]:
