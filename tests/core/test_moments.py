@@ -4,7 +4,7 @@ from scipy import sparse
 
 from manifit._core import products
 from manifit._core.moments import column_moments, gram, gram_root, scatter_product
-from manifit._core.rows import Rows
+from manifit._core.rows import HeldRows
 from tests.oracles import R
 
 
@@ -14,8 +14,8 @@ def test_moments_of_offset_constant_and_rare_columns(form):
     X = R(40_000, 30) * (rng.random((40_000, 30)) < 0.02)
     X[:, 0], X[:, 1] = 1e8 + R(40_000), 0.1
     weight = rng.integers(0, 3, len(X)) / 3
-    rows = Rows(form(X), weight=weight)
-    assert len(rows.blocks) > 1
+    rows = HeldRows(form(X), weight=weight)
+    assert len(rows.blocks()) > 1
     columns = column_moments(rows)
     expected = np.cov((X - X[0]).T, aweights=weight, bias=True)
     np.testing.assert_allclose(columns.spread**2, np.diag(expected), rtol=1e-9)

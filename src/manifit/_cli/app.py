@@ -105,6 +105,9 @@ def map_(
     perplexity: Annotated[float, option("The size of t-SNE's neighbourhoods.", metavar="P")] = 30,
     neighbors: Neighbors = None,
     scale: Scale = "auto",
+    checkpoint: Annotated[
+        Path | None, option("Keep t-SNE's progress here, and resume from it.", metavar="FILE")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Draw a map of a table's rows."""
@@ -123,6 +126,7 @@ def map_(
         image=image,
         distance=distance,
         perplexity=perplexity,
+        checkpoint=checkpoint,
         neighbors=neighbors,
         scale=scale,
         seed=seed,
@@ -162,6 +166,9 @@ def fit(
     penalty: Annotated[
         str | None, option("Of logistic; the last two give p-values.", metavar="l2|l1|none|firth")
     ] = None,
+    scheduler: Annotated[
+        str | None, option("Run the folds on this Dask cluster.", metavar="ADDRESS")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Cross-validate models that predict a column."""
@@ -173,6 +180,7 @@ def fit(
         page=output,
         model_file=save,
         as_json=json,
+        scheduler=scheduler,
         models=model or [],
         ignore=ignore or [],
         types=_pairs(types),

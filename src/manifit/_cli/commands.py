@@ -1,8 +1,7 @@
 """What each command reads, calls, prints and writes."""
 
 import json
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,12 +10,14 @@ import polars as pl
 import typer
 
 from manifit._cli.terminal import Terminal, print_table, reporting
+from manifit._core.cluster import connected
 from manifit._core.errors import InputError, counted, printable
 from manifit._core.files import check_outputs
+from manifit._io.batches import read_batches
 from manifit._io.model_file import load, save
 from manifit._io.readers import read_table
 from manifit._io.table import Table, label_names
-from manifit._io.writers import check_table_output, with_results, write_csv, write_table
+from manifit._io.writers import check_table_output, with_results, write_table
 from manifit._report.map_page import map_page
 from manifit._workflow.comparison import compare_models
 from manifit._workflow.description import describe
@@ -53,6 +54,18 @@ class Source(NamedTuple):
         terminal.say(f"{table.source}: {counted(len(table), 'row')}")
         return table
 
+    def batches(self, terminal: Terminal, rows: Path | None) -> Iterator[Table]:
+        """Read the table a part at a time, if its ``rows`` can be written to that file."""
+        check_outputs([rows], inputs=(self.file, self.reading.get("labels")))
+        check_table_output(rows)
+        count = 0
+        for table in read_batches(self.file, **self.reading):
+            terminal.notes(() if count else table.notes)
+            terminal.part = f"rows {count + 1:,} to {count + len(table):,}" if count else None
+            count += len(table)
+            yield table
+        terminal.say(f"{table.source}: {counted(count, 'row')}")
+
 
 def demo(folder: Path) -> None:
     """``manifit demo``."""
@@ -78,13 +91,13 @@ def map_file(
 ) -> None:
     """``manifit map``."""
     with reporting() as terminal:
-        table = source.read(terminal, page, model_file, rows=coords)
+        table = source.read(terminal, page, model_file, settings["checkpoint"], rows=coords)
         color = table.column(color).name if color else next(iter(label_names(table)), None)
         ignore = [table.column(name).name for name in ignore]
         mapped = _map(terminal, table, color, ignore, page, **settings)
         if coords:
             _write_table(
-                terminal, with_results(table, all_coordinates(mapped.points), coords), coords
+                terminal, [with_results(table, all_coordinates(mapped.points), coords)], coords
             )
         _save(terminal, mapped.model, model_file)
 
@@ -145,10 +158,11 @@ def fit_file(
     page: Path,
     model_file: Path | None,
     as_json: bool,
+    scheduler: str | None,
     **settings: Any,
 ) -> None:
     """``manifit fit``."""
-    with reporting() as terminal:
+    with reporting() as terminal, connected(scheduler):
         check_outputs([page, model_file], inputs=[test])
         table = source.read(terminal, page, model_file)
         like = {
@@ -188,7 +202,7 @@ def label_file(source: Source, target: str | None, output: Path | None, **settin
         table = source.read(terminal, rows=output)
         found = label_table(table, _target(table, target), progress=terminal.progress, **settings)
         terminal.notes(found.notes)
-        _write_table(terminal, with_results(table, found.results, output, found.copies), output)
+        _write_table(terminal, [with_results(table, found.results, output, found.copies)], output)
 
 
 def predict_file(model_file: Path, source: Source, output: Path | None, page: Path | None) -> None:
@@ -196,15 +210,21 @@ def predict_file(model_file: Path, source: Source, output: Path | None, page: Pa
     with reporting() as terminal:
         check_outputs([output, page], inputs=[model_file])
         model = load(model_file)
-        table = source._replace(reading=reading_for(model) | source.reading).read(
-            terminal, page, rows=output
+        source = source._replace(reading=reading_for(model) | source.reading)
+        # A page needs every row at once.
+        tables = (
+            [source.read(terminal, page, rows=output)] if page else source.batches(terminal, output)
         )
-        terminal.notes(table.notes)
-        results = apply_model(model, table)
-        if page:
-            placement_page(model, table, results, page)
-            terminal.say(f"wrote {page}")
-        _write_table(terminal, with_results(table, results, output), output)
+
+        def answered(table: Table) -> pl.DataFrame:
+            results = apply_model(model, table)
+            if page:
+                terminal.notes(table.notes)
+                placement_page(model, table, results, page)
+                terminal.say(f"wrote {page}")
+            return with_results(table, results, output)
+
+        _write_table(terminal, map(answered, tables), output)
 
 
 def show_file(model_file: Path) -> None:
@@ -220,12 +240,10 @@ def show_file(model_file: Path) -> None:
             typer.echo(printable("\n".join(["", *notes])))
 
 
-def _write_table(terminal: Terminal, frame: pl.DataFrame, path: Path | None) -> None:
-    if path is None:
-        write_csv(frame, sys.stdout.buffer)
-        return
-    write_table(frame, path)
-    terminal.say(f"wrote {path}")
+def _write_table(terminal: Terminal, frames: Iterable[pl.DataFrame], path: Path | None) -> None:
+    write_table(frames, path)
+    if path:
+        terminal.say(f"wrote {path}")
 
 
 def _save(terminal: Terminal, model: Any, path: Path | None) -> None:

@@ -1,5 +1,6 @@
 """Progress, notes, warnings and errors, all on standard error."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,12 +12,15 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeE
 
 from manifit._core.errors import InputError, is_interrupt, printable
 
+_COUNTS = re.compile(r"\b\d[\d,.]*( \w+)?")
+
 
 class Terminal:
     """One command's messages. ``warnings`` collects them for its page."""
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self.part: str | None = None  # of a file, after its first batch
         self._console = Console(
             stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
@@ -62,9 +66,14 @@ class Terminal:
             self.say(f"  {note}", "dim")
 
     def _warn(self, message: Warning | str, *details: Any) -> None:
-        if str(message) not in self.warnings:
+        text = str(message)
+        if self.part:  # Each batch would say the same again, with counts of its own.
+            if _COUNTS.sub("", text) in (_COUNTS.sub("", old) for old in self.warnings):
+                return
+            text += f" (in {self.part})"
+        if text not in self.warnings:
             self.warnings.append(str(message))
-            self.say(f"warning: {message}", "yellow")
+            self.say(f"warning: {text}", "yellow")
 
 
 @contextmanager

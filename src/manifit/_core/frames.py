@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from manifit._core.cluster import collected
 from manifit._core.errors import InputError, listing
 
 # What people and programs write for a missing value. "None" is left out: it is often a category.
@@ -22,7 +23,7 @@ def as_frame(X: Any) -> pl.DataFrame:
     """A Polars frame from a Polars or pandas one, or from a mapping of columns."""
     if isinstance(X, pl.DataFrame):
         return X if all(map(_is_plain, X.dtypes)) else pl.DataFrame([*map(plain_column, X)])
-    columns = [as_column(values, str(name)) for name, values in X.items()]
+    columns = [as_column(values, str(name)) for name, values in collected(X).items()]
     counts = Counter(column.name for column in columns)
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise InputError(f"more than one column is called {listing(repeated)}; rename them")

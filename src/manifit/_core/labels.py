@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from manifit._core.arrays import Array
+from manifit._core.cluster import collected
 from manifit._core.errors import InputError, listing, warn
 from manifit._core.validation import (
     check_choice,
@@ -18,13 +19,14 @@ from manifit._core.validation import (
     require_finite,
     require_length,
     require_target,
+    row_name,
 )
 
 
 def _label_vector(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
     require_target(y, estimator)
     try:
-        labels = column_or_1d(y, warn=True)
+        labels = column_or_1d(collected(y), warn=True)
     except ValueError as error:
         raise InputError(str(error)) from error
     require_length(labels, rows, "y")
@@ -33,7 +35,9 @@ def _label_vector(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
     elif labels.dtype.kind == "O":
         for row, label in enumerate(labels):
             if not isinstance(label, str | Real | np.bool_) or label != label:
-                raise InputError(f"y has {label!r} at row {row} (counting from 0), not a label")
+                raise InputError(
+                    f"y has {label!r} at {row_name(row)} (counting from 0), not a label"
+                )
     return labels
 
 

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 
 from manifit._core.arrays import Array, MatrixLike
+from manifit._core.lazy import row_by_row
 from manifit._core.products import scores as block_scores
-from manifit._core.rows import Rows
+from manifit._core.rows import HeldRows
+from manifit._core.scoring import Classifier, Regressor
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_new_rows
 
@@ -22,7 +24,7 @@ class LinearModel(BaseEstimator):
     def _scores(self, X: MatrixLike) -> Array:
         """In float64, with a column for each output."""
         with use_threads(self.n_jobs):
-            rows = Rows(check_new_rows(X, self))
+            rows = HeldRows(check_new_rows(X, self))
             coef = np.atleast_2d(self.coef_)
             return rows.stack(lambda block: block_scores(block.X, coef).T + self.intercept_)
 
@@ -32,29 +34,32 @@ class LinearModel(BaseEstimator):
         return tags
 
 
-class ScoreRegressor(RegressorMixin, LinearModel):
+class ScoreRegressor(Regressor, LinearModel):
     """Predicts its scores."""
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The predicted targets."""
         scores = self._scores(X)
         return scores[:, 0] if self.coef_.ndim == 1 else scores
 
-    def _set_coefficients(self, coef: Array, intercept: Array, y: Array) -> None:
-        """Store a row for each output, without that dimension if ``y`` has none."""
-        self.coef_, self.intercept_ = (coef[0], intercept[0]) if y.ndim == 1 else (coef, intercept)
+    def _set_coefficients(self, coef: Array, intercept: Array, flat: bool) -> None:
+        """Store a row for each output, without that dimension if the target was ``flat``."""
+        self.coef_, self.intercept_ = (coef[0], intercept[0]) if flat else (coef, intercept)
 
 
-class ScoreClassifier(ClassifierMixin, LinearModel):
+class ScoreClassifier(Classifier, LinearModel):
     """Predicts the class with the highest score; of two classes, the second if it is positive."""
 
     classes_: Array
 
+    @row_by_row
     def decision_function(self, X: MatrixLike) -> Array:
         """A score for each class, or for two classes that of the second."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The predicted classes."""
         scores = self.decision_function(X)

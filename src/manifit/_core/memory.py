@@ -16,7 +16,7 @@ def memory_limit() -> float:
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     texts = (Path(name).read_text().strip() for name in _CONTAINER if os.access(name, os.R_OK))
     return min(limit for limit in (*limits, *map(int, filter(str.isdecimal, texts))) if limit > 0)
 

@@ -40,9 +40,7 @@ def column_moments(rows: Rows, centre: bool = True) -> Columns:
 
     For a model that does not ``centre``, the means are zero and the spreads are about zero.
     """
-    block = next(block for block in rows.blocks if block.weight.any())
-    first = int(np.argmax(block.weight))
-    origin = dense(row_range(block.X, first, first + 1))[0].astype(np.float64)
+    origin = dense(rows.specimen.X)[0].astype(np.float64)
     shift, square = rows.reduce(_sums_about, origin) / rows.total_weight
     if not np.isfinite(square).all():
         column = int(np.argmin(np.isfinite(square)))
@@ -145,7 +143,7 @@ def _upper(X: Matrix, centre: Array, weight: Array) -> Array:
 def gram(rows: Rows, centre: Array) -> Array:
     """The weighted Gram matrix of the rows about ``centre``."""
     return _mirrored(
-        rows.coarser().reduce(lambda block: _upper(block.X, centre, block.weight), combine=iadd)
+        rows.reduce(lambda block: _upper(block.X, centre, block.weight), combine=iadd, coarse=True)
     )
 
 
@@ -165,21 +163,18 @@ def _block_scatter(block: Block, centre: Array, vectors: Array) -> tuple[Array, 
 
 def gram_root(rows: Rows, centre: Array) -> Array:
     """An R with ``RᵀR = gram(rows, centre)``, by blocked QR, which keeps the small directions."""
+    return rows.reduce(_block_root, centre, combine=_compressed)
 
-    def compress(*parts: Array) -> Array:
-        stacked = np.vstack(parts)
-        return (
-            np.asarray(np.linalg.qr(stacked, mode="r"))
-            if len(stacked) > rows.n_columns
-            else stacked
-        )
 
-    def block_root(block: Block) -> Array:
-        root = np.empty((0, rows.n_columns))
-        # A sparse block holds more rows than would fit once they are filled in.
-        for start, stop in spans(len(block.weight), max(2048, 4 * rows.n_columns)):
-            part = row_range(block.X, start, stop)
-            root = compress(root, centred(part, centre, block.weight[start:stop]))
-        return root
+def _compressed(first: Array, second: Array) -> Array:
+    both = np.vstack([first, second])
+    return np.asarray(np.linalg.qr(both, mode="r")) if len(both) > both.shape[1] else both
 
-    return rows.reduce(block_root, combine=compress)
+
+def _block_root(block: Block, centre: Array) -> Array:
+    root = np.empty((0, len(centre)))
+    # A sparse block holds more rows than would fit once they are filled in.
+    for start, stop in spans(len(block.weight), max(2048, 4 * len(centre))):
+        part = row_range(block.X, start, stop)
+        root = _compressed(root, centred(part, centre, block.weight[start:stop]))
+    return root

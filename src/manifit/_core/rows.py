@@ -2,14 +2,16 @@
 
 import math
 import operator
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from manifit._core.arrays import Array, Matrix
-from manifit._core.threads import parallel_map, parallel_reduce, spans
+from manifit._core.threads import parallel_reduce, spans
 
 Result = TypeVar("Result")
 
@@ -21,12 +23,22 @@ _MIN_BLOCKS = 8  # Fewer would share badly among threads.
 
 
 class Block(NamedTuple):
-    """Consecutive rows, with their targets and weights, and their place among all the rows."""
+    """Consecutive rows, with their targets and weights."""
 
     X: Matrix
     y: Array
     weight: Array
-    span: slice
+
+
+class PerRow(NamedTuple):
+    """An argument with a value for each row along its last axis. A block gets its own rows'."""
+
+    values: Array
+
+
+def own_share(args: Sequence[Any], start: int, stop: int) -> list[Any]:
+    """The arguments, with each ``PerRow`` cut down to a span of the rows."""
+    return [PerRow(a.values[..., start:stop]) if isinstance(a, PerRow) else a for a in args]
 
 
 def row_range(X: Matrix, start: int, stop: int) -> Matrix:
@@ -45,66 +57,118 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
-class Rows:
-    """Rows with optional targets and weights, cut into blocks that depend only on their shape."""
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """The rows of dense or sparse matrices, one after another."""
+    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
-    def __init__(
-        self, X: Matrix, y: Array | None = None, weight: Array | None = None, growth: int = 1
-    ) -> None:
-        self._X, self._y = X, y
-        self._forms: dict[str, Matrix] = {}  # shared with reweighted copies
+
+class Rows(ABC):
+    """Rows with targets and weights, in memory, in a file or on a cluster.
+
+    A function of a block may run in another process, so it should capture nothing large. ``whole``,
+    ``y`` and ``weight`` bring every row here, which a solver avoids if it can.
+    """
+
+    n_rows: int
+    n_columns: int
+    n_values: int  # that are stored
+    n_outputs: int
+    dtype: np.dtype
+    is_sparse: bool
+    in_memory: bool
+    total_weight: float
+    whole: Matrix
+    y: Array
+    weight: Array
+    specimen: Block  # one row that has weight
+
+    @abstractmethod
+    def reduce(
+        self,
+        function: Callable[..., Result],
+        *args: Any,
+        combine: Callable[[Result, Result], Result] = operator.add,
+        coarse: bool = False,
+    ) -> Result:
+        """The sum of ``function(block, *args)`` over the blocks in order, or another combination.
+
+        ``coarse`` asks for larger blocks, for work that returns a large result from each.
+        """
+
+    def stack(self, function: Callable[..., Array], *args: Any) -> Array:
+        """The rows of ``function(block, *args)``, block after block."""
+        return stacked(self.reduce(_listed, function, *args, combine=operator.iadd))
+
+    @cached_property
+    def by_column(self) -> Matrix:
+        """Sparse rows as one CSC matrix, for a solver that visits a column at a time."""
+        return self.whole.tocsc()
+
+
+def _listed(block: Block, function: Callable[..., Array], *args: Any) -> list[Array]:
+    return [function(block, *args)]
+
+
+class HeldRows(Rows):
+    """Rows in memory, cut into blocks that depend only on their shape."""
+
+    in_memory = True
+
+    def __init__(self, X: Matrix, y: Array | None = None, weight: Array | None = None) -> None:
+        self.whole, self.dtype, self.is_sparse = X, X.dtype, sparse.issparse(X)
         self.n_rows, self.n_columns = X.shape
-        self.dtype = X.dtype
-        self.is_sparse = sparse.issparse(X)
         self.n_values = X.nnz if self.is_sparse else X.size
-        y = np.empty((self.n_rows, 0)) if y is None else y
-        weight = np.ones(self.n_rows) if weight is None else weight
-        self.weight, self.total_weight = weight, float(weight.sum())
-        size = _BLOCK_VALUES * self.n_rows // max(self.n_values, 1)
-        count = math.ceil(self.n_rows / min(max(size, _MIN_ROWS), _MAX_ROWS))
-        size = math.ceil(self.n_rows / max(count // growth, min(count, _MIN_BLOCKS), 1) / 16) * 16
-        self.blocks = [
-            Block(row_range(X, start, stop), y[start:stop], weight[start:stop], slice(start, stop))
-            for start, stop in spans(self.n_rows, max(size, 1))
-        ]
+        self.y = np.empty((self.n_rows, 0)) if y is None else y
+        self.weight = np.ones(self.n_rows) if weight is None else weight
+        self.n_outputs, self.total_weight = math.prod(self.y.shape[1:]), float(self.weight.sum())
+        self._original: HeldRows | None = None
+        self._cuts: dict[bool, list[tuple[Block, int, int]]] = {}
+
+    def _block(self, start: int, stop: int) -> Block:
+        X = row_range(self.whole, start, stop)
+        return Block(X, self.y[start:stop], self.weight[start:stop])
+
+    def blocks(self, coarse: bool = False) -> list[tuple[Block, int, int]]:
+        """Each with its first row, and the row after its last."""
+        if coarse not in self._cuts:
+            size = _BLOCK_VALUES * self.n_rows // max(self.n_values, 1)
+            count = math.ceil(self.n_rows / min(max(size, _MIN_ROWS), _MAX_ROWS))
+            count = max(count // (4 if coarse else 1), min(count, _MIN_BLOCKS), 1)
+            size = max(math.ceil(self.n_rows / count / 16) * 16, 1)
+            self._cuts[coarse] = [(self._block(a, b), a, b) for a, b in spans(self.n_rows, size)]
+        return self._cuts[coarse]
 
     def reduce(
         self,
         function: Callable[..., Result],
         *args: Any,
         combine: Callable[[Result, Result], Result] = operator.add,
+        coarse: bool = False,
     ) -> Result:
-        """The sum of ``function(block, *args)`` over the blocks, or another combination."""
-        return parallel_reduce(lambda block: function(block, *args), self.blocks, combine)
+        """On the pool's threads."""
 
-    def stack(self, function: Callable[..., Array], *args: Any) -> Array:
-        """The rows of ``function(block, *args)``, block after block."""
-        return np.concatenate(parallel_map(lambda block: function(block, *args), self.blocks))
+        def visit(item: tuple[Block, int, int]) -> Result:
+            block, start, stop = item
+            own = (a.values[..., start:stop] if isinstance(a, PerRow) else a for a in args)
+            return function(block, *own)
 
-    @property
-    def whole(self) -> Matrix:
-        """All the rows at once, for a solver that works among them."""
-        return self._X
+        return parallel_reduce(visit, self.blocks(coarse), combine)
 
-    def take(self, indices: Array) -> Matrix:
-        """A few rows, as one matrix."""
-        return self._X[indices]
+    @cached_property
+    def specimen(self) -> Block:  # type: ignore[override]
+        """The heaviest row."""
+        at = int(self.weight.argmax())
+        return self._block(at, at + 1)
 
-    @property
+    @cached_property
     def by_column(self) -> Matrix:
-        """Sparse rows as one CSC matrix, for a solver that visits a column at a time."""
-        if "csc" not in self._forms:
-            self._forms["csc"] = self._X.tocsc()
-        return self._forms["csc"]
+        """Shared with reweighted copies."""
+        return self._original.by_column if self._original else self.whole.tocsc()
 
-    def coarser(self) -> "Rows":
-        """In larger blocks, for work that returns a large result from each."""
-        return Rows(self._X, self._y, self.weight, 4)
-
-    def weighted(self, weight: Array) -> "Rows":
+    def weighted(self, weight: Array) -> "HeldRows":
         """The same rows, under other weights."""
-        other = Rows(self._X, self._y, weight)
-        other._forms = self._forms
+        other = HeldRows(self.whole, self.y, weight)
+        other._original = self
         return other
 
 

@@ -1,7 +1,9 @@
 """Checks on data and parameters, with messages that name the place and the remedy."""
 
 import math
-from collections.abc import Collection, Sequence, Sized
+from collections.abc import Collection, Iterator, Sequence, Sized
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +14,7 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
+from manifit._core.cluster import collected
 from manifit._core.errors import InputError, counted, listing, owner_name, unknown_name
 from manifit._core.threads import parallel_spans
 
@@ -22,6 +25,22 @@ _MATRIX: dict[str, Any] = {
     "ensure_all_finite": False,
     "ensure_min_samples": 0,
 }
+_first_row: ContextVar[int] = ContextVar("first_row", default=0)
+
+
+@contextmanager
+def counting_from(row: int) -> Iterator[None]:
+    """The enclosed checks are of a part of the data, which starts at this row."""
+    token = _first_row.set(row)
+    try:
+        yield
+    finally:
+        _first_row.reset(token)
+
+
+def row_name(row: int) -> str:
+    """What a message calls a row of the part under check."""
+    return f"row {row + _first_row.get()}"
 
 
 def check_matrix(
@@ -31,27 +50,39 @@ def check_matrix(
 
     An ``estimator`` records the columns or, without ``reset``, checks them against its record.
     """
-    columns = list(getattr(X, "columns", ()))
+    matrix = as_matrix(X, estimator, reset=reset, name=name)
+    require_rows(matrix.shape[0], min_rows, name)
+    require_finite(matrix, name, list(getattr(X, "columns", ())))
+    return matrix
+
+
+def as_matrix(
+    X: MatrixLike, estimator: Any = None, *, reset: bool = True, name: str = "X"
+) -> Matrix:
+    """The conversion alone: the result may be empty, or not finite."""
+    X = collected(X)
     try:
         if estimator is None:
             matrix = check_array(X, input_name=name, **_MATRIX)
         else:
             matrix = validate_data(estimator, X, reset=reset, **_MATRIX)
     except ValueError as error:
-        raise InputError(_text_column(X, columns) or str(error)) from error
-    if (rows := matrix.shape[0]) == 0:
-        raise InputError(f"{name} has no rows")
-    if rows < min_rows:
-        raise InputError(f"{name} has {counted(rows, 'sample')}; at least {min_rows} are needed")
-    if sparse.issparse(matrix):
-        matrix = sparse.csr_array(matrix)
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
-    else:
-        matrix = read_only(matrix)
-    require_finite(matrix, name, columns)
+        raise InputError(_text_column(X) or str(error)) from error
+    if not sparse.issparse(matrix):
+        return read_only(matrix)
+    matrix = sparse.csr_array(matrix)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
     return matrix
+
+
+def require_rows(rows: int, least: int = 1, name: str = "X") -> None:
+    """Enough rows to work on."""
+    if rows == 0:
+        raise InputError(f"{name} has no rows")
+    if rows < least:
+        raise InputError(f"{name} has {counted(rows, 'sample')}; at least {least} are needed")
 
 
 def check_new_rows(X: MatrixLike, estimator: Any) -> Matrix:
@@ -67,8 +98,8 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def _text_column(frame: Any, columns: Sequence[object]) -> str | None:
-    for column in columns:
+def _text_column(frame: Any) -> str | None:
+    for column in getattr(frame, "columns", ()):
         try:
             np.asarray(frame[column], dtype=float)
         except (TypeError, ValueError):
@@ -86,7 +117,7 @@ def require_finite(values: Matrix, name: str, columns: Sequence[object] = ()) ->
         row, column = np.searchsorted(values.indptr, at, side="right") - 1, values.indices[at]
     else:
         row, column = divmod(at, flat.size // len(values))
-    place = f"row {row}"
+    place = row_name(int(row))
     if values.ndim == 2:
         place += f", column {listing([columns[column] if columns else int(column)])}"
     found = "NaN" if np.isnan(flat[at]) else "infinity"
@@ -96,7 +127,7 @@ def require_finite(values: Matrix, name: str, columns: Sequence[object] = ()) ->
 def require_target(y: object, estimator: Any) -> None:
     """A supervised fit needs a y."""
     if y is None:
-        owner = owner_name(estimator)
+        owner = "a path" if estimator is None else owner_name(estimator)
         raise InputError(f"{owner} requires y to be passed, but the target y is None")
 
 
@@ -113,7 +144,7 @@ def check_targets(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
     require_target(y, estimator)
     try:
         options = _MATRIX | {"dtype": np.float64, "accept_sparse": False}
-        targets = check_array(y, ensure_2d=False, input_name="y", **options)
+        targets = check_array(collected(y), ensure_2d=False, input_name="y", **options)
     except ValueError as error:
         raise InputError(f"y must hold numbers: {error}") from error
     require_length(targets, rows, "y")
@@ -133,6 +164,13 @@ def check_one_target(y: ArrayLike, rows: int, estimator: Any) -> Array:
 
 def check_weights(weights: ArrayLike | None, rows: int) -> Array:
     """Return ``sample_weight`` as a float64 vector; None is all ones."""
+    weight = weight_vector(weights, rows)
+    require_weight(weight.max())
+    return weight
+
+
+def weight_vector(weights: ArrayLike | None, rows: int) -> Array:
+    """The weights of some of the rows, which may all be zero."""
     weight = np.asarray(1.0 if weights is None else weights, dtype=np.float64)
     weight = np.full(rows, weight) if weight.ndim == 0 else np.ascontiguousarray(weight)
     if weight.ndim != 1:
@@ -141,10 +179,16 @@ def check_weights(weights: ArrayLike | None, rows: int) -> Array:
     require_finite(weight, "sample_weight")
     if weight.min() < 0:
         row = int(np.argmax(weight < 0))
-        raise InputError(f"sample_weight is {weight[row]:g} at row {row}; it cannot be negative")
-    if not weight.any():
-        raise InputError("every sample_weight is zero; at least one must be positive")
+        raise InputError(
+            f"sample_weight is {weight[row]:g} at {row_name(row)}; it cannot be negative"
+        )
     return weight
+
+
+def require_weight(total: float) -> None:
+    """Some row must count."""
+    if not total:
+        raise InputError("every sample_weight is zero; at least one must be positive")
 
 
 def check_number(

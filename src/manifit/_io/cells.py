@@ -33,11 +33,12 @@ def typed_table(table: Table, options: Options, comma_groups: bool = False) -> T
         for name, numbers in found.items()
         if numbers is None and _numeric(columns[name])
     ]
-    if spelt or options.decimal == ",":
+    mark = options.decimal
+    if spelt or mark == ",":
         floats = [
             columns[name] for name, n in found.items() if n is not None and n.dtype.is_float()
         ]
-        mark = options.decimal or _decimal_mark([*spelt, *floats], comma_groups)
+        mark = mark or _decimal_mark([*spelt, *floats], comma_groups)
         # Under a decimal comma, what looked like 1.234 is a thousand and more.
         for text in [*spelt, *floats] if mark == "," else spelt:
             columns[text.name] = text = plainly(text, proven_mark(text) or mark)
@@ -49,6 +50,7 @@ def typed_table(table: Table, options: Options, comma_groups: bool = False) -> T
     }
     dates, order, notes = _dates([text for text in others if _dated(text)], options.dates)
     origin = origin_of(table) | ({"dates": order} if order else {})
+    origin |= {"decimal": mark} if mark else {}
     frame = pl.DataFrame(columns | dates)
     _warn_of_totals(table)
     return replace(table, frame=frame, notes=(*table.notes, *notes), _origin=origin)

@@ -46,7 +46,8 @@ def read_json_lines(data: bytes, source: str, options: Options) -> Table:
         data = _NOT_FINITE.sub(lambda found: found[1] or b"null", data)
 
     def lines() -> Iterator[tuple[int, bytes]]:
-        return ((n, line) for n, line in enumerate(io.BytesIO(data), 1) if line.strip())
+        numbered = enumerate(io.BytesIO(data), options.lines_before + 1)
+        return ((number, line) for number, line in numbered if line.strip())
 
     try:
         frame = pl.read_ndjson(data, infer_schema_length=None)

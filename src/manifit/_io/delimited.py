@@ -8,18 +8,19 @@ import csv
 import io
 import re
 from codecs import BOM_UTF8
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 from charset_normalizer import from_bytes
 
 from manifit._core.errors import InputError, counted
 from manifit._io.cells import typed_table
-from manifit._io.layout import HEAD, Record, has_content, layout_of, named
+from manifit._io.layout import HEAD, Layout, Record, has_content, layout_of, named
 from manifit._io.numbers import is_number, plain_type
 from manifit._io.options import Options
 from manifit._io.table import Table
@@ -43,39 +44,80 @@ def as_utf8(data: bytes) -> bytes:
 
 def read_delimited(data: bytes, source: str, options: Options) -> Table:
     """Read the table in UTF-8 ``data``."""
+    return Dialect.of(data, options).read(data, source, options)
+
+
+class Dialect(NamedTuple):
+    """What the first lines of a file show. Its rows begin on the line ``start``."""
+
+    separator: str
+    layout: Layout
+    start: int
+    long: bool
+
+    @classmethod
+    def of(cls, data: bytes, options: Options) -> "Dialect":
+        """From the start of the text."""
+        separators = options.separator or (" " if _is_spaced(data) else _SEPARATORS)
+        # Only a table of very long rows needs more of its text than this to show its layout.
+        cut = data.find(b"\n", 8 * _HEAD_BYTES)
+        text = _plain(data if cut < 0 else data[: cut + 1], separators)
+        separator, head = max(((s, _head(text, s)) for s in separators), key=lambda c: _fit(c[1]))
+        layout = layout_of(head, options.header)
+        return cls(separator, layout, head[layout.skipped][0], len(head) == HEAD)
+
+    def continued(self) -> "Dialect":
+        """For a later piece of the file, which has no header."""
+        return self._replace(start=1, layout=self.layout._replace(notes=[]))
+
+    def whole_records(self, data: bytes, options: Options) -> tuple[bytes, bytes]:
+        """Split whole lines before their last record, if that may go on in a quoted cell."""
+        if b'"' not in data:
+            return data, b""
+        records = _records(data, self.separator, self.start, before=options.lines_before)
+        lines = options.lines_before + data.count(b"\n", 0, -1) + 1
+        last = deque(records, maxlen=1)[0][0]
+        kept, *_ = data[:-1].rsplit(b"\n", lines - last + 1)
+        cut = (len(kept) + 1) * (last > options.lines_before + self.start)
+        return data[:cut], data[cut:]
+
+    def read(self, data: bytes, source: str, options: Options) -> Table:
+        """The table in the text."""
+        data, width = _plain(data, self.separator), len(self.layout.names)
+        body = _Body(data, self.separator, self.start, width, options.lines_before)
+        cells = body.with_numbers(options) if self.long or len(data) > _HEAD_BYTES else None
+        text = cache(body.as_text)
+        cells = text() if cells is None else cells
+        names, notes = named(cells.get_columns(), self.layout)
+
+        def renamed(frame: pl.DataFrame) -> pl.DataFrame:
+            columns = frame.get_columns()
+            return pl.DataFrame({name: columns[at] for at, name in names.items()})
+
+        def place(row: int) -> str:
+            return f"line {next(islice(body.records(), row, None))[0]:,}"
+
+        table = Table(renamed(cells), None, source, tuple(notes), lambda: renamed(text()))
+        return typed_table(replace(table, _place=place), options, self.separator == ",")
+
+
+def _plain(data: bytes, separator: str) -> bytes:
+    """With LF between lines and, where spaces part the cells, only one."""
     data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n") if b"\r" in data else data
-    if options.separator == " " or (options.separator is None and _is_spaced(data)):
-        data, separators = re.sub(rb"(?m)^[ \t]+|[ \t]+$|(?<=[ \t])[ \t]+", b"", data), " "
-    else:
-        separators = options.separator or _SEPARATORS
-    separator, head = max(((s, _head(data, s)) for s in separators), key=lambda c: _fit(c[1]))
-    layout = layout_of(head, options.header)
-    body = _Body(data, separator, head[layout.skipped][0], len(layout.names))
-    cells = body.with_numbers(options) if len(head) == HEAD or len(data) > _HEAD_BYTES else None
-    text = cache(body.as_text)
-    cells = text() if cells is None else cells
-    names, notes = named(cells.get_columns(), layout)
-
-    def renamed(frame: pl.DataFrame) -> pl.DataFrame:
-        columns = frame.get_columns()
-        return pl.DataFrame({name: columns[at] for at, name in names.items()})
-
-    def place(row: int) -> str:
-        return f"line {next(islice(body.records(), row, None))[0]:,}"
-
-    table = Table(renamed(cells), None, source, tuple(notes), lambda: renamed(text()), _place=place)
-    return typed_table(table, options, comma_groups=separator == ",")
+    return re.sub(rb"(?m)^[ \t]+|[ \t]+$|(?<=[ \t])[ \t]+", b"", data) if separator == " " else data
 
 
-def _records(data: bytes, separator: str, start: int = 1, blanks: bool = False) -> Iterator[Record]:
-    """Each record from the line ``start``, with the line that it starts on."""
+def _records(
+    data: bytes, separator: str, start: int = 1, blanks: bool = False, before: int = 0
+) -> Iterator[Record]:
+    """Each record from the line ``start``, with its line in a file that has more ``before``."""
     lines = islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n"), start - 1, None)
-    reader, line = csv.reader(lines, delimiter=separator), start
+    reader, line = csv.reader(lines, delimiter=separator), before + start
     try:
         for fields in reader:
             if blanks or any(field.strip() for field in fields):
                 yield line, fields or [""]
-            line = start + reader.line_num
+            line = before + start + reader.line_num
     except csv.Error as error:
         raise InputError(
             f"line {line:,}: a quote is never closed, or a cell is over 131,072 characters"
@@ -115,12 +157,13 @@ def _is_spaced(data: bytes) -> bool:
 class _Body:
     """The rows from the line ``start`` on. In a single column, a blank line is an empty cell."""
 
-    def __init__(self, data: bytes, separator: str, start: int, width: int) -> None:
+    def __init__(self, data: bytes, separator: str, start: int, width: int, before: int) -> None:
         self._data = data.rstrip(b"\n") if data.endswith(b"\n\n") else data
         self._separator, self._start, self._width = separator, start, width
+        self._before = before
 
     def records(self) -> Iterator[Record]:
-        return _records(self._data, self._separator, self._start, blanks=self._width == 1)
+        return _records(self._data, self._separator, self._start, self._width == 1, self._before)
 
     def _parsed(self, types: list[Any], **options: Any) -> pl.DataFrame:
         return pl.read_csv(

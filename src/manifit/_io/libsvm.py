@@ -33,7 +33,7 @@ def read_libsvm(data: bytes, source: str, options: Options) -> Table:
     try:
         X, y = _parsed(data)
     except (ValueError, OverflowError) as error:
-        raise InputError(_first_fault(data.split(b"\n"))) from error
+        raise InputError(_first_fault(data.split(b"\n"), options.lines_before)) from error
     if not len(y):
         raise InputError("it has no rows")
     first = int(X.indices.min(initial=1) > 0)
@@ -49,7 +49,7 @@ def _parsed(data: bytes) -> tuple[sparse.csr_array, np.ndarray]:
     return sparse.csr_array(X), y
 
 
-def _first_fault(lines: list[bytes]) -> str:
+def _first_fault(lines: list[bytes], before: int) -> str:
     """The parser does not count lines, so halving finds the first that it refuses."""
 
     def fault(count: int) -> str:
@@ -62,6 +62,6 @@ def _first_fault(lines: list[bytes]) -> str:
     number = bisect_left(range(len(lines) + 1), True, key=lambda count: bool(fault(count)))
     shown = lines[number - 1][:40].decode(errors="replace").strip()
     return (
-        f'line {number:,} ("{shown}") is not a label followed by index:value pairs in ascending '
-        f"order: {fault(number)}"
+        f'line {before + number:,} ("{shown}") is not a label followed by index:value pairs in '
+        f"ascending order: {fault(number)}"
     )

@@ -36,8 +36,8 @@ def load_array(stream: Any, size: int) -> Array:
 
 
 def read_npy(data: bytes, source: str, options: Options) -> Table:
-    """A matrix, a vector of labels, or records."""
-    return _from_array(load_array(io.BytesIO(data), len(data)), source)
+    """NumPy's own format."""
+    return from_array(load_array(io.BytesIO(data), len(data)), source)
 
 
 def read_idx(data: bytes, source: str, options: Options) -> Table:
@@ -46,7 +46,7 @@ def read_idx(data: bytes, source: str, options: Options) -> Table:
     values = np.frombuffer(data, dtype, offset=4 + 4 * len(shape))
     if len(values) != math.prod(shape):
         raise InputError(f"its header promises {math.prod(shape):,} values, not {len(values):,}")
-    return _from_array(values.reshape(shape), source)
+    return from_array(values.reshape(shape), source)
 
 
 def read_matrix_market(data: bytes, source: str, options: Options) -> Table:
@@ -95,7 +95,8 @@ def read_npz(data: bytes, source: str, options: Options) -> Table:
     )
 
 
-def _from_array(array: Array, source: str) -> Table:
+def from_array(array: Array, source: str) -> Table:
+    """A matrix, a vector of labels, or records."""
     if array.ndim == 0 or not array.size:
         raise InputError("it has no rows")
     if array.dtype.names:

@@ -1,6 +1,8 @@
 """What a user can tell the readers, and the limits that they hold to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from manifit._core.dates import ORDERS
 from manifit._core.errors import InputError
@@ -22,6 +24,16 @@ class Options:
     decimal: str | None = None
     dates: str | None = None
     missing: tuple[str, ...] = ()
+    lines_before: int = 0  # in the file, when a reader is given only a piece of it
+
+    @classmethod
+    def of(
+        cls, separator: str | None = None, missing: str | Sequence[str] = (), **rest: Any
+    ) -> "Options":
+        """From the forms in which a user may give them."""
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
+        gaps = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
+        return cls(separator=separator, missing=gaps, **rest)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -6,7 +6,8 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
@@ -27,7 +28,7 @@ from manifit._io.table import Table, origin_of, with_features, with_labels
 from manifit._io.weka import read_arff
 
 Reader = Callable[[bytes, str, Options], Table]
-_HDF5 = b"\x89HDF"
+GZIP, _HDF5 = b"\x1f\x8b", b"\x89HDF"
 _BINARY: dict[bytes, Reader] = {
     b"\x93NUMPY": read_npy,
     b"PAR1": read_parquet,
@@ -96,10 +97,17 @@ def read_table(
     missing : sequence of str
         More spellings of an empty cell, such as ``"-999"``.
     """
-    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
-    missing = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
-    options = Options(sheet, use, separator, header, decimal, dates, missing)
-    table = _read(Path(path), options)
+    options = Options.of(
+        separator, missing, sheet=sheet, use=use, header=header, decimal=decimal, dates=dates
+    )
+    table = prepared(_read(Path(path), options), options, normalize)
+    if labels is not None:
+        table = with_labels(table, _labels(Path(labels), options))
+    return with_features(table, [features] if isinstance(features, str) else features)
+
+
+def prepared(table: Table, options: Options, normalize: bool) -> Table:
+    """Normalised if that is asked, and with a record of how to read new rows the same way."""
     if normalize:
         if table.matrix is None:
             raise InputError(
@@ -107,11 +115,8 @@ def read_table(
             )
         notes = (*table.notes, "each row scaled to a total of 10,000, and then log1p")
         table = replace(table, matrix=normalized(table.matrix), notes=notes)
-    if labels is not None:
-        table = with_labels(table, _labels(Path(labels), options))
-    asked = {"use": use, "normalize": bool(normalize), "missing": list(missing)}
-    table = replace(table, _origin=origin_of(table) | {k: v for k, v in asked.items() if v})
-    return with_features(table, [features] if isinstance(features, str) else features)
+    asked = {"use": options.use, "normalize": bool(normalize), "missing": [*options.missing]}
+    return replace(table, _origin=origin_of(table) | {k: v for k, v in asked.items() if v})
 
 
 def _labels(path: Path, given: Options) -> Table:
@@ -121,26 +126,42 @@ def _labels(path: Path, given: Options) -> Table:
     return table
 
 
-def _read(path: Path, options: Options) -> Table:
-    source = "standard input" if str(path) == STANDARD_INPUT else path.name
-    # An .h5ad is left to its library to open, which saves a copy of a large file.
-    in_place = path.suffix == ".h5ad" and read_bytes(path, len(_HDF5)) == _HDF5
-    data = _HDF5 if in_place else _content(path)
+def source_name(path: Path) -> str:
+    """What messages call the file."""
+    return "standard input" if str(path) == STANDARD_INPUT else path.name
+
+
+@contextmanager
+def explaining(source: str) -> Iterator[None]:
+    """Put the file's name to a reader's errors."""
     try:
-        data = _unzipped(data) if data.startswith(b"\x1f\x8b") else data
-        reader, data = _reader_for(data, path)
-        for flag, readers in (("sheet", [read_excel]), ("use", [read_h5ad, read_npz])):
-            if getattr(options, flag) is not None and reader not in readers:
-                raise InputError(f"this kind of file has nothing for --{flag} to pick")
-        table = read_h5ad(path, source, options) if in_place else reader(data, source, options)
-        if not len(table):
-            raise InputError("it has no rows")
-        require_width(0 if table.matrix is None else table.matrix.shape[1], MAX_MATRIX_COLUMNS)
+        yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     except (*_DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{source} is damaged or not a table: {cause}") from error
+
+
+def _read(path: Path, options: Options) -> Table:
+    # An .h5ad is left to its library to open, which saves a copy of a large file.
+    in_place = path.suffix == ".h5ad" and read_bytes(path, len(_HDF5)) == _HDF5
+    data = _HDF5 if in_place else _content(path)
+    with explaining(source_name(path)):
+        return parsed(data, path, options)
+
+
+def parsed(data: bytes, path: Path, options: Options) -> Table:
+    """The table in a file's bytes."""
+    in_place, source = data is _HDF5, source_name(path)
+    reader, data = reader_for(_unzipped(data) if data.startswith(GZIP) else data, path)
+    for flag, readers in (("sheet", [read_excel]), ("use", [read_h5ad, read_npz])):
+        if getattr(options, flag) is not None and reader not in readers:
+            raise InputError(f"this kind of file has nothing for --{flag} to pick")
+    table = read_h5ad(path, source, options) if in_place else reader(data, source, options)
+    if not len(table):
+        raise InputError("it has no rows")
+    require_width(0 if table.matrix is None else table.matrix.shape[1], MAX_MATRIX_COLUMNS)
     return table
 
 
@@ -164,7 +185,7 @@ def _unzipped(data: bytes) -> bytes:
     return b"".join(parts)
 
 
-def _reader_for(data: bytes, path: Path) -> tuple[Reader, bytes]:
+def reader_for(data: bytes, path: Path) -> tuple[Reader, bytes]:
     """And the data as that reader takes it."""
     if data.startswith(b"PK\x03\x04"):
         return _zip_reader(data), data

@@ -86,8 +86,9 @@ def label_names(table: Table) -> tuple[str, ...]:
 def origin_of(table: Table) -> dict[str, Any]:
     """What it takes to read new rows the same way. Any of these keys may be absent.
 
-    ``use``, ``normalize``, ``missing`` and ``dates`` are as in ``read_table``. ``names`` are those
-    of the matrix's columns, and ``first_index`` is the number that a LIBSVM file gives its first.
+    ``use``, ``normalize``, ``missing``, ``decimal`` and ``dates`` are as in ``read_table``.
+    ``names`` are those of the matrix's columns. ``first_index`` is the number that a LIBSVM file
+    gives its first column; where a table is a later batch, ``first_index_of_file`` is the file's.
     """
     return table._origin
 

@@ -2,15 +2,17 @@
 
 import gzip
 import json
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import polars as pl
 import xlsxwriter
 
 from manifit._core.arrays import Array
-from manifit._core.errors import InputError
+from manifit._core.errors import InputError, listing
 from manifit._core.files import atomic_write
 from manifit._core.frames import as_column, is_code, is_vector, unused_name
 from manifit._io.table import Table, as_written
@@ -79,26 +81,61 @@ def with_results(
     return pl.DataFrame(columns)
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> None:
-    """Whole or not at all."""
+def write_table(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
+    """Write a table that comes in batches: whole or not at all, or with no path to standard output.
+
+    Text is UTF-8, with an apostrophe before any cell that a spreadsheet would run.
+    """
+    if path is None:
+        _write_csv(frames, sys.stdout.buffer, ",")
+        return
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] or [""]
     separator = "\t" if ".tsv" in suffixes else ","
     with atomic_write(path) as stream:
         if suffixes[-1] == ".xlsx":
-            _write_excel(frame, stream)
+            _write_excel(_one_sheet(frames, path), stream)
         elif suffixes[-1] in _TYPED:
-            frame.write_parquet(stream)
+            _write_parquet(frames, stream, path)
         elif suffixes[-1] == ".gz":
-            stream.write(
-                gzip.compress(_safe(frame).write_csv(separator=separator).encode(), mtime=0)
-            )
+            with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
+                _write_csv(frames, packed, separator)
         else:
-            write_csv(frame, stream, separator)
+            _write_csv(frames, stream, separator)
 
 
-def write_csv(frame: pl.DataFrame, stream: BinaryIO, separator: str = ",") -> None:
-    """Write UTF-8, with an apostrophe before any text that a spreadsheet would run."""
-    _safe(frame).write_csv(stream, separator=separator)
+def _write_csv(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> None:
+    names: list[str] = []
+    for at, frame in enumerate(frames):
+        names = names or frame.columns
+        if late := [name for name in frame.columns if name not in names]:
+            raise InputError(
+                f"the columns {listing(late)} first appear after the header has been written; "
+                "write .parquet, or give them a value in the first row"
+            )
+        frame = frame.select(
+            name if name in frame.schema else pl.lit(None).alias(name) for name in names
+        )
+        stream.write(_safe(frame).write_csv(separator=separator, include_header=not at).encode())
+        stream.flush()
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, path: Path) -> None:
+    """A column's type is known only after its last batch, so the batches wait in files."""
+    beside = path.resolve().parent if path.is_file() or not path.exists() else None
+    with TemporaryDirectory(prefix=".", suffix=".parts", dir=beside) as folder:
+        parts = []
+        for at, frame in enumerate(frames):
+            frame.write_parquet(part := Path(folder, f"{at}.parquet"), compression="lz4")
+            parts.append(pl.scan_parquet(part, glob=False))
+        pl.concat(parts, how="diagonal_relaxed", parallel=False).sink_parquet(stream)
+
+
+def _one_sheet(frames: Iterable[pl.DataFrame], path: Path) -> pl.DataFrame:
+    whole = pl.DataFrame()
+    for frame in frames:
+        whole = pl.concat([whole, frame], how="diagonal_relaxed") if whole.width else frame
+        check_table_output(path, Table(whole))
+    return whole
 
 
 def _safe(frame: pl.DataFrame) -> pl.DataFrame:

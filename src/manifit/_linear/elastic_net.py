@@ -8,9 +8,9 @@ from scipy import sparse
 
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
-from manifit._core.rows import Rows
+from manifit._core.sources import regression_rows
 from manifit._core.threads import use_threads
-from manifit._core.validation import check_matrix, check_number, check_targets, check_weights
+from manifit._core.validation import check_number
 from manifit._linear.base import LinearRegressor
 from manifit._linear.parameters import check_factors, check_stopping
 from manifit._optim.design import Design
@@ -28,12 +28,12 @@ class SparseRegressor(LinearRegressor):
     _state: tuple[str, ...] = ("coef_", "intercept_", "dual_gap_", "n_iter_", "certificate_")
 
     def _solve(
-        self, design: Design, y: Array, penalty: Penalty, start: Array | None = None
+        self, design: Design, flat: bool, penalty: Penalty, start: Array | None = None
     ) -> None:
-        """Fit each column of ``y``, and store the result."""
+        """Fit each of the rows' targets, and store the result."""
         coef, intercept, gaps, absolute, n_iter = [], [], [], [], []
-        for k, target in enumerate(np.atleast_2d(y.T)):
-            problem = ElasticNetProblem(design, target)
+        for k in range(design.rows.n_outputs):
+            problem = ElasticNetProblem(design, k)
             found = problem.solve(
                 penalty, start if start is None else start[k], self.tol, self.max_iter
             )
@@ -44,7 +44,7 @@ class SparseRegressor(LinearRegressor):
             n_iter.append(found.n_iter)
         single = len(coef) == 1
         self.coef_ = coef[0] if single else np.array(coef)
-        self.intercept_ = intercept[0] if y.ndim == 1 else np.array(intercept)
+        self.intercept_ = intercept[0] if flat else np.array(intercept)
         self.dual_gap_ = absolute[0] if single else np.array(absolute)
         self.n_iter_ = n_iter[0] if single else n_iter
         self.certificate_ = certify(self, "duality gap", max(gaps), self.tol, max(n_iter), REMEDY)
@@ -140,14 +140,12 @@ class ElasticNet(SparseRegressor):
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         check_stopping(self)
         with use_threads(self.n_jobs):
-            X = check_matrix(X, self)
-            y = check_targets(y, X.shape[0], self)
-            factors = check_factors(self.penalty_factor, X.shape[1], self)
-            design = Design(Rows(X, None, check_weights(sample_weight, len(y))), self.fit_intercept)
+            rows, flat = regression_rows(X, y, sample_weight, self)
+            factors = check_factors(self.penalty_factor, rows.n_columns, self)
             last = np.atleast_2d(getattr(self, "coef_", ()))
-            warm = self.warm_start and last.shape == (y.size // len(y), X.shape[1])
+            warm = self.warm_start and last.shape == (rows.n_outputs, rows.n_columns)
             penalty = Penalty.mixed(self.alpha, self.l1_ratio, factors, self.positive)
-            self._solve(design, y, penalty, last if warm else None)
+            self._solve(Design(rows, self.fit_intercept), flat, penalty, last if warm else None)
         return self
 
     def __sklearn_tags__(self) -> Any:

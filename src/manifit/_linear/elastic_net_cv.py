@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.folds import Fold, make_folds
-from manifit._core.rows import Rows
+from manifit._core.rows import HeldRows
 from manifit._core.threads import parallel_map, use_threads
 from manifit._core.validation import check_matrix, check_one_target, check_weights
 from manifit._linear.elastic_net import SparseRegressor
@@ -96,8 +96,8 @@ class ElasticNetCV(SparseRegressor):
             y = check_one_target(y, X.shape[0], self)
             weight = check_weights(sample_weight, len(y))
             factors = check_factors(self.penalty_factor, X.shape[1], self)
-            folds, rows = make_folds(self.cv, X, y, weight, params), Rows(X, None, weight)
-            whole = ElasticNetProblem(Design(rows, self.fit_intercept), y)
+            folds, rows = make_folds(self.cv, X, y, weight, params), HeldRows(X, y[:, None], weight)
+            whole = ElasticNetProblem(Design(rows, self.fit_intercept))
             grids = np.array(
                 [alpha_grid(alphas, self.eps, whole, r, factors, self.positive) for r in ratios]
             )
@@ -116,18 +116,18 @@ class ElasticNetCV(SparseRegressor):
                 "raise max_iter or eps",
             )
             best = np.unravel_index(errors.mean(axis=-1).argmin(), grids.shape)
-            self._solve(whole.design, y, paths[best[0]][best[1]])
+            self._solve(whole.design, True, paths[best[0]][best[1]])
         self.alpha_, self.l1_ratio_ = float(grids[best]), float(ratios[best[0]])
         self.alphas_ = grids if len(ratios) > 1 and isinstance(alphas, Integral) else grids[0]
         self.mse_path_ = np.squeeze(errors)
         return self
 
     def _errors(
-        self, rows: Rows, X: Matrix, y: Array, fold: Fold, paths: list[list[Penalty]]
+        self, rows: HeldRows, X: Matrix, y: Array, fold: Fold, paths: list[list[Penalty]]
     ) -> Array:
         """The mean squared error on the fold's test rows, and the gap, for each penalty."""
-        problem = ElasticNetProblem(Design(rows.weighted(fold.weight), self.fit_intercept), y)
-        held_out, found = Rows(X[fold.test], y[fold.test], rows.weight[fold.test]), []
+        problem = ElasticNetProblem(Design(rows.weighted(fold.weight), self.fit_intercept))
+        held_out, found = HeldRows(X[fold.test], y[fold.test], rows.weight[fold.test]), []
         for penalties in paths:
             coefs, gaps, _ = problem.path(penalties, None, self.tol, self.max_iter)
             squares = held_out.reduce(

@@ -39,7 +39,7 @@ class Sample:
     @classmethod
     def of(cls, rows: Rows, columns: Columns, factor: Factor, fit_intercept: bool) -> "Sample":
         """From what the solver worked with."""
-        counts = int(np.count_nonzero(rows.weight)), rows.total_weight
+        counts = rows.reduce(lambda block: int(np.count_nonzero(block.weight))), rows.total_weight
         return cls(factor, columns.mean, columns.size, bool(fit_intercept), *counts)
 
     @property

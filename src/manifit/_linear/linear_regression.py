@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 from manifit._core.arrays import Array, MatrixLike
 from manifit._core.certificate import certify
 from manifit._core.errors import listing, warn
-from manifit._core.rows import Rows
+from manifit._core.lazy import row_by_row
+from manifit._core.sources import regression_rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import (
     check_choice,
-    check_matrix,
     check_new_rows,
     check_number,
     check_targets,
@@ -87,15 +87,13 @@ class LinearRegression(LinearRegressor):
         """Fit one target, or each column of several."""
         check_number("tol", self.tol)
         with use_threads(self.n_jobs):
-            X = check_matrix(X, self)
-            y = check_targets(y, X.shape[0], self)
-            rows = Rows(X, y.reshape(len(y), -1), check_weights(sample_weight, len(y)))
+            rows, flat = regression_rows(X, y, sample_weight, self)
             fit = least_squares(rows, self.fit_intercept, self.tol, self.positive)
-        self._set_coefficients(fit.coef, fit.intercept, y)
-        self._n_rows, self._evidence = len(y), None
+        self._set_coefficients(fit.coef, fit.intercept, flat)
+        self._n_rows, self._evidence = rows.n_rows, None
         if fit.factor:
             sample = Sample.of(rows, fit.columns, fit.factor, self.fit_intercept)
-            log_weights = float(np.log(rows.weight[rows.weight > 0]).sum())
+            log_weights = rows.reduce(lambda b: float(np.log(b.weight[b.weight > 0]).sum()))
             self._evidence = LeastSquaresEvidence(
                 sample, fit.residual_squares, fit.total_squares, log_weights
             )
@@ -133,6 +131,7 @@ class LinearRegression(LinearRegressor):
             half = evidence.robust_half(kind, X, targets[:, k] - fitted, weight, k)
         return evidence.summary(self, k, level, kind, half)
 
+    @row_by_row
     def predict_interval(
         self,
         X: MatrixLike,

@@ -22,9 +22,9 @@ def is_smooth(penalty: Penalty) -> bool:
 class LogisticProblem:
     """``rows`` carry each one's position among the classes."""
 
-    def __init__(self, rows: Rows, codes: Array, fit_intercept: bool) -> None:
-        self.design, self._codes = Design(rows, fit_intercept), codes
-        self.totals = np.bincount(codes, rows.weight)
+    def __init__(self, rows: Rows, n_classes: int, fit_intercept: bool) -> None:
+        self.design = Design(rows, fit_intercept)
+        self.totals = rows.reduce(lambda block: np.bincount(block.y, block.weight, n_classes))
         self._loss = logistic_loss(len(self.totals))
         coef = np.zeros((self._loss.n_outputs, rows.n_columns))
         self.zero = Solution(coef, self._loss.scores_for(self.totals) * fit_intercept)
@@ -62,4 +62,4 @@ class LogisticProblem:
 
     @cached_property
     def _penalised(self) -> PenalisedLoss:
-        return PenalisedLoss(self.design, self._loss, self._codes, self.zero.offset)
+        return PenalisedLoss(self.design, self._loss, self.design.rows.y, self.zero.offset)

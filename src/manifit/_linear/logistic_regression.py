@@ -12,9 +12,10 @@ from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import Certificate, certify
 from manifit._core.errors import InputError, warn
 from manifit._core.labels import check_classes
-from manifit._core.rows import Rows
+from manifit._core.lazy import row_by_row
+from manifit._core.sources import classified_rows
 from manifit._core.threads import use_threads
-from manifit._core.validation import check_choice, check_matrix, check_new_rows, check_number
+from manifit._core.validation import check_choice, check_new_rows, check_number
 from manifit._linear.base import LinearClassifier
 from manifit._linear.inference import check_robust, quantile, require_fitted_rows
 from manifit._linear.linear_regression import warn_of_rank
@@ -41,11 +42,13 @@ class LogisticModel(LinearClassifier):
     tol: float
     max_iter: int
 
+    @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
         """Each class's probability, in the order of ``classes_``."""
         scores = self._scores(X)
         return np.ascontiguousarray(logistic_loss(len(self.classes_)).probabilities(scores.T).T)
 
+    @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithms of :meth:`predict_proba`, finite even where it rounds to 0."""
         scores = self._scores(X)
@@ -162,10 +165,9 @@ class LogisticRegression(LogisticModel):
         check_stopping(self)
         C, l1_ratio = self._strength()
         with use_threads(self.n_jobs):
-            X = check_matrix(X, self)
-            self.classes_, codes, weight = check_classes(y, sample_weight, X.shape[0], self)
-            factors = check_factors(self.penalty_factor, X.shape[1], self)
-            problem = LogisticProblem(Rows(X, codes, weight), codes, self.fit_intercept)
+            rows, self.classes_ = classified_rows(X, y, sample_weight, self)
+            factors = check_factors(self.penalty_factor, rows.n_columns, self)
+            problem = LogisticProblem(rows, len(self.classes_), self.fit_intercept)
             penalty, start = problem.penalty(C, l1_ratio, factors, self.positive), problem.zero
             if self.warm_start and getattr(self, "coef_", np.empty(0)).shape == start.coef.shape:
                 start = problem.start_at(self.coef_, self.intercept_)
@@ -236,6 +238,7 @@ class LogisticRegression(LogisticModel):
             half = evidence.robust_half(kind, X, p, codes, weight)
         return evidence.summary(self, level, kind, half)
 
+    @row_by_row
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> Array:
         """The low and high ends of a confidence interval for the second class's probability."""
         evidence = self._checked_evidence()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.folds import Fold, make_folds, score_fold
 from manifit._core.labels import check_classes
-from manifit._core.rows import Rows
+from manifit._core.rows import HeldRows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_choice, check_matrix, check_number, check_weights
 from manifit._linear.logistic_problem import LogisticProblem
@@ -111,7 +111,7 @@ class LogisticRegressionCV(LogisticModel):
             self.classes_, codes, weight = check_classes(y, sample_weight, X.shape[0], self)
             factors, rows = (
                 check_factors(self.penalty_factor, X.shape[1], self),
-                Rows(X, codes, weight),
+                HeldRows(X, codes, weight),
             )
             plain = check_weights(sample_weight, len(codes))
             folds = make_folds(self.cv, X, codes, weight, params, self.classes_)
@@ -126,7 +126,7 @@ class LogisticRegressionCV(LogisticModel):
                 float(v[0] if self.refit else v.mean()) for v in (self.Cs_[at_C], ratios[at_ratio])
             )
             problem, mean = (
-                LogisticProblem(rows, codes, self.fit_intercept),
+                LogisticProblem(rows, len(self.classes_), self.fit_intercept),
                 fits[best].mean(axis=0),
             )
             penalty = problem.penalty(C, ratio, factors, self.positive)
@@ -154,11 +154,13 @@ class LogisticRegressionCV(LogisticModel):
         return np.array(self.Cs, dtype=np.float64, ndmin=1), ratios
 
     def _try(
-        self, rows: Rows, codes: Array, plain: Array, fold: Fold, ratios: Array, factors: Array
+        self, rows: HeldRows, codes: Array, plain: Array, fold: Fold, ratios: Array, factors: Array
     ) -> tuple[Array, ...]:
         """For each ratio and C: the fit with its intercept last, its score, gap and iterations."""
-        problem = LogisticProblem(rows.weighted(fold.weight), codes, self.fit_intercept)
-        held_out = rows.take(fold.test), self.classes_[codes[fold.test]], plain[fold.test]
+        problem = LogisticProblem(
+            rows.weighted(fold.weight), len(self.classes_), self.fit_intercept
+        )
+        held_out = rows.whole[fold.test], self.classes_[codes[fold.test]], plain[fold.test]
         model, scorer = LogisticRegression(), check_scoring(self.scoring or "accuracy")
         model.classes_, model.n_features_in_ = self.classes_, rows.n_columns
         shape = len(ratios), len(self.Cs_)

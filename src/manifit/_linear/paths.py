@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError
-from manifit._core.rows import Rows
+from manifit._core.sources import regression_rows
 from manifit._core.threads import use_threads
-from manifit._core.validation import check_matrix, check_number, check_targets, check_weights
+from manifit._core.validation import check_matrix, check_number
 from manifit._linear.elastic_net import REMEDY
 from manifit._linear.parameters import check_factors, check_numbers
 from manifit._optim.design import Design
@@ -100,25 +100,23 @@ def enet_path(
     check_number("tol", tol)
     check_number("max_iter", max_iter, integer=True)
     with use_threads(n_jobs):
-        X = check_matrix(X)
-        y = check_targets(y, X.shape[0], "enet_path")
-        if y.size > len(y):
-            raise InputError(f"a path is for one target, and y has {y.shape[1]}; pass each in turn")
+        rows, flat = regression_rows(X, y, sample_weight, None)
+        if rows.n_outputs > 1:
+            raise InputError(f"a path is for one target, not {rows.n_outputs}; pass each in turn")
         start = None if coef_init is None else check_matrix([coef_init], name="coef_init")[0]
-        if start is not None and len(start) != X.shape[1]:
-            raise InputError(f"coef_init has {len(start)} values, but X has {X.shape[1]} columns")
-        design = Design(Rows(X, None, check_weights(sample_weight, len(y))), False)
-        problem, factors = (
-            ElasticNetProblem(design, y.ravel()),
-            check_factors(penalty_factor, X.shape[1]),
-        )
+        if start is not None and len(start) != rows.n_columns:
+            raise InputError(
+                f"coef_init has {len(start)} values, but X has {rows.n_columns} columns"
+            )
+        problem = ElasticNetProblem(Design(rows, False))
+        factors = check_factors(penalty_factor, rows.n_columns)
         grid = alpha_grid(
             n_alphas if alphas is None else alphas, eps, problem, l1_ratio, factors, positive
         )
         penalties = [Penalty.mixed(alpha, l1_ratio, factors, positive) for alpha in grid]
         coefs, gaps, n_iter = problem.path(penalties, start, tol, max_iter)
     certify("the path", "duality gap", gaps.max(), tol, n_iter[gaps.argmax()], REMEDY)
-    found = grid, coefs.T if y.ndim == 1 else coefs.T[None], gaps * problem.baseline
+    found = grid, coefs.T if flat else coefs.T[None], gaps * problem.baseline
     return (*found, n_iter) if return_n_iter else found
 
 

@@ -10,7 +10,8 @@ from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError, counted
 from manifit._core.folds import Fold, make_folds, score_fold
-from manifit._core.rows import Rows
+from manifit._core.rows import HeldRows, Rows
+from manifit._core.sources import regression_rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_matrix, check_number, check_targets, check_weights
 from manifit._linear.base import LinearRegressor
@@ -33,35 +34,40 @@ class _Ridge(LinearRegressor):
         self,
         solver: RidgeSolver,
         alphas: Array,
-        y: Array,
         start: Array | None = None,
         tol: float = _TOL,
         max_iter: int = _MAX_ITER,
     ) -> RidgeFit:
-        """Fit each row of ``y`` with its own alpha."""
-        rows, alphas = solver.design.rows, np.broadcast_to(alphas, len(y))
-        coef, intercept, norm, n_iter = np.zeros((len(y), rows.n_columns)), np.empty(len(y)), 0.0, 0
+        """Fit each of the rows' targets with its own alpha."""
+        rows = solver.design.rows
+        coef = np.zeros((rows.n_outputs, rows.n_columns)) if start is None else start.copy()
+        alphas, intercept, norm, n_iter = (
+            np.broadcast_to(alphas, len(coef)),
+            np.empty(len(coef)),
+            0.0,
+            0,
+        )
         for alpha in np.unique(alphas):
-            own = alphas == alpha
+            own = np.flatnonzero(alphas == alpha)
             if alpha > 0:
-                fit = solver.solve(
-                    alpha, y[own], (coef if start is None else start)[own], tol, max_iter
-                )
+                fit = solver.solve(alpha, own, coef[own], tol, max_iter)
             else:
-                fit = self._unpenalised(rows, y[own], tol)
+                fit = self._unpenalised(rows, own, tol)
             coef[own], intercept[own] = fit.coef, fit.intercept
             norm, n_iter = max(norm, fit.gradient_norm), max(n_iter, fit.n_iter)
         return RidgeFit(coef, intercept, norm, n_iter)
 
-    def _unpenalised(self, rows: Rows, y: Array, tol: float) -> RidgeFit:
-        fit = least_squares(Rows(rows.whole, y.T, rows.weight), self.fit_intercept, tol, False)
+    def _unpenalised(self, rows: Rows, outputs: Array, tol: float) -> RidgeFit:
+        fit = least_squares(rows, self.fit_intercept, tol, False)
         if fit.deficient:
             warn_of_rank(self, fit.factor)
-        return RidgeFit(fit.coef, fit.intercept, fit.gradient_norm, max(fit.n_iter, 1))
+        return RidgeFit(
+            fit.coef[outputs], fit.intercept[outputs], fit.gradient_norm, max(fit.n_iter, 1)
+        )
 
-    def _keep(self, fit: RidgeFit, y: Array, tol: float, kind: str = "gradient norm") -> None:
+    def _keep(self, fit: RidgeFit, flat: bool, tol: float, kind: str = "gradient norm") -> None:
         self.coef_ = fit.coef[0] if len(fit.coef) == 1 else fit.coef
-        self.intercept_ = fit.intercept[0] if y.ndim == 1 else fit.intercept
+        self.intercept_ = fit.intercept[0] if flat else fit.intercept
         remedy = "raise alpha or max_iter, or put the columns on one scale"
         self.certificate_ = certify(self, kind, fit.gradient_norm, tol, fit.n_iter, remedy)
 
@@ -145,38 +151,32 @@ class Ridge(_Ridge):
         check_number("tol", self.tol)
         check_number("max_iter", max_iter, integer=True)
         with use_threads(self.n_jobs):
-            X = check_matrix(X, self)
-            y = check_targets(y, X.shape[0], self)
-            targets, factors = (
-                np.atleast_2d(y.T),
-                check_factors(self.penalty_factor, X.shape[1], self),
-            )
-            if len(alphas) not in (1, len(targets)):
+            rows, flat = regression_rows(X, y, sample_weight, self)
+            factors = check_factors(self.penalty_factor, rows.n_columns, self)
+            if len(alphas) not in (1, rows.n_outputs):
                 raise InputError(
-                    f"alpha has {len(alphas)} values but y has {counted(len(targets), 'target')}"
+                    f"alpha has {len(alphas)} values but y has {counted(rows.n_outputs, 'target')}"
                 )
-            design = Design(Rows(X, None, check_weights(sample_weight, len(y))), self.fit_intercept)
+            design, shape = Design(rows, self.fit_intercept), (rows.n_outputs, rows.n_columns)
             start = np.atleast_2d(getattr(self, "coef_", ()))
-            if not self.warm_start or start.shape != (len(targets), X.shape[1]):
-                start = np.zeros((len(targets), X.shape[1]))
-            alphas = np.broadcast_to(alphas, len(targets))
+            if not self.warm_start or start.shape != shape:
+                start = np.zeros(shape)
+            alphas = np.broadcast_to(alphas, rows.n_outputs)
             if self.positive:
-                fit, self.solver_ = (
-                    self._positive(design, factors, alphas, targets, start, max_iter),
-                    "active set",
-                )
+                fit = self._positive(design, factors, alphas, start, max_iter)
+                self.solver_ = "active set"
             else:
                 solver = ridge_solver(design, factors)
-                fit = self._solve(solver, alphas, targets, start, self.tol, max_iter)
+                fit = self._solve(solver, alphas, start, self.tol, max_iter)
                 self.solver_ = solver.name
-        self.n_iter_ = np.full(len(targets), fit.n_iter)
-        self._keep(fit, y, self.tol, "duality gap" if self.positive else "gradient norm")
+        self.n_iter_ = np.full(rows.n_outputs, fit.n_iter)
+        self._keep(fit, flat, self.tol, "duality gap" if self.positive else "gradient norm")
         return self
 
     def _positive(
-        self, design: Design, factors: Array, alphas: Array, y: Array, start: Array, max_iter: int
+        self, design: Design, factors: Array, alphas: Array, start: Array, max_iter: int
     ) -> RidgeFit:
-        problems = [ElasticNetProblem(design, target) for target in y]
+        problems = [ElasticNetProblem(design, output) for output in range(len(alphas))]
         found = [
             problem.solve(Penalty.mixed(l2, 0, factors, True), coef, self.tol, max_iter)
             for problem, l2, coef in zip(
@@ -184,7 +184,7 @@ class Ridge(_Ridge):
             )
         ]
         coef = np.vstack([solution.coef for solution in found])
-        intercept = np.array([problem.mean for problem in problems]) - coef @ design.mean
+        intercept = design.levels - coef @ design.mean
         return RidgeFit(coef, intercept, max(s.gap for s in found), max(s.n_iter for s in found))
 
 
@@ -258,11 +258,8 @@ class RidgeCV(_Ridge):
         with use_threads(self.n_jobs):
             X = check_matrix(X, self, min_rows=2)
             y = check_targets(y, X.shape[0], self)
-            rows = Rows(X, None, check_weights(sample_weight, len(y)))
-            targets, factors = (
-                np.atleast_2d(y.T),
-                check_factors(self.penalty_factor, X.shape[1], self),
-            )
+            rows = HeldRows(X, y.reshape(len(y), -1), check_weights(sample_weight, len(y)))
+            factors = check_factors(self.penalty_factor, X.shape[1], self)
             if self.cv is None and min(X.shape) > _MAX_LEFT_OUT:
                 raise InputError(
                     f"leaving each row out needs a matrix with {min(X.shape):,} rows and columns, "
@@ -279,7 +276,7 @@ class RidgeCV(_Ridge):
                     [self._fold_scores(rows, y, factors, alphas, fold) for fold in folds], axis=0
                 )
             best, chosen = np.nan_to_num(scores, nan=-np.inf).argmax(axis=1), np.arange(len(scores))
-            self._keep(self._solve(solver, alphas[best], targets), y, _TOL)
+            self._keep(self._solve(solver, alphas[best]), y.ndim == 1, _TOL)
         self.alpha_, self.best_score_ = (
             values if len(best) > 1 else float(values[0])
             for values in (alphas[best], scores[chosen, best])
@@ -288,7 +285,7 @@ class RidgeCV(_Ridge):
 
     def _left_out_scores(self, solver: RidgeSolver, alphas: Array, y: Array) -> Array:
         """A row of scores for all the targets together, or one for each."""
-        weight, residuals = solver.design.rows.weight, solver.left_out(alphas, np.atleast_2d(y.T))
+        weight, residuals = solver.design.rows.weight, solver.left_out(alphas)
         if self.scoring is None:
             results = np.square(residuals, out=residuals)
             results *= weight[:, None, None]
@@ -302,11 +299,11 @@ class RidgeCV(_Ridge):
         return scores
 
     def _fold_scores(
-        self, rows: Rows, y: Array, factors: Array, alphas: Array, fold: Fold
+        self, rows: HeldRows, y: Array, factors: Array, alphas: Array, fold: Fold
     ) -> Array:
         solver = ridge_solver(Design(rows.weighted(fold.weight), self.fit_intercept), factors)
-        fits = [self._solve(solver, np.array([alpha]), np.atleast_2d(y.T)) for alpha in alphas]
-        X: Matrix = rows.take(fold.test)
+        fits = [self._solve(solver, np.array([alpha])) for alpha in alphas]
+        X: Matrix = rows.whole[fold.test]
         predicted = np.stack([X @ fit.coef.T + fit.intercept for fit in fits], axis=-1)
         return self._scores_of(
             predicted, y[fold.test], rows.weight[fold.test], self.scoring or "r2"

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from manifit._core.arrays import MatrixLike
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError
-from manifit._core.rows import Rows
+from manifit._core.rows import HeldRows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_matrix, check_number, check_one_target, check_weights
 from manifit._linear.base import LinearRegressor
@@ -74,7 +74,7 @@ class TotalLeastSquares(LinearRegressor):
                 raise InputError(
                     f"variance_ratio has {len(ratios)} values, but X has {X.shape[1]} columns"
                 )
-            rows = Rows(X, y[:, None], check_weights(sample_weight, len(y)))
+            rows = HeldRows(X, y[:, None], check_weights(sample_weight, len(y)))
             plane = total_least_squares(
                 rows, np.broadcast_to(ratios, X.shape[1]), self.fit_intercept
             )

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 
 from manifit._core.arrays import Array, Matrix, MatrixLike
 from manifit._core.errors import warn
+from manifit._core.lazy import row_by_row
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_new_rows
 from manifit._graph.cells import Neighbors
@@ -38,6 +39,7 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Fit, and return the coordinates."""
         return self.fit(X, graph=graph).embedding_.copy()
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """Place rows on the fitted map, which does not move. A fitted row gets its own position.
 
@@ -52,6 +54,7 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 placed[known < 0] = self._place(new, found, points.astype(np.float64))
         return placed
 
+    @row_by_row
     def novelty(self, X: MatrixLike) -> Array:
         """How unlike the fitted rows each row is. Well above 1, its place on the map means little.
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError
+from manifit._core.lazy import row_by_row
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import (
     check_choice,
@@ -153,6 +154,7 @@ class LaplacianEigenmaps(NeighborMap):
         )
         return atlas.points
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """Place rows by Nyström's formula. With precomputed weights, X holds those to the fit."""
         if self.affinity != "precomputed":
@@ -164,6 +166,7 @@ class LaplacianEigenmaps(NeighborMap):
         placed = self._extended(W, self.embedding_)
         return np.where(known[:, None] < 0, placed, self.embedding_[known]).astype(X.dtype)
 
+    @row_by_row
     def novelty(self, X: MatrixLike) -> Array:
         """How unlike the fitted rows each row is; 99% of those would score below 1."""
         if self.affinity != "precomputed":

@@ -5,13 +5,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import counted, warn
 from manifit._core.labels import check_partial_labels
+from manifit._core.lazy import row_by_row
+from manifit._core.scoring import Classifier
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import (
     check_choice,
@@ -32,7 +34,7 @@ _TOO_NOVEL = 2
 _FOLDS = 5
 
 
-class LabelSpreading(ClassifierMixin, BaseEstimator):
+class LabelSpreading(Classifier, BaseEstimator):
     """Extend a few labels to all the rows, smoothly over their neighbour graph.
 
     In ``y``, -1 marks a row with no label.
@@ -194,15 +196,18 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):
                 scores[hidden] = np.where(spread.unknown[at], np.nan, 1 - own)
         return scores
 
+    @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
         """The weighted mean of the neighbours' distributions; uniform for an unknown row."""
         return self._judge(X)[0]
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The most probable classes. Check :meth:`is_unknown` for rows that have none."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    @row_by_row
     def is_unknown(self, X: MatrixLike) -> Array:
         """Which rows lie far from all the fitted ones, or among those that no label reaches."""
         return self._judge(X)[1]

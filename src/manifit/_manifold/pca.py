@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError, warn
-from manifit._core.rows import Rows, dense
+from manifit._core.lazy import row_by_row
+from manifit._core.rows import HeldRows, Rows, dense
+from manifit._core.sources import plain_rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
 from manifit._graph.principal import Axes, principal_axes, project
@@ -99,19 +101,20 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_number("tol", self.tol)
         tol = self.tol or _DEFAULT_TOL
         with use_threads(self.n_jobs):
-            X = check_matrix(X, self, min_rows=2)
-            found, count = self._axes(Rows(X), tol)
+            rows = plain_rows(X, self, min_rows=2)
+            found, count = self._axes(rows, tol)
+        dtype, most = rows.dtype, min(rows.n_rows, rows.n_columns)
         if found.total_variance == 0:
             warn("all rows are equal, so every component is 0")
-        variances, left_out = found.variances[:count], min(X.shape) - count
-        self.n_samples_, self.n_components_ = X.shape[0], count
+        variances, left_out = found.variances[:count], most - count
+        self.n_samples_, self.n_components_ = rows.n_rows, count
         self.mean_ = found.mean  # in float64, so that centring float32 rows adds no error
-        self.components_ = found.axes[:count].astype(X.dtype)
-        self.explained_variance_ = variances.astype(_holding(variances, X.dtype))
-        self.explained_variance_ratio_ = (variances / (found.total_variance or 1)).astype(X.dtype)
-        self.singular_values_ = np.sqrt(variances * (X.shape[0] - 1)).astype(X.dtype)
+        self.components_ = found.axes[:count].astype(dtype)
+        self.explained_variance_ = variances.astype(_holding(variances, dtype))
+        self.explained_variance_ratio_ = (variances / (found.total_variance or 1)).astype(dtype)
+        self.singular_values_ = np.sqrt(variances * (rows.n_rows - 1)).astype(dtype)
         rest = found.variances[count:].sum()
-        if len(found.variances) < min(X.shape):
+        if len(found.variances) < most:
             rest = max(found.total_variance - variances.sum(), 0)
         self.noise_variance_ = float(rest / left_out) if left_out else 0.0
         self.certificate_ = certify(
@@ -144,6 +147,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         count = most if wanted is None else int(wanted)
         return principal_axes(rows, count, tol, rng), count
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """The rows' coordinates along the axes."""
         with use_threads(self.n_jobs):
@@ -154,6 +158,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 axes = np.divide(axes, spread, out=np.zeros(axes.shape), where=spread > 0)
             return project(X, self.mean_, axes)
 
+    @row_by_row
     def inverse_transform(self, X: MatrixLike) -> Array:
         """The rows that have these coordinates."""
         check_is_fitted(self)
@@ -179,6 +184,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The pseudo-inverse of :meth:`get_covariance`."""
         return np.linalg.pinv(self.get_covariance(), hermitian=True)
 
+    @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
         """Each row's log density under the probabilistic PCA model.
 
@@ -198,7 +204,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 terms += others * np.log(2 * np.pi * self.noise_variance_)
             return -terms / 2
 
-        return Rows(X).stack(log_density)
+        return HeldRows(X).stack(log_density)
 
     def score(self, X: MatrixLike, y: None = None) -> float:
         """The mean of :meth:`score_samples`."""

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError
+from manifit._core.lazy import row_by_row
 from manifit._core.rows import dense
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_choice, check_matrix, check_new_rows, check_number
@@ -168,12 +169,14 @@ class Autoencoder(Network):
     def _n_features_out(self) -> int:
         return len(self.coefs_[len(self.coefs_) // 2])
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:  # type: ignore[override]
         """Each row's code."""
         with use_threads(self.n_jobs):
             X, half = check_new_rows(X, self), len(self.coefs_) // 2
             return outputs(X, self._weights, self._units[:half], (self.mean_, 1 / self.scale_))
 
+    @row_by_row
     def inverse_transform(self, X: MatrixLike) -> Array:
         """The row that each code stands for."""
         check_is_fitted(self)
@@ -185,10 +188,12 @@ class Autoencoder(Network):
             found = outputs(X, decoder, self._units[half:])
         return (found * self.scale_ + self.mean_).astype(found.dtype)
 
+    @row_by_row
     def reconstruct(self, X: MatrixLike) -> Array:
         """Each row encoded and decoded, which cleans it of the noise that was trained on."""
         return self.inverse_transform(self.transform(X))
 
+    @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
         """Each row's mean squared error of reconstruction, negated: an odd row scores low."""
         errors = self.reconstruct(X) - dense(check_new_rows(X, self))

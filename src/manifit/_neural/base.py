@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError, counted, owner_name, warn
 from manifit._core.folds import hold_out
+from manifit._core.lazy import row_by_row
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_choice, check_new_rows, check_number, check_seed
 from manifit._neural.draws import new_key
@@ -214,6 +215,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         with use_threads(self.n_jobs):
             return outputs(check_new_rows(X, self), self._weights, self._units)
 
+    @row_by_row
     def transform(self, X: MatrixLike, layer: int = -1) -> Array:
         """The values of a hidden layer, by default the last, for a map or another model."""
         with use_threads(self.n_jobs):

@@ -6,14 +6,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError
 from manifit._core.labels import check_classes, codes_in_batch
+from manifit._core.lazy import row_by_row
 from manifit._core.rows import dense
+from manifit._core.scoring import Classifier, Regressor
 from manifit._core.threads import use_threads
 from manifit._core.validation import (
     check_choice,
@@ -86,7 +87,7 @@ class _Supervised(Network):
         raise NotImplementedError
 
 
-class MLPClassifier(ClassifierMixin, _Supervised):
+class MLPClassifier(Classifier, _Supervised):
     """A multilayer network for classes, or for a 0/1 column for each label. Dense or sparse.
 
     Parameters
@@ -266,16 +267,19 @@ class MLPClassifier(ClassifierMixin, _Supervised):
         chosen = found > 0.5 if found.shape == targets.shape else found.argmax(axis=1)[:, None]
         return float(np.average((chosen == targets).all(axis=1), weights=weight))
 
+    @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
         """Each class's probability, in the order of ``classes_``."""
         found = self._outputs(X)
         return np.hstack([1 - found, found]) if self.n_outputs_ == 1 else found
 
+    @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithms of :meth:`predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The most probable class, or 1 for each label that is more likely than not."""
         probabilities = self.predict_proba(X)
@@ -289,7 +293,7 @@ class MLPClassifier(ClassifierMixin, _Supervised):
         return tags
 
 
-class MLPRegressor(RegressorMixin, _Supervised):
+class MLPRegressor(Regressor, _Supervised):
     """A multilayer network for one or more numbers. Dense or sparse.
 
     It has the parameters and attributes of :class:`MLPClassifier`, and these.
@@ -425,6 +429,7 @@ class MLPRegressor(RegressorMixin, _Supervised):
         finite = np.isfinite(found).all()
         return float(r2_score(targets, found, sample_weight=weight)) if finite else -np.inf
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The predicted targets."""
         found = self._outputs(X)

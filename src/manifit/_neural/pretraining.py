@@ -6,7 +6,7 @@ import numpy as np
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.moments import column_moments
-from manifit._core.rows import Rows, dense
+from manifit._core.rows import HeldRows, dense
 from manifit._neural.draws import new_key
 from manifit._neural.engine.contrastive import Machine
 from manifit._neural.engine.inputs import Inputs
@@ -31,7 +31,7 @@ def _schedule(rows: int, epochs: int) -> tuple[int, int]:
 
 def standardisation(X: Matrix) -> tuple[Array, float]:
     """Each column's mean, and the root of their mean variance."""
-    columns = column_moments(Rows(X))
+    columns = column_moments(HeldRows(X))
     return columns.mean, float(np.sqrt(np.mean(columns.spread**2))) or 1.0
 
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError, warn
+from manifit._core.lazy import row_by_row
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
 from manifit._neural.engine.contrastive import Machine
@@ -134,6 +135,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _hidden(self, X: Matrix, unit: int) -> Array:
         return outputs(X, Weights([self.components_.T], [self.intercept_hidden_]), [unit])
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """The chance that each hidden unit is on."""
         with use_threads(self.n_jobs):
@@ -149,6 +151,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         drawn = self.random_state_.random_sample(chances.shape) < chances
         return drawn[0] if single else drawn
 
+    @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
         """Each row's log pseudo-likelihood, estimated by flipping one random feature."""
         with use_threads(self.n_jobs):

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.labels import check_partial_labels
+from manifit._core.lazy import row_by_row
+from manifit._core.scoring import Classifier
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_matrix, check_number, check_seed
 from manifit._graph.neighborhoods import Neighborhoods
@@ -27,7 +28,7 @@ from manifit._neural.training import Optimiser, train
 _DEFAULT_NEIGHBORS = 10
 
 
-class SemiSupervisedMLP(ClassifierMixin, Network):
+class SemiSupervisedMLP(Classifier, Network):
     """A classifier whose probabilities are kept smooth along the neighbour graph.
 
     In ``y``, -1 marks a row with no label. It minimises the labelled rows' mean log loss, plus
@@ -142,10 +143,12 @@ class SemiSupervisedMLP(ClassifierMixin, Network):
         edges = Edges(ends, upper.data.cumsum(), float(self.smoothness))
         return edges, np.where(codes >= 0, codes, guesses)
 
+    @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
         """Each class's probability, in the order of ``classes_``."""
         return self._outputs(X)
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The most probable classes."""
         best = self.predict_proba(X).argmax(axis=1)

@@ -116,9 +116,9 @@ def _laid_out(model: LocalModel) -> tuple[tuple[Array, ...], Array]:
         return (by_column.data, by_column.indices, starts, starts, lengths, 0 * mean), mean
     distinct, slots = np.unique(model.columns, return_inverse=True)
     values, n = np.empty((len(distinct), rows.n_rows), rows.dtype), rows.n_rows
-    for block in rows.blocks:
+    for start, stop in spans(n, 1024):
         for a, b in spans(len(distinct), 256):
-            values[a:b, block.span] = block.X.take(distinct[a:b], axis=1).T
+            values[a:b, start:stop] = rows.whole[start:stop].take(distinct[a:b], axis=1).T
     every = np.arange(n, dtype=np.int32)
     return (values.ravel(), every, slots * n, 0 * slots, np.full(len(slots), n), mean), 0 * mean
 

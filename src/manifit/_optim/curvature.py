@@ -3,17 +3,18 @@
 Every form scales with the columns, so the steps that it gives do not depend on their units.
 """
 
+import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf
 
-from manifit._core.arrays import Array
+from manifit._core.arrays import Array, Matrix
 from manifit._core.moments import bordered_gram
-from manifit._core.rows import Block, add_each, dense, row_range
+from manifit._core.rows import Block, add_each, dense, row_range, stacked
 from manifit._core.threads import parallel_map, spans
 from manifit._optim.losses import Loss
 from manifit._optim.objective import Objective, block_scores
@@ -130,23 +131,37 @@ def _class_inverse(objective: Objective, parameters: Array) -> Inverse:
         shared = solver(covariance * loss.curvature(intercept[:, None]).mean() / 4)
         return _balanced(lambda gradient: np.array([shared(row) for row in gradient]), len(coef))
 
-    def sampled(shares: Array) -> Callable[[Array], Array]:
-        size, mass = _SAMPLE_PER_COLUMN * len(covariance), shares.sum() + 1e-300
-        picks = np.diff(np.floor(np.cumsum(shares) * (size / mass) + 0.5), prepend=0)
-        chosen = np.flatnonzero(picks)
-        sample = bordered_gram(rows.take(chosen), objective.columns.mean, picks[chosen])
-        # The covariance stands in for the directions that the sample misses.
-        return solver((sample * ((1 - _POOLED) / size) + covariance * _POOLED) * mass)
+    size, model = _SAMPLE_PER_COLUMN * len(covariance), (loss, coef, intercept)
+    masses = rows.reduce(lambda block: _curvatures(block, *model).sum(axis=1)) + 1e-300
+    drawn = rows.reduce(_draw, size / masses, *model, combine=operator.iadd)
 
-    curvature = rows.stack(
-        lambda b: (loss.curvature(block_scores(b, coef, intercept)) * b.weight).T
-    )
-    solvers = parallel_map(sampled, list(curvature.T / rows.total_weight))
+    def sampled(k: int) -> Callable[[Array], Array]:
+        X, picks = (stacked(parts) for parts in zip(*drawn[k :: len(coef)], strict=True))
+        sample = bordered_gram(X, objective.columns.mean, picks) / max(picks.sum(), 1)
+        # The covariance stands in for the directions that the sample misses.
+        pooled = sample * (1 - _POOLED) + covariance * _POOLED
+        return solver(pooled * (masses[k] / rows.total_weight))
+
+    solvers = parallel_map(sampled, range(len(coef)))
 
     def apply(gradient: Array) -> Array:
         return np.array([solve(row) for solve, row in zip(solvers, gradient, strict=True)])
 
     return _balanced(apply, len(coef))
+
+
+def _curvatures(block: Block, loss: Loss, coef: Array, intercept: Array) -> Array:
+    return loss.curvature(block_scores(block, coef, intercept)) * block.weight
+
+
+def _draw(block: Block, rates: Array, *model: Any) -> list[tuple[Matrix, Array]]:
+    """For each class, a systematic sample of the block's rows, and how often each was picked."""
+    drawn = []
+    for expected in np.cumsum(_curvatures(block, *model) * rates[:, None], axis=1):
+        # An arbitrary start gives a block that is due less than one pick its chance.
+        picks = np.diff(np.floor(expected + expected[-1] * 1e6 % 1), prepend=0)
+        drawn.append((block.X[picks > 0], picks[picks > 0]))
+    return drawn
 
 
 def _diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
@@ -174,7 +189,7 @@ def _diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
 def _diagonal_sums(
     block: Block, loss: Loss, mean: Array, coef: Array, intercept: Array
 ) -> tuple[Array, Array, Array]:
-    curvature = loss.curvature(block_scores(block, coef, intercept)) * block.weight
+    curvature = _curvatures(block, loss, coef, intercept)
     mass = curvature.sum(axis=1, keepdims=True)
     if not sparse.issparse(block.X):
         offsets = block.X - mean

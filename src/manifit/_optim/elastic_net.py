@@ -10,6 +10,7 @@ Stops when the duality gap falls below ``tol`` times the objective at w = 0.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -24,25 +25,35 @@ from manifit._optim.proximal_newton import MAX_MATRIX, PenalisedLoss, Solution, 
 _BATCH, _SPARE = 50, 100  # penalties at a time, and the least room for new columns
 
 
-class ElasticNetProblem(PenalisedLoss):
-    """One target. Its solutions have a single row, and the target's mean is taken out."""
+class ElasticNetProblem:
+    """One of the rows' targets. Its solutions have a single row, and its mean is taken out."""
 
-    def __init__(self, design: Design, y: Array) -> None:
-        self.mean = float(design.centre(y))
-        super().__init__(design, Squared(), y - self.mean, np.zeros(1))
-        self._descent = design.average(self.y[None])[0]
+    def __init__(self, design: Design, output: int = 0) -> None:
+        self.design, self._output = design, output
+        self.zero = Solution(np.zeros((1, design.rows.n_columns)), np.zeros(1))
+        (self._descent,), (loss,) = self._measured(self.zero.coef)
+        self.baseline = float(loss) or 1.0
+
+    def _measured(self, coefs: Array) -> tuple[Array, Array]:
+        """The descent and the loss at each row of ``coefs``, from the data."""
+        descents, squares = self.design.descent(coefs, np.full(len(coefs), self._output))
+        return descents, squares / 2
+
+    @cached_property
+    def _general(self) -> PenalisedLoss:
+        y = self.design.targets(np.array([self._output]))[0]
+        return PenalisedLoss(self.design, Squared(), y, np.zeros(1))
 
     def intercepts(self, coefs: Array) -> Array:
         """The best for each row of ``coefs``."""
-        return self.mean - coefs @ self.design.mean
+        return self.design.levels[self._output] - coefs @ self.design.mean
 
     def largest_l1(self, factors: Array, positive: bool) -> float:
         """The least L1 strength that holds every penalised coefficient at zero."""
         descent, held = self._descent, factors > 0
         if not held.all():
             above = Penalty(1e100, 0.0, factors, positive)
-            coef = self.solve(above, None, 1e-9, 1000).coef
-            descent = self.design.average(self.y - self.design.scores(coef))[0]
+            descent = self._measured(self.solve(above, None, 1e-9, 1000).coef)[0][0]
         pulls = descent if positive else np.abs(descent)
         return float((pulls[held] / factors[held]).max(initial=0))
 
@@ -50,7 +61,9 @@ class ElasticNetProblem(PenalisedLoss):
         """For one penalty, with the gap recomputed from the rows."""
         with serial_blas():
             found = next(self._solutions([penalty], start, tol, max_iter))
-        return self.minimise(penalty, found, tol, max_iter)
+        (descent,), (loss,) = self._measured(found.coef)
+        found = self._checked(penalty, found.coef[0], descent, loss)._replace(n_iter=found.n_iter)
+        return found if found.gap <= tol else self._general.minimise(penalty, found, tol, max_iter)
 
     def path(
         self, penalties: Sequence[Penalty], start: Array | None, tol: float, max_iter: int
@@ -81,7 +94,7 @@ class ElasticNetProblem(PenalisedLoss):
         for penalty in penalties:
             last = next(found, last._replace(gap=np.inf, n_iter=0))
             if last.gap > tol:
-                last = self.minimise(penalty, last, tol, max_iter)
+                last = self._general.minimise(penalty, last, tol, max_iter)
             yield last
 
     def _checked(self, penalty: Penalty, coef: Array, descent: Array, loss: float) -> Solution:
@@ -121,8 +134,7 @@ class ElasticNetProblem(PenalisedLoss):
                 return
             chosen = most_urgent(urgency, size, -np.inf)
             coefs, rounds = self._batch(penalties[:_BATCH], chosen, coef, max_iter - spent)
-            residuals = self.y - design.scores(coefs)
-            descents, losses = design.average(residuals), residuals**2 @ design.shares / 2
+            descents, losses = self._measured(coefs)
             excesses = np.array(
                 [p.excess(row) for p, row in zip(penalties, descents, strict=False)]
             )

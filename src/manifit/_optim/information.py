@@ -14,6 +14,7 @@ from manifit._core.products import combinations
 from manifit._core.rows import Block, add_each, dense, row_range
 from manifit._core.threads import spans
 from manifit._optim.curvature import hessian
+from manifit._optim.losses import Loss
 from manifit._optim.objective import Objective, block_scores
 
 MAX_PARAMETERS = 3000
@@ -47,27 +48,28 @@ class FirthObjective(Objective):
         value, gradient = super().evaluate(parameters)
         if (half := half_covariance(self, parameters)) is None:
             return np.inf, gradient
-        model = self.unpack(parameters)
-        along, ones = self.rows.reduce(self._slopes, half, *model, combine=add_each)
+        model = self.loss, self.columns.mean, self.free, *self.unpack(parameters)
+        along, ones = self.rows.reduce(_firth_slopes, half, *model, combine=add_each)
         along -= np.outer(ones, self.columns.mean)
         gradient -= np.column_stack([along, ones]) * self.free / self.rows.total_weight
         correction = np.log(half.diagonal()).sum() - self._least
         return value + correction / self.rows.total_weight, gradient
 
-    def _slopes(
-        self, block: Block, half: Array, coef: Array, intercept: Array
-    ) -> tuple[Array, Array]:
-        """The slope of half the log-determinant in each score, summed along each column."""
-        p = self.loss.probabilities(block_scores(block, coef, intercept))
-        slopes, contrasts = np.empty(p.shape), half.reshape(len(p) - 1, -1, len(half))
-        for a, b in spans(p.shape[1], max(64, (1 << 20) // (len(p) * len(half) + 1))):
-            rows = np.ones((b - a, len(self.free)))
-            rows[:, :-1] = dense(row_range(block.X, a, b)) - self.columns.mean
-            # The variance of each class's score about the scores' mean.
-            whitened = np.zeros((len(p), b - a, len(half)))
-            whitened[1:] = rows[:, self.free] @ contrasts
-            whitened -= np.einsum("ki,kij->ij", p[:, a:b], whitened)
-            variances = np.einsum("kij,kij->ki", whitened, whitened)
-            slopes[:, a:b] = p[:, a:b] * (variances - (p[:, a:b] * variances).sum(axis=0)) / 2
-        slopes = slopes[-len(coef) :] * block.weight
-        return combinations(block.X, slopes), slopes.sum(axis=1)
+
+def _firth_slopes(
+    block: Block, half: Array, loss: Loss, mean: Array, free: Array, coef: Array, intercept: Array
+) -> tuple[Array, Array]:
+    """The slope of half the log-determinant in each score, summed along each column."""
+    p = loss.probabilities(block_scores(block, coef, intercept))
+    slopes, contrasts = np.empty(p.shape), half.reshape(len(p) - 1, -1, len(half))
+    for a, b in spans(p.shape[1], max(64, (1 << 20) // (len(p) * len(half) + 1))):
+        rows = np.ones((b - a, len(free)))
+        rows[:, :-1] = dense(row_range(block.X, a, b)) - mean
+        # The variance of each class's score about the scores' mean.
+        whitened = np.zeros((len(p), b - a, len(half)))
+        whitened[1:] = rows[:, free] @ contrasts
+        whitened -= np.einsum("ki,kij->ij", p[:, a:b], whitened)
+        variances = np.einsum("kij,kij->ki", whitened, whitened)
+        slopes[:, a:b] = p[:, a:b] * (variances - (p[:, a:b] * variances).sum(axis=0)) / 2
+    slopes = slopes[-len(coef) :] * block.weight
+    return combinations(block.X, slopes), slopes.sum(axis=1)

@@ -54,11 +54,11 @@ class _Problem:
         self.inverse_lengths = np.divide(
             1, self.lengths, out=np.zeros(rows.n_columns), where=self.columns.varying
         )
-        outputs = rows.blocks[0].y.shape[1]
+        outputs = rows.n_outputs
         self.coef, self.intercept = np.zeros((outputs, rows.n_columns)), np.zeros(outputs)
         self.n_iter = 0
         self._evaluate()
-        self.total_squares = rows.reduce(lambda b: b.weight @ (b.y - self.offset) ** 2)
+        self.total_squares = rows.reduce(lambda b, mean: b.weight @ (b.y - mean) ** 2, self.offset)
         # The second term is the floor that rounding sets for a y that barely varies.
         unit = np.sqrt(self.total_squares) + 1e-7 * np.sqrt(self.squares)
         self.unit = np.where(self.squares > 0, unit, 1)

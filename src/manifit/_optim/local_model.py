@@ -6,7 +6,7 @@ import numpy as np
 
 from manifit._core.arrays import Array
 from manifit._core.moments import block_gram, bordered_gram
-from manifit._core.rows import Block, dense, row_range
+from manifit._core.rows import Block, PerRow, dense, row_range
 from manifit._core.threads import spans
 from manifit._optim.design import Design, some_columns
 from manifit._optim.losses import Loss, Multinomial, Squared
@@ -45,21 +45,30 @@ class LocalModel(NamedTuple):
 
     def hessian(self) -> Array:
         """Over the coefficients, followed by each output's intercept."""
-        return self.design.rows.reduce(self._block_hessian)
+        design = self.design
+        own = self.outputs, self.columns, design.mean[self.columns]
+        curves = PerRow(self.curvature), PerRow(self.probabilities)
+        return design.rows.reduce(_block_hessian, *own, *curves) / design.rows.total_weight
 
-    def _block_hessian(self, block: Block) -> Array:
-        count, size = len(self.curvature), len(self.columns)
-        X, mean = some_columns(block.X, self.columns), self.design.mean[self.columns]
-        shares = self.design.shares[block.span]
-        if count == 1:
-            return bordered_gram(X, mean, shares * self.curvature[0, block.span])
-        matrix, owners = np.zeros((size + count,) * 2), np.append(self.outputs, np.arange(count))
-        for start, stop in spans(len(shares), 1024):
-            spread = self.probabilities[:, block.span].T[start:stop].take(owners, axis=1)
-            spread[:, :size] *= dense(row_range(X, start, stop)) - mean
-            matrix -= block_gram(spread, np.zeros(len(owners)), shares[start:stop])
-        for k, curvature in enumerate(self.curvature[:, block.span]):
-            own = np.flatnonzero(owners == k)
-            part = some_columns(X, own[:-1])
-            matrix[np.ix_(own, own)] = bordered_gram(part, mean[own[:-1]], shares * curvature)
-        return matrix
+
+def _block_hessian(
+    block: Block,
+    outputs: Array,
+    columns: Array,
+    mean: Array,
+    curvature: Array,
+    probabilities: Array,
+) -> Array:
+    count, size, X = len(curvature), len(columns), some_columns(block.X, columns)
+    if count == 1:
+        return bordered_gram(X, mean, block.weight * curvature[0])
+    matrix, owners = np.zeros((size + count,) * 2), np.append(outputs, np.arange(count))
+    for start, stop in spans(len(block.weight), 1024):
+        spread = probabilities.T[start:stop].take(owners, axis=1)
+        spread[:, :size] *= dense(row_range(X, start, stop)) - mean
+        matrix -= block_gram(spread, np.zeros(len(owners)), block.weight[start:stop])
+    for k in range(count):
+        own = np.flatnonzero(owners == k)
+        part, weight = some_columns(X, own[:-1]), block.weight * curvature[k]
+        matrix[np.ix_(own, own)] = bordered_gram(part, mean[own[:-1]], weight)
+    return matrix

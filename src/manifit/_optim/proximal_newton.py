@@ -154,12 +154,14 @@ class PenalisedLoss:
     def _matrix_pays(self, model: LocalModel) -> bool:
         """Compare rough times, in nanoseconds."""
         rows, size = self.design.rows, len(model.columns)
+        if not rows.in_memory:  # The sweeps need every row here.
+            return size <= MAX_MATRIX
         values, forming = rows.n_rows * size, rows.n_rows * size * (size / 100 + 2)
         if rows.is_sparse:
             values = int(np.diff(rows.by_column.indptr)[model.columns].sum())
             if len(model.curvature) == 1:
                 forming = min(
-                    forming, 10 * values**2 / rows.n_rows + 10 * size**2 * len(rows.blocks)
+                    forming, 10 * values**2 / rows.n_rows + 10 * size**2 * (1 + rows.n_rows // 8192)
                 )
         sweeping = max(self._sweeps, _FIRST_SWEEPS) * (2 * values + 20_000)
         # The last term is the credit for an exact step, and for not having to compile the sweeps.

@@ -6,7 +6,7 @@ Tall data is solved among its columns and wide data among its rows, each by Chol
 refinement. Sparse data that is large both ways takes conjugate gradients. The gradient norm is that
 of ``least_squares``: the distance of the fitted values from the best ones, over the spread of y.
 
-Targets and residuals have a row for each output.
+``outputs`` pick columns of the rows' targets. Coefficients have a row for each.
 """
 
 from collections.abc import Callable
@@ -47,37 +47,41 @@ class RidgeSolver:
     def __init__(self, design: Design, factors: Array) -> None:
         self.design, self._factors = design, factors / design.rows.total_weight
 
-    def solve(self, alpha: float, y: Array, start: Array, tol: float, max_iter: int) -> RidgeFit:
+    def solve(
+        self, alpha: float, outputs: Array, start: Array, tol: float, max_iter: int
+    ) -> RidgeFit:
         """For one alpha above zero. A factored form has no use for the ``start``."""
-        mean = self.design.centre(y)
-        y = y - mean[:, None]
-        unit = np.sqrt(y**2 @ self.design.shares)
-        unit[unit == 0] = 1
-        with blas_for(min(self.design.rows.n_rows, self.design.rows.n_columns)):
-            coef, norm, n_iter = self._solve(
-                alpha, y / unit[:, None], start / unit[:, None], tol, max_iter
-            )
-        coef *= unit[:, None]
-        return RidgeFit(coef, mean - coef @ self.design.mean, norm, max(n_iter, 1))
+        design = self.design
+        with blas_for(min(design.rows.n_rows, design.rows.n_columns)):
+            coef, norm, n_iter = self._solve(alpha, outputs, start, tol, max_iter)
+        return RidgeFit(coef, design.levels[outputs] - coef @ design.mean, norm, max(n_iter, 1))
+
+    @cached_property
+    def _at_zero(self) -> tuple[Array, Array]:
+        """For every output: the descent with no coefficient, and the target's spread."""
+        rows = self.design.rows
+        none = np.zeros((rows.n_outputs, rows.n_columns))
+        descent, squares = self.design.descent(none, np.arange(rows.n_outputs))
+        return descent, np.where(squares > 0, np.sqrt(squares), 1)
 
     def _solve(
-        self, alpha: float, y: Array, start: Array, tol: float, max_iter: int
+        self, alpha: float, outputs: Array, start: Array, tol: float, max_iter: int
     ) -> tuple[Array, float, int]:
-        design, l2 = self.design, alpha * self._factors
+        design, l2, unit = self.design, alpha * self._factors, self._at_zero[1][outputs]
         scale = design.varying / (design.columns.spread**2 + l2 + ~design.varying)
         coef = start * design.varying
         step, n_iter = conjugate_gradient(
-            lambda vectors: design.average(design.scores(vectors)) + l2 * vectors,
-            design.average(y - design.scores(coef)) - l2 * coef,
+            lambda vectors: design.curvature_times(vectors) + l2 * vectors,
+            design.descent(coef, outputs)[0] - l2 * coef,
             lambda residual: residual * scale,
-            tol / 100,  # The diagonal's metric flatters a gradient along correlated columns.
+            unit * tol / 100,  # The diagonal's metric flatters a gradient along correlated columns.
             max_iter,
         )
         coef += step
-        descent = design.average(y - design.scores(coef)) - l2 * coef
-        return coef, float(np.sqrt(descent**2 @ scale).max()), n_iter
+        descent = design.descent(coef, outputs)[0] - l2 * coef
+        return coef, float((np.sqrt(descent**2 @ scale) / unit).max()), n_iter
 
-    def left_out(self, alphas: Array, y: Array) -> Array:
+    def left_out(self, alphas: Array) -> Array:
         """Each row's residual from the fit to all the others: (rows, outputs, alphas)."""
         raise NotImplementedError
 
@@ -104,31 +108,30 @@ class _AmongColumns(RidgeSolver):
         return gram_root(rows, self.design.mean) * self.design.varying / np.sqrt(rows.total_weight)
 
     def _solve(
-        self, alpha: float, y: Array, start: Array, tol: float, max_iter: int
+        self, alpha: float, outputs: Array, start: Array, tol: float, max_iter: int
     ) -> tuple[Array, float, int]:
         design, root = self.design, self._root(alpha)
-        coef, residuals = np.zeros((len(y), len(root))), y
+        coef, (descent, unit) = np.zeros(start.shape), (part[outputs] for part in self._at_zero)
         for n_iter in range(_REFINEMENTS + 1):
-            descent = design.average(residuals) - alpha * self._factors * coef
             whitened = linalg.solve_triangular(root, descent.T, trans="T", check_finite=False)
-            norm = float(np.linalg.norm(whitened, axis=0).max())
+            norm = float((np.linalg.norm(whitened, axis=0) / unit).max())
             if n_iter and (norm <= min(tol, _ROUNDING) or n_iter == _REFINEMENTS):
                 break
             coef += linalg.solve_triangular(root, whitened, check_finite=False).T * design.varying
-            residuals = y - design.scores(coef)
+            descent = design.descent(coef, outputs)[0] - alpha * self._factors * coef
         return coef, norm, n_iter
 
-    def left_out(self, alphas: Array, y: Array) -> Array:
-        y = y - self.design.centre(y)[:, None]
+    def left_out(self, alphas: Array) -> Array:
+        rows = self.design.rows
         bands = np.log10(alphas / alphas.min()) // _DECADES
         if not bands.any():
-            return self._left_out(alphas, y)
-        residuals = np.empty((*y.T.shape, len(alphas)))
+            return self._left_out(alphas)
+        residuals = np.empty((rows.n_rows, rows.n_outputs, len(alphas)))
         for band in np.unique(bands):
-            residuals[:, :, bands == band] = self._left_out(alphas[bands == band], y)
+            residuals[:, :, bands == band] = self._left_out(alphas[bands == band])
         return residuals
 
-    def _left_out(self, alphas: Array, y: Array) -> Array:
+    def _left_out(self, alphas: Array) -> Array:
         """In axes that make the Hessian diagonal for every alpha, whatever the columns' units."""
         design, middle = self.design, np.sqrt(alphas.min()) * np.sqrt(alphas.max())
         inverse = lapack.dtrtri(self._root(middle))[0] * design.varying[:, None]
@@ -136,7 +139,7 @@ class _AmongColumns(RidgeSolver):
         shares, axes = linalg.eigh(held.T @ held, driver="evd", check_finite=False)
         axes = inverse @ axes
         gains = 1 / (1 + np.outer(shares.clip(0, 1), alphas / middle - 1))
-        coefs = ((design.average(y) @ axes).T[:, :, None] * gains[:, None]).reshape(len(axes), -1)
+        coefs = ((self._at_zero[0] @ axes).T[:, :, None] * gains[:, None]).reshape(len(axes), -1)
 
         def block_residuals(block: Block) -> Array:
             fitted = np.empty((len(block.weight), coefs.shape[1]))
@@ -145,8 +148,8 @@ class _AmongColumns(RidgeSolver):
                 along = (dense(row_range(block.X, a, b)) - design.mean) @ axes
                 fitted[a:b] = along @ coefs
                 leverage[a:b] = np.square(along, out=along) @ gains + design.fit_intercept
-            rest = (1 - leverage * design.shares[block.span, None]).clip(1e-15)
-            errors = y.T[block.span, :, None] - fitted.reshape(len(fitted), len(y), -1)
+            rest = (1 - leverage * block.weight[:, None] / design.rows.total_weight).clip(1e-15)
+            errors = (block.y - design.levels)[:, :, None] - fitted.reshape(*block.y.shape, -1)
             return errors / rest[:, None]
 
         return design.rows.stack(block_residuals)
@@ -194,9 +197,10 @@ class _AmongRows(RidgeSolver):
         return lambda targets: self._outside(lapack.dpotrs(root, targets.T)[0].T)
 
     def _solve(
-        self, alpha: float, y: Array, start: Array, tol: float, max_iter: int
+        self, alpha: float, outputs: Array, start: Array, tol: float, max_iter: int
     ) -> tuple[Array, float, int]:
         design, solve = self.design, self._solver(alpha)
+        y, unit = design.targets(outputs), self._at_zero[1][outputs]
         dual, errors = np.zeros(y.shape), self._outside(y * self._roots)
         for n_iter in range(1, _REFINEMENTS + 1):  # noqa: B007
             dual += solve(errors)
@@ -204,18 +208,19 @@ class _AmongRows(RidgeSolver):
             residuals = (y - design.scores(coef)) * self._roots
             errors = self._outside(residuals) - alpha * dual
             # The gradient is these errors through Xᵀ, so their length bounds its norm.
-            if (norm := float(np.linalg.norm(errors, axis=1).max())) <= min(tol, _ROUNDING):
+            norm = float((np.linalg.norm(errors, axis=1) / unit).max())
+            if norm <= min(tol, _ROUNDING):
                 break
         if len(self._free):
             free = np.linalg.lstsq(self._scaled_free, residuals.T)[0].T
             coef[:, self._free] = free * design.inverse_spread[self._free]
         return coef, norm, n_iter
 
-    def left_out(self, alphas: Array, y: Array) -> Array:
+    def left_out(self, alphas: Array) -> Array:
         values, axes = linalg.eigh(self._kernel, driver="evd", check_finite=False)
         axes = self._outside(axes.T)
         gains = 1 / (values.clip(0)[:, None] + alphas)
-        y = (y - self.design.centre(y)[:, None]) * self._roots
+        y = self.design.targets(np.arange(self.design.rows.n_outputs)) * self._roots
         duals = np.stack([axes.T @ (row[:, None] * gains) for row in y @ axes.T], axis=1)
         scale = (axes.T**2 @ gains) * self._roots[:, None]
         return duals / np.where(scale > 0, scale, np.inf)[:, None]

@@ -89,9 +89,10 @@ def _direction(objective: Objective, point: Array) -> Array | None:
 
 def _margins(objective: Objective, parameters: Array) -> tuple[float, float]:
     """The least and the greatest lead of a row's own class over another."""
+    model = objective.unpack(parameters)
 
     def ends(block: Block) -> Array:
-        scores = block_scores(block, *objective.unpack(parameters))
+        scores = block_scores(block, *model)
         scores = np.vstack([0 * scores, scores]) if len(scores) == 1 else scores
         leads = scores[block.y, np.arange(len(block.y))] - scores
         leads = leads[(np.arange(len(scores))[:, None] != block.y) & (block.weight > 0)]

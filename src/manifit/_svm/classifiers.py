@@ -5,13 +5,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.errors import InputError, listing
 from manifit._core.labels import class_factors, present_classes
+from manifit._core.lazy import row_by_row
+from manifit._core.scoring import Classifier
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_choice, check_seed, check_weights
 from manifit._svm import pairs, problems
@@ -29,7 +30,7 @@ def _calibrates(model: Any) -> bool:
     return True
 
 
-class _Classifier(ClassifierMixin, KernelMachine):
+class _KernelClassifier(Classifier, KernelMachine):
     _state = (*KernelMachine._state, "classes_", "class_weight_", "probA_", "probB_")
 
     class_weight: Any
@@ -86,6 +87,7 @@ class _Classifier(ClassifierMixin, KernelMachine):
     def _by_problem(self, sums: Array) -> Array:
         return pairs.by_pair(sums)
 
+    @row_by_row
     def decision_function(self, X: MatrixLike) -> Array:
         """The second class's score; or one for each class, or with ``"ovo"`` for each pair."""
         scores, count = self._scores(X), len(self.classes_)
@@ -94,6 +96,7 @@ class _Classifier(ClassifierMixin, KernelMachine):
         ovo = self.decision_function_shape == "ovo"
         return scores if ovo else pairs.against_rest(scores, count)
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The class that wins most pairs or, with probabilities, the most probable one."""
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -110,6 +113,7 @@ class _Classifier(ClassifierMixin, KernelMachine):
         return self.classes_[ranks.argmax(axis=1)]
 
     @available_if(_calibrates)
+    @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
         """Each class's probability, in the order of ``classes_``."""
         scores = self._scores(X)
@@ -120,6 +124,7 @@ class _Classifier(ClassifierMixin, KernelMachine):
         return self._probabilities(scores)
 
     @available_if(_calibrates)
+    @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithms of :meth:`predict_proba`."""
         return np.log(self.predict_proba(X))
@@ -129,7 +134,7 @@ class _Classifier(ClassifierMixin, KernelMachine):
         return coupled(expit(scores * self.probA_ * (1 if count == 2 else -1) - self.probB_), count)
 
 
-class SVC(_Classifier):
+class SVC(_KernelClassifier):
     """Support vector classification, one class against one. Dense or sparse.
 
     Parameters
@@ -195,7 +200,7 @@ class SVC(_Classifier):
         return problems.classification(signs, weight, checked_C(self.C))
 
 
-class NuSVC(_Classifier):
+class NuSVC(_KernelClassifier):
     """Support vector classification, with a share of the rows in place of C.
 
     Parameters

@@ -1,10 +1,10 @@
 """Rows of X prepared to be the columns of a kernel matrix, against which other rows are run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError
@@ -150,7 +150,7 @@ class _Given(Columns):
 
 def take(X: Any, rows: Array) -> Any:
     """Rows of whatever a kernel function accepts, such as a list of strings."""
-    return _safe_indexing(X, rows)  # public and documented, despite its name
+    return [X[row] for row in rows] if isinstance(X, Sequence) else getattr(X, "iloc", X)[rows]
 
 
 def columns_of(kernel: Kernel, X: Any, rows: Array, dtype: Any, layout: Layout) -> Columns:

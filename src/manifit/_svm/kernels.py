@@ -9,7 +9,7 @@ from scipy import sparse
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError
 from manifit._core.moments import column_moments
-from manifit._core.rows import Rows, dense
+from manifit._core.rows import HeldRows, dense
 from manifit._core.threads import parallel_spans
 from manifit._svm import tiles
 
@@ -93,7 +93,7 @@ class Kernel(NamedTuple):
 
 def scale_gamma(kind: str, X: Matrix, weight: Array) -> float:
     """``gamma="scale"``, from the rows that have any weight. It makes X's unit irrelevant."""
-    columns = column_moments(Rows(X, weight=(weight > 0).astype(np.float64)))
+    columns = column_moments(HeldRows(X, weight=(weight > 0).astype(np.float64)))
     variance = float(np.mean(columns.spread**2) + columns.mean.var())
     spread = np.sqrt(variance) if kind == "laplacian" else variance
     return 1 / (X.shape[1] * spread) if spread else 1.0

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from manifit._core.arrays import Array, MatrixLike
+from manifit._core.lazy import row_by_row
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_weights
 from manifit._svm import problems
@@ -71,14 +72,17 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         self.offset_ = -self.intercept_
         return self
 
+    @row_by_row
     def decision_function(self, X: MatrixLike) -> Array:
         """Positive inside the boundary, and negative outside."""
         return self._scores(X)[:, 0]
 
+    @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
         """The kernel expansion alone. Lower is more unusual."""
         return self.decision_function(X) + self.offset_
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """1 for a row inside the boundary, and -1 for an outlier."""
         return np.where(self.decision_function(X) > 0, 1, -1)

@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 
 from manifit._core.arrays import Array, MatrixLike
+from manifit._core.lazy import row_by_row
+from manifit._core.scoring import Regressor
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_number, check_one_target, check_weights
 from manifit._svm import problems
@@ -14,7 +15,7 @@ from manifit._svm.base import KernelMachine, checked_C, checked_nu
 from manifit._svm.problems import Problem
 
 
-class _Regressor(RegressorMixin, KernelMachine):
+class _KernelRegressor(Regressor, KernelMachine):
     def _problem(self, y: Array, weight: Array) -> Problem:
         raise NotImplementedError
 
@@ -29,12 +30,13 @@ class _Regressor(RegressorMixin, KernelMachine):
         self.intercept_ += centre
         return self
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The predicted targets."""
         return self._scores(X)[:, 0]
 
 
-class SVR(_Regressor):
+class SVR(_KernelRegressor):
     """Support vector regression. Dense or sparse.
 
     Parameters
@@ -86,7 +88,7 @@ class SVR(_Regressor):
         return problems.regression(y, weight, checked_C(self.C), self.epsilon)
 
 
-class NuSVR(_Regressor):
+class NuSVR(_KernelRegressor):
     """Support vector regression that chooses its own epsilon.
 
     Parameters

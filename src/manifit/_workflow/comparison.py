@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from manifit._core import registry
 from manifit._core.arrays import MatrixLike
 from manifit._core.candidate import CLASSIFICATION, Recipe, Settings
+from manifit._core.cluster import collected, current_client
 from manifit._core.errors import InputError, counted, listing, warn
 from manifit._core.frames import as_column, as_frame, is_frame, unused_name
 from manifit._core.threads import use_threads
@@ -22,6 +23,7 @@ from manifit._core.validation import check_choice, check_matrix, check_number, r
 from manifit._io.table import Table, naming_places
 from manifit._workflow.columns import set_aside
 from manifit._workflow.description import describe
+from manifit._workflow.distributed_trials import run_on_cluster
 from manifit._workflow.features import encoder_for
 from manifit._workflow.leaks import warn_of_leaks
 from manifit._workflow.prediction import features_for
@@ -54,7 +56,8 @@ def compare(
 ) -> Comparison:
     """Find which model predicts ``y`` best, and how well. Ctrl-C keeps the models that finished.
 
-    Encoding, scaling and tuning all happen inside each of five folds.
+    Encoding, scaling and tuning all happen inside each of five folds. While a Dask client is open,
+    the folds of all the models run on its cluster.
 
     Parameters
     ----------
@@ -114,6 +117,7 @@ def compare(
 
 def _as_table(X: MatrixLike, more: Mapping[str, Any]) -> tuple[Table, list[str | None]]:
     """With ``more`` columns where they are not None, and the names that those got."""
+    X, more = collected(X), {name: collected(values) for name, values in more.items()}
     matrix = None if is_frame(X) else check_matrix(X)
     columns = {} if matrix is not None else {column.name: column for column in as_frame(X)}
     count = matrix.shape[0] if matrix is not None else len(next(iter(columns.values()), ()))
@@ -172,7 +176,8 @@ def compare_models(
         course = Course(X, y, classes, splits, merit)
         recipes, skipped = _recipes(models, target, metric, Settings(merit, seed, penalty))
         fits = {name: partial(fitted, recipe, encoder) for name, recipe in recipes.items()}
-        trials, unfinished = run_all(fits, course, budget, progress)
+        run = partial(run_on_cluster, client) if (client := current_client()) else run_all
+        trials, unfinished = run(fits, course, budget, progress)
         trials.sort(key=lambda found: (-found.score, [*registry.MODELS].index(found.name)))
         best, guess = trials[0], DummyRegressor() if classes is None else DummyClassifier()
         progress(f"{best.name}, on all rows", 0, None)

@@ -14,6 +14,7 @@ from manifit._core.arrays import Array, Matrix, MatrixLike
 from manifit._core.dates import ORDERS, date_order
 from manifit._core.errors import InputError, counted, listing, unknown_name
 from manifit._core.frames import as_frame, is_frame, matching_name, tidy_text, unused_name
+from manifit._core.lazy import row_by_row
 from manifit._core.memory import require_memory
 from manifit._core.threads import parallel_spans
 from manifit._core.validation import check_choice, check_matrix, check_number
@@ -249,6 +250,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         counts = {name: len(parts) for name, parts in self._parts.items()} | self._widths
         return [name for name, count in counts.items() for _ in range(count)]
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Matrix:
         """The features: numbers, vectors, their products, and then each category's levels."""
         check_is_fitted(self)

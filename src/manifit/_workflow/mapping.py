@@ -11,16 +11,17 @@ from sklearn.pipeline import Pipeline
 
 from manifit._core.arrays import Array
 from manifit._core.errors import InputError, counted
+from manifit._core.files import PathLike
 from manifit._core.frames import as_column, is_vector, unused_name
 from manifit._core.rows import dense
-from manifit._core.validation import check_choice, check_number
+from manifit._core.validation import check_choice, check_matrix, check_number
 from manifit._graph.neighbors import NeighborGraph, check_neighbor_count, neighbor_graph
 from manifit._io.table import Table, origin_of
 from manifit._manifold.eigenmaps import LaplacianEigenmaps
 from manifit._manifold.lle.estimator import LocallyLinearEmbedding
 from manifit._manifold.pca import PCA
 from manifit._manifold.quality import MapQuality, map_quality
-from manifit._manifold.tsne.estimator import TSNE
+from manifit._manifold.tsne.estimator import TSNE, checkpoint_of
 from manifit._report.packing import require_image_room
 from manifit._workflow.columns import (
     BOOLEAN,
@@ -62,6 +63,7 @@ def map_table(
     scale: str = "auto",
     perplexity: float = 30,
     neighbors: int | None = None,
+    checkpoint: PathLike | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> TableMap:
@@ -69,6 +71,8 @@ def map_table(
     for method in methods:
         check_choice("method", method, METHODS)
     check_number("perplexity", perplexity, above=True)
+    if checkpoint and "tsne" not in methods:
+        raise InputError("--checkpoint is for t-SNE; the other methods have no steps to resume")
     X, steps, notes = features_of(
         table,
         ignore,
@@ -79,6 +83,8 @@ def map_table(
         progress=progress,
         reduce={*methods} != {"pca"},
     )
+    tsne = TSNE(perplexity=perplexity, metric=distance, checkpoint=checkpoint, random_state=seed)
+    checkpoint_of(tsne, check_matrix(X))
     progress("neighbours", 0, None)
     if neighbors is not None:
         check_neighbor_count(neighbors, len(table))
@@ -88,7 +94,7 @@ def map_table(
     mappers, points, quality = [], {}, {}
     for method in dict.fromkeys(methods):
         progress(METHODS[method], 0, None)
-        mapper, points[method] = _fitted(method, X, graph, perplexity, neighbors, seed, progress)
+        mapper, points[method] = _fitted(method, X, graph, tsne, neighbors, seed, progress)
         mappers.append(mapper)
         if tried := getattr(mapper, "neighbor_scores_", None):
             notes.append(
@@ -117,7 +123,7 @@ def _fitted(
     method: str,
     X: Array,
     graph: NeighborGraph,
-    perplexity: float,
+    tsne: TSNE,
     neighbors: int | None,
     seed: int,
     progress: Progress,
@@ -131,10 +137,10 @@ def _fitted(
     elif method == "eigenmaps":
         mapper = LaplacianEigenmaps(n_neighbors=neighbors, metric=graph.metric, random_state=seed)
     else:
-        mapper = TSNE(perplexity=perplexity, metric=graph.metric, random_state=seed)
+        mapper = tsne
         mapper.callback = lambda step, steps, _: progress(METHODS[method], step, steps)
     points = mapper.fit_transform(X, graph=graph)
-    return mapper.set_params(callback=None) if method == "tsne" else mapper, points
+    return mapper.set_params(callback=None, checkpoint=None) if method == "tsne" else mapper, points
 
 
 def _annotations(table: Table, ignored: Sequence[str], kinds: dict[str, str]) -> pl.DataFrame:

@@ -101,7 +101,7 @@ def _by_index(first: Any, table: Table) -> Any:
     """A LIBSVM file shows neither its width nor where it counts from, so the model's hold."""
     own, fitted = origin_of(table)["first_index"], _origin(first).get("first_index")
     X = sparse.hstack([sparse.csr_array((len(table), own)), table.matrix], "csr")
-    start = own if fitted is None else fitted
+    start = origin_of(table).get("first_index_of_file", own) if fitted is None else fitted
     X = X[:, start : start + first.n_features_in_]
     X.resize(len(table), first.n_features_in_)
     if unseen := table.matrix.nnz - X.nnz:

@@ -10,7 +10,7 @@ from scipy import sparse
 from manifit._core.arrays import Array, Matrix
 from manifit._core.errors import InputError, counted, listing, warn
 from manifit._core.moments import column_moments
-from manifit._core.rows import Rows
+from manifit._core.rows import HeldRows
 from manifit._core.threads import parallel_spans
 from manifit._workflow.powers import plan_products, with_products
 
@@ -58,7 +58,7 @@ class Scaling:
     ) -> tuple["Scaling", list[str]]:
         """And words for how each group is scaled. A group says if its columns may share a unit."""
         shift, scale, said = np.zeros(X.shape[1]), np.ones(X.shape[1]), []
-        columns, (low, high) = column_moments(Rows(X)) if X.shape[1] else None, np.array(ends)
+        columns, (low, high) = column_moments(HeldRows(X)) if X.shape[1] else None, np.array(ends)
         thin = sparse.issparse(X) and X.nnz < _THIN * X.shape[0] * X.shape[1]
         for own, alike in groups:
             assert columns is not None
@@ -91,7 +91,7 @@ class Scaling:
         products = plan_products(two_valued, degree, len(X))
         moments = np.array([[0.0], [1.0]]).repeat(len(products), axis=1)
         if standardise and len(products):
-            found = column_moments(Rows(with_products(X, products)))
+            found = column_moments(HeldRows(with_products(X, products)))
             moments = np.array([found.mean, np.where(found.varying, found.spread, 1)])[
                 :, X.shape[1] :
             ]

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -21,6 +21,8 @@ from manifit._workflow.columns import IGNORED, USED
 from manifit._workflow.encoder import TableEncoder
 from manifit._workflow.progress import Progress
 from manifit._workflow.splits import Split
+
+Fit = Callable[[Any, Array], Any]  # from X and y to a fitted model
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,33 +95,52 @@ def fitted(recipe: Recipe, whole: TableEncoder, X: Any, y: Array) -> Pipeline:
     return Pipeline([("encode", encoder), ("model", model.fit(features, y))])
 
 
+class FoldResult(NamedTuple):
+    """One model on one fold. Only the last fold's keeps its ``model``."""
+
+    answers: Answers
+    score: float
+    seconds: float
+    model: Any
+
+
+def on_fold(fit: Fit, course: Course, fold: int) -> FoldResult:
+    """Fit to the fold's training rows, and answer its test rows."""
+    (train, test), began = course.splits[fold], time.perf_counter()
+    with on_part():
+        model = fit(course.X[train], course.y[train])
+        answers = course.answers(model, course.X[test])
+        score = course.merit(course.y[test], answers)
+    last = fold == len(course.splits) - 1
+    return FoldResult(answers, score, time.perf_counter() - began, model if last else None)
+
+
+def trial_of(name: str, folds: Sequence[FoldResult], course: Course) -> Trial:
+    """From every fold's result."""
+    answers, scores, seconds, models = zip(*folds, strict=True)
+    rows = np.concatenate([test for _, test in course.splits])
+    return Trial(name, np.array(scores), sum(seconds), rows, joined(answers), models[-1])
+
+
 def trial(
-    name: str,
-    fit: Callable[[Any, Array], Any],
-    course: Course,
-    progress: Progress,
-    allowed: float = np.inf,
+    name: str, fit: Fit, course: Course, progress: Progress, allowed: float = np.inf
 ) -> Trial:
     """Raises ``OutOfTimeError`` as soon as it is plain that ``allowed`` seconds will not do."""
-    began, scores, found, count = time.perf_counter(), [], [], len(course.splits)
-    with time_limit(allowed), on_part():
-        for done, (train, test) in enumerate(course.splits):
+    found, count = [], len(course.splits)
+    with time_limit(allowed):
+        for done in range(count):
             progress(name, done, count)
-            start = time.perf_counter()
-            model = fit(course.X[train], course.y[train])
-            found.append(course.answers(model, course.X[test]))
-            scores.append(course.merit(course.y[test], found[-1]))
-            now, left = time.perf_counter(), count - done - 1
+            found.append(on_fold(fit, course, done))
+            spent, left = sum(fold.seconds for fold in found), count - done - 1
             # The first fold may have had to compile, and says little of the rest.
-            if left and now - began + left * (now - start) * (done > 0) > allowed:
+            if left and spent + left * found[-1].seconds * (done > 0) > allowed:
                 raise OutOfTimeError
     progress(name, count, count)
-    rows = np.concatenate([test for _, test in course.splits])
-    return Trial(name, np.array(scores), time.perf_counter() - began, rows, joined(found), model)
+    return trial_of(name, found, course)
 
 
 def run_all(
-    fits: Mapping[str, Callable[[Any, Array], Any]],
+    fits: Mapping[str, Fit],
     course: Course,
     budget: float,
     progress: Progress,

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.errors import InputError
 from manifit._core.jit import kernel
+from manifit._core.lazy import row_by_row
 from manifit._core.threads import parallel_spans, serial_blas, spans
 from manifit._core.validation import check_matrix, check_number, check_seed
 from manifit._neural.classic.binary import as_rows, check_patterns
@@ -180,6 +181,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _energies(self, on: Array) -> Array:
         return -((on @ self.weights_ / 2 + self.biases_) * on).sum(axis=1)
 
+    @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
         """Each row's exact log probability, by a sum over all the states of a small machine."""
         on, size = check_patterns(X, self, fitted=True)[0], len(self.weights_)
@@ -193,6 +195,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         visible = logsumexp(joint.reshape(-1, 1 << on.shape[1]), axis=0)
         return visible[on @ bits[: on.shape[1]]] - logsumexp(visible)
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """How often each hidden unit is on while a row is clamped, over 200 Gibbs sweeps."""
         on = check_patterns(X, self, fitted=True)[0]

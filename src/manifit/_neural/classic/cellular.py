@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from manifit._core.arrays import Array, MatrixLike
 from manifit._core.errors import InputError, listing, warn
 from manifit._core.jit import kernel
+from manifit._core.lazy import row_by_row
 from manifit._core.rows import dense
 from manifit._core.validation import check_choice, check_matrix, check_number
 
@@ -82,6 +83,7 @@ class CellularNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._images(check_matrix(X, self))
         return self
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """The cells' outputs once they have settled."""
         template = self._template()

@@ -15,7 +15,8 @@ from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError
 from manifit._core.jit import kernel, subkernel
-from manifit._core.rows import Rows, dense
+from manifit._core.lazy import row_by_row
+from manifit._core.rows import HeldRows, dense
 from manifit._core.storage import Storage, add, storage_of
 from manifit._core.threads import serial_blas, spans
 from manifit._core.validation import (
@@ -94,7 +95,7 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         check_number("max_iter", self.max_iter, 1, integer=True)
         check_number("tol", self.tol)
         with serial_blas():
-            design = Design(Rows(X), True)
+            design = Design(HeldRows(X), True)
             if not design.varying.any():
                 raise InputError("all the rows are equal, so there is no direction to find")
             residual = self._learn(design, storage_of(X), check_seed(self.random_state))
@@ -130,11 +131,12 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.explained_variance_ = variances * count / (count - 1)
         return residual
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """Each centred row along the neurons' directions."""
         X = check_new_rows(X, self)
         directions = self.components_.T / self.norm_curve_[-1].clip(1e-300)
-        found = Rows(X).stack(lambda block: (dense(block.X) - self.mean_) @ directions)
+        found = HeldRows(X).stack(lambda block: (dense(block.X) - self.mean_) @ directions)
         return found.astype(X.dtype)
 
     @property

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.errors import InputError, counted, warn
 from manifit._core.jit import kernel
+from manifit._core.lazy import row_by_row
 from manifit._core.threads import parallel_spans
 from manifit._core.validation import check_choice, check_number, check_seed
 from manifit._neural.classic.binary import as_rows, check_patterns
@@ -100,10 +101,12 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         energies = -(states @ self._counts * states).sum(axis=1) / (2 * len(self.weights_))
         return energies[0] if np.ndim(X) == 1 else energies
 
+    @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """The state that each row settles in."""
         return np.where(self._settled(self._states(X)) > 0, 1, self._off)
 
+    @row_by_row
     def recall(self, X: MatrixLike) -> Array:
         """:meth:`transform`, for one pattern or for several."""
         return self.transform(as_rows(X))[0 if np.ndim(X) == 1 else ...]

@@ -6,11 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 
 from manifit._core.arrays import Array, MatrixLike
 from manifit._core.errors import InputError
 from manifit._core.labels import check_labels
+from manifit._core.lazy import row_by_row
+from manifit._core.scoring import Classifier
 from manifit._core.threads import spans
 from manifit._core.validation import check_choice, check_number
 from manifit._neural.classic.binary import check_patterns
@@ -18,7 +20,7 @@ from manifit._neural.classic.binary import check_patterns
 _MOST_INPUTS = 20  # of a whole truth table
 
 
-class ThresholdNetwork(ClassifierMixin, BaseEstimator):
+class ThresholdNetwork(Classifier, BaseEstimator):
     """Layers of neurons that fire when their weighted inputs reach a threshold.
 
     ``fit`` wires a network for the rows of a truth table: a hidden neuron recognises each row, and
@@ -133,6 +135,7 @@ class ThresholdNetwork(ClassifierMixin, BaseEstimator):
             layers.append(layers[-1] @ weights >= thresholds)
         return layers[1:]
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """The network's output."""
         on = check_patterns(X, self, fitted=True)[0]

@@ -12,7 +12,7 @@ from manifit._core.certificate import certify
 from manifit._core.errors import InputError
 from manifit._core.labels import class_factors, present_classes
 from manifit._core.linear_model import ScoreClassifier, ScoreRegressor
-from manifit._core.rows import Rows
+from manifit._core.rows import HeldRows
 from manifit._core.threads import parallel_map, serial_blas, use_threads
 from manifit._core.validation import (
     check_choice,
@@ -150,7 +150,7 @@ class LinearSVC(ScoreClassifier):
             self.classes_, codes, _ = present_classes(classes, codes, weighted)
             apart = len(self.classes_) > 2 and self.multi_class == "ovr"
             others = self.C * given * (weighted > 0) if apart else weighted
-            design = Design(Rows(X, None, others), self.fit_intercept)
+            design = Design(HeldRows(X, None, others), self.fit_intercept)
             with serial_blas():
                 _keep(self, design, self._fits(X, design, codes, weighted))
         return self
@@ -171,6 +171,7 @@ class LinearSVC(ScoreClassifier):
         return parallel_map(against_rest, [1] if count == 2 else range(count))
 
     def _sparse_fit(self, shared: Design, positive: Array, cost: Array) -> Fit:
+        assert isinstance(shared.rows, HeldRows)
         design = Design(shared.rows.weighted(cost), self.fit_intercept)
         null = np.array([2 * (design.shares @ positive) - 1])
         problem = PenalisedLoss(design, SquaredHinge(positive), positive, null)
@@ -237,8 +238,8 @@ class LinearSVR(ScoreRegressor):
             X = check_matrix(X, self)
             targets = check_one_target(y, X.shape[0], self)
             cost = self.C * check_weights(sample_weight, len(targets))
-            design = Design(Rows(X, None, cost), self.fit_intercept)
-            centre, squared = float(design.centre(targets)), self.loss.startswith("squared")
+            design = Design(HeldRows(X, targets[:, None], cost), self.fit_intercept)
+            centre, squared = float(design.levels[0]), self.loss.startswith("squared")
             margins = Margins(targets - centre, cost, cost, float(self.epsilon), squared)
             with serial_blas():
                 _keep(self, design, [_solver(design, self.tol, self.max_iter)(margins)])

@@ -54,7 +54,7 @@ class _Curvature:
 
     def _part(self, rows: Array, change: Array) -> Array:
         """What these rows add, whose changes have one sign."""
-        part = bordered_gram(self.design.rows.take(rows), self.design.mean, np.abs(change))
+        part = bordered_gram(self.design.rows.whole[rows], self.design.mean, np.abs(change))
         return part if change[0] > 0 else np.negative(part, out=part)
 
 

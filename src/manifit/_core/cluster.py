@@ -1,0 +1,139 @@
+"""What manifit asks of Dask. Nothing here imports it before the caller has."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import reduce
+from typing import Any
+
+from manifit._core.errors import InputError
+from manifit._core.memory import memory_limit, require_memory
+from manifit._core.threads import serial_blas, use_threads
+
+_FAN_IN = 8  # results that one task combines
+_CONNECT_SECONDS = 5
+
+
+def is_dask(X: object) -> bool:
+    """Whether ``X`` is a Dask array, frame or series."""
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
+
+
+def is_dask_array(X: object) -> bool:
+    """As against a frame or a series."""
+    return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
+
+
+def collected(X: Any) -> Any:
+    """``X`` in this process, for work that needs all of it at once."""
+    if not is_dask(X):
+        return X
+    remedy = "take a sample, or use a linear model or PCA, which work a block at a time"
+    require_memory(X.nbytes if is_dask_array(X) else 0, "the array", remedy)
+    return X.compute()
+
+
+def current_client() -> Any:
+    """The Dask client that this program has opened, or None."""
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    try:
+        distributed.get_worker()
+    except ValueError:
+        try:
+            client = distributed.get_client()
+        except ValueError:
+            return None
+        return client if client.status == "running" else None
+    return None  # A task that waited for other tasks could block the whole cluster.
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Make the scheduler at ``address``, if there is one, the current client's."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError('--scheduler needs Dask: pip install "manifit[dask]"') from error
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address}; start one with `dask scheduler`, and pass "
+            "the address that it prints, such as tcp://HOST:8786"
+        ) from error
+    with client:
+        yield
+
+
+def require_workers(client: Any) -> None:
+    """Work sent to a cluster with no worker would wait for ever."""
+    try:
+        client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+    except TimeoutError as error:
+        address = client.scheduler.address
+        raise InputError(
+            f"the scheduler at {address} has no workers; start one with `dask worker {address}`"
+        ) from error
+
+
+def on_one_thread(function: Callable[..., Any], *args: Any) -> Any:
+    """Run a task. Dask already gives every core one, so ours must not start more threads."""
+    with use_threads(1), serial_blas():
+        return function(*args)
+
+
+class Sealed:
+    """A value that Dask passes on as it is. It would look into a tuple or a list for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _task(function: Sealed, *args: Any) -> Any:
+    opened = (arg.value if isinstance(arg, Sealed) else arg for arg in args)
+    return on_one_thread(function.value, *opened)
+
+
+def _combined(combine: Callable[[Any, Any], Any], first: Any, *rest: Any) -> Any:
+    return reduce(combine, rest, deepcopy(first))  # A task may run twice, and ``combine`` in place.
+
+
+class DaskRunner:
+    """Runs work on Dask's current scheduler. A handle is a delayed value."""
+
+    def __init__(self) -> None:
+        import dask
+
+        self._dask, self._delayed = dask, dask.delayed(_task, name="manifit", pure=False)
+
+    def share(self, value: Any) -> Any:
+        """A handle on a value that many tasks need, so that each worker is sent it once."""
+        return self._dask.delayed(Sealed(value), traverse=False)
+
+    def defer(self, function: Any, *args: Any) -> Any:
+        """A handle on ``function(*args)``. Any of these may be a handle."""
+        return self._delayed(*(a if is_dask(a) else Sealed(a) for a in (function, *args)))
+
+    def keep(self, handles: Sequence[Any], size: float) -> Sequence[Any]:
+        """Compute values once for many passes, if their ``size`` in bytes is known to fit.
+
+        A cluster spills to disk what does not fit, and recomputes what a lost worker held.
+        """
+        fits = current_client() is not None or size < memory_limit() / 3
+        return self._dask.persist(*handles) if fits else handles
+
+    def run(self, handles: Sequence[Any]) -> Sequence[Any]:
+        """The values."""
+        return self._dask.compute(*handles)
+
+    def fold(self, handles: Sequence[Any], combine: Callable[[Any, Any], Any]) -> Any:
+        """The values combined in order, by a tree that depends only on their number."""
+        while len(handles) > 1:
+            groups = (handles[at : at + _FAN_IN] for at in range(0, len(handles), _FAN_IN))
+            handles = [self.defer(_combined, combine, *group) for group in groups]
+        return self.run(handles)[0]

@@ -1,0 +1,81 @@
+"""Methods that treat each row alone, on data that is not in memory."""
+
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from manifit._core.arrays import Matrix
+from manifit._core.cluster import DaskRunner, Sealed, is_dask, is_dask_array, on_one_thread
+from manifit._core.errors import InputError
+from manifit._core.rows import stacked
+from manifit._core.sources import file_spans
+from manifit._core.validation import counting_from
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def row_by_row(method: Method) -> Method:
+    """Answer a Dask collection with a lazy Dask array, and read a large file a part at a time."""
+
+    @wraps(method)
+    def apply(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+        if is_dask(X):
+            return _lazily(deepcopy(self), method.__name__, X, args, options)
+        if not (parts := file_spans(X)):
+            return method(self, X, *args, **options)
+        results = []
+        for start, stop in parts:
+            with counting_from(start):
+                results.append(method(self, np.asarray(X[start:stop]), *args, **options))
+        return stacked(results)
+
+    return cast(Method, apply)
+
+
+def _lazily(model: Any, name: str, X: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """``model`` is a copy, so that fitting the original again cannot change the answers."""
+    if X.ndim != 2:
+        raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
+    # One made-up row shows the result's form, and any fault in the columns, with no data read.
+    with warnings.catch_warnings(action="ignore"):
+        none = _answers(model, name, args, options, _made_up_row(X))[:0]
+    job = DaskRunner().share((model, name, args, options, none))
+    if not is_dask_array(X):
+        import dask.array as da
+        from dask import delayed
+
+        shape = (np.nan, *none.shape[1:])
+        blocks = (delayed(_block_answers)(part, job) for part in X.to_delayed())
+        return da.concatenate([da.from_delayed(block, shape, meta=none) for block in blocks])
+    X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+    form = {"drop_axis": 1} if none.ndim == 1 else {"chunks": (X.chunks[0], none.shape[1:])}
+    return X.map_blocks(_block_answers, job, meta=none, dtype=none.dtype, **form)
+
+
+def _made_up_row(X: Any) -> Any:
+    if is_dask_array(X):
+        return np.zeros((1, X.shape[1]), X.dtype)
+    import pandas  # which a Dask frame is made of
+
+    return pandas.DataFrame(
+        {
+            name: pandas.Series([0 if kind.kind in "biuf" else None], dtype=kind)
+            for name, kind in X.dtypes.items()
+        }
+    )
+
+
+def _answers(
+    model: Any, name: str, args: tuple[Any, ...], options: dict[str, Any], X: Any
+) -> Matrix:
+    found = getattr(model, name)(X, *args, **options)
+    return found.to_numpy() if hasattr(found, "to_numpy") else found
+
+
+def _block_answers(X: Any, job: Sealed) -> Matrix:
+    *call, none = job.value
+    return on_one_thread(_answers, *call, X) if X.shape[0] else none

@@ -1,0 +1,31 @@
+"""scikit-learn's ``score``, which cannot take the lazy answers that a Dask frame gets."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+
+from manifit._core.arrays import MatrixLike
+from manifit._core.cluster import collected
+
+
+def _judged(metric: Any, *columns: Any) -> float:
+    truth, predicted, weight = map(collected, columns)
+    return float(metric(truth, predicted, sample_weight=weight))
+
+
+class Classifier(ClassifierMixin):
+    """A model that predicts classes."""
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy."""
+        return _judged(accuracy_score, y, self.predict(X), sample_weight)
+
+
+class Regressor(RegressorMixin):
+    """A model that predicts numbers."""
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R²: the share of the target's variance that the predictions explain."""
+        return _judged(r2_score, y, self.predict(X), sample_weight)

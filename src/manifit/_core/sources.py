@@ -1,0 +1,203 @@
+"""From the caller's X, y and weights to checked ``Rows``, wherever they are stored."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import validate_data
+
+from manifit._core.arrays import Array, Matrix, MatrixLike
+from manifit._core.cluster import DaskRunner, is_dask, is_dask_array
+from manifit._core.errors import InputError, counted
+from manifit._core.labels import check_classes, check_labels, class_weights, present_classes
+from manifit._core.partitions import LocalRunner, Partition, PartitionedRows, Runner
+from manifit._core.rows import HeldRows, Rows
+from manifit._core.threads import spans
+from manifit._core.validation import (
+    as_matrix,
+    check_matrix,
+    check_targets,
+    check_weights,
+    counting_from,
+    require_finite,
+    require_length,
+    require_rows,
+    require_target,
+    require_weight,
+    weight_vector,
+)
+
+# A smaller file is quicker to treat as an array, even if that converts it.
+_LARGE_FILE = 1 << 27  # bytes
+_PARTITION_VALUES, _MIN_ROWS, _MAX_ROWS = 1 << 23, 512, 1 << 18
+
+
+def file_spans(X: MatrixLike) -> list[tuple[int, int]]:
+    """The partitions of a large memory-mapped matrix. Anything else has none."""
+    if not (isinstance(X, np.memmap) and X.filename and X.ndim == 2 and X.nbytes > _LARGE_FILE):
+        return []
+    return spans(len(X), min(max(_PARTITION_VALUES // X.shape[1], _MIN_ROWS), _MAX_ROWS))
+
+
+def _is_partitioned(X: MatrixLike) -> bool:
+    return is_dask(X) or bool(file_spans(X))
+
+
+def plain_rows(X: MatrixLike, estimator: Any, min_rows: int = 1) -> Rows:
+    """With no targets."""
+    if not _is_partitioned(X):
+        return HeldRows(check_matrix(X, estimator, min_rows=min_rows))
+    source = _Source(X, None, None, estimator)
+    require_rows(source.n_rows, min_rows)
+    return source.rows(lambda y, weight, count: (None, None))
+
+
+def regression_rows(
+    X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, estimator: Any
+) -> tuple[Rows, bool]:
+    """With a column of targets for each output; and whether ``y`` was a plain vector."""
+    if not _is_partitioned(X):
+        X = check_matrix(X, estimator)
+        y = check_targets(y, X.shape[0], estimator)
+        return HeldRows(X, y.reshape(len(y), -1), check_weights(sample_weight, len(y))), y.ndim == 1
+    require_target(y, estimator)
+    targets: Any = y if is_dask(y) else np.asarray(y)
+    return _Source(X, targets, sample_weight, estimator).rows(_numeric_sides), targets.ndim == 1
+
+
+def classified_rows(
+    X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, estimator: Any
+) -> tuple[Rows, Array]:
+    """With each row's position among the classes, and its class's weight; and those classes."""
+    if not _is_partitioned(X):
+        X = check_matrix(X, estimator)
+        classes, codes, weight = check_classes(y, sample_weight, X.shape[0], estimator)
+        return HeldRows(X, codes, weight), classes
+    require_target(y, estimator)
+    source, sums = _Source(X, y, sample_weight, estimator), Counter[Any]()
+    found = source.runner.run(source.each(_class_totals))
+    for own, totals in found:
+        sums.update(dict(zip(own.tolist(), totals, strict=True)))
+    every = np.concatenate([own for own, _ in found])
+    classes = check_labels(every, len(every), estimator)[0]
+    totals = np.array([sums[label] for label in classes.tolist()])
+    require_weight(totals.sum())
+    factors = class_weights(getattr(estimator, "class_weight", None), classes, totals)
+    present, codes, _ = present_classes(classes, np.arange(len(classes)), totals * factors)
+    return source.rows(partial(_class_sides, classes, codes, factors)), present
+
+
+def _numeric_sides(y: Any, weight: Any, count: int) -> tuple[Array, Array]:
+    return check_targets(y, count, "the fit").reshape(count, -1), weight_vector(weight, count)
+
+
+def _class_totals(y: Any, weight: Any, count: int) -> tuple[Array, Array]:
+    classes, codes = check_labels(y, count, "the fit")
+    return classes, np.bincount(codes, weight_vector(weight, count))
+
+
+def _class_sides(
+    classes: Array, codes: Array, factors: Array, y: Any, weight: Any, count: int
+) -> tuple[Array, Array]:
+    at = np.searchsorted(classes, np.ravel(y))
+    return codes[at], weight_vector(weight, count) * factors[at]
+
+
+def _from_row(start: int, function: Callable[..., Any], *args: Any) -> Any:
+    with counting_from(start):
+        return function(*args)
+
+
+def _delayed_blocks(collection: Any) -> list[Any]:
+    if not is_dask_array(collection):
+        return collection.to_delayed()
+    if collection.ndim == 2 and collection.numblocks[1] > 1:
+        collection = collection.rechunk({1: -1})
+    return [*collection.to_delayed().ravel()]
+
+
+def _length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def _lengths(collection: Any, handles: Sequence[Any], runner: Runner) -> list[int]:
+    """A frame does not know its partitions' lengths, nor does an array that was made of one."""
+    if is_dask_array(collection) and not np.isnan(collection.chunks[0]).any():
+        return [*collection.chunks[0]]
+    return [*runner.run([runner.defer(_length, handle) for handle in handles])]
+
+
+class _Source:
+    """Handles on the partitions of X, with those of y and the weights cut to match."""
+
+    def __init__(self, X: Any, y: Any, weight: Any, estimator: Any) -> None:
+        if X.ndim != 2:
+            raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
+        self._columns = list(getattr(X, "columns", ()))
+        self.runner: Runner = DaskRunner() if is_dask(X) else LocalRunner()
+        blocks = _delayed_blocks(X) if is_dask(X) else [X[a:b] for a, b in file_spans(X)]
+        # A frame's size is unknown, and the comparison with NaN keeps it out of local memory.
+        self._size = np.nan if self._columns else X.size * max(X.dtype.itemsize, 4)
+        self._X = self.runner.keep([self.runner.defer(as_matrix, b) for b in blocks], self._size)
+        lengths = _lengths(X, self._X, self.runner) if is_dask(X) else [*map(len, blocks)]
+        self._spans = [*pairwise([0, *accumulate(lengths)])]
+        self.n_rows = sum(lengths)
+        require_rows(self.n_rows)
+        self._y, self._weight = self._matched(y, "y"), self._matched(weight, "sample_weight")
+        if estimator is not None:
+            validate_data(estimator, _outline(X), skip_check_array=True)
+
+    def _matched(self, values: Any, name: str) -> Sequence[Any]:
+        if values is None or np.isscalar(values):
+            return [values] * len(self._spans)
+        if not is_dask(values) or isinstance(self.runner, LocalRunner):
+            values = np.asarray(values)
+            require_length(values, self.n_rows, name)
+            return [values[start:stop] for start, stop in self._spans]
+        handles = self.runner.keep(_delayed_blocks(values), self._size)
+        own, wanted = _lengths(values, handles, self.runner), [b - a for a, b in self._spans]
+        require_length(range(sum(own)), self.n_rows, name)
+        if own != wanted:
+            at = next((at for at, (a, b) in enumerate(zip(own, wanted, strict=False)) if a != b), 0)
+            raise InputError(
+                f"the blocks of X and {name} do not line up: X has {len(wanted):,} and {name} has "
+                f"{len(own):,}, and block {at} has {counted(wanted[at], 'row')} of X and "
+                f"{own[at]:,} of {name}; use {name}.rechunk({{0: X.chunks[0]}}), or take both from "
+                "one frame"
+            )
+        return handles
+
+    def each(self, function: Callable[[Any, Any, int], Any]) -> list[Any]:
+        """Handles on ``function(y, weight, rows)``, for the partitions that have rows."""
+        return [
+            self.runner.defer(_from_row, start, function, y, weight, stop - start)
+            for y, weight, (start, stop) in zip(self._y, self._weight, self._spans, strict=True)
+            if stop > start
+        ]
+
+    def rows(self, sides: Callable[[Any, Any, int], Any]) -> Rows:
+        """``sides`` gives a partition's targets and weights."""
+        runner, check = self.runner, partial(_finite, self._columns)
+        filled = [(X, a, b) for X, (a, b) in zip(self._X, self._spans, strict=True) if b > a]
+        runner.run([runner.defer(_from_row, start, check, X) for X, start, _ in filled])
+        pairs = zip(filled, runner.keep(self.each(sides), self._size), strict=True)
+        rows = PartitionedRows(runner, [Partition(X, own, a, b) for (X, a, b), own in pairs])
+        require_weight(rows.total_weight)
+        return rows
+
+
+def _finite(columns: Sequence[object], X: Matrix) -> None:
+    require_finite(X, "X", columns)
+
+
+def _outline(X: Any) -> Any:
+    """No rows, but the columns that an estimator records."""
+    if not hasattr(X, "columns"):
+        return np.empty((0, X.shape[1]))
+    import pandas  # which a Dask frame is made of
+
+    return pandas.DataFrame(columns=X.columns)

@@ -1,0 +1,123 @@
+"""``manifit predict`` gives the same table in batches as it does whole."""
+
+import gzip
+import tracemalloc
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn.datasets import dump_svmlight_file
+from sklearn.pipeline import make_pipeline
+from typer.testing import CliRunner
+
+import manifit
+from manifit._cli.app import app
+from manifit._io import batches
+from tests.oracles import R
+
+ROWS = 900
+TABLE = pl.DataFrame(
+    {
+        "size": np.r_[np.arange(400), R(500).round(3)],
+        "town": np.resize(["Ely", 'St "Ives"', "Köln,\nam Rhein", "=1+1"], ROWS),
+        "code": [f"{row:03d}" for row in range(ROWS)],
+    }
+)
+CSV = TABLE.write_csv().replace(".0,", ",")
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steps = make_pipeline(manifit.TableEncoder(), manifit.Ridge())
+    manifit.save(steps.fit(TABLE.drop("code"), R(ROWS)), "table.manifit")
+    manifit.save(manifit.Ridge().fit(R(50, 3), R(50, seed=1)), "matrix.manifit")
+
+
+def predict(*line, batch=2000, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "BATCH_BYTES", batch)
+        return CliRunner().invoke(app, ["predict", *line], **options)
+
+
+def assert_streams(model, name, tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "BATCH_BYTES", 2000)
+        assert len([*batches.read_batches(tmp_path / name)]) > 3
+    for output, read in (
+        ("csv", pl.read_csv),
+        ("csv.gz", pl.read_csv),
+        ("parquet", pl.read_parquet),
+    ):
+        for size in (2000, 1 << 30):
+            result = predict(model, name, "-o", f"{size}.{output}", batch=size)
+            assert result.exit_code == 0, result.stderr
+        options = {} if output == "parquet" else {"infer_schema_length": None}
+        found, whole = (read(f"{size}.{output}", **options) for size in (2000, 1 << 30))
+        assert_frame_equal(found, whole)
+        assert found.height == ROWS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV.encode(),
+        b"\xef\xbb\xbfA title\r\n\r\n" + CSV.replace("\n", "\r\n").encode(),
+        CSV.encode("cp1252").rstrip(),
+        gzip.compress(CSV.encode()),
+        TABLE.write_csv(separator=";", decimal_comma=True).encode(),
+        TABLE.write_ndjson().encode(),
+    ],
+    ids=["plain", "windows", "cp1252", "gzip", "semicolons", "json"],
+)
+def test_text(content, tmp_path):
+    (tmp_path / "new").write_bytes(content)
+    assert_streams("table.manifit", "new", tmp_path)
+    assert (
+        predict("table.manifit", "-", input=content).stdout
+        == predict("table.manifit", "new").stdout
+    )
+
+
+@pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])
+def test_typed_columns(write, tmp_path):
+    getattr(TABLE, write)("new")
+    assert_streams("table.manifit", "new", tmp_path)
+
+
+def test_matrices(tmp_path):
+    X = R(ROWS, 3)
+    X[300:, 0] = 0  # Later batches of the LIBSVM file do not show that it counts from 0.
+    np.save("new.npy", np.asfortranarray(X))
+    dump_svmlight_file(X, np.zeros(ROWS), "new.svm")
+    for name in ("new.npy", "new.svm"):
+        assert_streams("matrix.manifit", name, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [("many,Ely,1\n", '"size", line {:,}'), ("1,Ely\n", "line {:,} has 2 cells")],
+)
+def test_a_late_fault_names_its_line_and_leaves_the_old_output(bad, message, tmp_path):
+    (tmp_path / "new.csv").write_text(CSV + bad + "1,Ely,1\n")
+    (tmp_path / "out.csv").write_text("old")
+    result = predict("table.manifit", "new.csv", "-o", "out.csv")
+    assert (result.exit_code, (tmp_path / "out.csv").read_text()) == (2, "old")
+    assert message.format(CSV.count("\n") + 1) in result.stderr
+
+
+def test_a_warning_is_not_repeated_for_each_batch(tmp_path):
+    (tmp_path / "new.csv").write_text(CSV.replace("Ely", "Hull"))
+    assert predict("table.manifit", "new.csv").stderr.count("hull") == 1
+
+
+def test_memory_does_not_grow_with_the_rows(tmp_path):
+    peaks = []
+    for rows in (20_000, 20_000, 200_000):
+        pl.DataFrame(R(rows, 3)).write_csv("new.csv")
+        tracemalloc.start()
+        assert predict("matrix.manifit", "new.csv", "-o", "out.csv", batch=300_000).exit_code == 0
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
