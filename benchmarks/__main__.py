@@ -4,6 +4,7 @@ import importlib
 import os
 import platform
 import re
+import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -11,8 +12,7 @@ from pathlib import Path
 import scipy.linalg  # noqa: F401  (loads BLAS, so that it can be named)
 from threadpoolctl import threadpool_info
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-SUITES = re.findall(r"<!-- (\w+) -->", PAGE.read_text())
+from benchmarks import page
 
 
 def machine(packages: list[str]) -> str:
@@ -27,19 +27,23 @@ def machine(packages: list[str]) -> str:
     )
 
 
+def measure(name: str) -> None:
+    suite = importlib.import_module(f"benchmarks.{name}")
+    lines = ["| work | manifit | peer | result | target |", "|---|---|---|---|---|"]
+    for row in suite.run():
+        lines.append(str(row))
+        print(row, flush=True)
+    page.replace(name, "\n".join([*lines, "", machine(suite.PEERS)]))
+    page.summarise()
+
+
 def main(names: list[str]) -> None:
-    for name in names or SUITES:
-        if name not in SUITES:
-            sys.exit(f"there is no suite {name}; choose from {', '.join(SUITES)}")
-        suite = importlib.import_module(f"benchmarks.{name}")
-        lines = ["| work | manifit | peer | result | target |", "|---|---|---|---|---|"]
-        for row in suite.run():
-            lines.append(str(row))
-            print(row, flush=True)
-        before, rest = PAGE.read_text().split(f"<!-- {name} -->")
-        after = rest[rest.index(f"<!-- /{name} -->") :]
-        table = "\n".join([*lines, "", machine(suite.PEERS)])
-        PAGE.write_text(f"{before}<!-- {name} -->\n{table}\n{after}")
+    if unknown := set(names) - set(page.suites()):
+        sys.exit(f"there is no suite {unknown.pop()}; choose from {', '.join(page.suites())}")
+    if len(names) == 1:
+        return measure(names[0])
+    for name in names or page.suites():  # Each has its own process, free of other peers' threads.
+        subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -13,10 +14,12 @@ import manifit
 from benchmarks.data import fashion
 from benchmarks.measure import Row, speed, timed
 
-PEERS = ["scikit-learn"]
+PEERS = ["scikit-learn", "scikit-learn-intelex"]
 
 
 def run() -> Iterator[Row]:
+    from sklearnex import linear_model as intelex
+
     warnings.simplefilter("ignore", ConvergenceWarning)  # Both sides are cut short on purpose.
     X, y = fashion()
     wide = X.astype(np.float64)
@@ -32,16 +35,22 @@ def run() -> Iterator[Row]:
     peer_seconds, theirs = timed(lambda: linear_model.LinearRegression().fit(wide, y))
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-8)
     yield speed("least squares, float64", seconds, "scikit-learn", peer_seconds, 5)
+    peer_seconds = timed(lambda: intelex.LinearRegression().fit(wide, y))[0]
+    yield speed("least squares, float64", seconds, "intelex", peer_seconds, 1)
 
-    peer_seconds, theirs = timed(lambda: linear_model.LogisticRegression(max_iter=600).fit(X, y))
-    goal = objective(theirs)
-    fits = (manifit.LogisticRegression(max_iter=steps).fit(X, y) for steps in count(20, 5))
-    enough = next(model for model in fits if objective(model) <= goal)
-    work = f"logistic, to the objective of scikit-learn's 600 iterations ({goal:.5f})"
-    yield speed(work, timed(lambda: enough.fit(X, y))[0], "scikit-learn", peer_seconds, 10)
+    def time_to(goal: float) -> float:
+        fits = (manifit.LogisticRegression(max_iter=steps).fit(X, y) for steps in count(20, 5))
+        enough = next(model for model in fits if objective(model) <= goal)
+        return timed(lambda: enough.fit(X, y))[0]
+
+    for peer, module, target in (("intelex", intelex, 5), ("scikit-learn", linear_model, 20)):
+        peer_seconds, theirs = timed(partial(module.LogisticRegression(max_iter=600).fit, X, y))
+        goal = objective(theirs)
+        work = f"logistic, to the objective of the peer's 600 iterations ({goal:.5f})"
+        yield speed(work, time_to(goal), peer, peer_seconds, target)
 
     seconds, ours = timed(lambda: manifit.LogisticRegression().fit(X, y))
-    yield speed("logistic, the default fit", seconds, "its 600 iterations", peer_seconds)
+    yield speed("logistic, the default fit", seconds, "scikit-learn's 600 iterations", peer_seconds)
     # Strong convexity bounds the optimum from below: f* ≥ f - |∇f|² / 2λ, with λ = 1 / n.
     tight = manifit.LogisticRegression(tol=1e-7).fit(X, y)
     slopes = tight.predict_proba(X) - np.eye(10)[y]

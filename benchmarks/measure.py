@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -50,9 +51,16 @@ def speed(work: str, ours: float, peer: str, theirs: float, target: float | None
     )
 
 
-def peak_gigabytes(function: Callable[..., Any], *args: Any) -> tuple[float, Any]:
-    """The peak resident memory of a new Python process that makes this call; and the result."""
+def peak_gigabytes(
+    function: Callable[..., Any], *args: Any, limit: tuple[int, int] | None = None
+) -> tuple[float, Any]:
+    """The peak resident memory of a new Python process that makes this call; and the result.
+
+    ``limit`` is a resource, and the bytes of it that the process may have.
+    """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        if limit:
+            pool.submit(resource.setrlimit, limit[0], (limit[1],) * 2).result()
         return pool.submit(_watched, function, *args).result()
 
 

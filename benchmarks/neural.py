@@ -29,6 +29,20 @@ def by_torch(X: np.ndarray, y: np.ndarray, seed: int) -> torch.nn.Module:
     return net
 
 
+def products_alone(X: np.ndarray) -> None:
+    """The five products of each of the same steps, by BLAS, on arrays that stay in the cache."""
+    rng = np.random.default_rng(0)
+    shapes = (784, 256), (256, 10), (200, 256), (200, 10)
+    first, second, hidden, out = (rng.random(shape, np.float32) for shape in shapes)
+    into = [np.empty(shape, np.float32) for shape in shapes]
+    for _ in range(5 * len(X) // 200):
+        np.matmul(X[:200], first, out=into[2])
+        np.matmul(hidden, second, out=into[3])
+        np.matmul(hidden.T, out, out=into[1])
+        np.matmul(out, second.T, out=into[2])
+        np.matmul(X[:200].T, hidden, out=into[0])
+
+
 def over_seeds(fit, judge, seeds=SEEDS) -> tuple[float, float]:
     """The median time and the mean quality."""
     runs = [timed(partial(fit, seed), runs=1) for seed in seeds]
@@ -96,6 +110,16 @@ def run() -> Iterator[Row]:
 
     work = "MLP, F60, 256 hidden units, 5 epochs"
     ours = yield from compared(work, wide, neural_network, accuracy, 1.6, "accuracy")
+    floor = timed(partial(products_alone, X))[0]
+    share = ours[0] / floor
+    yield Row(
+        "… its matrix products alone",
+        f"{ours[0]:.3g} s",
+        f"BLAS {floor:.3g} s",
+        f"{share:.2f} of their time",
+        "1.25",
+        share <= 1.25,
+    )
     seconds, score = over_seeds(
         partial(by_torch, X, y),
         lambda net: np.mean(net(torch.from_numpy(new)).argmax(1).numpy() == truth),

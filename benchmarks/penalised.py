@@ -1,5 +1,6 @@
 """Lasso paths, leave-one-out ridge and L1 logistic regression, all to one duality gap."""
 
+import multiprocessing
 import signal
 import tracemalloc
 import warnings
@@ -25,18 +26,28 @@ PATIENCE = 60  # seconds, at which a solver is stopped
 def to_the_gap(solve: Callable, gap_of: Callable, loosest: float) -> float:
     """The time of ``solve(tol)`` at the loosest tolerance whose answer closes the gap."""
     for tol in loosest / 10.0 ** np.arange(12):
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.alarm(PATIENCE)
-        try:
-            seconds, answer = timed(partial(solve, tol), runs=1)
-        except (KeyboardInterrupt, SystemError):  # Numba turns the first into the second.
-            if signal.alarm(0):  # A person pressed Ctrl-C.
-                raise
-            return PATIENCE
-        signal.alarm(0)
+        seconds, answer = timed(partial(solve, tol), runs=1)
         if gap_of(answer) <= GAP:
             return seconds if seconds > 3 else timed(partial(solve, tol))[0]
     raise RuntimeError("no tolerance closed the gap")
+
+
+def within_patience(solve: Callable, gap_of: Callable, loosest: float) -> float:
+    """``to_the_gap`` in a forked process, because nothing else stops a compiled loop."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def watched(tol: float):
+        signal.alarm(PATIENCE)
+        return solve(tol)
+
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sender.send(to_the_gap(watched, gap_of, loosest))
+    )
+    child.start()
+    child.join()
+    if child.exitcode not in (0, -signal.SIGALRM):
+        raise RuntimeError("the peer failed")
+    return receiver.recv() if receiver.poll() else PATIENCE
 
 
 def paths(
@@ -93,7 +104,7 @@ def path_times(X: np.ndarray, y: np.ndarray, names: list[str]) -> list[float]:
     seconds = to_the_gap(
         lambda tol: manifit.lasso_path(X, y, alphas=alphas, tol=tol)[1], worst, GAP
     )
-    return [seconds, *(to_the_gap(peers[name][0], worst, peers[name][1]) for name in names)]
+    return [seconds, *(within_patience(peers[name][0], worst, peers[name][1]) for name in names)]
 
 
 def ridge(X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
@@ -129,11 +140,12 @@ def logistic(name: str, X, y: np.ndarray, C: float) -> Iterator[Row]:
     seconds = to_the_gap(
         lambda tol: manifit.LogisticRegression(tol=tol, **options).fit(X, y), gap, GAP
     )
+    by_skglm(tol=1e-2).fit(by_column, y)  # compiles
     for peer, solve, loosest in (
         ("LIBLINEAR", lambda tol: liblinear(tol=tol).fit(X, y), 1e-4),
         ("skglm", lambda tol: by_skglm(tol=tol).fit(by_column, y), 1e-7),
     ):
-        yield speed(f"L1 logistic, {name}", seconds, peer, to_the_gap(solve, gap, loosest), 1)
+        yield speed(f"L1 logistic, {name}", seconds, peer, within_patience(solve, gap, loosest), 1)
 
 
 def memory(name: str, model, X, y: np.ndarray) -> Row:

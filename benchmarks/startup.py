@@ -5,7 +5,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+
+import polars as pl
+from sklearn.datasets import load_digits
 
 from benchmarks.measure import Row, timed
 
@@ -20,6 +24,17 @@ def in_empty_folder(*args: str) -> None:
         subprocess.run([COMMAND, *args], cwd=folder, env=env, check=True, capture_output=True)
 
 
+def warm_map() -> float:
+    X, y = load_digits(return_X_y=True)
+    with tempfile.TemporaryDirectory() as folder:
+        table = pl.DataFrame(X, [f"pixel{j}" for j in range(64)]).with_columns(digit=y)
+        table.write_csv(Path(folder) / "digits.csv")
+        line = [COMMAND, "map", "digits.csv", "--color", "digit"]
+        work = partial(subprocess.run, line, cwd=folder, check=True, capture_output=True)
+        work()  # compiles
+        return timed(work)[0]
+
+
 def run() -> Iterator[Row]:
     for work, argument, limit in (
         ("`manifit --help`", "--help", 0.3),
@@ -27,3 +42,7 @@ def run() -> Iterator[Row]:
     ):
         seconds = timed(lambda argument=argument: in_empty_folder(argument))[0]
         yield Row(work, f"{seconds:.3g} s", target=f"{limit} s", met=seconds <= limit)
+    seconds = warm_map()
+    yield Row(
+        "`manifit map` on digits, compiled", f"{seconds:.3g} s", target="3 s", met=seconds <= 3
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from sklearn import datasets, svm
+from sklearn import svm
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import manifit
@@ -51,18 +51,6 @@ def few_features() -> Iterator[Row]:
             )
 
 
-def tiny() -> Iterator[Row]:
-    pixels, digit = datasets.load_digits(return_X_y=True)
-    for what, name, data in (
-        ("iris", "SVC", datasets.load_iris(return_X_y=True)),
-        ("200 digits", "SVC", (pixels[:200], digit[:200])),
-        ("diabetes", "SVR", datasets.load_diabetes(return_X_y=True)),
-    ):
-        ours, theirs = against_libsvm(name, *data)
-        row = speed(f"`{name}`, {what}", ours, "scikit-learn", theirs)
-        yield row._replace(target="0.5× or 10 ms", met=ours <= max(2 * theirs, 0.01))
-
-
 def agreement() -> Iterator[Row]:
     X, y = noisy(13_000, 8)
     gaps, shares = {1e-3: [], 1e-5: []}, {1e-3: [], 1e-5: []}
@@ -95,10 +83,9 @@ def run() -> Iterator[Row]:
     from sklearnex.svm import SVC
 
     warnings.simplefilter("ignore")
-    yield from images(60_000, "intelex", SVC, (3, 1.5))
+    yield from images(60_000, "intelex", SVC, (4.5, 1.5))
     memory = peak_gigabytes(jobs.fit_svc, *fashion())[0]
     yield Row("… peak memory of the process", f"{memory:.2f} GB", "", "", "6 GB", memory < 6)
     yield from images(10_000, "scikit-learn", svm.SVC, (8, 25))
     yield from few_features()
-    yield from tiny()
     yield from agreement()

@@ -1,0 +1,85 @@
+"""Logistic regression on a Dask cluster of processes, beside Dask-ML; and the bytes of a pass."""
+
+import pickle
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from unittest import mock
+
+import cloudpickle
+import dask.array as da
+import numpy as np
+from dask_ml import linear_model
+from distributed import Client, LocalCluster, wait
+
+import manifit
+from benchmarks.data import fashion
+from benchmarks.measure import Row, speed, timed
+from manifit._core.partitions import PartitionedRows
+
+PEERS = ["dask", "dask-ml", "dask-glm"]
+_LEVEL = 1e-4  # objectives this near count as the same
+
+
+def objective(model, X: np.ndarray, y: np.ndarray) -> float:
+    """With C = 1. Dask-ML would penalise an intercept, so neither side has one."""
+    coef = np.ravel(model.coef_)
+    return np.logaddexp(0, (1 - 2 * y) * (X @ coef)).sum() + coef @ coef / 2
+
+
+def on_cluster(*arrays: np.ndarray) -> list[da.Array]:
+    kept = [da.from_array(a, (-(-len(a) // 8), *a.shape[1:]), name=False).persist() for a in arrays]
+    wait(kept)
+    return kept
+
+
+def beside_dask_ml(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
+    spread = on_cluster(X, y)
+    ours = manifit.LogisticRegression(fit_intercept=False).fit(*spread)  # compiles
+    seconds = timed(partial(ours.fit, *spread))[0]
+    goal, tries = objective(ours, X, y), []
+    for solver in ("lbfgs", "newton"):  # its quickest two; ADMM, the default, is far slower
+        for tol in (1e-2, 1e-4, 1e-6):
+            peer = linear_model.LogisticRegression(
+                solver=solver, tol=tol, fit_intercept=False, max_iter=1000
+            )
+            theirs = timed(partial(peer.fit, *spread), runs=1)[0]
+            if (reached := objective(peer, X, y)) <= goal * (1 + _LEVEL):
+                tries.append((theirs, solver, reached))
+                break
+    theirs, solver, reached = min(tries)
+    yield speed(f"logistic regression, {name}", seconds, f"Dask-ML ({solver})", theirs, 2)
+    yield Row("… its objective", f"{goal:.7g}", f"{reached:.7g}", f"{goal / reached - 1:+.0e}")
+
+
+def traffic(model, X: da.Array, y: da.Array) -> Row:
+    reduce, sizes = PartitionedRows.reduce, []
+
+    def measured(rows, *args, **options):
+        result = reduce(rows, *args, **options)
+        sizes.append((len(cloudpickle.dumps(args)), len(pickle.dumps(result))))
+        return result
+
+    with mock.patch.object(PartitionedRows, "reduce", measured):
+        model.fit(X, y)
+    out, back = np.max(sizes, axis=0) / 1e3
+    work = f"`{type(model).__name__}`, 100 columns: passes; the most kB to and from a partition"
+    return Row(work, f"{len(sizes)}; {out:.0f} and {back:.0f}")
+
+
+def run() -> Iterator[Row]:
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1_000_000, 100)) @ (np.eye(100) + 0.1 * rng.normal(size=(100, 100)))
+    score = X @ rng.normal(size=100) / 5 + rng.logistic(size=len(X))
+    pixels, labels = fashion()
+    options = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
+    with LocalCluster(threads_per_worker=1, **options) as cluster, Client(cluster):
+        yield from beside_dask_ml("1,000,000 × 100", X, (score > 0).astype(float))
+        tops = np.isin(labels, (0, 2, 4, 6)).astype(float)
+        yield from beside_dask_ml("F60's tops against the rest", pixels.astype(float), tops)
+        rows, numbers, classes = on_cluster(X, score, score > 0)
+        for model in (manifit.LinearRegression(), manifit.Ridge(), manifit.Lasso(0.01)):
+            yield traffic(model, rows, numbers)
+        yield traffic(manifit.LogisticRegression(), rows, classes)
+        yield traffic(manifit.PCA(5), rows, None)

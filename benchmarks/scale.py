@@ -1,0 +1,94 @@
+"""A million rows, and files larger than memory. Each job has a process and a cap of its own."""
+
+import resource
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.lib.format import open_memmap
+
+import manifit
+from benchmarks import jobs
+from benchmarks.data import f70
+from benchmarks.measure import Row, peak_gigabytes
+
+PEERS: list[str] = []
+_ADDRESSES = resource.RLIMIT_AS, 6 * 10**9  # as `ulimit -v` sets it
+_DATA = resource.RLIMIT_DATA, 10**9  # as `ulimit -d` does; it leaves out a mapped file
+
+
+def noisy_f70(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    (X, y), rng = f70(), np.random.default_rng(0)
+    drawn = rng.integers(0, len(X), rows)
+    return X[drawn] + 0.25 * rng.standard_normal((rows, 50), np.float32), y[drawn]
+
+
+def maps(folder: Path) -> Iterator[Row]:
+    found = []
+    for rows in (20_000, 100_000, 1_000_000):  # The first compiles.
+        np.savez(folder / "rows.npz", *noisy_f70(rows))
+        found.append(peak_gigabytes(jobs.map_at_scale, folder, limit=_ADDRESSES))
+    (little, quick), (peak, seconds) = found[1:]
+    yield Row("t-SNE, 1,000,000 × 50", f"{seconds:.0f} s", target="360 s", met=seconds <= 360)
+    yield Row("… peak memory of the process", f"{peak:.2f} GB", target="6 GB", met=peak < 6)
+    for what, unit, small, large, limit in (
+        ("time", "s", quick, seconds, 15),
+        ("memory", "GB", little, peak, 11),
+    ):
+        work, growth = f"… {what}, from 100,000 rows", large / small
+        span = f"{small:.3g} to {large:.3g} {unit}"
+        yield Row(work, span, "", f"{growth:.1f}-fold", f"{limit}-fold", growth <= limit)
+    for work, job in (
+        ("… `map_quality`", jobs.quality_at_scale),
+        ("… `transform` of 100,000 new rows", jobs.transform_at_scale),
+        ("eigenmaps of the same rows", jobs.eigenmaps_at_scale),
+        ("label spreading on them, from 1,000 labels", jobs.spreading_at_scale),
+    ):
+        peak, (seconds, result) = peak_gigabytes(job, folder, limit=_ADDRESSES)
+        yield Row(work, f"{seconds:.3g} s, {peak:.2f} GB", "", result)
+
+
+def files(folder: Path) -> Iterator[Row]:
+    rng, rows = np.random.default_rng(0), 10_000_000
+    X = open_memmap(folder / "X.npy", "w+", np.float32, (rows, 100))
+    y = open_memmap(folder / "y.npy", "w+", np.float32, (rows,))
+    truth = rng.normal(size=100) * (rng.random(100) < 0.3)
+    for part in np.split(np.arange(rows), 100):
+        X[part] = block = rng.standard_normal((len(part), 100), np.float32)
+        y[part] = block @ truth + rng.logistic(size=len(part))
+    np.save(folder / "classes.npy", y > 0)
+    X.flush(), y.flush()
+    for model in (
+        manifit.LinearRegression(),
+        manifit.Ridge(),
+        manifit.Lasso(0.001),
+        manifit.LogisticRegression(),
+        manifit.PCA(5),
+    ):
+        seconds, model = peak_gigabytes(jobs.fit_file, model, folder, limit=_DATA)[1]
+        work = f"`{type(model).__name__}`, a 4 GB file under a cap of 1 GB"
+        result = "converged" if model.certificate_.converged else "not converged"
+        if hasattr(model, "coef_"):
+            result += f", within {abs(model.coef_ - truth).max():.4f} of the truth"
+        yield Row(work, f"{seconds:.3g} s", "", result, "fits", model.certificate_.converged)
+
+
+def streaming(folder: Path) -> Iterator[Row]:
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(500_000, 20)).round(4))
+    frame[:2000].with_columns(y=pl.nth(0) + pl.nth(1)).write_csv(folder / "fit.csv")
+    jobs.command(folder, "fit fit.csv --target y --model ridge --save model")
+    peaks = []
+    for copies in (1, 10):
+        pl.concat([frame] * copies).write_csv(folder / "new.csv")
+        peaks.append(peak_gigabytes(jobs.command, folder, "predict model new.csv -o out.csv")[0])
+    work = "`manifit predict`: peak memory, from 500,000 rows to 5,000,000"
+    span, growth = f"{peaks[0]:.2f} to {peaks[1]:.2f} GB", peaks[1] / peaks[0]
+    yield Row(work, span, "", f"{growth:.1f}-fold", "constant", growth < 1.25)
+
+
+def run() -> Iterator[Row]:
+    for part in (maps, files, streaming):
+        with tempfile.TemporaryDirectory() as folder:
+            yield from part(Path(folder))
