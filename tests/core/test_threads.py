@@ -46,6 +46,21 @@ def test_one_thread_may_set_the_guard_and_another_lift_it():
             first, second = serial_blas(), serial_blas()
 
 
+def test_an_interrupt_stops_a_long_item_on_another_thread():
+    caller, running = threading.get_ident(), threading.Event()
+
+    def item(_):
+        if threading.get_ident() == caller:
+            running.wait()
+            raise KeyboardInterrupt
+        running.set()
+        while True:
+            parallel_map(time.sleep, [0.001])
+
+    with use_threads(2), pytest.raises(KeyboardInterrupt):
+        parallel_map(item, range(2))
+
+
 def test_overlapping_guards_restore_blas():
     before, first, second = blas_threads(), serial_blas(), serial_blas()
     first.__enter__(), second.__enter__(), first.__exit__(None, None, None)

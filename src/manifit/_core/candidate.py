@@ -1,15 +1,17 @@
 """What a family tells ``manifit fit`` about one of its models, and how settings are searched."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
 from manifit._core.arrays import Array, Matrix
+from manifit._core.threads import parallel_map, spans
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
-_INNER_FOLDS = 3
+_INNER_FOLDS, _SEARCH_ROWS = 3, 20_000
 
 
 class Answers(NamedTuple):
@@ -75,19 +77,27 @@ def best_of(
     X: Matrix,
     y: Array,
     settings: Settings,
-    most: int = 20_000,
+    side_by_side: bool = False,
 ) -> dict[str, Any]:
-    """The parameters with the best cross-validated answers; the earliest, if several are level."""
-    rows, fold = inner_folds(y, is_classifier(estimator), settings.seed, most)
-    X, y, merits = X[rows], y[rows], []
+    """The parameters with the best cross-validated answers; the earliest, if several are level.
+
+    ``side_by_side`` suits fits that spend their time in kernels, but each on one thread.
+    """
+    rows, fold = inner_folds(y, is_classifier(estimator), settings.seed, _SEARCH_ROWS)
+    X, y = X[rows], y[rows]
     tests = [np.flatnonzero(fold == number) for number in np.unique(fold[fold >= 0])]
-    for parameters in grid if tests else ():
-        model, found = clone(estimator).set_params(**parameters), []
-        for test in tests:
-            train = fold != fold[test[0]]
-            found.append(Answers.of(model.fit(X[train], y[train]), X[test]))
-        merits.append(settings.merit(y[np.concatenate(tests)], joined(found)))
-    return grid[int(np.argmax(merits)) if merits else len(grid) // 2]
+    if not tests:
+        return grid[len(grid) // 2]
+
+    def answers(job: tuple[dict[str, Any], Array]) -> Answers:
+        parameters, test = job
+        model, train = clone(estimator).set_params(**parameters), fold != fold[test[0]]
+        return Answers.of(model.fit(X[train], y[train]), X[test])
+
+    jobs, truth = [*product(grid, tests)], y[np.concatenate(tests)]
+    found = parallel_map(answers, jobs) if side_by_side else [*map(answers, jobs)]
+    merits = [settings.merit(truth, joined(found[a:b])) for a, b in spans(len(jobs), len(tests))]
+    return grid[int(np.argmax(merits))]
 
 
 def joined(parts: Sequence[Answers]) -> Answers:

@@ -76,11 +76,8 @@ def _dense_sums(X: Array, weight: Array, origin: Array, first: Array, second: Ar
 @kernel
 def _sparse_sums(csr: tuple[Array, ...], weight: Array, origin: Array, sums: Array) -> None:
     values, columns, starts = csr
-    stored, count, total = (
-        np.zeros((len(origin), 2)),
-        0,
-        0.0,
-    )  # each column's rows, and their weight
+    stored = np.zeros((len(origin), 2))  # each column's rows, and their weight
+    count, total = 0, 0.0
     for i in range(len(weight)):
         if weight[i] > 0:
             count, total = count + 1, total + weight[i]
@@ -107,7 +104,8 @@ def centred(X: Matrix, centre: Array, weight: Array) -> Array:
 
 def block_gram(X: Matrix, centre: Array, weight: Array) -> Array:
     """``(X - centre)ᵀ diag(weight) (X - centre)`` for one block, with weights of zero or more."""
-    return _mirrored(_upper(X, centre, weight))
+    upper = _upper(X, centre, weight)
+    return _mirrored(upper) if _suits_kernel(X) else upper
 
 
 def bordered_gram(X: Matrix, mean: Array, weight: Array) -> Array:
@@ -123,9 +121,14 @@ def _mirrored(upper: Array) -> Array:
     return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
 
+def _suits_kernel(X: Matrix) -> bool:
+    return not sparse.issparse(X) and X.shape[1] >= 32 and X.size >= _KERNEL_VALUES
+
+
 def _upper(X: Matrix, centre: Array, weight: Array) -> Array:
+    """The kernel fills in only the upper triangle."""
     rows, columns = X.shape
-    if not sparse.issparse(X) and columns >= 32 and X.size >= _KERNEL_VALUES:
+    if _suits_kernel(X):
         return upper_gram(X, centre, weight)
     if not sparse.issparse(X) or X.nnz * 8 >= rows * columns:
         scaled = centred(X, centre, weight)

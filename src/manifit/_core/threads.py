@@ -5,6 +5,7 @@ GIL and run here. Callers cut their work by problem size, never by thread count,
 results are combined in order: the same input gives the same bits on any number of threads.
 """
 
+import math
 import operator
 import os
 import threading
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -25,9 +27,17 @@ from manifit._core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+
+@dataclass
+class _Deadline:
+    at: float = math.inf
+
+
+_NEVER = _Deadline()
 _requested: ContextVar[int | None] = ContextVar("n_jobs", default=None)
-_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
+_deadline: ContextVar[_Deadline] = ContextVar("deadline", default=_NEVER)
 _CORES = os.cpu_count() or 1
+_THREADED_WORK = 1e7  # With less in each step, threads lose more in passing the GIL than they gain.
 
 
 @cache
@@ -132,7 +142,7 @@ class OutOfTimeError(Exception):
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Stop the enclosed work after so long, at its next piece of parallel work."""
-    token = _deadline.set(time.perf_counter() + seconds)
+    token = _deadline.set(_Deadline(time.perf_counter() + seconds))
     try:
         yield
     finally:
@@ -150,17 +160,24 @@ def spans(total: int, size: int) -> list[tuple[int, int]]:
     return [(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """``[function(item) for item in items]``, on the pool and the calling thread together."""
-    if time.perf_counter() > _deadline.get():
+def parallel_map(
+    function: Callable[[Item], Result], items: Sequence[Item], *, step_work: float = math.inf
+) -> list[Result]:
+    """``[function(item) for item in items]``, on the pool and the calling thread together.
+
+    ``step_work`` is the multiplications that an item does between its returns to Python.
+    """
+    deadline = _deadline.get()
+    if time.perf_counter() > deadline.at:
         raise OutOfTimeError
-    if len(items) <= 1:
+    if len(items) <= 1 or step_work < _THREADED_WORK:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    queue = list(reversed(range(len(items))))
+    queue, shared = list(reversed(range(len(items)))), _Deadline(deadline.at)
 
     def work() -> None:
-        token = _requested.set(1)  # Nested calls stay on their own thread.
+        # Nested calls stay on their own thread.
+        one_thread, limited = _requested.set(1), _deadline.set(shared)
         try:
             while True:
                 try:
@@ -169,19 +186,23 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
                     return
                 results[index] = function(items[index])
         finally:
-            queue.clear()  # An error or Ctrl-C stops the other threads too.
-            _requested.reset(token)
+            queue.clear()  # After an error or Ctrl-C, no other item starts.
+            _requested.reset(one_thread)
+            _deadline.reset(limited)
 
     with serial_blas():
         threads = min(_requested.get() or _cores.allowed_before, len(items))
         helpers = [_cores.pool.submit(work) for _ in range(threads - 1)]
         try:
             work()
-        finally:
-            started = [helper for helper in helpers if not helper.cancel()]
-            wait(started)
-        for helper in started:
-            helper.result()
+            wait(helper for helper in helpers if not helper.cancel())
+        except BaseException:
+            shared.at = 0  # A long item on another thread stops at its next piece of work.
+            wait(helper for helper in helpers if not helper.cancel())
+            raise
+        for helper in helpers:
+            if not helper.cancelled():
+                helper.result()
     return results
 
 
@@ -196,6 +217,8 @@ def parallel_reduce(
     function: Callable[[Item], Result],
     items: Sequence[Item],
     combine: Callable[[Result, Result], Result] = operator.add,
+    *,
+    step_work: float = math.inf,
 ) -> Result:
     """Combine ``function(item)`` in the items' order, keeping few results alive at a time."""
     lock = threading.Lock()
@@ -212,5 +235,5 @@ def parallel_reduce(
                 total = combine(total, ready.pop(done)) if done else ready.pop(done)
                 done += 1
 
-    parallel_map(fold, range(len(items)))
+    parallel_map(fold, range(len(items)), step_work=step_work)
     return total

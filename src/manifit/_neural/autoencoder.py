@@ -147,9 +147,6 @@ class Autoencoder(Network):
             raise InputError("hidden_layer_sizes needs at least one layer, which is the code")
         return hidden
 
-    def _auto_batch(self, rows: int) -> int:
-        return min(max(rows // 50, 16), 200)
-
     def _tuned(self, settings: Settings, task: Task) -> Settings:
         scale = 1 if settings.solver == "lbfgs" else self.n_features_in_ / 2
         return settings._replace(tol=settings.tol * scale)

@@ -68,7 +68,8 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return [UNITS.index(u) for u in [self.activation] * len(self._hidden_sizes()) + [last]]
 
     def _auto_batch(self, rows: int) -> int:
-        return 200
+        """Small data then still takes many steps in an epoch."""
+        return min(max(rows // 50, 16), 200)
 
     def _settings(self, rows: int) -> Settings:
         """The checked parameters, with a batch of no more than ``rows``."""

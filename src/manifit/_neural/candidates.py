@@ -27,7 +27,8 @@ def _network(classify: bool, settings: Settings) -> Recipe:
             return {"batch_size": size, "alpha": _PRIOR * size / len(y), "early_stopping": True}
         size = min(max(len(y) // 16, 16), 64)
         pace = {"batch_size": size, "learning_rate_init": 5e-3, "tol": 5e-4}
-        return best_of(model, [pace | {"alpha": size * d} for d in DECAY_GRID], X, y, settings)
+        grid = [pace | {"alpha": size * decay} for decay in DECAY_GRID]
+        return best_of(model, grid, X, y, settings, side_by_side=True)
 
     return Recipe(model, tune=tune)
 

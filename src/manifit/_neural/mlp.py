@@ -41,6 +41,9 @@ class _Supervised(Network):
     pretrain: str | None
     pretrain_iter: int
 
+    def _auto_batch(self, rows: int) -> int:
+        return 200  # as in scikit-learn
+
     def _fit_targets(
         self,
         X: Matrix,

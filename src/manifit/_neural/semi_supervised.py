@@ -121,9 +121,6 @@ class SemiSupervisedMLP(Classifier, Network):
             self.transduction_ = self.classes_[outputs(X, self._weights, units).argmax(axis=1)]
         return self
 
-    def _auto_batch(self, rows: int) -> int:
-        return min(max(rows // 50, 16), 200)
-
     def _from_graph(
         self, X: Matrix, codes: Array, graph: NeighborGraph | None
     ) -> tuple[Edges | None, Array]:

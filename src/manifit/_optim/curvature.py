@@ -23,6 +23,8 @@ Inverse = Callable[[Array], Array]
 
 _MAX_BLOCK_VALUES = 40_000_000  # in all the classes' blocks together
 _MAX_NEWTON_COST = 12
+_PYTHON = 4e6  # the overhead of a gradient, or of one class's block, in multiplications
+_DAMPINGS = 10.0 ** np.arange(-14, 8, 2)
 _SAMPLE_PER_COLUMN, _POOLED = 6, 0.05
 
 
@@ -38,17 +40,20 @@ def plan_for(objective: Objective) -> Plan:
     """The most complete curvature that pays for itself."""
     rows, outputs = objective.rows, objective.loss.n_outputs
     n, width = rows.n_rows, rows.n_columns + 1
-    # In multiplications at a matrix product's speed. The constants are reading X, the loss, and
-    # Python's overhead; a sparse product is about 40 times slower for each multiplication.
+    # In multiplications at a matrix product's speed. The constants are reading X, and the loss;
+    # a sparse product is about 40 times slower for each multiplication.
     slowness = 40 if rows.is_sparse else 1
-    gradient = rows.n_values * (4 * outputs + 16) * (slowness / 8 + 7 / 8) + 400 * n * outputs + 4e6
+    gradient = (
+        rows.n_values * (4 * outputs + 16) * (slowness / 8 + 7 / 8) + 400 * n * outputs + _PYTHON
+    )
     one_gram = min(n * width**2 / 2, slowness * rows.n_values**2 / n) + 40 * rows.n_values
     factoring = width**3 / 2
     whole = outputs * one_gram + (outputs > 1) * n * (outputs * width) ** 2 / 2
     whole += outputs**3 * factoring
     if whole < _MAX_NEWTON_COST * gradient:
         return Plan(full_inverse, 0, True)
-    blocks = outputs * (min(1, _SAMPLE_PER_COLUMN * width / n) * one_gram + factoring) / gradient
+    blocks = outputs * (min(1, _SAMPLE_PER_COLUMN * width / n) * one_gram + factoring + _PYTHON)
+    blocks /= gradient
     if outputs * width**2 < _MAX_BLOCK_VALUES and blocks + one_gram / gradient < 300:
         return Plan(_class_inverse, blocks, False)
     return Plan(_diagonal_inverse, 10, False)
@@ -61,7 +66,7 @@ def _solver(hessian: Array, free: Array) -> Callable[[Array], Array]:
         1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(free)), where=free & (diagonal > 0)
     )
     scaled = hessian * scale * scale[:, None]
-    for damping in 10.0 ** np.arange(-14, 8, 2):
+    for damping in _DAMPINGS:
         np.fill_diagonal(scaled, 1 + damping)
         factor, failed = dpotrf(scaled.T)
         if not failed:
@@ -142,7 +147,7 @@ def _class_inverse(objective: Objective, parameters: Array) -> Inverse:
         pooled = sample * (1 - _POOLED) + covariance * _POOLED
         return solver(pooled * (masses[k] / rows.total_weight))
 
-    solvers = parallel_map(sampled, range(len(coef)))
+    solvers = parallel_map(sampled, range(len(coef)), step_work=size * len(covariance) ** 2)
 
     def apply(gradient: Array) -> Array:
         return np.array([solve(row) for solve, row in zip(solvers, gradient, strict=True)])
@@ -156,12 +161,11 @@ def _curvatures(block: Block, loss: Loss, coef: Array, intercept: Array) -> Arra
 
 def _draw(block: Block, rates: Array, *model: Any) -> list[tuple[Matrix, Array]]:
     """For each class, a systematic sample of the block's rows, and how often each was picked."""
-    drawn = []
-    for expected in np.cumsum(_curvatures(block, *model) * rates[:, None], axis=1):
-        # An arbitrary start gives a block that is due less than one pick its chance.
-        picks = np.diff(np.floor(expected + expected[-1] * 1e6 % 1), prepend=0)
-        drawn.append((block.X[picks > 0], picks[picks > 0]))
-    return drawn
+    expected = np.zeros((len(rates), len(block.weight) + 1))
+    np.cumsum(_curvatures(block, *model) * rates[:, None], axis=1, out=expected[:, 1:])
+    # An arbitrary start gives a block that is due less than one pick its chance.
+    counts = np.diff(np.floor(expected + expected[:, -1:] * 1e6 % 1))
+    return [(block.X[picks > 0], picks[picks > 0]) for picks in counts]
 
 
 def _diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:

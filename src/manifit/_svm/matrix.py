@@ -148,6 +148,15 @@ class View:
         small[first:, :first], small[first:, first:count] = whole[b, a], whole[b, b]
         return small
 
+    @cached_property
+    def doubled(self) -> Array:
+        """``whole`` for a regression, which has two variables for each row."""
+        n = len(self.rows)
+        result = np.zeros((2 * n, padded(2 * n)))
+        result[:n, :n] = result[:n, n : 2 * n] = self.whole[:, :n]
+        result[n:] = result[:n]
+        return result
+
     def product(self, beta: Array) -> Array:
         """``K @ beta``."""
         used, parts = np.flatnonzero(beta), []

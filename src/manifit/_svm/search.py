@@ -12,7 +12,7 @@ import numpy as np
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.candidate import Answers, Settings, inner_folds
-from manifit._core.threads import serial_blas
+from manifit._core.threads import parallel_map, serial_blas
 from manifit._svm import pairs, problems
 from manifit._svm.kernels import Kernel, scale_gamma
 from manifit._svm.matrix import KernelMatrix, View
@@ -34,15 +34,20 @@ def search(X: Matrix, y: Array, settings: Settings, classify: bool) -> dict[str,
         return {}
     scale, unit = scale_gamma("rbf", X, np.ones(len(y))), 1.0 if classify else float(y.std()) or 1.0
     classes, codes = np.unique(y if classify else np.zeros(len(y)), return_inverse=True)
-    groups, merits = pairs.class_groups(codes, np.ones(len(y))), []
-    for factor in GAMMA_GRID:
+    groups = pairs.class_groups(codes, np.ones(len(y)))
+
+    def merits_by_C(factor: float) -> list[float]:
         matrix = KernelMatrix(Kernel("rbf", scale * factor, 0, 0), X, groups, _MEGABYTES)
-        with serial_blas():
-            if classify:
-                found = _classify(matrix, fold, classes)
-            else:
-                found = [Answers(s * unit + y.mean()) for s in _regress(matrix, fold, y, unit)]
-        merits.append([settings.merit(y[tested], answers) for answers in found])
+        if classify:
+            found = _classify(matrix, fold, classes)
+        else:
+            found = [Answers(s * unit + y.mean()) for s in _regress(matrix, fold, y, unit)]
+        return [settings.merit(y[tested], answers) for answers in found]
+
+    # A solve costs about as much as factoring its pair's matrix.
+    work = (len(y) / max(len(groups) / 2, 1)) ** 3 / 3
+    with serial_blas():
+        merits = parallel_map(merits_by_C, GAMMA_GRID, step_work=work)
     at, which = np.unravel_index(np.argmax(np.transpose(merits)), (len(C_GRID), len(GAMMA_GRID)))
     best = {"C": C_GRID[at] * unit, "gamma": scale * GAMMA_GRID[which]}
     return best if classify else best | {"epsilon": EPSILON * unit}

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from manifit._core.arrays import Array
-from manifit._svm.columns import padded
 from manifit._svm.face import descend_face
 from manifit._svm.matrix import SMALL, View
 from manifit._svm.problems import Problem
@@ -109,11 +108,8 @@ class _Small(_Descent):
     """The working set is everything."""
 
     def run(self, tol: float, limit: int) -> Dual:
-        K = full = self.view.whole
-        if (m := len(self.beta)) > self.n:
-            full = np.zeros((m, padded(m)))
-            full[:, :m] = np.tile(K[:, : self.n], (2, 2))
-        K = K[:, : self.n]
+        K = self.view.whole[:, : self.n]
+        full = self.view.doubled if len(self.beta) > self.n else self.view.whole
         while True:
             self.measure(K @ self.by_row(self.beta))
             goal = max(_AIM * tol * self.unit, self.float64_error() / 4)

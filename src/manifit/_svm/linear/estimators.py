@@ -168,7 +168,8 @@ class LinearSVC(ScoreClassifier):
             margins = Margins.classes(codes == code, cost, self.loss == "squared_hinge")
             return solve(margins) if solve else self._sparse_fit(design, codes == code, cost)
 
-        return parallel_map(against_rest, [1] if count == 2 else range(count))
+        work = design.rows.n_values * design.rows.n_columns
+        return parallel_map(against_rest, [1] if count == 2 else range(count), step_work=work)
 
     def _sparse_fit(self, shared: Design, positive: Array, cost: Array) -> Fit:
         assert isinstance(shared.rows, HeldRows)

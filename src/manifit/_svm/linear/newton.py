@@ -5,10 +5,12 @@ latest multipliers, which are then renewed as the rounding narrows: the augmente
 Newton steps do not depend on the columns' units. Stops when the relative duality gap is ``tol``.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg.lapack import dposv
 
 from manifit._core.arrays import Array
 from manifit._core.jit import kernel, subkernel
@@ -30,6 +32,8 @@ class _Curvature:
         self.design, self.weight = design, design.rows.weight
         self.matrix = linalg.block_diag(design.covariance, 1.0) * design.rows.total_weight
         self.largest = self.matrix.diagonal().copy()
+        self.fixed = np.flatnonzero(~np.append(design.varying, design.fit_intercept))
+        self.stand_in = 1e-6 * self.weight.mean()  # for rows, when none is on its margin
 
     def step(self, weight: Array, factor: float, descent: Array) -> Array:
         """Solve with ``factor`` times the matrix for these weights, plus the penalty's."""
@@ -39,21 +43,24 @@ class _Curvature:
         size = max(_PART_VALUES // len(descent), 1)
         sides = np.flatnonzero(change > 0), np.flatnonzero(change < 0)
         if parts := [rows[a:b] for rows in sides for a, b in spans(len(rows), size)]:
-            self.matrix += parallel_reduce(lambda rows: self._part(rows, change[rows]), parts)
+            work = max(map(len, parts)) * self.matrix.size
+            self.matrix += parallel_reduce(partial(self._part, change), parts, step_work=work)
         self.weight, self.largest = weight, np.maximum(self.largest, self.matrix.diagonal())
-        free = np.append(self.design.varying, self.design.fit_intercept)
-        # The first term outweighs what was lost in subtracting rows. The last stands in for rows
-        # when none is on its margin.
-        ridge = 1e-12 * factor * self.largest
-        ridge += np.append(np.ones(len(free) - 1), 1e-6 * factor * self.design.rows.weight.mean())
+        ridge = 1e-12 * factor * self.largest  # outweighs what was lost in subtracting rows
+        ridge[:-1] += 1
+        ridge[-1] += factor * self.stand_in
         hessian = factor * self.matrix
-        hessian[~free] = hessian[:, ~free] = 0
-        hessian.flat[:: len(free) + 1] += ridge
-        root = linalg.cho_factor(hessian.T, lower=True, overwrite_a=True, check_finite=False)
-        return linalg.cho_solve(root, descent * free, check_finite=False)
+        hessian[self.fixed] = hessian[:, self.fixed] = 0
+        hessian.flat[:: len(hessian) + 1] += ridge
+        _, step, failed = dposv(hessian.T, descent, lower=True, overwrite_a=True)
+        if failed:
+            raise linalg.LinAlgError("the Newton step's matrix is not positive definite")
+        step[self.fixed] = 0
+        return step
 
-    def _part(self, rows: Array, change: Array) -> Array:
+    def _part(self, changes: Array, rows: Array) -> Array:
         """What these rows add, whose changes have one sign."""
+        change = changes[rows]
         part = bordered_gram(self.design.rows.whole[rows], self.design.mean, np.abs(change))
         return part if change[0] > 0 else np.negative(part, out=part)
 
@@ -68,7 +75,7 @@ def newton(design: Design, margins: Margins, tol: float, max_iter: int) -> Fit:
     aim, beta, bend = margins.target, np.empty_like(cost), np.empty_like(cost)
     curvature, best, idle, n_iter = _Curvature(design), (np.inf, np.inf), 0, 0
     while True:
-        rounded = aim, margins.above, margins.below, margins.epsilon, stiffness, limit
+        rounded = aim, margins.above, margins.below, (margins.epsilon, stiffness, limit)
         _respond(rounded, scores, beta, bend)
         gap = duality_gap(design, margins, coef, scores, beta)
         idle = 0 if gap.whole < best[0] * 0.99 or gap.objective < best[1] * (1 - 1e-9) else idle + 1
@@ -89,19 +96,22 @@ def newton(design: Design, margins: Margins, tol: float, max_iter: int) -> Fit:
 
 
 @subkernel
-def _response(rounded: tuple[Any, ...], i: int, score: float) -> tuple[float, float]:
+def _response(
+    residual: float, above: float, below: float, shape: tuple[float, float, float]
+) -> tuple[float, float]:
     """A row's multiplier, and its cost if the multiplier follows the score there."""
-    aim, above, below, epsilon, stiffness, limit = rounded
-    residual = aim[i] - score
-    cost, share = above[i] if residual > 0 else below[i], (abs(residual) - epsilon) * stiffness
-    size = cost * min(max(share, 0.0), limit)
+    epsilon, stiffness, limit = shape
+    cost, share = above if residual > 0 else below, (abs(residual) - epsilon) * stiffness
+    held = share if share > 0 else 0.0
+    size = cost * (held if held < limit else limit)
     return size if residual > 0 else -size, cost if (share > 0) & (share < limit) else 0.0
 
 
 @kernel
 def _respond(rounded: tuple[Any, ...], scores: Array, beta: Array, bend: Array) -> None:
+    aim, above, below, shape = rounded
     for i in range(len(scores)):
-        beta[i], bend[i] = _response(rounded, i, scores[i])
+        beta[i], bend[i] = _response(aim[i] - scores[i], above[i], below[i], shape)
 
 
 @kernel
@@ -109,14 +119,16 @@ def _line_search(
     rounded: tuple[Any, ...], scores: Array, along: Array, start: float, growth: float
 ) -> float:
     """Where the slope, which is piecewise linear, is zero. The last two give the penalty's part."""
+    aim, above, below, shape = rounded
     low, high, length = 0.0, np.inf, 1.0
     for _ in range(60):
         slope, bend = start + length * growth, 0.0
         for i in range(len(scores)):
-            beta, cost = _response(rounded, i, scores[i] + length * along[i])
+            residual = aim[i] - scores[i] - length * along[i]
+            beta, cost = _response(residual, above[i], below[i], shape)
             slope -= beta * along[i]
             bend += cost * along[i] * along[i]
-        bend = growth + rounded[4] * bend
+        bend = growth + shape[1] * bend
         if abs(slope) <= 1e-3 * length * bend:
             return length - slope / bend if bend > 0 else length
         low, high = (length, high) if slope < 0 else (low, length)

@@ -56,7 +56,7 @@ class Gap(NamedTuple):
 
 def duality_gap(design: Design, margins: Margins, coef: Array, scores: Array, beta: Array) -> Gap:
     """The heavier sign of β is scaled down to make it feasible."""
-    sides = np.array([beta.clip(0), beta.clip(None, 0)])
+    sides = np.array([np.maximum(beta, 0), np.minimum(beta, 0)])
     pulls, totals = design.total(sides), np.abs(sides.sum(axis=1))
     shares = np.ones(2)
     if design.fit_intercept and totals.any():
