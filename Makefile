@@ -1,20 +1,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs pictures bench clean test-bounds test-generic test-lowest
 
 demo: $(VENV)/.base
 	$(BIN)/manifit demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/$(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
+
+pictures: $(VENV)/.base
+	cd docs/pictures && for script in ../../examples/*.py; do $(abspath $(BIN))/python $$script || exit; done
 
 # SUITES picks some of them, such as `make bench SUITES=linear`.
 # adelie pins NumPy below 2, but runs on it.
@@ -26,6 +33,26 @@ bench: $(VENV)/.bench
 clean:
 	find src -name '*.nb[ic]' -delete
 
+# Nor does it know how a kernel was compiled, so each of these starts with an empty one.
+ANEW = rm -rf out/$@/kernels && NUMBA_CACHE_DIR=$(abspath out/$@/kernels)
+
+test-bounds: $(VENV)/.dev
+	$(ANEW) NUMBA_BOUNDSCHECK=1 $(BIN)/$(PYTEST)
+
+test-generic: $(VENV)/.dev
+	$(ANEW) NUMBA_CPU_NAME=generic $(BIN)/$(PYTEST)
+
+test-3.%: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python 3.$* out/$@
+	$(BIN)/uv pip install --quiet --python out/$@ --editable '.[dev]'
+	$(ANEW) out/$@/bin/$(PYTEST)
+
+test-lowest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python 3.11 out/$@
+	$(BIN)/uv pip compile --quiet --python out/$@ --resolution lowest-direct --no-deps --extra dask --extra h5ad pyproject.toml > out/$@/lowest.txt
+	$(BIN)/uv pip install --quiet --python out/$@ --constraints out/$@/lowest.txt --editable '.[dev]'
+	$(ANEW) out/$@/bin/$(PYTEST)
+
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
@@ -34,3 +61,6 @@ $(VENV)/.base: pyproject.toml
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
+
+$(BIN)/uv: | $(VENV)/.base
+	$(BIN)/pip install --quiet uv

@@ -72,7 +72,7 @@ def by_grid_search(X: np.ndarray, y: np.ndarray, classes: bool) -> float:
 def comparisons() -> Iterator[Row]:
     for name in ("breast_cancer", "diabetes", "digits"):
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
-        manifit.compare(X[:300], y[:300])  # compiles
+        manifit.compare(X, y)  # compiles
         ours, found = timed(partial(manifit.compare, X, y), runs=1)
         theirs, best = timed(
             partial(by_grid_search, X.to_numpy(), y.to_numpy(), name != "diabetes"), runs=1

@@ -16,7 +16,8 @@ import manifit
 from manifit._core import registry
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 
 
 def python(*args, **options):
@@ -31,10 +32,10 @@ def test_help_and_import_load_nothing_heavy():
     assert not re.search(r"\| +(numba|sklearn|numpy|polars)\b", imported)
 
 
-def test_type_checkers_see_every_public_name():
-    stub = (ROOT / "src/manifit/__init__.pyi").read_text()
-    declared = re.findall(r"from manifit\.(\S+) import (\w+) as \2", stub)
-    assert {name: module for module, name in declared} == registry.PUBLIC
+def test_the_manual_lists_every_public_name_and_example():
+    api, examples = ((ROOT / "docs" / page).read_text() for page in ("api.md", "examples.md"))
+    assert sorted(re.findall(r"::: manifit\.(\w+)", api)) == manifit.__all__
+    assert set(re.findall(r'8<-- "examples/(.*)"', examples)) == {s.name for s in EXAMPLES}
 
 
 def test_nothing_else_is_public():
@@ -57,7 +58,7 @@ def test_python_in_the_docs_runs_and_links_resolve(page, tmp_path, monkeypatch):
         assert (page.parent / link).exists(), link
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda s: s.stem)
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda s: s.stem)
 def test_examples_draw_their_pictures(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")

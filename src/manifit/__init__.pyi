@@ -50,6 +50,6 @@ from manifit._workflow.comparison import compare as compare
 from manifit._workflow.encoder import TableEncoder as TableEncoder
 from manifit._workflow.result import Comparison as Comparison
 
-# For type checkers and editors, which cannot follow the lazy imports of __init__.py.
+# The one list of public names. Type checkers read it, and so does `_core/registry.py`.
 
 __version__: str

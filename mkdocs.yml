@@ -1,0 +1,62 @@
+site_name: manifit
+site_description: Fast maps of data, and fitted models that say how sure they are.
+site_dir: out/site
+use_directory_urls: false # so that the pages also open from a folder
+strict: true
+validation:
+  anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
+
+nav:
+  - Getting started: index.md
+  - Choosing a method: choosing.md
+  - Methods:
+      - Maps: maps.md
+      - Linear models: linear-models.md
+      - Support vector machines: svm.md
+      - Neural networks: networks.md
+      - Classic networks: classic-networks.md
+  - Examples: examples.md
+  - Command line: command-line.md
+  - Tables: tables.md
+  - Large data and clusters: large-data.md
+  - Model files: model-files.md
+  - Moving to manifit: migration.md
+  - Benchmarks: benchmarks.md
+  - API: api.md
+
+theme:
+  name: material
+  font: false
+  palette:
+    primary: blue grey
+  features: [content.code.copy, navigation.sections]
+
+markdown_extensions:
+  - tables
+  - toc: { permalink: true }
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - pymdownx.details
+  - pymdownx.snippets: { check_paths: true, base_path: !relative $config_dir }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
