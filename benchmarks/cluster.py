@@ -19,6 +19,7 @@ from manifit._core.partitions import PartitionedRows
 
 PEERS = ["dask", "dask-ml", "dask-glm"]
 _LEVEL = 1e-4  # objectives this near count as the same
+_PATIENCE = 3  # times our own time
 
 
 def objective(model, X: np.ndarray, y: np.ndarray) -> float:
@@ -37,18 +38,24 @@ def beside_dask_ml(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
     spread = on_cluster(X, y)
     ours = manifit.LogisticRegression(fit_intercept=False).fit(*spread)  # compiles
     seconds = timed(partial(ours.fit, *spread))[0]
-    goal, tries = objective(ours, X, y), []
-    for solver in ("lbfgs", "newton"):  # its quickest two; ADMM, the default, is far slower
-        for tol in (1e-2, 1e-4, 1e-6):
+    goal = objective(ours, X, y)
+
+    def attempts(solver: str) -> Iterator[tuple[bool, float, float, str]]:
+        """With ever more iterations, until it is level or has had its time."""
+        for steps in np.unique(np.geomspace(2, 2048, 21).round().astype(int)):
             peer = linear_model.LogisticRegression(
-                solver=solver, tol=tol, fit_intercept=False, max_iter=1000
+                solver=solver, fit_intercept=False, max_iter=steps, tol=1e-12
             )
             theirs = timed(partial(peer.fit, *spread), runs=1)[0]
-            if (reached := objective(peer, X, y)) <= goal * (1 + _LEVEL):
-                tries.append((theirs, solver, reached))
-                break
-    theirs, solver, reached = min(tries)
-    yield speed(f"logistic regression, {name}", seconds, f"Dask-ML ({solver})", theirs, 2)
+            reached = objective(peer, X, y)
+            yield not reached <= goal * (1 + _LEVEL), theirs, reached, solver
+            if reached <= goal * (1 + _LEVEL) or theirs > _PATIENCE * seconds:
+                return
+
+    last = [[*attempts(solver)][-1] for solver in ("lbfgs", "newton", "admm")]
+    short, theirs, reached, solver = min(last)
+    peer = f"Dask-ML ({solver}), still short after" if short else f"Dask-ML ({solver})"
+    yield speed(f"logistic regression, {name}", seconds, peer, theirs, 2)
     yield Row("… its objective", f"{goal:.7g}", f"{reached:.7g}", f"{goal / reached - 1:+.0e}")
 
 

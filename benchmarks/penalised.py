@@ -38,7 +38,9 @@ def within_patience(solve: Callable, gap_of: Callable, loosest: float) -> float:
 
     def watched(tol: float):
         signal.alarm(PATIENCE)
-        return solve(tol)
+        answer = solve(tol)
+        signal.alarm(0)
+        return answer
 
     child = multiprocessing.get_context("fork").Process(
         target=lambda: sender.send(to_the_gap(watched, gap_of, loosest))

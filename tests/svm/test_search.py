@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from manifit import SVC, SVR
-from manifit._core.candidate import Settings, best_of
+from manifit._core.candidate import Settings
+from manifit._core.tuning import best_of
 from manifit._svm import search
 from tests.oracles import R
 

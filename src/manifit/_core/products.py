@@ -1,7 +1,8 @@
 """Products of a block of rows with a few vectors, in float64 whatever the block's type.
 
 BLAS would need a float64 copy of the block, and spends most of so thin a product on packing it.
-These kernels convert as they load, and keep 4 rows × 5 vectors of sums in registers.
+These kernels convert as they load, and keep 4 rows × 5 vectors of sums in registers. A single
+vector waits on memory alone, so it takes one row after another, which is read the quickest.
 """
 
 import numpy as np
@@ -33,6 +34,9 @@ def scores(X: Matrix, vectors: Array) -> Array:
     if not _suits_kernel(X, vectors):
         return np.ascontiguousarray(vectors @ X.T)
     result = np.zeros((len(vectors), len(X)))
+    if len(vectors) == 1:
+        _single_scores(read_only(X), read_only(vectors[0]), result[0])
+        return result
     _scores(read_only(X), read_only(vectors), result)
     rows, columns = len(X) // 4 * 4, X.shape[1] // _RUN * _RUN
     if columns < X.shape[1]:
@@ -46,8 +50,28 @@ def combinations(X: Matrix, weights: Array) -> Array:
     if not _suits_kernel(X, weights):
         return np.ascontiguousarray(weights @ X)
     result = np.zeros((len(weights), X.shape[1]))
-    _combinations(read_only(X), read_only(weights), result)
+    if len(weights) == 1:
+        _single_combination(read_only(X), read_only(weights[0]), result[0])
+    else:
+        _combinations(read_only(X), read_only(weights), result)
     return result
+
+
+@kernel
+def _single_scores(X: Array, vector: Array, result: Array) -> None:
+    for i in range(len(X)):
+        total = 0.0
+        for j in range(len(vector)):
+            total += X[i, j] * vector[j]
+        result[i] = total
+
+
+@kernel
+def _single_combination(X: Array, weights: Array, result: Array) -> None:
+    for i in range(len(X)):
+        weight = weights[i]
+        for j in range(len(result)):
+            result[j] += weight * X[i, j]
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The penalised log loss of one data set, and the solver that suits each penalty."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -59,6 +60,22 @@ class LogisticProblem:
         found = converge(self.objective(penalty), self.parameters(start), tol, max_iter)
         coef, offset = found.parameters[:, :-1].copy(), found.parameters[:, -1]
         return Solution(coef, offset, found.gradient_norm**2, found.n_iter)
+
+    def path(self, penalties: Sequence[Penalty], tol: float, max_iter: int) -> Iterator[Solution]:
+        """The fits for ever weaker penalties, each started from those before.
+
+        Once the classes come apart, the coefficients grow as the logarithm of C. So a smooth fit
+        repeats the last move, if that lowers its objective.
+        """
+        last = found = self.zero
+        for penalty in penalties:
+            start = found
+            if is_smooth(penalty) and last is not found:
+                ahead = Solution(2 * found.coef - last.coef, 2 * found.offset - last.offset)
+                evaluate = self.objective(penalty).evaluate
+                start = min(found, ahead, key=lambda at: evaluate(self.parameters(at))[0])
+            last, found = found, self.solve(penalty, start, tol, max_iter)
+            yield found
 
     @cached_property
     def _penalised(self) -> PenalisedLoss:

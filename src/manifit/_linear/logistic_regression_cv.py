@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manifit._core.arrays import Array, MatrixLike, Seed
+from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.folds import Fold, make_folds, score_fold
 from manifit._core.labels import check_classes
 from manifit._core.rows import HeldRows
@@ -15,6 +15,11 @@ from manifit._core.validation import check_choice, check_matrix, check_number, c
 from manifit._linear.logistic_problem import LogisticProblem
 from manifit._linear.logistic_regression import PENALTIES, LogisticModel, LogisticRegression
 from manifit._linear.parameters import check_factors, check_numbers, check_scoring, check_stopping
+
+
+def _accuracy(model: Any, X: Matrix, y: Array, sample_weight: Array | None = None) -> float:
+    """scikit-learn's scorer spends as long on its checks as a small fit takes."""
+    return float(np.average(model.predict(X) == y, weights=sample_weight))
 
 
 class LogisticRegressionCV(LogisticModel):
@@ -161,16 +166,16 @@ class LogisticRegressionCV(LogisticModel):
             rows.weighted(fold.weight), len(self.classes_), self.fit_intercept
         )
         held_out = rows.whole[fold.test], self.classes_[codes[fold.test]], plain[fold.test]
-        model, scorer = LogisticRegression(), check_scoring(self.scoring or "accuracy")
+        model, scorer = LogisticRegression(), check_scoring(scoring=self.scoring or _accuracy)
         model.classes_, model.n_features_in_ = self.classes_, rows.n_columns
         shape = len(ratios), len(self.Cs_)
         fits = np.empty((*shape, len(problem.zero.coef), rows.n_columns + 1))
         scores, gaps, n_iter = np.empty(shape), np.empty(shape), np.empty(shape, int)
         for i, ratio in enumerate(ratios):
-            found = problem.zero
-            for j in np.argsort(self.Cs_):
-                penalty = problem.penalty(self.Cs_[j], ratio, factors, self.positive)
-                found = problem.solve(penalty, found, self.tol, self.max_iter)
+            order = np.argsort(self.Cs_)
+            penalties = [problem.penalty(C, ratio, factors, self.positive) for C in self.Cs_[order]]
+            path = problem.path(penalties, self.tol, self.max_iter)
+            for j, found in zip(order, path, strict=True):
                 model.coef_, model.intercept_ = found.coef, problem.intercept(found)
                 fits[i, j] = np.column_stack([model.coef_, model.intercept_])
                 scores[i, j] = score_fold(scorer, model, *held_out)

@@ -24,6 +24,7 @@ Inverse = Callable[[Array], Array]
 _MAX_BLOCK_VALUES = 40_000_000  # in all the classes' blocks together
 _MAX_NEWTON_COST = 12
 _PYTHON = 4e6  # the overhead of a gradient, or of one class's block, in multiplications
+_CHEAP = 1e9  # Below this many multiplications, every step gets a new Hessian.
 _DAMPINGS = 10.0 ** np.arange(-14, 8, 2)
 _SAMPLE_PER_COLUMN, _POOLED = 6, 0.05
 
@@ -51,7 +52,7 @@ def plan_for(objective: Objective) -> Plan:
     whole = outputs * one_gram + (outputs > 1) * n * (outputs * width) ** 2 / 2
     whole += outputs**3 * factoring
     if whole < _MAX_NEWTON_COST * gradient:
-        return Plan(full_inverse, 0, True)
+        return Plan(full_inverse, whole / gradient if whole > _CHEAP else 0, True)
     blocks = outputs * (min(1, _SAMPLE_PER_COLUMN * width / n) * one_gram + factoring + _PYTHON)
     blocks /= gradient
     if outputs * width**2 < _MAX_BLOCK_VALUES and blocks + one_gram / gradient < 300:

@@ -2,8 +2,8 @@
 
     minimise  a smooth, convex Objective
 
-The curvature is rebuilt once the steps since the last build have cost as much as a build. With few
-parameters that is every step, and the method is Newton's.
+The curvature is rebuilt once the steps since the last build have cost as much as a build. On a
+small problem that is every step, and the method is Newton's.
 
 Stops when the gradient norm, ``sqrt(gᵀH⁻¹g / f)`` with H the curvature, is below ``tol``. It is
 free of units, and half its square estimates the objective's relative excess over the optimum.

@@ -23,31 +23,6 @@ from manifit._svm.solver import Dual, solve
 _HARD = 1e100  # what an infinite C becomes
 _BATCH = 1 << 23  # values of X, or scores, in one batch of predictions
 
-_SHARED_DOC = """kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"}
-        Or a function, which takes two sets of rows and returns the matrix between them.
-    degree, coef0, gamma
-        The kernels are ``exp(-gamma ‖x - z‖²)``, ``x·z``, ``(gamma x·z + coef0)^degree``,
-        ``tanh(gamma x·z + coef0)`` and ``exp(-gamma ‖x - z‖₁)``. ``gamma="scale"`` is
-        ``1 / (n_features · X.var())``, with ``X.std()`` for the last; ``"auto"`` leaves that out.
-    tol : float
-        The largest KKT violation, in units of the margin.
-    cache_size : float
-        The most megabytes of kernel values to keep.
-    max_iter : int
-        The most steps for each problem. With -1, only a fit that has stalled is stopped.
-    n_jobs : int, optional
-        Threads; by default as many as BLAS may use.
-    shrinking, verbose
-        Accepted from scikit-learn code, with no effect.
-
-    Attributes
-    ----------
-    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
-        With scikit-learn's layout and signs. ``coef_`` is for the linear kernel.
-    n_iter_, fit_status_, shape_fit_
-    certificate_ : Certificate
-        The largest KKT violation of any of the fit's problems."""
-
 
 class KernelMachine(BaseEstimator):
     """A subclass states its problems on ``_matrix``, and hands their solutions to ``_keep``."""
@@ -69,10 +44,6 @@ class KernelMachine(BaseEstimator):
     n_iter_: Any
     n_support_: Array
     support_: Array
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", _SHARED_DOC)
 
     def _check_fit(self, X: MatrixLike) -> tuple[Any, int]:
         """The rows, and their number."""

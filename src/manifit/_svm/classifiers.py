@@ -149,7 +149,30 @@ class SVC(_KernelClassifier):
     decision_function_shape : {"ovr", "ovo"}
     break_ties : bool
         Settle a tied vote by the scores, and not by the order of the classes.
-    {shared}
+    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"}
+        Or a function, which takes two sets of rows and returns the matrix between them.
+    degree, coef0, gamma
+        The kernels are ``exp(-gamma ‖x - z‖²)``, ``x·z``, ``(gamma x·z + coef0)^degree``,
+        ``tanh(gamma x·z + coef0)`` and ``exp(-gamma ‖x - z‖₁)``. ``gamma="scale"`` is
+        ``1 / (n_features · X.var())``, with ``X.std()`` for the last; ``"auto"`` leaves that out.
+    tol : float
+        The largest KKT violation, in units of the margin.
+    cache_size : float
+        The most megabytes of kernel values to keep.
+    max_iter : int
+        The most steps for each problem. With -1, only a fit that has stalled is stopped.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+    shrinking, verbose
+        Accepted from scikit-learn code, with no effect.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
+        With scikit-learn's layout and signs. ``coef_`` is for the linear kernel.
+    n_iter_, fit_status_, shape_fit_
+    certificate_ : Certificate
+        The largest KKT violation of any of the fit's problems.
     classes_, class_weight_, probA_, probB_
 
     Examples
@@ -203,6 +226,8 @@ class SVC(_KernelClassifier):
 class NuSVC(_KernelClassifier):
     """Support vector classification, with a share of the rows in place of C.
 
+    The kernel's and the solver's parameters, and the fitted attributes, are those of ``SVC``.
+
     Parameters
     ----------
     nu : float
@@ -215,7 +240,9 @@ class NuSVC(_KernelClassifier):
     decision_function_shape : {"ovr", "ovo"}
     break_ties : bool
         Settle a tied vote by the scores, and not by the order of the classes.
-    {shared}
+
+    Attributes
+    ----------
     classes_, class_weight_, probA_, probB_
     """
 

@@ -17,11 +17,15 @@ from manifit._svm.base import KernelMachine, checked_nu
 class OneClassSVM(OutlierMixin, KernelMachine):
     """A boundary around most of the rows. Dense or sparse.
 
+    The kernel's and the solver's parameters, and the fitted attributes, are those of ``SVC``.
+
     Parameters
     ----------
     nu : float
         At most this share of the rows lie outside, and at least this share are support vectors.
-    {shared}
+
+    Attributes
+    ----------
     offset_ : ndarray of shape (1,)
         ``score_samples`` less ``decision_function``.
 

@@ -39,13 +39,14 @@ class _KernelRegressor(Regressor, KernelMachine):
 class SVR(_KernelRegressor):
     """Support vector regression. Dense or sparse.
 
+    The kernel's and the solver's parameters, and the fitted attributes, are those of ``SVC``.
+
     Parameters
     ----------
     C : float
         The price of each unit of error beyond ``epsilon``. Smaller is smoother.
     epsilon : float
         Errors up to this size are free.
-    {shared}
 
     Examples
     --------
@@ -91,13 +92,17 @@ class SVR(_KernelRegressor):
 class NuSVR(_KernelRegressor):
     """Support vector regression that chooses its own epsilon.
 
+    The kernel's and the solver's parameters, and the fitted attributes, are those of ``SVC``.
+
     Parameters
     ----------
     nu : float
         At most this share of the rows lie outside the tube, and at least this share support it.
     C : float
         The price of each unit of error beyond the tube. Smaller is smoother.
-    {shared}
+
+    Attributes
+    ----------
     """
 
     def __init__(

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from manifit._core.answers import Answers
 from manifit._core.arrays import Array, Matrix
-from manifit._core.candidate import Answers, Settings, inner_folds
+from manifit._core.candidate import Settings
 from manifit._core.threads import parallel_map, serial_blas
+from manifit._core.tuning import inner_folds
 from manifit._svm import pairs, problems
 from manifit._svm.kernels import Kernel, scale_gamma
 from manifit._svm.matrix import KernelMatrix, View
@@ -36,18 +38,17 @@ def search(X: Matrix, y: Array, settings: Settings, classify: bool) -> dict[str,
     classes, codes = np.unique(y if classify else np.zeros(len(y)), return_inverse=True)
     groups = pairs.class_groups(codes, np.ones(len(y)))
 
-    def merits_by_C(factor: float) -> list[float]:
+    def answers_by_C(factor: float) -> list[Answers]:
         matrix = KernelMatrix(Kernel("rbf", scale * factor, 0, 0), X, groups, _MEGABYTES)
         if classify:
-            found = _classify(matrix, fold, classes)
-        else:
-            found = [Answers(s * unit + y.mean()) for s in _regress(matrix, fold, y, unit)]
-        return [settings.merit(y[tested], answers) for answers in found]
+            return _classify(matrix, fold, classes)
+        return [Answers(s * unit + y.mean()) for s in _regress(matrix, fold, y, unit)]
 
     # A solve costs about as much as factoring its pair's matrix.
     work = (len(y) / max(len(groups) / 2, 1)) ** 3 / 3
     with serial_blas():
-        merits = parallel_map(merits_by_C, GAMMA_GRID, step_work=work)
+        found = parallel_map(answers_by_C, GAMMA_GRID, step_work=work)
+    merits = [[settings.merit(y[tested], answers) for answers in by_C] for by_C in found]
     at, which = np.unravel_index(np.argmax(np.transpose(merits)), (len(C_GRID), len(GAMMA_GRID)))
     best = {"C": C_GRID[at] * unit, "gamma": scale * GAMMA_GRID[which]}
     return best if classify else best | {"epsilon": EPSILON * unit}

@@ -7,8 +7,8 @@ import polars as pl
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
+from manifit._core.answers import Answers
 from manifit._core.arrays import Array
-from manifit._core.candidate import Answers
 from manifit._core.errors import InputError, counted, listing, warn
 from manifit._core.files import PathLike
 from manifit._core.frames import unused_name

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from sklearn import metrics
 
+from manifit._core.answers import Answers, Merit
 from manifit._core.arrays import Array
-from manifit._core.candidate import CLASSIFICATION, REGRESSION, Answers, Merit
+from manifit._core.candidate import CLASSIFICATION, REGRESSION
 from manifit._core.errors import CellError, InputError, counted, listing
 from manifit._core.validation import check_choice
 from manifit._workflow.columns import NUMBER, kind_of, levels, numbers, require_bounded
@@ -60,14 +61,12 @@ def read_target(column: pl.Series, task: str | None) -> Target:
         check_choice("task", task, METRICS)
     if column.dtype.is_nested() or (column.dtype.is_temporal() and task != CLASSIFICATION):
         raise InputError(f'column "{name}" holds dates or lists; a target is numbers or classes')
-    rows = column.is_not_null().arg_true().to_numpy().astype(np.intp)
+    rows = _filled(column)
     if not len(rows):
         raise InputError(f'column "{name}" is empty, so there is nothing to learn from')
     numeric = column.dtype.is_numeric() or (task != CLASSIFICATION and kind_of(column) == NUMBER)
     if numeric or task == REGRESSION:
-        values = numbers(column).to_numpy()
-        require_bounded(name, values)
-        values = values[rows]
+        values = _bounded(column)[rows]
         whole = bool((values == values.round()).all())
         task = task or (CLASSIFICATION if are_codes(values) else REGRESSION)
         if task == CLASSIFICATION:
@@ -94,13 +93,11 @@ def read_target(column: pl.Series, task: str | None) -> Target:
 
 def truth_like(column: pl.Series, target: Target) -> tuple[Array, Array]:
     """The rows of another table that have a target, and its values as ``target`` spells them."""
-    rows = column.is_not_null().arg_true().to_numpy().astype(np.intp)
+    rows = _filled(column)
     if len(rows) < 2:
         raise InputError(f'the test rows need 2 or more cells in "{column.name}"')
     if target.task == REGRESSION:
-        values = numbers(column).to_numpy()
-        require_bounded(column.name, values)
-        return rows, values[rows]
+        return rows, _bounded(column)[rows]
     classes = np.unique(target.values)
     known = levels(pl.Series(classes.tolist())).to_list()
     codes = levels(column).replace_strict(known, range(len(known)), default=-1).to_numpy()[rows]
@@ -108,6 +105,16 @@ def truth_like(column: pl.Series, target: Target) -> tuple[Array, Array]:
         row = int(rows[codes.argmin()])
         raise CellError(column.name, row, f'no training row has the class "{column[row]}"')
     return rows, classes[codes]
+
+
+def _filled(column: pl.Series) -> Array:
+    return column.is_not_null().arg_true().to_numpy().astype(np.intp)
+
+
+def _bounded(column: pl.Series) -> Array:
+    values = numbers(column).to_numpy()
+    require_bounded(column.name, values)
+    return values
 
 
 def _one_spelling(column: pl.Series) -> Array:

@@ -12,8 +12,9 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
+from manifit._core.answers import Answers, Merit, joined
 from manifit._core.arrays import Array
-from manifit._core.candidate import Answers, Merit, Recipe, joined
+from manifit._core.candidate import Recipe
 from manifit._core.errors import InputError, is_interrupt
 from manifit._core.threads import OutOfTimeError, time_limit
 from manifit._core.validation import check_matrix

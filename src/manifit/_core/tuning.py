@@ -1,0 +1,57 @@
+"""Choosing a model's parameters by cross-validation within its training rows."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from manifit._core.answers import Answers, joined
+from manifit._core.arrays import Array, Matrix
+from manifit._core.candidate import Settings
+from manifit._core.threads import parallel_map, spans
+
+_INNER_FOLDS, _SEARCH_ROWS = 3, 20_000
+
+
+def inner_folds(y: Array, stratified: bool, seed: int, most: int) -> tuple[Array, Array]:
+    """A sample of about ``most`` rows to search on, and the fold that tests each.
+
+    Every fold is fitted with every class: a class's only row has the fold -1, and is never tested.
+    """
+    order = np.random.default_rng(seed).permutation(len(y))
+    parts = [order[y[order] == label] for label in np.unique(y)] if stratified else [order]
+    # A rare class keeps enough rows to be judged on.
+    parts = [part[: max(len(part) * most // len(y), 30)] for part in parts]
+    alone = np.concatenate([np.full(len(part), len(part) == 1) for part in parts])
+    return np.concatenate(parts), np.where(alone, -1, np.arange(len(alone)) % _INNER_FOLDS)
+
+
+def best_of(
+    estimator: Any,
+    grid: Sequence[dict[str, Any]],
+    X: Matrix,
+    y: Array,
+    settings: Settings,
+    side_by_side: bool = False,
+) -> dict[str, Any]:
+    """The parameters with the best cross-validated answers; the earliest, if several are level.
+
+    ``side_by_side`` suits fits that spend their time in kernels, but each on one thread.
+    """
+    rows, fold = inner_folds(y, is_classifier(estimator), settings.seed, _SEARCH_ROWS)
+    X, y = X[rows], y[rows]
+    tests = [np.flatnonzero(fold == number) for number in np.unique(fold[fold >= 0])]
+    if not tests:
+        return grid[len(grid) // 2]
+
+    def answers(job: tuple[dict[str, Any], Array]) -> Answers:
+        parameters, test = job
+        model, train = clone(estimator).set_params(**parameters), fold != fold[test[0]]
+        return Answers.of(model.fit(X[train], y[train]), X[test])
+
+    jobs, truth = [*product(grid, tests)], y[np.concatenate(tests)]
+    found = parallel_map(answers, jobs) if side_by_side else [*map(answers, jobs)]
+    merits = [settings.merit(truth, joined(found[a:b])) for a, b in spans(len(jobs), len(tests))]
+    return grid[int(np.argmax(merits))]
