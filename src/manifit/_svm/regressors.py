@@ -100,9 +100,6 @@ class NuSVR(_KernelRegressor):
         At most this share of the rows lie outside the tube, and at least this share support it.
     C : float
         The price of each unit of error beyond the tube. Smaller is smoother.
-
-    Attributes
-    ----------
     """
 
     def __init__(
