@@ -76,6 +76,23 @@ def test_approximate_search_meets_and_reports_its_recall(X, k):
     np.testing.assert_allclose(graph.distances, kept, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("rank", "dtype"), [(8, "f"), (8, "d"), (400, "f")])
+def test_wide_rows_keep_the_promised_recall_whether_or_not_sketches_suit_them(rank, dtype):
+    rows = R(9000, rank) @ R(rank, 400, seed=1) + 0.5 * R(9000, 400, seed=2) + 100
+    X, new = np.split(rows.astype(dtype), 2)
+    for queries in (None, new):
+        found = nearest(X, queries, 6, "euclidean", np.random.default_rng(0), method="approximate")
+        distances = cdist((X if queries is None else new)[:400], X)
+        if queries is None:
+            np.fill_diagonal(distances, np.inf)
+        true = overlap(found.indices[:400], distances.argsort(axis=1)[:, :6])
+        assert true >= 0.95
+        assert found.recall == pytest.approx(true, abs=0.02)
+        kept = np.take_along_axis(distances, found.indices[:400], axis=1)
+        np.testing.assert_allclose(found.distances[:400], kept, rtol=1e-5)
+        assert (np.diff(found.distances) >= 0).all()
+
+
 @pytest.mark.parametrize("method", ["exact", "approximate"])
 def test_new_rows_are_searched_too(method):
     X, queries = R(5000, 6), R(700, 6, seed=1) * 1.5

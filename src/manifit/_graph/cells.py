@@ -2,7 +2,8 @@
 
 The rows are sorted into cells, and queries from one cell search together. An exact search visits
 every cell that could hold a neighbour. An approximate one visits only the cells that the queries
-vote for: as many as a sample of exact searches shows to be needed.
+vote for: as many as a sample of exact searches shows to be needed. Wide rows are searched
+through their sketches, if a sample shows that those keep its neighbours near.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from manifit._core.arrays import Array
 from manifit._core.threads import parallel_map, parallel_spans
-from manifit._graph import scan
+from manifit._graph import scan, sketch
 from manifit._graph.scan import GROUP
 
 MIN_RECALL = 0.95
@@ -24,6 +25,7 @@ _FIRST_PROBES = 16  # An exact search starts with these, so that its limits tigh
 # An exact search of this many multiplications takes about a tenth of a second on a core.
 _CHEAP = 1e10
 _FEW_DIMENSIONS = 4  # Up to here the triangle inequality rules out nearly every cell.
+_SKETCHES_AIM = 0.99  # Cells then lose a few more.
 
 
 class Neighbors(NamedTuple):
@@ -57,17 +59,20 @@ def search(
 ) -> Neighbors:
     """The ``k`` rows of ``X`` nearest to each query, or without queries to each other row."""
     unit = _unit(X, queries)
-    X = np.ldexp(X, -unit)
+    X = _scaled(X, -unit)
     own = np.arange(len(X)) if queries is None else np.full(len(queries), -1)
-    targets = X if queries is None else np.ldexp(queries, -unit)
+    targets = X if queries is None else _scaled(queries, -unit)
+    cheap = len(targets) * X.size <= _CHEAP or X.shape[1] <= _FEW_DIMENSIONS
+    if method == "auto" and cheap:
+        method = "exact"
+    wide = X.shape[1] >= 4 * sketch.WIDTH and len(targets) >= 8 * _SAMPLE
     if len(X) < 16 * _CELL_ROWS or len(targets) < _SAMPLE:
         found, recall = _brute_force(targets, own, X, k), 1.0
+    elif wide and method != "exact" and (quick := _through_sketches(targets, own, X, k, rng)):
+        found, recall = quick
     else:
-        centres, homes = _kmeans(X, rng)
-        cells = _sorted_into_cells(X, centres, homes)
-        groups = _grouped(homes if queries is None else _homes(targets, centres))
-        cheap = len(targets) * X.size <= _CHEAP or X.shape[1] <= _FEW_DIMENSIONS
-        if method == "exact" or (method == "auto" and cheap):
+        groups, cells = _arranged(targets, X, rng)
+        if method == "exact":
             found, recall = _scan(targets, own, groups, cells, k), 1.0
         else:
             found, recall = _approximate(targets, own, groups, cells, k, method, rng)
@@ -86,12 +91,20 @@ def _unit(X: Array, queries: Array | None) -> int:
     return int(np.frexp(largest)[1]) - 56 + X.shape[1].bit_length() // 2
 
 
+def _scaled(X: Array, power: int) -> Array:
+    """``np.ldexp``, which is slow, only where the factor itself might overflow."""
+    return X * X.dtype.type(2.0**power) if abs(power) < 120 else np.ldexp(X, power)
+
+
+def _blank(queries: int, k: int) -> _Found:
+    return _Found(np.empty((queries, k), np.int32), np.empty((queries, k), np.float32))
+
+
 def _scan(
     queries: Array, own: Array, groups: _Groups, cells: _Cells, k: int, probes: int | None = None
 ) -> _Found:
     """Neighbours from ``probes`` cells a group; None is an exact search."""
-    found = _Found(np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32))
-    count = len(cells.centres)
+    found, count = _blank(len(queries), k), len(cells.centres)
     work = GROUP * cells.rows.size * (probes or count) / count
     size = int(np.clip(_CHEAP / 20 / work, 1, 64))
     plan = (min(probes or _FIRST_PROBES, count), probes is None)
@@ -152,6 +165,51 @@ def _grouped(homes: _Found) -> _Groups:
     return _Groups(order, np.append(np.flatnonzero(place % GROUP == 0), len(cell)))
 
 
+def _arranged(queries: Array, X: Array, rng: np.random.Generator) -> tuple[_Groups, _Cells]:
+    centres, homes = _kmeans(X, rng)
+    groups = _grouped(homes if queries is X else _homes(queries, centres))
+    return groups, _sorted_into_cells(X, centres, homes)
+
+
+def _recall(squared: Array, truth: _Found) -> float:
+    """A row as near as the true k-th neighbour is right, however ties and sums were rounded."""
+    return float(np.mean(squared <= truth.squared[:, -1:] * (1 + 2e-6)))
+
+
+def _through_sketches(
+    queries: Array, own: Array, X: Array, k: int, rng: np.random.Generator
+) -> tuple[_Found, float] | None:
+    """The nearest of each sketch's neighbours, and their recall; or None if that is too low."""
+    shorten = sketch.sketcher(X, rng)
+    short = shorten(X)
+    short_queries = sketch.as_queries(short if queries is X else shorten(queries))
+
+    def ranked(queries: Array, order: Array, candidates: Array) -> _Found:
+        found = _blank(len(queries), k)
+        arrays = order, queries, X, candidates, tuple(found)
+        parallel_spans(sketch.keep_nearest, len(queries), 128, *arrays)
+        return found
+
+    # The sample's neighbours come from a long list, and show how short the lists may be.
+    picked, longest = rng.choice(len(queries), _SAMPLE, replace=False), 4 * k + 100
+    if longest * 8 > len(X):
+        return None
+    listed = _brute_force(short_queries[picked], own[picked], short, longest).indices
+    kept = ranked(queries[picked], np.arange(_SAMPLE), listed).indices
+    ranks = np.concatenate(
+        [np.flatnonzero(np.isin(*pair)) for pair in zip(listed, kept, strict=True)]
+    )
+    count = max(k, int(np.quantile(ranks, _SKETCHES_AIM)) + 1)
+    if count > 0.7 * longest:
+        return None
+    groups, cells = _arranged(short_queries, short, rng)
+    candidates = _approximate(short_queries, own, groups, cells, count, "auto", rng)[0].indices
+    found = ranked(queries, groups.members, candidates)
+    picked = rng.choice(len(queries), _SAMPLE, replace=False)
+    recall = _recall(found.squared[picked], _brute_force(queries[picked], own[picked], X, k))
+    return (found, recall) if recall >= MIN_RECALL else None
+
+
 def _approximate(
     queries: Array,
     own: Array,
@@ -172,8 +230,7 @@ def _approximate(
     while probes < len(cells.centres) * (0.6 if method == "auto" else 1):
         found = _scan(queries, own, groups, cells, k, probes)
         places, truth = sample()
-        # A row as near as the true k-th neighbour is right, whichever way ties were broken.
-        recall = float(np.mean(found.squared[groups.members[places]] <= truth.squared[:, -1:]))
+        recall = _recall(found.squared[groups.members[places]], truth)
         if recall >= MIN_RECALL:
             return found, recall
         probes *= 2
