@@ -10,6 +10,7 @@ from scipy import sparse
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.jit import kernel, subkernel
+from manifit._core.rows import transposed
 from manifit._core.simd import LANES, join, load, prefetch, store, totals, widen, zeros
 from manifit._core.validation import read_only
 
@@ -21,9 +22,7 @@ _MAX_VECTORS, _MIN_VALUES = 40, 1 << 17
 _MAX_SUMS = 1 << 15  # More spill from the cache, and BLAS wins if it need not convert.
 
 
-def _suits_kernel(X: Matrix, vectors: Array) -> bool:
-    if sparse.issparse(X):
-        return False
+def _suits_kernel(X: Array, vectors: Array) -> bool:
     if X.dtype == np.float64 and len(vectors) > 10 and len(vectors) * X.shape[1] > _MAX_SUMS:
         return False
     return X.size >= _MIN_VALUES and X.shape[1] >= _WIDE and len(vectors) <= _MAX_VECTORS
@@ -31,6 +30,8 @@ def _suits_kernel(X: Matrix, vectors: Array) -> bool:
 
 def scores(X: Matrix, vectors: Array) -> Array:
     """``vectors @ X.T``: a row of scores for each vector."""
+    if sparse.issparse(X):
+        return np.ascontiguousarray((X @ vectors.T).T)
     if not _suits_kernel(X, vectors):
         return np.ascontiguousarray(vectors @ X.T)
     result = np.zeros((len(vectors), len(X)))
@@ -47,6 +48,8 @@ def scores(X: Matrix, vectors: Array) -> Array:
 
 def combinations(X: Matrix, weights: Array) -> Array:
     """``weights @ X``: a combination of the rows for each row of weights."""
+    if sparse.issparse(X):
+        return np.ascontiguousarray((transposed(X) @ weights.T).T)
     if not _suits_kernel(X, weights):
         return np.ascontiguousarray(weights @ X)
     result = np.zeros((len(weights), X.shape[1]))

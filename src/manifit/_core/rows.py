@@ -52,6 +52,15 @@ def row_range(X: Matrix, start: int, stop: int) -> Matrix:
     return view
 
 
+def transposed(X: Matrix) -> Matrix:
+    """``X.T`` without the copy that SciPy would make of a ``row_range``."""
+    if not sparse.issparse(X) or X.format != "csr":
+        return X.T
+    view = sparse.csc_array(X.shape[::-1], dtype=X.dtype)
+    view.data, view.indices, view.indptr = X.data, X.indices, X.indptr
+    return view
+
+
 def dense(X: Matrix) -> Array:
     """A small matrix, or one block of a large one, as an array."""
     return X.toarray() if sparse.issparse(X) else X
