@@ -84,6 +84,17 @@ def test_separate_moons_copies_and_text_labels(method):
     assert np.array_equal(model.transduction_, names[y])
 
 
+@pytest.mark.parametrize("method", ["harmonic", "poisson"])
+@pytest.mark.parametrize("noise", [0.45, 0.01], ids=["weak links", "no links"])
+def test_a_graph_of_many_small_clumps_takes_few_steps(method, noise):
+    clump = np.arange(7200) % 600
+    X = R(600, 12)[clump] + noise * R(7200, 12, seed=1)
+    y = np.where(np.arange(7200) < (20 if noise > 0.1 else 600), clump % 3, -1)
+    model = LabelSpreading(method=method, max_iter=60).fit(X, y)
+    assert model.certificate_.converged
+    assert noise > 0.1 or np.array_equal(model.transduction_, clump % 3)
+
+
 def test_an_unfinished_solve_warns():
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
         LabelSpreading(max_iter=2).fit(R(1200, 20), np.r_[0, 1, [-1] * 1198])

@@ -1,4 +1,4 @@
-"""Aggregation multigrid: a cheap approximate inverse of a connected graph's normalised Laplacian.
+"""Aggregation multigrid: a cheap approximate inverse of a graph's normalised Laplacian.
 
 Two Chebyshev steps remove the rough part of an error. What is left is nearly constant on small
 groups of neighbours, so it is solved for on the graph of those groups, and so on down.
@@ -16,17 +16,20 @@ from manifit._graph.structure import normalised
 _COARSEST = 400
 _STRONG = 0.05  # An edge with less of its row's heaviest weight does not bind a group.
 _ROUGH = 1 / 6  # Smoothing covers the spectrum from this share of its top.
+_STALLED = 0.9  # So many groups a row means that little is left but separate pieces.
 _THIN = 20  # Groups touch about 7 others on a surface, 15 in a solid, and 50 in real images.
 
 
 def approximate_inverse(L: Matrix, null: Array) -> Operator:
-    """For ``L`` with a unit diagonal, outside its null vector ``null``."""
+    """For ``L`` with a unit diagonal, outside the vector ``null`` that it takes to about zero."""
     n = L.shape[0]
     if n <= _COARSEST:
         inverse = np.linalg.pinv(L.toarray() + np.outer(null, null) / (null @ null), hermitian=True)
         return lambda block: block @ inverse
     product, groups = multiplier(L), _aggregate(L.indptr, L.indices, L.data)
     top = _top_of_spectrum(product, n)
+    if groups.max() > _STALLED * n:
+        return lambda block: _smooth(product, block, top)
     spread = sparse.csr_array((null, groups, np.arange(n + 1, dtype=groups.dtype)))
     gather, image = spread.T.tocsr(), L @ spread
     coarse = gather @ image

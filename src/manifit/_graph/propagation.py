@@ -18,12 +18,15 @@ from scipy.sparse import csgraph
 
 from manifit._core.arrays import Array, Matrix
 from manifit._graph.direct import direct_solver
+from manifit._graph.eigen import Operator
+from manifit._graph.multigrid import approximate_inverse
 from manifit._graph.multiplier import multiplier
 from manifit._graph.structure import extent, restricted
 from manifit._optim.conjugate_gradient import conjugate_gradient
 
 METHODS = ("harmonic", "spreading", "poisson")
 _MANY_LABELS = 30  # a class; from here on the harmonic solution is no longer flat
+_LOOSE = 0.99  # Up to this coupling, any graph's system takes under 100 plain steps.
 _SHARPNESS = 2.0  # turns Poisson's potentials, in units of their spread, into probabilities
 
 
@@ -115,19 +118,21 @@ class Propagator:
         rows, solution = np.flatnonzero(free), np.zeros(sources.shape)
         if not len(rows):
             return solution, 0.0, 0
-        identity, targets = sparse.eye_array(len(rows)), sources[:, rows]
-        A = (identity - coupling * restricted(self._adjacency, rows)).tocsr()
+        A = (sparse.eye_array(len(rows)) - coupling * restricted(self._adjacency, rows)).tocsr()
+        targets = sources[:, rows]
         sizes = np.linalg.norm(targets, axis=1)
         targets = np.ascontiguousarray(targets / np.where(sizes > 0, sizes, 1)[:, None])
-        # The shift lets Poisson's singular matrix be factored; the iteration removes its error.
-        solver = direct_solver(A + 1e-11 * identity) if self._factors else None
-        product = multiplier(A)
-        found, n_iter = conjugate_gradient(
-            product,
-            targets,
-            (lambda residual: solver(residual, False)) if solver else (lambda residual: residual),
-            self._tol / 2,
-            self._max_iter,
-        )
+        product, inverse = multiplier(A), self._preconditioner(A, rows, coupling)
+        found, n_iter = conjugate_gradient(product, targets, inverse, self._tol / 2, self._max_iter)
         solution[:, rows] = found * sizes[:, None]
         return solution, float(np.linalg.norm(targets - product(found), axis=1).max()), n_iter
+
+    def _preconditioner(self, A: Matrix, rows: Array, coupling: float) -> Operator:
+        if not self._factors and coupling <= _LOOSE:
+            return lambda residual: residual
+        # The shift makes Poisson's singular matrix regular; the iteration removes its error.
+        shifted = A + 1e-11 * sparse.eye_array(len(rows))
+        if not self._factors:
+            return approximate_inverse(shifted, self._roots[rows])
+        solver = direct_solver(shifted)
+        return lambda residual: solver(residual, False)
