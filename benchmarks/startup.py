@@ -46,3 +46,8 @@ def run() -> Iterator[Row]:
     yield Row(
         "`manifit map` on digits, compiled", f"{seconds:.3g} s", target="3 s", met=seconds <= 3
     )
+    line = [sys.executable, "-c", "import sklearn.base, numba, polars, typer"]
+    seconds = timed(partial(subprocess.run, line, check=True))[0]
+    yield Row(
+        "… a process that only imports scikit-learn, Numba, Polars and Typer", f"{seconds:.3g} s"
+    )

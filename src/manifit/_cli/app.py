@@ -3,6 +3,8 @@
 Nothing heavy is imported until a command runs, which keeps ``--help`` quick.
 """
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -254,4 +256,6 @@ def show(model: ModelFile) -> None:
 
 def main() -> None:
     """Run the command line."""
+    # Python ends by collecting every object of SciPy and Numba, a fifth of a short command.
+    atexit.register(gc.freeze)
     app(prog_name="manifit")
