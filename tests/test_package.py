@@ -1,5 +1,6 @@
 """The package as a user gets it."""
 
+import builtins
 import doctest
 import importlib
 import os
@@ -24,6 +25,12 @@ def python(*args, **options):
     return subprocess.run(
         [sys.executable, *args], capture_output=True, text=True, check=True, **options
     )
+
+
+def import_as_a_plain_install(name, *args, usual=builtins.__import__, **options):
+    if name == "pandas":
+        raise ModuleNotFoundError("manifit does not install pandas")
+    return usual(name, *args, **options)
 
 
 def test_help_and_import_load_nothing_heavy():
@@ -53,7 +60,10 @@ def test_docstring_examples(module):
 def test_python_in_the_docs_runs_and_links_resolve(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text()
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    if not re.search("import (dask|pandas)", code):
+        monkeypatch.setattr(builtins, "__import__", import_as_a_plain_install)
+    exec(code, {})
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
 

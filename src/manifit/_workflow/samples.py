@@ -7,7 +7,7 @@ from manifit._io.table import Table
 
 DIGITS_CODE = """from sklearn.datasets import load_digits
 
-X, y = load_digits(return_X_y=True, as_frame=True)"""
+X, y = load_digits(return_X_y=True)"""
 
 
 def digits_table() -> Table:
