@@ -109,6 +109,13 @@ def listed(page):
     return [int(n) for n in page.locator("#rows tbody td:first-child").all_inner_texts()]
 
 
+def test_a_column_that_the_other_rows_lack_sets_nothing_apart(page, tmp_path):
+    new = np.arange(60) < 20
+    data = {"origin": np.where(new, "new", "old"), "sex": ["f"] * 20 + [None] * 40}
+    open_map(page, tmp_path, R(60, 2), data=data, selected=new)
+    assert page.locator("#traits li").all_inner_texts() == ["origin is new in 100%, against 0%"]
+
+
 def test_lasso_traits_download_and_a_second_map(page, tmp_path):
     side = np.arange(60) % 2
     points = R(60, 2) + np.outer(side, [30, 0])

@@ -60,7 +60,7 @@ def placement_page(model: Any, table: Table, results: dict[str, Array], path: Pa
         else {}
     )
     own = pl.DataFrame([*(pl.Series(n, v) for n, v in scores.items()), *table.frame])
-    fresh, name = np.arange(len(new) + len(old)) < len(new), unused_name("rows", own.schema)
+    fresh, name = np.arange(len(new) + len(old)) < len(new), unused_name("origin", own.schema)
     data = [
         pl.Series(name, np.where(fresh, "new", "fitted")),
         *(c.extend_constant(None, len(old)) for c in own),

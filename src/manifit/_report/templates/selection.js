@@ -42,6 +42,7 @@ function traitOf(column, chosen, count) {
   if (column.levels) {
     const tallies = [0, 1].map(() => new Uint32Array(column.levels.length + 1));
     column.codes.forEach((code, row) => tallies[chosen[row]][code]++);
+    if (tallies[0][column.levels.length] === rest) return { size: 0 }; // nothing to compare with
     const lead = (code) => tallies[1][code] / count - tallies[0][code] / rest;
     const code = tallies[1].reduce((best, _, at) => lead(at) > lead(best) ? at : best, 0);
     const [there, here] = [tallies[0][code] / rest, tallies[1][code] / count], pooled = (here + there) / 2;
