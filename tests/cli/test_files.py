@@ -28,7 +28,10 @@ def sales(tmp_path, monkeypatch):
     )
     frame = frame.assign(shop=np.arange(120) % 3, note=["=1+1", "{=A1}", "-2.5", "http://x"] * 30)
     frame["y"] = (
-        3 * frame.x + 4 * (frame.shop == 1) + 5 * np.sin(days.dayofyear / 58.1) + R(120, seed=1) / 9
+        3 * frame.x
+        + 4 * (frame.shop == 1)
+        + 5 * np.sin(days.day_of_year / 58.1)
+        + R(120, seed=1) / 9
     )
     frame.to_csv("s.csv", index=False, date_format="%d/%m/%Y")
     return frame

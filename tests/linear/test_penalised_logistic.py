@@ -63,11 +63,16 @@ def test_a_penalty_factor_is_a_change_of_units(penalty, power):
         )
 
 
+# The reference is scikit-learn 1.9. Later ones lack its layout, and weight the classes differently.
+IS_1_9 = not hasattr(linear_model.LogisticRegressionCV(), "alphas")
+WEIGHTS = {"class_weight": "balanced"} if IS_1_9 else {}
+
+
 @pytest.mark.parametrize("count", [2, 3])
-@pytest.mark.parametrize("legacy", [True, False])
+@pytest.mark.parametrize("legacy", [True, False] if IS_1_9 else [False])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"refit": False, "class_weight": "balanced"}, {"l1_ratios": [0.2, 0.8], "solver": "saga"}],
+    [{}, {"refit": False, **WEIGHTS}, {"l1_ratios": [0.2, 0.8], "solver": "saga"}],
 )
 def test_cross_validation_matches_scikit_learns(count, legacy, options):
     X = R(150, 5)

@@ -80,7 +80,7 @@ def test_dates_give_time_and_the_cycles_that_they_cover():
     np.testing.assert_allclose(found["t"], 18_262 + np.arange(300) * 77 / 24)
     np.testing.assert_allclose(found["t:hour_sin"], np.sin(moments.dt.hour * np.pi / 12), atol=1e-9)
     np.testing.assert_allclose(
-        found["t:season_cos"], np.cos(moments.dt.dayofyear / 58.1), atol=0.04
+        found["t:season_cos"], np.cos(moments.dt.day_of_year / 58.1), atol=0.04
     )
     assert (found["t:weekend"] == (moments.dt.dayofweek > 4)).all()
     for other in (
