@@ -47,11 +47,11 @@ test-3.%: $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python out/$@ --editable '.[dev]'
 	$(ANEW) out/$@/bin/$(PYTEST)
 
-# The oldest Typer, anndata and Matplotlib need their own dependencies to be of their time.
+# The oldest Typer, anndata, Matplotlib and scikit-learn need companions of their own time.
 test-lowest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python 3.11 out/$@
 	$(BIN)/uv pip compile --quiet --python out/$@ --resolution lowest-direct --no-deps --extra dask --extra h5ad pyproject.toml > out/$@/lowest.txt
-	printf '%s\n' 'click<8.3' 'pandas<3' 'pyparsing<3.3' >> out/$@/lowest.txt
+	printf '%s\n' 'click<8.3' 'pandas<3' 'pyparsing<3.3' 'pytest<9.1' >> out/$@/lowest.txt
 	$(BIN)/uv pip install --quiet --python out/$@ --constraints out/$@/lowest.txt --editable '.[dev]'
 	$(ANEW) out/$@/bin/$(PYTEST)
 
