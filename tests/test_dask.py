@@ -259,3 +259,34 @@ def test_the_command_line_takes_a_scheduler(cluster, tmp_path, monkeypatch):
     assert (result.exit_code, "no Dask scheduler answers" in result.stderr) == (2, True)
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "manifit[dask]" in CliRunner().invoke(app, [*line, address]).stderr
+
+
+def shuffled_frames():
+    frame = pd.DataFrame({"a": R(400), "key": np.arange(400) % 40})
+    parts = dd.from_pandas(frame.assign(y=3 * frame.a, w=np.exp(frame.a)), npartitions=8)
+    keys = dd.from_pandas(pd.DataFrame({"key": range(40)}), npartitions=8)
+    return {"set_index": parts.set_index("key"), "merge": parts.merge(keys, on="key")}
+
+
+@pytest.mark.parametrize("how", ["set_index", "merge"])
+@pytest.mark.parametrize("clustered", [False, True])
+def test_x_and_y_of_a_shuffled_frame_stay_in_line(how, clustered, request):
+    if clustered:
+        request.getfixturevalue("client")
+    frame = shuffled_frames()[how]
+    own, y = frame[["a"]], frame.y
+    model = manifit.LinearRegression().fit(own, y, frame.w)
+    assert model.coef_ == pytest.approx([3])
+    assert model.score(own, y) == pytest.approx(1)
+    assert manifit.RidgeCV([1e-9]).fit(own, y).coef_ == pytest.approx([3])
+    with pytest.warns(UserWarning, match="read almost exactly"):
+        assert manifit.compare(own, y, models=["linear"]).trials[0].score == pytest.approx(1)
+
+
+def test_arrays_from_a_shuffle_on_disk_are_refused():
+    frame = shuffled_frames()["merge"]
+    with pytest.raises(InputError, match=r"persist\(\) the frame"):
+        manifit.Ridge().fit(frame[["a"]].to_dask_array(), frame.y.to_dask_array())
+    frame = frame.persist()
+    found = manifit.LinearRegression().fit(frame[["a"]].to_dask_array(), frame.y.to_dask_array())
+    assert found.coef_ == pytest.approx([3])

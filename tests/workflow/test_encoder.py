@@ -82,7 +82,7 @@ def test_dates_give_time_and_the_cycles_that_they_cover():
     np.testing.assert_allclose(
         found["t:season_cos"], np.cos(moments.dt.day_of_year / 58.1), atol=0.04
     )
-    assert (found["t:weekend"] == (moments.dt.dayofweek > 4)).all()
+    assert (found["t:weekend"] == (moments.dt.day_of_week > 4)).all()
     for other in (
         moments.dt.strftime("%m/%d/%Y %I:%M %p"),
         moments.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),

@@ -1,6 +1,7 @@
 """What manifit asks of Dask. Nothing here imports it before the caller has."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -13,6 +14,7 @@ from manifit._core.threads import serial_blas, use_threads
 
 _FAN_IN = 8  # results that one task combines
 _CONNECT_SECONDS = 5
+_CONFIGURING = threading.Lock()  # Dask's configuration belongs to the whole process.
 
 
 def is_dask(X: object) -> bool:
@@ -25,13 +27,38 @@ def is_dask_array(X: object) -> bool:
     return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
 
 
+def in_fixed_order(X: Any) -> Any:
+    """A Dask collection whose rows come in the same order each time, so that X and y line up.
+
+    With no client, Dask shuffles a frame (for ``merge``, ``set_index`` or ``sort_values``) through
+    the disk, in whatever order its threads finish. Its shuffle by tasks is repeatable.
+    """
+    import dask
+    from dask.utils import key_split
+
+    frames = sys.modules.get("dask.dataframe")
+    if frames is None:
+        return X
+    if isinstance(X, frames.DataFrame | frames.Series):
+        method = {} if current_client() else {"dataframe.shuffle.method": "tasks"}
+        with _CONFIGURING, dask.config.set(method):
+            X = X.optimize()
+    if any(key_split(key) == "diskshuffle" for key in X.__dask_graph__()):
+        raise InputError(
+            "these rows come from a shuffle on disk, which orders them anew each time that they "
+            "are computed; persist() the frame before taking X and y from it, or first call "
+            'dask.config.set({"dataframe.shuffle.method": "tasks"})'
+        )
+    return X
+
+
 def collected(X: Any) -> Any:
     """``X`` in this process, for work that needs all of it at once."""
     if not is_dask(X):
         return X
     remedy = "take a sample, or use a linear model or PCA, which work a block at a time"
     require_memory(X.nbytes if is_dask_array(X) else 0, "the array", remedy)
-    return X.compute()
+    return in_fixed_order(X).compute()
 
 
 def current_client() -> Any:

@@ -9,7 +9,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from manifit._core.arrays import Matrix
-from manifit._core.cluster import DaskRunner, Sealed, is_dask, is_dask_array, on_one_thread
+from manifit._core.cluster import (
+    DaskRunner,
+    Sealed,
+    in_fixed_order,
+    is_dask,
+    is_dask_array,
+    on_one_thread,
+)
 from manifit._core.errors import InputError
 from manifit._core.rows import stacked
 from manifit._core.sources import file_spans
@@ -24,7 +31,7 @@ def row_by_row(method: Method) -> Method:
     @wraps(method)
     def apply(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if is_dask(X):
-            return _lazily(deepcopy(self), method.__name__, X, args, options)
+            return _lazily(deepcopy(self), method.__name__, in_fixed_order(X), args, options)
         if not (parts := file_spans(X)):
             return method(self, X, *args, **options)
         results = []

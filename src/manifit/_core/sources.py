@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
 from manifit._core.arrays import Array, Matrix, MatrixLike
-from manifit._core.cluster import DaskRunner, is_dask, is_dask_array
+from manifit._core.cluster import DaskRunner, collected, in_fixed_order, is_dask, is_dask_array
 from manifit._core.errors import InputError, counted
 from manifit._core.labels import check_classes, check_labels, class_weights, present_classes
 from manifit._core.partitions import LocalRunner, Partition, PartitionedRows, Runner
@@ -113,6 +113,7 @@ def _from_row(start: int, function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _delayed_blocks(collection: Any) -> list[Any]:
+    collection = in_fixed_order(collection)
     if not is_dask_array(collection):
         return collection.to_delayed()
     if collection.ndim == 2 and collection.numblocks[1] > 1:
@@ -155,7 +156,7 @@ class _Source:
         if values is None or np.isscalar(values):
             return [values] * len(self._spans)
         if not is_dask(values) or isinstance(self.runner, LocalRunner):
-            values = np.asarray(values)
+            values = np.asarray(collected(values))
             require_length(values, self.n_rows, name)
             return [values[start:stop] for start, stop in self._spans]
         handles = self.runner.keep(_delayed_blocks(values), self._size)

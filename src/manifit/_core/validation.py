@@ -171,7 +171,7 @@ def check_weights(weights: ArrayLike | None, rows: int) -> Array:
 
 def weight_vector(weights: ArrayLike | None, rows: int) -> Array:
     """The weights of some of the rows, which may all be zero."""
-    weight = np.asarray(1.0 if weights is None else weights, dtype=np.float64)
+    weight = np.asarray(1.0 if weights is None else collected(weights), dtype=np.float64)
     weight = np.full(rows, weight) if weight.ndim == 0 else np.ascontiguousarray(weight)
     if weight.ndim != 1:
         raise InputError(f"sample_weight must have one dimension, not shape {weight.shape}")

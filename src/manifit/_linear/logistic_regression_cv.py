@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
+from manifit._core.cluster import collected
 from manifit._core.folds import Fold, make_folds, score_fold
 from manifit._core.labels import check_classes
 from manifit._core.rows import HeldRows
@@ -202,5 +203,6 @@ class LogisticRegressionCV(LogisticModel):
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """By ``scoring``."""
-        weight = check_weights(sample_weight, len(np.asarray(y)))
-        return score_fold(check_scoring(self.scoring or "accuracy"), self, X, np.asarray(y), weight)
+        y = np.asarray(collected(y))
+        weight = check_weights(sample_weight, len(y))
+        return score_fold(check_scoring(self.scoring or "accuracy"), self, collected(X), y, weight)

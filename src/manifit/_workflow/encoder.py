@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.arrays import Array, Matrix, MatrixLike
+from manifit._core.cluster import collected
 from manifit._core.dates import ORDERS, date_order
 from manifit._core.errors import InputError, counted, listing, unknown_name
 from manifit._core.frames import as_frame, is_frame, matching_name, tidy_text, unused_name
@@ -136,7 +137,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         matrix, ends = self._numeric(frame, fitting=True)
         self._fit_scale(matrix, ends, self._groups())
         self._describe()
-        if y is not None and (target := np.asarray(y)).shape == (frame.height,):
+        if y is not None and (target := np.asarray(collected(y))).shape == (frame.height,):
             warn_of_leaks(frame, self.kinds_, target, are_codes(target))
         return matrix, frame
 
