@@ -121,3 +121,22 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
+
+
+@pytest.mark.parametrize("output", ["parquet", "xlsx"])
+def test_a_column_keeps_its_text_when_only_some_batches_parse(output):
+    late = np.arange(ROWS) >= 800
+    more = {
+        "early": np.where(late, "1.50", "X1"),
+        "late": np.where(late, "X1", "1.50"),
+        "day": [f"2024-01-{row % 28 + 1:02}" if row >= 800 else None for row in range(ROWS)],
+    }
+    TABLE.with_columns(**{k: pl.Series(v) for k, v in more.items()}).write_csv("new")
+    assert predict("table.manifit", "new", "-o", f"out.{output}").exit_code == 0
+    found = (pl.read_parquet if output == "parquet" else pl.read_excel)(
+        f"out.{output}", **({} if output == "parquet" else {"infer_schema_length": None})
+    )
+    assert found["early"].to_list() == more["early"].tolist()
+    assert found["late"].to_list() == more["late"].tolist()
+    assert found["day"].dtype == pl.Date
+    assert found["day"].cast(str).to_list() == more["day"]

@@ -1,5 +1,6 @@
 """That the scores are honest, and that the comparison says what it left undone."""
 
+import pickle
 import time
 import warnings
 
@@ -146,3 +147,26 @@ def test_the_first_model_finishes_on_any_budget():
 def test_bad_input(options, message):
     with pytest.raises(InputError, match=message):
         compare(R(40, 2), np.arange(40) % 2, **options)
+
+
+def test_the_test_rows_are_scored_on_the_y_that_is_given():
+    X = pd.DataFrame(R(100, 2), columns=["a", "b"])
+    y = (X.a + X.b).rename("price")
+    test = X[80:].assign(price=R(20, seed=1)), y[80:]
+    assert compare(X[:80], y[:80], models=["linear"], test=test).test_score == pytest.approx(1)
+
+
+def test_test_rows_of_one_class_are_named():
+    X, y = R(100, 2), R(100, seed=1) > 0
+    given = {"models": ["logistic"], "test": (R(9, 2, seed=2), np.ones(9, bool))}
+    with pytest.raises(InputError, match="roc_auc has no meaning"):
+        compare(X, y, metric="roc_auc", **given)
+    with pytest.warns(UserWarning, match="test score says little"):
+        compare(X, y, **given)
+
+
+def test_a_comparison_can_be_pickled():
+    found = compare(R(60, 2), R(60, seed=1) > 0, models=["logistic", "linear-svm"])
+    again = pickle.loads(pickle.dumps(found))
+    assert repr(again) == repr(found)
+    assert again.predictions.equals(found.predictions)

@@ -163,6 +163,9 @@ def fit(
     test: Annotated[
         Path | None, option("Score the winner on these rows too.", metavar="FILE")
     ] = None,
+    test_labels: Annotated[
+        Path | None, option("As --labels, for the test rows.", metavar="FILE")
+    ] = None,
     budget: Annotated[float, option("For the cross-validation.", metavar="SECONDS")] = 300,
     degree: Annotated[int, option("Add products of the numeric columns.", metavar="D")] = 1,
     penalty: Annotated[
@@ -191,6 +194,7 @@ def fit(
         group=group,
         time=time,
         test=test,
+        test_labels=test_labels,
         budget=budget,
         degree=degree,
         penalty=penalty,

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import polars as pl
 import typer
 
 from manifit._cli.terminal import Terminal, print_table, reporting
@@ -14,9 +13,10 @@ from manifit._core.cluster import connected
 from manifit._core.errors import InputError, counted, printable
 from manifit._core.files import check_outputs
 from manifit._io.batches import read_batches
+from manifit._io.joining import Batch
 from manifit._io.model_file import load, save
-from manifit._io.readers import read_table
-from manifit._io.table import Table, label_names
+from manifit._io.readers import read_whole
+from manifit._io.table import Table, label_names, origin_of
 from manifit._io.writers import check_table_output, with_results, write_table
 from manifit._report.map_page import map_page
 from manifit._workflow.comparison import compare_models
@@ -49,7 +49,7 @@ class Source(NamedTuple):
         """Read the table, if those ``files`` can be written, and its ``rows`` to one more."""
         check_outputs([*files, rows], inputs=(self.file, self.reading.get("labels")))
         check_table_output(rows)
-        table = read_table(self.file, **self.reading)
+        table = read_whole(self.file, **self.reading)
         check_table_output(rows, table)
         terminal.say(f"{table.source}: {counted(len(table), 'row')}")
         return table
@@ -91,6 +91,7 @@ def map_file(
 ) -> None:
     """``manifit map``."""
     with reporting() as terminal:
+        _check_page(page, FIGURES)
         table = source.read(terminal, page, model_file, settings["checkpoint"], rows=coords)
         color = table.column(color).name if color else next(iter(label_names(table)), None)
         ignore = [table.column(name).name for name in ignore]
@@ -155,6 +156,7 @@ def fit_file(
     *,
     target: str | None,
     test: Path | None,
+    test_labels: Path | None,
     page: Path,
     model_file: Path | None,
     as_json: bool,
@@ -163,16 +165,21 @@ def fit_file(
 ) -> None:
     """``manifit fit``."""
     with reporting() as terminal, connected(scheduler):
-        check_outputs([page, model_file], inputs=[test])
+        _check_page(page)
+        check_outputs([page, model_file], inputs=[test, test_labels])
+        if test_labels and not test:
+            raise InputError("--test-labels belong to the rows of --test; name that file too")
         table = source.read(terminal, page, model_file)
-        like = {
-            name: value for name, value in source.reading.items() if name not in ("labels", "sheet")
-        }
+        target = _target(table, target)
+        own = {"labels": test_labels, "fitted_decimal": origin_of(table).get("decimal")}
+        like = source.reading | own | {"sheet": None}
         held_out = None if test is None else Source(test, like).read(terminal)
+        if held_out and not (test_labels or held_out.frame.width):
+            raise InputError(f"{held_out.source} is a bare matrix; give its --test-labels")
         file = str(source.file), source.reading
         comparison = compare_models(
             table,
-            _target(table, target),
+            target,
             test=held_out,
             file=file,
             progress=terminal.progress,
@@ -182,6 +189,12 @@ def fit_file(
         _save(terminal, comparison.model, model_file)
         typer.echo(json.dumps(json_of(comparison)) if as_json else printable(comparison))
         _report(terminal, comparison, page)
+
+
+def _check_page(page: Path | None, figures: Sequence[str] = ()) -> None:
+    """HTML under another format's suffix would not open."""
+    if page and page.suffix.lower() not in ("", ".htm", ".html", *figures):
+        raise InputError(f"cannot write {page}: end its name in {' or '.join(['.html', *figures])}")
 
 
 def _target(table: Table, named: str | None) -> str:
@@ -208,6 +221,7 @@ def label_file(source: Source, target: str | None, output: Path | None, **settin
 def predict_file(model_file: Path, source: Source, output: Path | None, page: Path | None) -> None:
     """``manifit predict``."""
     with reporting() as terminal:
+        _check_page(page)
         check_outputs([output, page], inputs=[model_file])
         model = load(model_file)
         source = source._replace(reading=reading_for(model) | source.reading)
@@ -216,7 +230,7 @@ def predict_file(model_file: Path, source: Source, output: Path | None, page: Pa
             [source.read(terminal, page, rows=output)] if page else source.batches(terminal, output)
         )
 
-        def answered(table: Table) -> pl.DataFrame:
+        def answered(table: Table) -> Batch:
             results = apply_model(model, table)
             if page:
                 terminal.notes(table.notes)
@@ -240,8 +254,8 @@ def show_file(model_file: Path) -> None:
             typer.echo(printable("\n".join(["", *notes])))
 
 
-def _write_table(terminal: Terminal, frames: Iterable[pl.DataFrame], path: Path | None) -> None:
-    write_table(frames, path)
+def _write_table(terminal: Terminal, batches: Iterable[Batch], path: Path | None) -> None:
+    write_table(batches, path)
     if path:
         terminal.say(f"wrote {path}")
 

@@ -30,7 +30,7 @@ from manifit._io.readers import (
     explaining,
     parsed,
     prepared,
-    read_table,
+    read_whole,
     reader_for,
     source_name,
 )
@@ -43,7 +43,7 @@ def read_batches(path: Path, **reading: Any) -> Iterator[Table]:
     """As ``read_table``. A workbook, an archive, UTF-16 text and a file with labels come whole."""
     small = path.is_file() and path.stat().st_size < BATCH_BYTES // 64  # even if it is packed
     if small or "labels" in reading or "sheet" in reading or "use" in reading:
-        yield read_table(path, **reading)
+        yield read_whole(path, **reading)
         return
     normalize = reading.pop("normalize", False)
     options, start = Options.of(**reading), b""
@@ -54,7 +54,7 @@ def read_batches(path: Path, **reading: Any) -> Iterator[Table]:
     elif start.startswith(b"\x93NUMPY"):
         tables = _arrays(path)
     elif start.startswith((b"\x89HDF", b"PK\x03\x04")):
-        tables = iter([read_table(path, **reading)])
+        tables = iter([read_whole(path, **reading)])
     else:
         tables = _texts(path, options)
     for table in tables:
@@ -71,7 +71,7 @@ def _columnar(path: Path, start: bytes, options: Options) -> Iterator[Table]:
         rows, sample = scan.select(pl.len()).collect().item(), scan.head(256).collect()
         size = max(int(BATCH_BYTES * sample.height / max(sample.estimated_size(), 1)), 1)
     if not rows:
-        yield read_table(path)  # which says what is wrong
+        yield read_whole(path)  # which says what is wrong
     for first in range(0, rows, size):
         with explaining(path.name):
             table = table_of(scan.slice(first, size).collect(), path.name, options)
@@ -80,7 +80,7 @@ def _columnar(path: Path, start: bytes, options: Options) -> Iterator[Table]:
 
 def _arrays(path: Path) -> Iterator[Table]:
     if path.stat().st_size < BATCH_BYTES:
-        yield read_table(path)
+        yield read_whole(path)
         return
     # Mapped anew for each batch, so that the pages of the last are let go.
     mapped = partial(np.load, path, mmap_mode="r")

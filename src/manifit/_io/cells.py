@@ -33,12 +33,14 @@ def typed_table(table: Table, options: Options, comma_groups: bool = False) -> T
         for name, numbers in found.items()
         if numbers is None and _numeric(columns[name])
     ]
+    # A column that has come as floats shows a decimal point.
+    fitted = None if any(c.dtype.is_float() for c in table.frame) else options.fitted_decimal
     mark = options.decimal
-    if spelt or mark == ",":
+    if spelt or "," in (mark, fitted):
         floats = [
             columns[name] for name, n in found.items() if n is not None and n.dtype.is_float()
         ]
-        mark = mark or _decimal_mark([*spelt, *floats], comma_groups)
+        mark = mark or _decimal_mark([*spelt, *floats], fitted, comma_groups)
         # Under a decimal comma, what looked like 1.234 is a thousand and more.
         for text in [*spelt, *floats] if mark == "," else spelt:
             columns[text.name] = text = plainly(text, proven_mark(text) or mark)
@@ -97,9 +99,9 @@ def _dated(text: pl.Series) -> bool:
     ).null_count() < len(cells)
 
 
-def _decimal_mark(columns: list[pl.Series], comma_groups: bool) -> str:
-    """The mark that some column proves."""
-    if mark := next(filter(None, map(proven_mark, columns)), None):
+def _decimal_mark(columns: list[pl.Series], fitted: str | None, comma_groups: bool) -> str:
+    """The mark that some column proves, or else the ``fitted`` one."""
+    if mark := next(filter(None, map(proven_mark, columns)), fitted):
         return mark
     for text in () if comma_groups else columns:
         if len(commas := text.filter(text.str.contains(",") & fits(text, ","))):

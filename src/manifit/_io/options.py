@@ -24,6 +24,7 @@ class Options:
     decimal: str | None = None
     dates: str | None = None
     missing: tuple[str, ...] = ()
+    fitted_decimal: str | None = None  # the mark of the file that a model was fitted to
     lines_before: int = 0  # in the file, when a reader is given only a piece of it
 
     @classmethod

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import polars as pl
 
@@ -97,9 +98,21 @@ def read_table(
     missing : sequence of str
         More spellings of an empty cell, such as ``"-999"``.
     """
-    options = Options.of(
-        separator, missing, sheet=sheet, use=use, header=header, decimal=decimal, dates=dates
+    text = {"separator": separator, "header": header, "decimal": decimal, "dates": dates}
+    return read_whole(
+        path, labels, features, normalize, sheet=sheet, use=use, missing=missing, **text
     )
+
+
+def read_whole(
+    path: PathLike,
+    labels: PathLike | None = None,
+    features: str | Sequence[str] | None = None,
+    normalize: bool = False,
+    **reading: Any,
+) -> Table:
+    """As ``read_table``, with any of the ``Options``."""
+    options = Options.of(**reading)
     table = prepared(_read(Path(path), options), options, normalize)
     if labels is not None:
         table = with_labels(table, _labels(Path(labels), options))
@@ -120,7 +133,7 @@ def prepared(table: Table, options: Options, normalize: bool) -> Table:
 
 
 def _labels(path: Path, given: Options) -> Table:
-    table = _read(path, Options(decimal=given.decimal, dates=given.dates, missing=given.missing))
+    table = _read(path, replace(given, sheet=None, use=None, separator=None, header=None))
     if table.frame.columns == ["column_1"]:
         return Table(table.frame.rename({"column_1": "label"}), None, table.source)
     return table

@@ -4,6 +4,7 @@ import gzip
 import json
 import sys
 from collections.abc import Iterable, Mapping
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
@@ -15,6 +16,7 @@ from manifit._core.arrays import Array
 from manifit._core.errors import InputError, listing
 from manifit._core.files import atomic_write
 from manifit._core.frames import as_column, is_code, is_vector, unused_name
+from manifit._io.joining import Batch, joined
 from manifit._io.table import Table, as_written
 
 # A spreadsheet runs a cell that starts like this, unless the whole cell is a number.
@@ -45,11 +47,12 @@ def check_table_output(path: Path | None, table: Table | None = None) -> None:
         raise InputError(
             f"cannot write {path}: a table is written as .csv, .tsv, .parquet or .xlsx"
         )
-    if (
-        suffix == ".xlsx"
-        and table
-        and (len(table) > _SHEET_ROWS or table.frame.width > _SHEET_COLUMNS)
-    ):
+    if suffix == ".xlsx" and table:
+        _require_sheet(path, len(table), table.frame.width)
+
+
+def _require_sheet(path: Path | None, rows: int, columns: int) -> None:
+    if rows > _SHEET_ROWS or columns > _SHEET_COLUMNS:
         raise InputError(
             f"cannot write {path}: a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} "
             "columns; write .csv or .parquet"
@@ -61,31 +64,35 @@ def with_results(
     results: Mapping[str, Any],
     path: Path | None,
     copies: Mapping[str, Array] | None = None,
-) -> pl.DataFrame:
+) -> Batch:
     """The table's own columns, and then ``results`` under unused names.
 
     For text they are as they were written. ``copies`` gives, for each cell of a column, the row to
     take it from.
     """
-    typed, columns = path is not None and path.suffix.lower() in _TYPED, {}
+    typed, columns, texts = path is not None and path.suffix.lower() in _TYPED, {}, {}
     for parsed, written in zip(table.frame, as_written(table), strict=True):
-        if not is_vector(parsed):
-            coded = parsed.dtype.is_integer() and written.dtype == pl.String and is_code(written)
-            column = parsed if typed and parsed.dtype != pl.String and not coded else written
-            columns[column.name] = (
-                column[copies[column.name]] if copies and column.name in copies else column
-            )
+        if is_vector(parsed):
+            continue
+        name, from_text = written.name, written.dtype == pl.String
+        if copies and name in copies:
+            parsed, written = parsed[copies[name]], written[copies[name]]
+        coded = parsed.dtype.is_integer() and from_text and is_code(written)
+        columns[name] = parsed if typed and parsed.dtype != pl.String and not coded else written
+        if from_text and columns[name] is not written:
+            texts[name] = written
     for name, values in results.items():
         name = unused_name(name, columns)
         columns[name] = as_column(values, name)
-    return pl.DataFrame(columns)
+    return Batch(pl.DataFrame(columns), pl.DataFrame(texts))
 
 
-def write_table(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
+def write_table(batches: Iterable[Batch], path: Path | None) -> None:
     """Write a table that comes in batches: whole or not at all, or with no path to standard output.
 
     Text is UTF-8, with an apostrophe before any cell that a spreadsheet would run.
     """
+    frames = (batch.frame for batch in batches)
     if path is None:
         _write_csv(frames, sys.stdout.buffer, ",")
         return
@@ -93,9 +100,9 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
     separator = "\t" if ".tsv" in suffixes else ","
     with atomic_write(path) as stream:
         if suffixes[-1] == ".xlsx":
-            _write_excel(_one_sheet(frames, path), stream)
+            _write_excel(_one_sheet(batches, path), stream)
         elif suffixes[-1] in _TYPED:
-            _write_parquet(frames, stream, path)
+            _write_parquet(batches, stream, path)
         elif suffixes[-1] == ".gz":
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 _write_csv(frames, packed, separator)
@@ -119,23 +126,25 @@ def _write_csv(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> N
         stream.flush()
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO, path: Path) -> None:
+def _write_parquet(batches: Iterable[Batch], stream: BinaryIO, path: Path) -> None:
     """A column's type is known only after its last batch, so the batches wait in files."""
     beside = path.resolve().parent if path.is_file() or not path.exists() else None
     with TemporaryDirectory(prefix=".", suffix=".parts", dir=beside) as folder:
-        parts = []
-        for at, frame in enumerate(frames):
-            frame.write_parquet(part := Path(folder, f"{at}.parquet"), compression="lz4")
-            parts.append(pl.scan_parquet(part, glob=False))
-        pl.concat(parts, how="diagonal_relaxed", parallel=False).sink_parquet(stream)
+        paths = (Path(folder, f"{at}.parquet") for at in count())
+
+        def keep(frame: pl.DataFrame) -> pl.LazyFrame:
+            frame.write_parquet(part := next(paths), compression="lz4")
+            return pl.scan_parquet(part, glob=False)
+
+        joined(batches, keep).sink_parquet(stream)
 
 
-def _one_sheet(frames: Iterable[pl.DataFrame], path: Path) -> pl.DataFrame:
-    whole = pl.DataFrame()
-    for frame in frames:
-        whole = pl.concat([whole, frame], how="diagonal_relaxed") if whole.width else frame
-        check_table_output(path, Table(whole))
-    return whole
+def _one_sheet(batches: Iterable[Batch], path: Path) -> pl.DataFrame:
+    held, rows = [], 0
+    for batch in batches:
+        _require_sheet(path, rows := rows + batch.frame.height, batch.frame.width)
+        held.append(batch)
+    return joined(held, pl.DataFrame.lazy).collect()
 
 
 def _safe(frame: pl.DataFrame) -> pl.DataFrame:

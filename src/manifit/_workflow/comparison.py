@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,13 @@ from manifit._workflow.prediction import features_for
 from manifit._workflow.progress import Progress, silent
 from manifit._workflow.result import Comparison
 from manifit._workflow.snippet import reading_lines, rebuilding
-from manifit._workflow.splits import checked, fingerprints, folds_for, warn_of_copies
+from manifit._workflow.splits import (
+    checked,
+    fingerprints,
+    folds_for,
+    warn_of_copies,
+    warn_of_overlap,
+)
 from manifit._workflow.target import RANKING, Target, metric_for, read_target, truth_like
 from manifit._workflow.trials import Course, fitted, run_all, trial
 from manifit._workflow.verdict import threshold_for
@@ -107,7 +114,7 @@ def compare(
             metric=metric,
             group=group,
             time=when,
-            test=None if test is None else _as_table(test[0], {target or name: test[1]})[0],
+            test=None if test is None else _test_table(*test, target or name),
             budget=budget,
             types=types,
             degree=degree,
@@ -131,6 +138,13 @@ def _as_table(X: MatrixLike, more: Mapping[str, Any]) -> tuple[Table, list[str |
             columns[name] = as_column(plain, name)
             require_length(columns[name], count, wanted.strip("()"))
     return Table(pl.DataFrame(columns), matrix), names
+
+
+def _test_table(X: MatrixLike, y: ArrayLike, target: str) -> Table:
+    """A column of X with the target's name is no feature, and gives way to ``y``."""
+    table, (own,) = _as_table(X, {target: y})
+    columns = table.frame.to_dict()
+    return replace(table, frame=pl.DataFrame(columns | {target: columns[own]})) if own else table
 
 
 def compare_models(
@@ -172,7 +186,10 @@ def compare_models(
         warn_of_copies(prints, splits, "drop the copies or pass --group")
         if encoder.kinds_:
             warn_of_leaks(X, encoder.kinds_, y, classes is not None)
-        held_out = None if test is None else _test_rows(test, encoder, target, prints)
+        held_out = None if test is None else _test_rows(test, encoder, target, prints, metric)
+        if test is not None:
+            with naming_places(test):
+                warn_of_overlap(test, groups, times, encoder.dates)
         course = Course(X, y, classes, splits, merit)
         recipes, skipped = _recipes(models, target, metric, Settings(merit, seed, penalty))
         fits = {name: partial(fitted, recipe, encoder) for name, recipe in recipes.items()}
@@ -189,6 +206,7 @@ def compare_models(
     if threshold := threshold_for(best, course):
         _keep_threshold(model, threshold.label, threshold.value)
     notes = [*table.notes, *target.notes, *model[0].notes_, *set_aside(encoder.kinds_), how]
+    gaps = ["# First drop the rows where y is missing."] * (len(target.rows) < len(table))
     return Comparison(
         metric,
         trials,
@@ -199,7 +217,7 @@ def compare_models(
         threshold,
         notes,
         heard,
-        rebuilding(model, X, reading_lines(table, X, target, *file) if file else []),
+        rebuilding(model, X, reading_lines(table, X, target, *file) if file else gaps),
         table,
         target,
         course,
@@ -231,7 +249,9 @@ def _keep_threshold(model: Pipeline, label: Any, value: float) -> None:
     model[0]._origin = (model[0]._origin or {}) | {"threshold": [label, value]}
 
 
-def _test_rows(test: Table, encoder: Any, target: Target, prints: Any) -> tuple[Any, Any]:
+def _test_rows(
+    test: Table, encoder: Any, target: Target, prints: Any, metric: str
+) -> tuple[Any, Any]:
     """Checked before the long work."""
     with naming_places(test):
         X, (rows, y) = features_for(encoder, test), truth_like(test.column(target.name), target)
@@ -239,6 +259,11 @@ def _test_rows(test: Table, encoder: Any, target: Target, prints: Any) -> tuple[
             own = fingerprints(encoder.transform(X)[rows], y)
     if len(rows) < len(test):
         warn(f"{test.source}: {counted(len(test) - len(rows), 'row')} with no target, left out")
+    if len(np.unique(y)) < 2:
+        fault = f'every row of {test.source} has the same "{target.name}"'
+        if metric in (*RANKING, "r2"):
+            raise InputError(f"{fault}, so {metric} has no meaning; pick another --metric")
+        warn(f"{fault}, so the test score says little")
     seen, new = np.split(np.arange(len(prints) + len(own)), [len(prints)])
     warn_of_copies(np.concatenate([prints, own]), [(seen, new)], f"drop them from {test.source}")
     return X[rows], y

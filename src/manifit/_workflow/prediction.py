@@ -11,10 +11,11 @@ from manifit._core.answers import Answers
 from manifit._core.arrays import Array
 from manifit._core.errors import InputError, counted, listing, warn
 from manifit._core.files import PathLike
-from manifit._core.frames import unused_name
-from manifit._io.table import Table, naming_places, origin_of
+from manifit._core.frames import matching_name, unused_name
+from manifit._io.numbers import plainly
+from manifit._io.table import Table, as_written, naming_places, origin_of
 from manifit._report.map_page import map_page
-from manifit._workflow.columns import numbers
+from manifit._workflow.columns import levels, numbers
 from manifit._workflow.encoder import TableEncoder
 from manifit._workflow.mapping import coordinates
 from manifit._workflow.verdict import evidence_for
@@ -81,9 +82,10 @@ def _origin(first: Any) -> dict[str, Any]:
 
 
 def reading_for(model: Any) -> dict[str, Any]:
-    """The arguments of ``read_table`` that prepared the model's own file."""
+    """The arguments of ``read_whole`` that prepare new rows as the model's own were."""
     origin = _origin(model[0] if isinstance(model, Pipeline) else model)
-    return {name: origin[name] for name in ("use", "normalize", "missing") if name in origin}
+    same = {name: origin[name] for name in ("use", "normalize", "missing") if name in origin}
+    return same | {"fitted_decimal": origin.get("decimal")}
 
 
 def _by_name(first: Any, table: Table) -> Any:
@@ -122,5 +124,19 @@ def features_for(first: Any, table: Table) -> Any:
             )
         return np.column_stack([numbers(column) for column in table.frame])
     if isinstance(first, TableEncoder):
-        return table.frame
+        return _with_known_levels(first, table)
     return pl.DataFrame({name: numbers(table.column(name)) for name in names})
+
+
+def _with_known_levels(encoder: TableEncoder, table: Table) -> pl.DataFrame:
+    """The reader takes a level such as 10% for a number or not by the cells around it."""
+    columns, mark = table.frame.to_dict(), _origin(encoder).get("decimal", ".")
+    for wanted, known in encoder._levels.items():
+        if (name := matching_name(wanted, columns, encoder.kinds_)) is None:
+            continue
+        strange = ~levels(columns[name]).is_in(known).fill_null(True)
+        if strange.any() and (written := as_written(table)[name]).dtype == pl.String:
+            plain = plainly(written.str.strip_chars(), mark)
+            spelt = plain.zip_with(levels(plain).is_in(known).fill_null(False), written)
+            columns[name] = spelt.zip_with(strange, columns[name].cast(pl.String))
+    return pl.DataFrame(columns)

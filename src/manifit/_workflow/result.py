@@ -120,9 +120,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         width = max(len(self.metric), 10)
-        lines = [f"{'model':<12}{self.metric:>{width}}{'std':>10}{'seconds':>9}"]
+        lines = [f"{'model':<12}{self.metric:>{width}} {'std':>9}{'seconds':>9}"]
         lines += [
-            f"{n:<12}{s:>{width}.4f}{d:>10.4f}{t:>9.2f}" for n, s, d, t in self.to_frame().rows()
+            f"{n:<12}{s:>{width}.4f} {d:>9.4f}{t:>9.2f}" for n, s, d, t in self.to_frame().rows()
         ]
         return "\n".join([*lines, *([""] if self.findings else []), *self.findings])
 

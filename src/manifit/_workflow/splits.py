@@ -9,8 +9,10 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 from manifit._core.arrays import Array
 from manifit._core.candidate import CLASSIFICATION
 from manifit._core.errors import CellError, InputError, counted, listing, warn
+from manifit._core.frames import matching_name
 from manifit._core.validation import check_matrix
 from manifit._graph.identity import row_hashes
+from manifit._io.table import Table
 from manifit._workflow.columns import DATE, kind_of, levels, moments, numbers
 from manifit._workflow.target import Target
 
@@ -34,7 +36,7 @@ def folds_for(target: Target, groups: pl.Series | None, time: pl.Series | None, 
     if count < 2:
         raise InputError(f"cross-validation needs 4 rows with a target, and there are {len(y)}")
     if time is not None:
-        keys = moments(time, None) if kind_of(time) == DATE else numbers(time)
+        keys = _times(time)
         splits, how = (
             _forward(_ranks(keys.alias(time.name), target)),
             f'each tested after its training rows in "{time.name}"',
@@ -79,6 +81,11 @@ def _count_for_classes(target: Target) -> int:
     return min(FOLDS, int(counts.min()))
 
 
+def _times(column: pl.Series, order: str | None = None) -> pl.Series:
+    dated = column.dtype in (pl.Date, pl.Datetime) or kind_of(column) == DATE
+    return moments(column, order).dt.epoch("us") if dated else numbers(column)
+
+
 def _ranks(keys: pl.Series, target: Target) -> Array:
     own = keys.fill_nan(None)[target.rows] if keys.dtype.is_float() else keys[target.rows]
     if len(empty := own.is_null().arg_true()):
@@ -111,4 +118,25 @@ def warn_of_copies(prints: Array, splits: list[Split], remedy: str) -> None:
         warn(
             f"{met:,} of {counted(tested, 'test row')} are duplicates of training rows, so the "
             f"scores may be too good; unless such rows recur by nature, {remedy}"
+        )
+
+
+def warn_of_overlap(
+    test: Table, groups: pl.Series | None, time: pl.Series | None, dates: str | None
+) -> None:
+    """Test rows should stand apart from the training rows as the folds do from each other."""
+    column = time if groups is None else groups
+    if column is None or matching_name(column.name, test.frame.schema) is None:
+        return
+    own = test.column(column.name)
+    if groups is not None:
+        met = levels(own).is_in(levels(groups).unique().to_list())
+        fault = f'share a value of "{column.name}" with'
+    else:
+        met = _times(own, dates) < _times(column, dates).max()
+        fault = f'come earlier in "{column.name}" than'
+    if count := met.sum():
+        warn(
+            f"{count:,} of the {len(test):,} test rows {fault} training rows, so the test score "
+            "may be too good"
         )

@@ -133,16 +133,16 @@ def metric_for(target: Target, metric: str | None) -> tuple[str, Merit]:
     check_choice(f"{target.task} metric", metric, METRICS[target.task])
     if metric in RANKING and len(classes) > 2:
         raise InputError(f"{metric} needs two classes, and there are {len(classes)}; try f1_macro")
-    function = METRICS[target.task][metric]
+    return metric, partial(_merit, target.task, metric, classes, int(counts.argmin()))
 
-    def merit(y: Array, answers: Answers) -> float:
-        if metric == "neg_log_loss":
-            if answers.probabilities is None:  # only in a search, before calibration
-                return float(np.mean(y == answers.predicted))
-            return -function(y, answers.probabilities, labels=classes)
-        if metric in RANKING and answers.scores is not None:
-            rare = counts.argmin()  # The rare class is the one being looked for.
-            return float(function(y == classes[rare], answers.scores * (1 if rare else -1)))
-        return float(function(y, answers.predicted)) * (-1 if metric.startswith("neg_") else 1)
 
-    return metric, merit
+def _merit(task: str, metric: str, classes: Array, rare: int, y: Array, answers: Answers) -> float:
+    """A ranking looks for the ``rare`` class."""
+    function = METRICS[task][metric]
+    if metric == "neg_log_loss":
+        if answers.probabilities is None:  # only in a search, before calibration
+            return float(np.mean(y == answers.predicted))
+        return -function(y, answers.probabilities, labels=classes)
+    if metric in RANKING and answers.scores is not None:
+        return float(function(y == classes[rare], answers.scores * (1 if rare else -1)))
+    return float(function(y, answers.predicted)) * (-1 if metric.startswith("neg_") else 1)
