@@ -19,6 +19,7 @@ from manifit._core.rows import HeldRows, Rows
 from manifit._core.threads import spans
 from manifit._core.validation import (
     as_matrix,
+    check_flags,
     check_matrix,
     check_targets,
     check_weights,
@@ -138,6 +139,7 @@ class _Source:
     def __init__(self, X: Any, y: Any, weight: Any, estimator: Any) -> None:
         if X.ndim != 2:
             raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
+        check_flags(estimator)
         self._columns = list(getattr(X, "columns", ()))
         self.runner: Runner = DaskRunner() if is_dask(X) else LocalRunner()
         blocks = _delayed_blocks(X) if is_dask(X) else [X[a:b] for a, b in file_spans(X)]

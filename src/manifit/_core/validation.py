@@ -60,6 +60,7 @@ def as_matrix(
     X: MatrixLike, estimator: Any = None, *, reset: bool = True, name: str = "X"
 ) -> Matrix:
     """The conversion alone: the result may be empty, or not finite."""
+    check_flags(estimator)
     X = collected(X)
     try:
         if estimator is None:
@@ -207,6 +208,13 @@ def check_number(
         limits += f" and at most {high:g}" if high < math.inf else ""
         kind = "an integer" if integer else "a number"
         raise InputError(f"{name} must be {kind} {limits}, not {value!r}")
+
+
+def check_flags(estimator: Any) -> None:
+    """Those that change the answer. The text "False" would count as true."""
+    for name in ("fit_intercept", "positive", "firth"):
+        if (value := getattr(estimator, name, False)) not in (False, True):
+            raise InputError(f"{name} must be True or False, not {value!r}")
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

@@ -76,11 +76,18 @@ class Sample:
         return np.concatenate(parallel_map(part, _spans(X.shape[0], max(X.shape[1], len(half)))))
 
     def sandwich(
-        self, X: Matrix, slopes: Array, half: Array, discount: float = 0, weight: Any = 1.0
+        self,
+        X: Matrix,
+        slopes: Array,
+        half: Array,
+        discount: float = 0,
+        weight: Any = 1.0,
+        pooled: float = 0,
     ) -> Array:
         """The robust S, from the classical one and each row's slope in each output.
 
-        Each row is inflated by ``1 - leverage`` to the power of minus ``discount``.
+        Each row is inflated by ``1 - leverage`` to the power of minus ``discount``. A row of
+        leverage 1 has no residual to inflate, and is given the ``pooled`` standard deviation.
         """
         weight = np.broadcast_to(weight, X.shape[0])
 
@@ -91,6 +98,8 @@ class Sample:
             if discount:
                 rest = 1 - weight[own] * (whitened[0] ** 2).sum(axis=1)
                 pulls /= np.where(rest > 1e-10, rest, np.inf)[:, None] ** discount
+                alone = np.sqrt(weight[own]) * pooled * (rest <= 1e-10)
+                pulls += alone[:, None] * whitened[0]
             return pulls.T @ pulls
 
         values, axes = np.linalg.eigh(parallel_reduce(part, _spans(X.shape[0], len(half))))
@@ -114,6 +123,8 @@ class Goodness(NamedTuple):
 
 def check_robust(robust: Any, kinds: tuple[str, ...], X: object) -> str | None:
     """The kind of robust error; True asks for the first of ``kinds``."""
+    if np.isscalar(X):
+        raise InputError(f"summary takes the fitted rows first, not {X!r}; name level= or robust=")
     if robust is None or robust is False:
         return None
     kind = kinds[0] if robust is True else robust

@@ -16,6 +16,12 @@ from manifit._linear.summary import Summary
 DISCOUNTS = {"HC3": 1.0, "HC2": 0.5, "HC1": 0.0, "HC0": 0.0}
 
 
+def _terms(model: Any, k: int) -> Array:
+    """One output's intercept, and then its coefficients."""
+    intercept = np.broadcast_to(model.intercept_, len(coef := np.atleast_2d(model.coef_)))
+    return np.append(intercept[k], coef[k])
+
+
 @dataclass(frozen=True)
 class LeastSquaresEvidence:
     """The sums that a summary needs, for each output."""
@@ -51,14 +57,23 @@ class LeastSquaresEvidence:
         check_number("output", output or 0, 0, count - 1, integer=True)
         return output or 0
 
-    def robust_half(self, kind: str, X: Matrix, residuals: Array, weight: Array, k: int) -> Array:
+    def _rounding(self, model: Any, k: int) -> float:
+        """The length of the residuals that rounding the fitted values can leave."""
+        size = abs(_terms(model, k)) @ np.append(1, self.sample.size)
+        return float(1e-15 * size * np.sqrt(self.sample.total_weight))
+
+    def robust_half(
+        self, kind: str, X: Matrix, residuals: Array, weight: Array, k: int, model: Any
+    ) -> Array:
         """White's errors, which hold when the variance differs from row to row."""
-        excess = abs(weight @ residuals**2 - self.residual_squares[k])
-        same = excess <= 1e-6 * self.total_squares[k] + 1e-20 * self.sample.total_weight
-        require_fitted_rows(same and np.count_nonzero(weight) == self.sample.n_rows)
-        half = self.sample.sandwich(
-            X, (residuals * weight)[None], self._half, DISCOUNTS[kind], weight
+        length, given = np.sqrt([self.residual_squares[k], weight @ residuals**2])
+        require_fitted_rows(
+            abs(given - length) <= 1e-6 * length + 100 * self._rounding(model, k)
+            and np.count_nonzero(weight) == self.sample.n_rows
+            and abs(weight.sum() / self.sample.total_weight - 1) <= 1e-9
         )
+        slopes, pooled = (residuals * weight)[None], length / np.sqrt(max(self._df, 1))
+        half = self.sample.sandwich(X, slopes, self._half, DISCOUNTS[kind], weight, pooled)
         return half * np.sqrt(self.sample.n_rows / max(self._df, 1)) if kind == "HC1" else half
 
     def summary(
@@ -66,8 +81,9 @@ class LeastSquaresEvidence:
     ) -> Summary:
         """``half`` is given with ``robust``."""
         n, df, squares = self.sample.n_rows, self._df, self.residual_squares[k]
+        exact, constant = np.sqrt([squares, self.total_squares[k]]) <= self._rounding(model, k)
         with np.errstate(divide="ignore", invalid="ignore"):
-            unexplained = squares / self.total_squares[k]
+            unexplained = np.nan if constant else squares / self.total_squares[k]
             likelihood = (self.log_weights - n * (np.log(2 * np.pi * squares / n) + 1)) / 2
         adjusted = 1 - unexplained * (n - self.sample.fit_intercept) / df if df > 0 else np.nan
         fit = Goodness(
@@ -78,19 +94,20 @@ class LeastSquaresEvidence:
                 None,
                 "There are no more rows than coefficients, so no error can be estimated.",
             )
+        elif constant:
+            half, note = None, "The target is constant, so there is nothing to test."
         elif robust:
             note = f"Standard errors are robust to unequal variances ({robust})."
         else:
             half = self._half * np.sqrt(squares / df)
             error = np.sqrt(squares / df)
             note = f"Residual standard error {error:.5g}, on {df:,} degrees of freedom."
-        notes = (
-            [note]
-            if self.sample.fit_intercept
-            else [note, "With no intercept, R² is measured from 0."]
-        )
-        terms = np.append(np.atleast_1d(model.intercept_)[k], np.atleast_2d(model.coef_)[k])
-        return summarise(model, self.sample, terms[None], half, fit, level, notes, [])
+        notes = [note]
+        if exact and half is not None:
+            notes.append("The fit is exact, so the errors and tests measure only rounding.")
+        if not self.sample.fit_intercept:
+            notes.append("With no intercept, R² is measured from 0.")
+        return summarise(model, self.sample, _terms(model, k)[None], half, fit, level, notes, [])
 
     def reach(self, X: Matrix, k: int, level: float, noise: Array | float) -> Array:
         """Half the interval at each row, whose own error has ``noise`` times the unit variance."""

@@ -99,7 +99,7 @@ class LinearRegression(LinearRegressor):
             )
         self.rank_ = fit.factor.rank if fit.factor else None
         if fit.deficient:
-            warn_of_rank(self, fit.factor, shortest=not self.positive)
+            warn_of_rank(self, fit.factor, shortest=fit.shortest)
         remedy = "centre the columns, drop those that nearly repeat others, or raise tol"
         self.certificate_ = certify(
             self, "gradient norm", fit.gradient_norm, self.tol, fit.n_iter, remedy
@@ -128,7 +128,7 @@ class LinearRegression(LinearRegressor):
             targets = check_targets(y, len(fitted), self).reshape(len(fitted), -1)
             require_fitted_rows(targets.shape[1] == len(evidence.total_squares))
             weight = check_weights(sample_weight, len(fitted))
-            half = evidence.robust_half(kind, X, targets[:, k] - fitted, weight, k)
+            half = evidence.robust_half(kind, X, targets[:, k] - fitted, weight, k, self)
         return evidence.summary(self, k, level, kind, half)
 
     @row_by_row
@@ -183,7 +183,7 @@ class LinearRegression(LinearRegressor):
         return tags
 
 
-def warn_of_rank(estimator: Any, factor: Factor | None, *, shortest: bool = True) -> None:
+def warn_of_rank(estimator: Any, factor: Factor | None, *, shortest: bool) -> None:
     """Say which coefficients the data does not determine."""
     cause = "some columns are constant or combinations of others"
     if factor is not None:

@@ -3,7 +3,7 @@
 Weights count repeated rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from manifit._core.validation import column_names
 from manifit._linear.inference import Goodness, Sample, require_fitted_rows, summarise
 from manifit._linear.summary import Summary
 from manifit._optim.curvature import Plan, full_inverse
-from manifit._optim.factor import Factor, factorise
+from manifit._optim.factor import Factor, can_share, factorise
 from manifit._optim.information import MAX_PARAMETERS, FirthObjective, half_covariance
 from manifit._optim.objective import Objective
 from manifit._optim.quasi_newton import Minimum, converge, minimise
@@ -26,6 +26,7 @@ from manifit._optim.separation import separating_columns
 _NEARLY = 1e-4
 # The information is not the corrected objective's Hessian, so L-BFGS gets a few steps to amend it.
 _FIRTH_PLAN = Plan(full_inverse, 4, True)
+_MAX_RETREATS = 40
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,13 @@ class Unpenalised(NamedTuple):
     separating: list[Any]
     factor: Factor | None
     evidence: LogisticEvidence | None
+    shortest: bool
 
 
 def maximum_likelihood(
     model: Any, objective: Objective, start: Array, totals: Array
 ) -> Unpenalised:
-    """Fit on a basis of the columns, and share the coefficients out at least norm."""
+    """Fit on a basis of the columns, and share the coefficients out at least norm if it can."""
     rows, columns, factor = objective.rows, objective.columns, None
     if rows.n_columns < MAX_PARAMETERS:
         factor = factorise(rows, columns)
@@ -110,10 +112,7 @@ def maximum_likelihood(
                 f"firth=True takes at most {MAX_PARAMETERS:,} coefficients, and this model has "
                 f"{start.size:,}; use a penalty"
             )
-        corrected = FirthObjective(
-            rows, objective.loss, objective.columns, objective.ridge, model.fit_intercept
-        )
-        found = converge(corrected, start, model.tol, model.max_iter, _FIRTH_PLAN)
+        found = _firth(objective, start, model.tol, model.max_iter)
     else:
         found = minimise(objective, start, _NEARLY, model.max_iter)
         if (separating := separating_columns(objective, found.parameters)) is None:
@@ -131,7 +130,39 @@ def maximum_likelihood(
         shares = totals / totals.sum() if model.fit_intercept else 1 / len(totals)
         likelihood = -objective.evaluate(found.parameters)[0] * rows.total_weight
         evidence = LogisticEvidence(sample, half, likelihood, float(xlogy(totals, shares).sum()))
+    shortest = False
     if factor is not None and len(factor.dependent):
-        found.parameters[:, :-1] = factor.unwhiten(found.parameters[:, :-1] @ factor.full_root.T)
+        whitened = found.parameters[:, :-1] @ factor.full_root.T
+        if shortest := can_share(rows, columns, factor, whitened):
+            found.parameters[:, :-1] = factor.unwhiten(whitened)
     names = [] if separating is None else column_names(model, separating)
-    return Unpenalised(found, names, factor, evidence)
+    return Unpenalised(found, names, factor, evidence, shortest)
+
+
+def _firth(plain: Objective, start: Array, tol: float, max_iter: int) -> Minimum:
+    """The better of the minima below ``start`` and below the plain fit.
+
+    The objective is not convex: on a skewed column, a few far rows give it a dip near zero.
+    """
+    corrected = FirthObjective(
+        plain.rows, plain.loss, plain.columns, plain.ridge, plain.fit_intercept
+    )
+    far = minimise(plain, start, _NEARLY, max_iter).parameters
+    value = corrected.evaluate(far)[0]
+    # Separation sends the plain fit too far, where the information may vanish.
+    for _ in range(_MAX_RETREATS):
+        if np.isfinite(value) & ((nearer := corrected.evaluate(0.7 * far)[0]) >= value):
+            break
+        far, value = 0.7 * far, nearer
+    first, second = (converge(corrected, at, tol, max_iter, _FIRTH_PLAN) for at in (start, far))
+    return second if second.value < first.value * (1 - 1e-9) else first
+
+
+def unbounded_columns(objective: Objective, unpenalised: Array, max_iter: int) -> Array:
+    """Those of the ``unpenalised`` columns that separate the classes, whatever holds the others."""
+    if not len(unpenalised):
+        return unpenalised
+    narrow = replace(objective, ridge=0 * objective.ridge).only(unpenalised)
+    start = np.zeros((narrow.loss.n_outputs, len(narrow.free)))
+    found = separating_columns(narrow, minimise(narrow, start, _NEARLY, max_iter).parameters)
+    return unpenalised[:0] if found is None else found

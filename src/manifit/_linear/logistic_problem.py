@@ -53,6 +53,11 @@ class LogisticProblem:
         packed = np.column_stack([solution.coef * self.design.varying, solution.offset])
         return packed - packed.mean(axis=0) if len(packed) > 1 else packed
 
+    def better(self, penalty: Penalty, *starts: Solution) -> Solution:
+        """The one with the lowest objective, less its L1 part."""
+        evaluate = self.objective(penalty).evaluate
+        return min(starts, key=lambda at: evaluate(self.parameters(at))[0])
+
     def solve(self, penalty: Penalty, start: Solution, tol: float, max_iter: int) -> Solution:
         """For a smooth penalty the ``gap`` is the squared gradient norm."""
         if not is_smooth(penalty):
@@ -72,8 +77,7 @@ class LogisticProblem:
             start = found
             if is_smooth(penalty) and last is not found:
                 ahead = Solution(2 * found.coef - last.coef, 2 * found.offset - last.offset)
-                evaluate = self.objective(penalty).evaluate
-                start = min(found, ahead, key=lambda at: evaluate(self.parameters(at))[0])
+                start = self.better(penalty, found, ahead)
             last, found = found, self.solve(penalty, start, tol, max_iter)
             yield found
 

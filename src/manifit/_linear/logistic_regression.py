@@ -15,7 +15,7 @@ from manifit._core.labels import check_classes
 from manifit._core.lazy import row_by_row
 from manifit._core.sources import classified_rows
 from manifit._core.threads import use_threads
-from manifit._core.validation import check_choice, check_new_rows, check_number
+from manifit._core.validation import check_choice, check_new_rows, check_number, column_names
 from manifit._linear.base import LinearClassifier
 from manifit._linear.inference import check_robust, quantile, require_fitted_rows
 from manifit._linear.linear_regression import warn_of_rank
@@ -23,6 +23,7 @@ from manifit._linear.logistic_inference import (
     LogisticEvidence,
     maximum_likelihood,
     separation_message,
+    unbounded_columns,
 )
 from manifit._linear.logistic_problem import LogisticProblem, is_smooth
 from manifit._linear.parameters import check_factors, check_stopping
@@ -60,6 +61,19 @@ class LogisticModel(LinearClassifier):
         kind = "gradient norm" if is_smooth(penalty) else "duality gap"
         remedy = "raise max_iter" if found.n_iter == self.max_iter else "lower C or raise tol"
         return certify(owner or self, kind, found.gap, self.tol, found.n_iter, remedy)
+
+    def _separating(self, problem: LogisticProblem, penalty: Penalty, found: Solution) -> list[Any]:
+        """Columns whose coefficients no penalty or constraint keeps finite."""
+        loose = (penalty.factors == 0) | (not penalty.l1 and not penalty.l2)
+        loose &= (found.coef > 0).any(axis=0) if penalty.positive else True
+        columns = unbounded_columns(problem.objective(penalty), loose.nonzero()[0], self.max_iter)
+        return column_names(self, columns)
+
+    def _conclude(self, found: Solution, penalty: Penalty, separating: list[Any]) -> Certificate:
+        if not separating:
+            return self._certify(found, penalty)
+        warn(separation_message(separating), ConvergenceWarning)
+        return Certificate("gradient norm", np.inf, self.tol, found.n_iter)
 
 
 class LogisticRegression(LogisticModel):
@@ -104,7 +118,7 @@ class LogisticRegression(LogisticModel):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     separating_columns_ : list
-        The names or positions of columns that separate the classes, in a fit with no penalty.
+        The names or positions of unpenalised columns that separate the classes.
     n_iter_ : ndarray of shape (1,)
     certificate_ : Certificate
 
@@ -170,20 +184,19 @@ class LogisticRegression(LogisticModel):
             problem = LogisticProblem(rows, len(self.classes_), self.fit_intercept)
             penalty, start = problem.penalty(C, l1_ratio, factors, self.positive), problem.zero
             if self.warm_start and getattr(self, "coef_", np.empty(0)).shape == start.coef.shape:
-                start = problem.start_at(self.coef_, self.intercept_)
+                start = problem.better(
+                    penalty, problem.start_at(self.coef_, self.intercept_), start
+                )
             self.separating_columns_: list[Any] = []
             self._evidence: LogisticEvidence | None = None
             if np.inf == C and not self.positive:
                 found = self._unpenalised(problem, penalty, start)
             else:
                 found = problem.solve(penalty, start, self.tol, self.max_iter)
+                self.separating_columns_ = self._separating(problem, penalty, found)
         self.coef_, self.intercept_ = found.coef, problem.intercept(found)
         self.n_iter_ = np.array([found.n_iter])
-        if self.separating_columns_:
-            warn(separation_message(self.separating_columns_), ConvergenceWarning)
-            self.certificate_ = Certificate("gradient norm", np.inf, self.tol, found.n_iter)
-        else:
-            self.certificate_ = self._certify(found, penalty)
+        self.certificate_ = self._conclude(found, penalty, self.separating_columns_)
         return self
 
     def _strength(self) -> tuple[float, float]:
@@ -208,11 +221,11 @@ class LogisticRegression(LogisticModel):
 
     def _unpenalised(self, problem: LogisticProblem, penalty: Penalty, start: Solution) -> Solution:
         objective, parameters = problem.objective(penalty), problem.parameters(start)
-        found, self.separating_columns_, factor, self._evidence = maximum_likelihood(
+        found, self.separating_columns_, factor, self._evidence, shortest = maximum_likelihood(
             self, objective, parameters, problem.totals
         )
         if factor is not None and factor.rank < factor.n_columns:
-            warn_of_rank(self, factor)
+            warn_of_rank(self, factor, shortest=shortest)
         coef, offset = found.parameters[:, :-1].copy(), found.parameters[:, -1]
         return Solution(coef, offset, found.gradient_norm**2, found.n_iter)
 

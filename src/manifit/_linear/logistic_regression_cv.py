@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.metrics import brier_score_loss, log_loss, make_scorer
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.cluster import collected
@@ -16,6 +17,8 @@ from manifit._core.validation import check_choice, check_matrix, check_number, c
 from manifit._linear.logistic_problem import LogisticProblem
 from manifit._linear.logistic_regression import PENALTIES, LogisticModel, LogisticRegression
 from manifit._linear.parameters import check_factors, check_numbers, check_scoring, check_stopping
+
+_PROBABILITY_LOSSES = {"neg_log_loss": log_loss, "neg_brier_score": brier_score_loss}
 
 
 def _accuracy(model: Any, X: Matrix, y: Array, sample_weight: Array | None = None) -> float:
@@ -125,6 +128,7 @@ class LogisticRegressionCV(LogisticModel):
             fits, scores, gaps, n_iter = (np.array(part) for part in zip(*tried, strict=True))
             # Ties go to the earlier C, and then to the earlier ratio.
             ranked = np.nan_to_num(scores, nan=-np.inf).swapaxes(1, 2)
+            ranked[np.isnan(scores).all(axis=(1, 2))] = 0  # such as ROC AUC on one class
             ranked = np.broadcast_to(ranked.sum(axis=0), ranked.shape) if self.refit else ranked
             at_C, at_ratio = np.divmod(ranked.reshape(len(folds), -1).argmax(axis=1), len(ratios))
             best = np.arange(len(folds)), at_ratio, at_C
@@ -140,8 +144,9 @@ class LogisticRegressionCV(LogisticModel):
             found = found._replace(gap=gaps[best].max(), n_iter=n_iter[best].max())
             if self.refit:
                 found = problem.solve(penalty, found, self.tol, self.max_iter)
+            separating = self._separating(problem, penalty, found)
         self.coef_, self.intercept_ = found.coef, problem.intercept(found)
-        self.certificate_ = self._certify(found, penalty)
+        self.certificate_ = self._conclude(found, penalty, separating)
         worst = found._replace(gap=gaps.max(), n_iter=n_iter.flat[gaps.argmax()])
         self._certify(worst, penalty, "a fold of LogisticRegressionCV")
         self._record(
@@ -167,7 +172,7 @@ class LogisticRegressionCV(LogisticModel):
             rows.weighted(fold.weight), len(self.classes_), self.fit_intercept
         )
         held_out = rows.whole[fold.test], self.classes_[codes[fold.test]], plain[fold.test]
-        model, scorer = LogisticRegression(), check_scoring(scoring=self.scoring or _accuracy)
+        model, scorer = LogisticRegression(), self._scorer(_accuracy)
         model.classes_, model.n_features_in_ = self.classes_, rows.n_columns
         shape = len(ratios), len(self.Cs_)
         fits = np.empty((*shape, len(problem.zero.coef), rows.n_columns + 1))
@@ -205,4 +210,12 @@ class LogisticRegressionCV(LogisticModel):
         """By ``scoring``."""
         y = np.asarray(collected(y))
         weight = check_weights(sample_weight, len(y))
-        return score_fold(check_scoring(self.scoring or "accuracy"), self, collected(X), y, weight)
+        return score_fold(self._scorer("accuracy"), self, collected(X), y, weight)
+
+    def _scorer(self, default: Any) -> Any:
+        """A loss on probabilities is told the classes, since a fold may lack a rare one."""
+        if loss := _PROBABILITY_LOSSES.get(str(self.scoring)):
+            options = {"greater_is_better": False, "response_method": "predict_proba"}
+            positive = {"pos_label": self.classes_[-1]} if loss is brier_score_loss else {}
+            return make_scorer(loss, labels=self.classes_, **options, **positive)
+        return check_scoring(self.scoring or default)

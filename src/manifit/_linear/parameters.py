@@ -21,12 +21,17 @@ def check_numbers(name: str, values: Any, high: float = np.inf, *, above: bool =
     return items.astype(np.float64)
 
 
-def check_factors(given: Any, count: int, estimator: Any = None) -> Array:
-    """``penalty_factor`` as one number a column. A mapping names the columns that differ from 1."""
+def check_factors(given: Any, count: int, owner: Any) -> Array:
+    """``penalty_factor`` as one number a column. A mapping names the columns that differ from 1.
+
+    ``owner`` is the fitted estimator or X, whichever knows the columns' names.
+    """
     if given is None:
         return np.ones(count)
+    names = list(getattr(owner, "feature_names_in_", getattr(owner, "columns", range(count))))
+    if hasattr(given, "keys") and all(isinstance(name, str) for name in [*names, *given.keys()]):
+        given = dict(given)  # A pandas Series with names for labels.
     if isinstance(given, Mapping):
-        names = list(getattr(estimator, "feature_names_in_", range(count)))
         for name in given.keys() - set(names):
             raise unknown_name("column", str(name), [str(known) for known in names])
         given = [given.get(name, 1.0) for name in names]

@@ -58,7 +58,7 @@ def enet_path(
     tol: float = 1e-6,
     max_iter: int = 1000,
     sample_weight: ArrayLike | None = None,
-    penalty_factor: ArrayLike | None = None,
+    penalty_factor: Any = None,
     selection: str = "cyclic",
     random_state: Seed = None,
     n_jobs: int | None = None,
@@ -109,7 +109,7 @@ def enet_path(
                 f"coef_init has {len(start)} values, but X has {rows.n_columns} columns"
             )
         problem = ElasticNetProblem(Design(rows, False))
-        factors = check_factors(penalty_factor, rows.n_columns)
+        factors = check_factors(penalty_factor, rows.n_columns, X)
         grid = alpha_grid(
             n_alphas if alphas is None else alphas, eps, problem, l1_ratio, factors, positive
         )

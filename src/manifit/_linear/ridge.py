@@ -60,7 +60,7 @@ class _Ridge(LinearRegressor):
     def _unpenalised(self, rows: Rows, outputs: Array, tol: float) -> RidgeFit:
         fit = least_squares(rows, self.fit_intercept, tol, False)
         if fit.deficient:
-            warn_of_rank(self, fit.factor)
+            warn_of_rank(self, fit.factor, shortest=fit.shortest)
         return RidgeFit(
             fit.coef[outputs], fit.intercept[outputs], fit.gradient_norm, max(fit.n_iter, 1)
         )

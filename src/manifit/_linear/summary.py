@@ -66,6 +66,9 @@ class Summary:
             raise KeyError(str(unknown_name("term", name, self.names)))
         return {field: getattr(self, field).T[self.names.index(name)] for field in _FIELDS}
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
     def to_frame(self) -> pl.DataFrame:
         """A Polars frame with a row for each term, or for each contrast and term."""
         labels = {"term": self.names * len(np.atleast_2d(self.coef))}

@@ -79,7 +79,7 @@ class TotalLeastSquares(LinearRegressor):
                 rows, np.broadcast_to(ratios, X.shape[1]), self.fit_intercept
             )
         if plane.factor.rank < X.shape[1]:
-            warn_of_rank(self, plane.factor)
+            warn_of_rank(self, plane.factor, shortest=True)
         self.coef_, self.intercept_ = plane.coef, plane.intercept
         remedy = "put the columns on one scale, or raise variance_ratio"
         self.certificate_ = certify(self, "gradient norm", plane.gradient_norm, self.tol, 1, remedy)

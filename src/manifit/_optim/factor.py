@@ -61,12 +61,12 @@ class Factor:
         picked = vectors[:, self.basis].T
         return linalg.solve_triangular(self.root, picked, trans="T", check_finite=False).T
 
-    def unwhiten(self, whitened: Array) -> Array:
-        """The coefficients of least norm that ``full_root`` maps to each row."""
+    def unwhiten(self, whitened: Array, shortest: bool = True) -> Array:
+        """Coefficients that ``full_root`` maps to each row: the shortest, or on the basis alone."""
         on_basis = linalg.solve_triangular(self.root, whitened.T, check_finite=False)
         coef = np.zeros((self.n_columns, len(whitened)))
         coef[self.basis] = on_basis
-        if len(self.dependent):
+        if shortest and len(self.dependent):
             involved, columns, q, r = self._sharing
             coef[columns] = q @ linalg.solve_triangular(r, on_basis[involved], trans="T")
         return coef.T
@@ -91,6 +91,18 @@ def factorise(rows: Rows, columns: Columns) -> Factor:
         return Factor(rows.n_columns, live, np.empty((0, 0)), live, np.empty((0, 0)))
     factor = _by_cholesky(rows, columns, live, noise) if rows.n_rows > len(live) else None
     return factor or _by_qr(rows, columns, live, noise)
+
+
+def can_share(rows: Rows, columns: Columns, factor: Factor, whitened: Array) -> bool:
+    """Whether the shortest coefficients give the fitted values that the basis alone gives.
+
+    A relation holds only to rounding, which large coefficients that cancel can magnify.
+    """
+    if not len(factor.dependent):
+        return True
+    moved = factor.unwhiten(whitened) - factor.unwhiten(whitened, shortest=False)
+    squares = scatter_product(rows, columns.mean, moved)[1]
+    return bool((squares <= np.finfo(rows.dtype).eps * (whitened**2).sum(axis=1)).all())
 
 
 def _by_cholesky(rows: Rows, columns: Columns, live: Array, noise: float) -> Factor | None:

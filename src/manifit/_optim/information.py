@@ -48,6 +48,8 @@ class FirthObjective(Objective):
         value, gradient = super().evaluate(parameters)
         if (half := half_covariance(self, parameters)) is None:
             return np.inf, gradient
+        if not half.size:
+            return value, gradient
         model = self.loss, self.columns.mean, self.free, *self.unpack(parameters)
         along, ones = self.rows.reduce(_firth_slopes, half, *model, combine=add_each)
         along -= np.outer(ones, self.columns.mean)

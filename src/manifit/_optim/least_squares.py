@@ -21,7 +21,7 @@ from manifit._core.rows import Rows
 from manifit._core.threads import blas_for
 from manifit._optim.compensated import add_exactly, residual_sums
 from manifit._optim.conjugate_gradient import conjugate_gradient
-from manifit._optim.factor import Factor, factorise
+from manifit._optim.factor import Factor, can_share, factorise
 from manifit._optim.nonnegative import nonnegative_least_squares
 
 MAX_SPARSE_FACTOR = 2500  # columns
@@ -42,6 +42,7 @@ class LeastSquares(NamedTuple):
     columns: Columns
     factor: Factor | None
     deficient: bool
+    shortest: bool = True  # of the solutions that fit equally well
 
 
 class _Problem:
@@ -109,16 +110,19 @@ def _factored(problem: _Problem, factor: Factor, positive: bool) -> LeastSquares
         problem.move(np.array(best) * problem.inverse_lengths)
         problem.n_iter = 1
         free = (problem.coef > 0) | (problem.descent > 0)
-        return problem.result(problem.descent * problem.inverse_lengths * free, factor, deficient)
+        found = problem.result(problem.descent * problem.inverse_lengths * free, factor, deficient)
+        return found._replace(shortest=False)
     history = [np.inf, np.inf]
+    shortest = can_share(problem.rows, problem.columns, factor, factor.whiten(problem.descent))
     while problem.n_iter < _MAX_STEPS:
         whitened = factor.whiten(problem.descent)
         history.append(problem.gradient_norm(whitened))
         # The norm stalls at the rounding of the large coefficients a step before the small settle.
-        if history[-1] > history[-3] / 2 or not problem.move(factor.unwhiten(whitened)):
+        if history[-1] > history[-3] / 2 or not problem.move(factor.unwhiten(whitened, shortest)):
             break
         problem.n_iter += 1
-    return problem.result(factor.whiten(problem.descent), factor, deficient)
+    found = problem.result(factor.whiten(problem.descent), factor, deficient)
+    return found._replace(shortest=shortest)
 
 
 def _iterated(problem: _Problem, tol: float) -> LeastSquares:

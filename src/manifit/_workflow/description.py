@@ -43,7 +43,8 @@ def describe(model: Any) -> Description:
     if hasattr(last, "embedding_"):
         facts.append(f"a map of {counted(len(last.embedding_), 'row')}")
     findings = []
-    for name in _CHOICES:
+    unpenalised = getattr(last, "penalty", "") is None or getattr(last, "firth", False)
+    for name in () if unpenalised else _CHOICES:
         if hasattr(last, name) and (value := np.ravel(getattr(last, name))[0]) is not None:
             findings.append(
                 f"{name.strip('_')} {value if isinstance(value, str) else format(value, '.4g')}"
