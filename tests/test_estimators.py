@@ -156,3 +156,13 @@ def test_refuses_no_rows(kind):
 def test_prints_nothing(kind, capsys):
     seeded(kind).fit(*problem(kind()))
     assert capsys.readouterr() == ("", "")
+
+
+@every_estimator
+def test_a_fit_that_fails_leaves_the_last_one_whole(kind):
+    X, y = problem(kind())
+    model = seeded(kind).fit(X, y)
+    expected = output(model, X)
+    with pytest.raises(manifit.InputError):
+        model.fit(np.c_[X, np.full(len(X), np.inf)], y + 10)
+    np.testing.assert_array_equal(output(model, X), expected)

@@ -190,3 +190,17 @@ def test_a_users_linear_template_settles_at_its_closed_form():
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("scales", [[10, 2, 1], [5, 4, 3, 0.5]])
+@pytest.mark.parametrize("seed", range(3))
+def test_later_neurons_find_faint_components(scales, seed):
+    X = R(300, len(scales)) * scales
+    found = HebbianNetwork(3, random_state=seed).fit(X).components_
+    np.testing.assert_allclose(np.abs(np.diag(found @ PCA(3).fit(X).components_.T)), 1, atol=0.02)
+
+
+def test_recall_does_not_depend_on_the_form_of_the_output():
+    patterns = np.where(R(3, 100) > 0, 1, -1)
+    model = HopfieldNetwork().set_output(transform="pandas").fit(patterns)
+    assert np.array_equal(model.recall(patterns[0]), patterns[0])

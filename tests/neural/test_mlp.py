@@ -255,3 +255,15 @@ def test_bad_continuations():
         model.partial_fit(XOR[0], XOR[1] + 1)
     with pytest.raises(InputError, match="fitted layers"):
         model.set_params(hidden_layer_sizes=3).fit(*XOR)
+
+
+def test_early_stopping_waits_for_a_small_target():
+    X = R(2000, 4)
+    y = 0.03 * (2 * X[:, 0] + X[:, 1])
+    assert MLPRegressor(early_stopping=True, random_state=1).fit(X, y).score(X, y) > 0.97
+
+
+def test_the_best_validation_score_is_that_of_the_last_fit():
+    X = R(500, 2)
+    model = MLPRegressor(warm_start=True, early_stopping=True, random_state=0).fit(X, X[:, 0])
+    assert model.fit(X, R(500, seed=1)).best_validation_score_ < 0.3

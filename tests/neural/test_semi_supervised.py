@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_moons
@@ -56,3 +58,10 @@ def test_takes_a_graph_of_the_same_rows():
     np.testing.assert_allclose(found, expected, atol=1e-6)
     with pytest.raises(InputError, match="other data"):
         model.fit(X + 1, y, graph=neighbor_graph(X, 15))
+
+
+def test_the_score_leaves_out_rows_with_no_label():
+    truth = np.array(["a", "b"], object)[np.arange(100) % 2]
+    X, y = R(100, 2) + 9 * (truth == "a")[:, None], np.where(np.arange(100) < 10, truth, -1)
+    with warnings.catch_warnings(action="ignore"):
+        assert SemiSupervisedMLP(random_state=0).fit(X, y).score(X, y) == 1

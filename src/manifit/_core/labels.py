@@ -123,12 +123,18 @@ def class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
     return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
 
 
-def check_partial_labels(y: ArrayLike, rows: int, estimator: Any) -> tuple[Array, Array]:
-    """The classes, and each row's position among them, or -1 where y is -1."""
+def given_labels(y: ArrayLike, rows: int, estimator: Any) -> tuple[Array, Array]:
+    """``y`` as a vector, and the rows where it is not -1."""
     labels = _label_vector(y, rows, estimator)
     given = np.flatnonzero(~np.isin(labels.astype(str), ["-1", "-1.0"]))
     if not len(given):
         raise InputError("no row has a label: y is -1 throughout; label at least one row a class")
+    return labels, given
+
+
+def check_partial_labels(y: ArrayLike, rows: int, estimator: Any) -> tuple[Array, Array]:
+    """The classes, and each row's position among them, or -1 where y is -1."""
+    labels, given = given_labels(y, rows, estimator)
     classes, codes = _encoded(labels[given])
     if len(classes) == 1:
         signs = 'y looks like two classes, -1 and +1, but -1 means "no label"; use 0 and 1'

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
+from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_number
@@ -128,6 +129,7 @@ class ElasticNet(SparseRegressor):
         self.penalty_factor = penalty_factor
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(
         self,
         X: MatrixLike,

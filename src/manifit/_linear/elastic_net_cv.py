@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.folds import Fold, make_folds
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import HeldRows
 from manifit._core.threads import parallel_map, use_threads
 from manifit._core.validation import check_matrix, check_one_target, check_weights
@@ -84,6 +85,7 @@ class ElasticNetCV(SparseRegressor):
         self.selection = selection
         self.penalty_factor = penalty_factor
 
+    @all_or_nothing
     def fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> Self:

@@ -10,6 +10,7 @@ from manifit._core.arrays import Array, MatrixLike
 from manifit._core.certificate import certify
 from manifit._core.errors import listing, warn
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import (
@@ -83,6 +84,7 @@ class LinearRegression(LinearRegressor):
         self.n_jobs = n_jobs
         self.positive = positive
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit one target, or each column of several."""
         check_number("tol", self.tol)

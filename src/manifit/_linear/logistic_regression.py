@@ -13,6 +13,7 @@ from manifit._core.certificate import Certificate, certify
 from manifit._core.errors import InputError, warn
 from manifit._core.labels import check_classes
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.sources import classified_rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_choice, check_new_rows, check_number, column_names
@@ -174,6 +175,7 @@ class LogisticRegression(LogisticModel):
         self.penalty_factor = penalty_factor
         self.positive = positive
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the classes ``y``."""
         check_stopping(self)

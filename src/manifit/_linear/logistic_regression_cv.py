@@ -11,6 +11,7 @@ from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.cluster import collected
 from manifit._core.folds import Fold, make_folds, score_fold
 from manifit._core.labels import check_classes
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import HeldRows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_choice, check_matrix, check_number, check_weights
@@ -109,6 +110,7 @@ class LogisticRegressionCV(LogisticModel):
         self.penalty_factor = penalty_factor
         self.positive = positive
 
+    @all_or_nothing
     def fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> Self:

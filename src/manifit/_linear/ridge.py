@@ -10,6 +10,7 @@ from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError, counted
 from manifit._core.folds import Fold, make_folds, score_fold
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import HeldRows, Rows
 from manifit._core.sources import regression_rows
 from manifit._core.threads import use_threads
@@ -144,6 +145,7 @@ class Ridge(_Ridge):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit one target, or each column of several."""
         alphas = check_numbers("alpha", self.alpha)
@@ -246,6 +248,7 @@ class RidgeCV(_Ridge):
         self.penalty_factor = penalty_factor
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> Self:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from manifit._core.arrays import MatrixLike
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import HeldRows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_matrix, check_number, check_one_target, check_weights
@@ -63,6 +64,7 @@ class TotalLeastSquares(LinearRegressor):
         self.tol = tol
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to one target."""
         ratios = check_numbers("variance_ratio", self.variance_ratio, above=True)

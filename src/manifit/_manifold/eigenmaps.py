@@ -9,6 +9,7 @@ from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import (
     check_choice,
@@ -112,6 +113,7 @@ class LaplacianEigenmaps(NeighborMap):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None) -> Self:
         """Map the rows of ``X``. A ``graph`` from :func:`neighbor_graph` saves the search."""
         check_choice("affinity", self.affinity, (*AFFINITIES, "precomputed"))

@@ -13,6 +13,7 @@ from manifit._core.certificate import certify
 from manifit._core.errors import counted, warn
 from manifit._core.labels import check_partial_labels
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.scoring import Classifier
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import (
@@ -123,6 +124,7 @@ class LabelSpreading(Classifier, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, *, graph: NeighborGraph | None = None) -> Self:
         """Label the rows of ``X``. A ``graph`` from :func:`neighbor_graph` saves the search."""
         self._check_parameters()

@@ -12,6 +12,7 @@ from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError, warn
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import HeldRows, Rows, dense
 from manifit._core.sources import plain_rows
 from manifit._core.threads import use_threads
@@ -96,6 +97,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Find the principal axes of ``X``."""
         check_number("tol", self.tol)

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import dense
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_choice, check_matrix, check_new_rows, check_number
@@ -113,6 +114,7 @@ class Autoencoder(Network):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Learn to reproduce the rows."""
         hidden = self._check_parameters()

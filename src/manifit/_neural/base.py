@@ -162,7 +162,10 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         validates = bool(len(task.held_out))
         self.validation_loss_curve_: Any = held_losses if validates else None
         self.validation_scores_: Any = held_scores if validates else None
-        self.best_validation_score_ = held_scores[np.argmin(held_losses)] if validates else None
+        self.best_validation_score_ = None
+        if validates:
+            score = task.score(outcome.weights, task.held_out) if task.score else -outcome.merit
+            self.best_validation_score_ = score
         self.best_loss_ = None if validates else min(losses)
         # A fit that follows one that settled is judged afresh: its data may be new.
         fresh: dict[str, Any] = {"best_loss": np.inf} if outcome.settled else {}

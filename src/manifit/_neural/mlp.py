@@ -13,6 +13,7 @@ from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError
 from manifit._core.labels import check_classes, codes_in_batch
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import dense
 from manifit._core.scoring import Classifier, Regressor
 from manifit._core.threads import use_threads
@@ -28,7 +29,7 @@ from manifit._neural.engine.inputs import Inputs
 from manifit._neural.engine.stack import Weights
 from manifit._neural.outputs import outputs
 from manifit._neural.pretraining import METHODS, pretrained
-from manifit._neural.task import Task
+from manifit._neural.task import Settings, Task
 
 
 def _takes_batches(model: Any) -> bool:
@@ -215,6 +216,7 @@ class MLPClassifier(Classifier, _Supervised):
         self.pretrain_iter = pretrain_iter
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(
         self,
         X: MatrixLike,
@@ -382,6 +384,7 @@ class MLPRegressor(Regressor, _Supervised):
         self.scale_target = scale_target
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(
         self,
         X: MatrixLike,
@@ -417,6 +420,13 @@ class MLPRegressor(Regressor, _Supervised):
             last = "exp" if counts else "identity"
             self._fit_targets(X, targets, last, weight, X_unlabeled, incremental)
         return self
+
+    def _tuned(self, settings: Settings, task: Task) -> Settings:
+        """On a small target, every gain in the held-out loss would look like none."""
+        if not len(task.held_out) or self.loss == "poisson":
+            return settings
+        variance = float(task.targets[task.rows].var(axis=0).sum())
+        return settings._replace(tol=settings.tol * min(variance or 1, 1))
 
     def _set_units(self, targets: Array, centre: bool) -> None:
         self.target_mean_, self.target_scale_ = (

@@ -11,6 +11,7 @@ from manifit._core.errors import InputError, counted, warn
 from manifit._core.folds import hold_out
 from manifit._core.labels import class_factors, class_weights, codes_in_batch, present_classes
 from manifit._core.linear_model import ScoreClassifier
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import (
     check_choice,
@@ -54,7 +55,8 @@ class Perceptron(ScoreClassifier):
     Attributes
     ----------
     converged_ : bool
-        Whether the rule found weights that put every training row on its right side.
+        Whether the rule found weights that put every training row on its right side. Averaged
+        weights may still err.
     mistakes_ : ndarray of shape (n_iter_,)
         The updates in each epoch, over all the outputs.
     updates_ : ndarray of shape (n_updates, 3), or None
@@ -123,6 +125,7 @@ class Perceptron(ScoreClassifier):
         self.class_weight = class_weight
         self.warm_start = warm_start
 
+    @all_or_nothing
     def fit(
         self,
         X: MatrixLike,

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import expit, log_expit
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError, warn
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
 from manifit._neural.engine.contrastive import Machine
@@ -80,6 +80,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Learn the rows' distribution."""
         check_number("n_iter", self.n_iter, integer=True)
@@ -143,9 +144,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def gibbs(self, v: Any) -> Array:
         """One Gibbs sweep from each row: hidden states are drawn, and then visible ones."""
-        check_is_fitted(self)
         single = np.ndim(v) == 1
-        chances = self._hidden(check_matrix(np.atleast_2d(v) if single else v), LOGISTIC)
+        chances = self._hidden(check_new_rows(np.atleast_2d(v) if single else v, self), LOGISTIC)
         hidden = self.random_state_.random_sample(chances.shape) < chances
         chances = expit(hidden @ self.components_ + self.intercept_visible_)
         drawn = self.random_state_.random_sample(chances.shape) < chances

@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
-from manifit._core.labels import check_partial_labels
+from manifit._core.cluster import collected
+from manifit._core.labels import check_partial_labels, given_labels
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.scoring import Classifier
 from manifit._core.threads import serial_blas, use_threads
-from manifit._core.validation import check_matrix, check_number, check_seed
+from manifit._core.validation import check_matrix, check_number, check_seed, check_weights
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
 from manifit._graph.propagation import METHODS, Propagator
@@ -97,6 +99,7 @@ class SemiSupervisedMLP(Classifier, Network):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, *, graph: NeighborGraph | None = None) -> Self:
         """Fit to all the rows. A ``graph`` from :func:`neighbor_graph` saves the search."""
         check_number("smoothness", self.smoothness)
@@ -150,6 +153,13 @@ class SemiSupervisedMLP(Classifier, Network):
         """The most probable classes."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy on the rows that have a label."""
+        predicted = np.asarray(collected(self.predict(X)))
+        labels, known = given_labels(y, len(predicted), self)
+        weight = check_weights(sample_weight, len(labels))
+        return float(np.average((predicted == labels)[known], weights=weight[known]))
 
 
 def _normalised_cut(W: Matrix, classes: Array, count: int) -> float:

@@ -12,6 +12,7 @@ from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.errors import InputError, listing
 from manifit._core.labels import class_factors, present_classes
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.scoring import Classifier
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_choice, check_seed, check_weights
@@ -44,6 +45,7 @@ class _KernelClassifier(Classifier, KernelMachine):
     def _check_totals(self, totals: Array) -> None:
         """Refuse classes whose weights leave no feasible point."""
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the classes ``y``."""
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
@@ -61,7 +63,7 @@ class _KernelClassifier(Classifier, KernelMachine):
             if hasattr(self, "predict_proba"):
                 shuffle = np.zeros(count)
                 shuffle[weight > 0] = check_seed(self.random_state).random(np.count_nonzero(weight))
-            found = pairs.each_pair(matrix, lambda v, s: self._pair(v, s, weight, given, shuffle))
+            found = pairs.each_pair(matrix, lambda v, s: self._pair(v, s, weight, shuffle))
         duals, sigmoids = zip(*found, strict=True)
         self.probA_, self.probB_ = np.reshape(sigmoids, (-1, 2)).T.copy()
         coef = pairs.stacked([d.coef for d in duals], [len(group) for group in matrix.groups])
@@ -72,7 +74,7 @@ class _KernelClassifier(Classifier, KernelMachine):
         return self
 
     def _pair(
-        self, view: View, signs: Array, weight: Array, given: Array, shuffle: Array | None
+        self, view: View, signs: Array, weight: Array, shuffle: Array | None
     ) -> tuple[Dual, tuple[float, ...]]:
         def fit(kept: Any = True, start: Array | None = None) -> Dual:
             problem = self._problem(signs, weight[view.rows] * kept)
@@ -82,7 +84,7 @@ class _KernelClassifier(Classifier, KernelMachine):
         if shuffle is None:
             return dual, ()
         scores = held_out_scores(lambda kept: fit(kept, dual.beta), dual, signs, shuffle[view.rows])
-        return dual, fit_sigmoid(scores, signs, given[view.rows])
+        return dual, fit_sigmoid(scores, signs, weight[view.rows])
 
     def _by_problem(self, sums: Array) -> Array:
         return pairs.by_pair(sums)

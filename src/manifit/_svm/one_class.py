@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 
 from manifit._core.arrays import Array, MatrixLike
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_weights
 from manifit._svm import problems
@@ -66,6 +67,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the boundary."""
         nu = checked_nu(self.nu)

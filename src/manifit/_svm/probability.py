@@ -11,6 +11,7 @@ from manifit._svm.solver import Dual
 
 _FOLDS = 5
 _SUREST = 1e-7
+_FLATTEST = 1e-3
 
 
 def held_out_scores(
@@ -33,6 +34,7 @@ def fit_sigmoid(scores: Array, signs: Array, weight: Array) -> tuple[float, floa
     """A and B of ``P(+) = 1 / (1 + exp(A·score + B))``, by Newton's method (Platt, 1999).
 
     The labels are softened by one row's worth, which keeps A finite when the classes are apart.
+    On few rows, held-out scores can rank backwards by chance; the sigmoid is then all but flat.
     """
     weight = weight / weight.mean()
     positive, negative = weight[signs > 0].sum(), weight[signs < 0].sum()
@@ -43,7 +45,8 @@ def fit_sigmoid(scores: Array, signs: Array, weight: Array) -> tuple[float, floa
     def loss(point: Array) -> float:
         return float(weight @ (np.logaddexp(0, point @ design) - soft * (point @ design)))
 
-    point = np.array([0, np.log((positive + 1) / (negative + 1))])
+    prior = np.log((positive + 1) / (negative + 1))
+    point = np.array([0, prior])
     for _ in range(100):
         p = expit(point @ design)
         gradient, hessian = design @ (weight * (p - soft)), design * weight * p * (1 - p) @ design.T
@@ -54,7 +57,8 @@ def fit_sigmoid(scores: Array, signs: Array, weight: Array) -> tuple[float, floa
         while loss(point - step) > level:
             step /= 2
         point -= step
-    return -point[0] / unit, -point[1]
+    slope, level = point if point[0] >= _FLATTEST else (_FLATTEST, prior)
+    return -slope / unit, -level
 
 
 def coupled(pairwise: Array, count: int) -> Array:

@@ -13,6 +13,8 @@ import numpy as np
 from manifit._core.arrays import Array
 from manifit._core.jit import strict_kernel
 
+_WILD = 30  # median deviations
+
 
 class Problem(NamedTuple):
     """``group`` numbers each variable's sum in ``totals``."""
@@ -72,9 +74,16 @@ def nu_classification(signs: Array, weight: Array, nu: float) -> Problem:
     return Problem(0 * signs, *_signed(signs, weight), group, (half, -half), finds_margin=True)
 
 
+def tamed(y: Array) -> Array:
+    """About the median, with wild values drawn in, so that they do not set a tolerance's scale."""
+    offsets = y - np.median(y)
+    reach = _WILD * np.median(abs(offsets[offsets != 0])) if offsets.any() else 0
+    return offsets.clip(-reach, reach)
+
+
 def _regression_unit(y: Array, weight: Array) -> float:
     """LIBSVM's unit of 1, unless the target's spread makes that too coarse or absurdly fine."""
-    spread = float(y[weight > 0].std())
+    spread = float(tamed(y[weight > 0]).std())
     return float(np.clip(1, 1e-3 * spread, spread)) or 1.0
 
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from manifit._core.arrays import Array, MatrixLike
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.scoring import Regressor
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_number, check_one_target, check_weights
@@ -19,6 +20,7 @@ class _KernelRegressor(Regressor, KernelMachine):
     def _problem(self, y: Array, weight: Array) -> Problem:
         raise NotImplementedError
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the numbers ``y``."""
         with use_threads(self.n_jobs):

@@ -17,6 +17,7 @@ from manifit._core.errors import InputError, counted, listing, unknown_name
 from manifit._core.frames import as_frame, is_frame, matching_name, tidy_text, unused_name
 from manifit._core.lazy import row_by_row
 from manifit._core.memory import require_memory
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import parallel_spans
 from manifit._core.validation import check_choice, check_matrix, check_number
 from manifit._workflow import categories, columns
@@ -110,11 +111,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.degree = degree
         self.keep_names = keep_names
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
         """Decide each column's kind, and learn its scale or its levels."""
         self._fit(X, y)
         return self
 
+    @all_or_nothing
     def fit_transform(self, X: MatrixLike, y: ArrayLike | None = None) -> Matrix:
         """``fit`` and then ``transform``, with one pass over the cells."""
         return self._features(*self._fit(X, y))

@@ -9,6 +9,7 @@ from scipy import sparse
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.certificate import certify
 from manifit._core.errors import InputError, counted, warn
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
 from manifit._graph.cells import Neighbors
@@ -113,6 +114,7 @@ class LocallyLinearEmbedding(NeighborMap):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None) -> Self:
         """Map the rows of ``X``. A ``graph`` from :func:`neighbor_graph` saves the search."""
         check_choice("method", self.method, ("standard", "modified", "hessian", "ltsa"))

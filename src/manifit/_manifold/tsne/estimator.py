@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._core.errors import InputError, counted, warn
 from manifit._core.files import PathLike
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
 from manifit._graph.cells import Neighbors
@@ -138,6 +139,7 @@ class TSNE(NeighborMap):
         self.checkpoint = checkpoint
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None) -> Self:
         """Map the rows of ``X``. A ``graph`` from :func:`neighbor_graph` saves the search."""
         self._check_parameters()

@@ -12,6 +12,7 @@ from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.errors import InputError
 from manifit._core.jit import kernel
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import parallel_spans, serial_blas, spans
 from manifit._core.validation import check_matrix, check_number, check_seed
 from manifit._neural.classic.binary import as_rows, check_patterns
@@ -80,6 +81,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         model.n_features_in_, model._off, model._key = len(W) - n_hidden, 0.0, 0
         return model
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Learn the rows' distribution."""
         check_number("n_hidden", self.n_hidden, 0, 10_000, integer=True)

@@ -18,6 +18,7 @@ from manifit._core.arrays import Array, MatrixLike
 from manifit._core.errors import InputError, listing, warn
 from manifit._core.jit import kernel
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import dense
 from manifit._core.validation import check_choice, check_matrix, check_number
 
@@ -77,6 +78,7 @@ class CellularNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.max_time = max_time
         self.tol = tol
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Check the template and the images."""
         self._template()

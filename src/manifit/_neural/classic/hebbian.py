@@ -16,6 +16,7 @@ from manifit._core.certificate import certify
 from manifit._core.errors import InputError
 from manifit._core.jit import kernel, subkernel
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import HeldRows, dense
 from manifit._core.storage import Storage, add, storage_of
 from manifit._core.threads import serial_blas, spans
@@ -29,6 +30,7 @@ from manifit._core.validation import (
 from manifit._optim.design import Design
 
 _LONGEST = 1e100  # Hebb's weights grow without end, and are stopped here.
+_FAINTEST = 1e-3
 
 
 class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -37,13 +39,14 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     Parameters
     ----------
     n_components : int
-        With Oja's rule, the later neurons find the later components (Sanger, 1989).
+        With Oja's rule, the later neurons find the later components (Sanger, 1989). One with a
+        thousandth of the first's variance takes thousands of epochs.
     rule : {"oja", "hebb"}
         Both turn the weights to the first component. Hebb's also lets them grow without limit,
         where Oja's brings them to length 1.
     learning_rate : float
-        The sum of an epoch's rates, times the variance found so far. It is halved whenever an epoch
-        gains nothing, and is held low enough for the longest row.
+        The sum of an epoch's rates, times the neuron's variance so far. It is halved whenever an
+        epoch gains nothing, recovers slowly, and is held low enough for the longest row.
     max_iter : int
         The most epochs.
     tol : float
@@ -86,6 +89,7 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.tol = tol
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Learn from the rows, in a new random order in each epoch."""
         X = check_matrix(X, self, min_rows=2)
@@ -111,22 +115,27 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         weights = rng.normal(size=(self.n_components, len(design.mean)))
         weights /= np.linalg.norm(weights, axis=1, keepdims=True)
         limit, pace = 0.5 / _longest_square(storage, design.mean), float(self.learning_rate)
-        variances, norms = np.array([np.mean(design.columns.spread**2)]), []
+        typical = np.mean(design.columns.spread**2)
+        shares, norms = np.full(len(weights), typical), []
         for epoch in range(self.max_iter):
-            top = max(variances.max(), np.mean(design.columns.spread**2))
-            order, rate = rng.permutation(count), min(pace / (count * top), limit)
+            # A later neuron sees only the variance that the earlier leave, so its steps are longer.
+            scales = count * shares.clip(_FAINTEST * max(shares.max(), typical))
+            order, rate = rng.permutation(count), np.minimum(pace / scales, limit)
             for start, stop in spans(count, (1 << 25) // weights.size + 1):
                 _sweep(storage, design.mean, order[start:stop], rate, oja, weights)
             norms.append(np.linalg.norm(weights, axis=1))
             directions = weights / norms[-1][:, None].clip(1e-300)
-            images, before = design.average(design.scores(directions)), variances
+            images = design.average(design.scores(directions))
+            across = np.linalg.qr(directions.T)[0].T if oja else directions
+            shares, before = design.scores(across) ** 2 @ design.shares, shares
             variances = (images * directions).sum(axis=1)
             errors = np.linalg.norm(images - variances[:, None] * directions, axis=1)
             residual = max(errors.max() / variances.max(), oja * np.abs(norms[-1] - 1).max())
             if residual <= self.tol or norms[-1].max() > _LONGEST:
                 break
-            if epoch and (variances <= before).all():
-                pace = rate * count * top / 2
+            # The running sums of the shares are all greatest on the principal components.
+            gained = not epoch or (shares - before).cumsum().sum() > 0
+            pace = min(1.2 * pace, self.learning_rate) if gained else (rate * scales).max() / 2
         self.components_, self.norm_curve_ = weights, np.array(norms)
         self.explained_variance_ = variances * count / (count - 1)
         return residual
@@ -177,7 +186,7 @@ def _longest_square(storage: Storage, mean: Array) -> float:
 
 @kernel
 def _sweep(
-    storage: Storage, mean: Array, order: Array, rate: float, oja: bool, weights: Array
+    storage: Storage, mean: Array, order: Array, rate: Array, oja: bool, weights: Array
 ) -> None:
     row = np.empty_like(mean)
     for i in order:
@@ -187,4 +196,4 @@ def _sweep(
             output = _inner(own, row)
             for j in range(len(row)):
                 row[j] -= oja * output * own[j]
-                own[j] += rate * output * row[j]
+                own[j] += rate[k] * output * row[j]

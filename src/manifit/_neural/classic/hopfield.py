@@ -10,6 +10,7 @@ from manifit._core.arrays import Array, MatrixLike, Seed
 from manifit._core.errors import InputError, counted, warn
 from manifit._core.jit import kernel
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.threads import parallel_spans
 from manifit._core.validation import check_choice, check_number, check_seed
 from manifit._neural.classic.binary import as_rows, check_patterns
@@ -64,6 +65,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.binarize = binarize
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Store the rows, and forget any others."""
         on, self._off = check_patterns(X, self, fitted=False)
@@ -109,7 +111,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     @row_by_row
     def recall(self, X: MatrixLike) -> Array:
         """:meth:`transform`, for one pattern or for several."""
-        return self.transform(as_rows(X))[0 if np.ndim(X) == 1 else ...]
+        return np.asarray(self.transform(as_rows(X)))[0 if np.ndim(X) == 1 else ...]
 
     def trajectory(self, pattern: MatrixLike) -> Array:
         """A row for the cue, and one for the state after each change on the way to its recall."""

@@ -12,6 +12,7 @@ from manifit._core.arrays import Array, MatrixLike
 from manifit._core.errors import InputError
 from manifit._core.labels import check_labels
 from manifit._core.lazy import row_by_row
+from manifit._core.refit import all_or_nothing
 from manifit._core.scoring import Classifier
 from manifit._core.threads import spans
 from manifit._core.validation import check_choice, check_number
@@ -104,6 +105,7 @@ class ThresholdNetwork(Classifier, BaseEstimator):
         rows = [*product((0, 1), repeat=n_inputs or 0)]
         return cls().fit(rows, [int(table(*row)) for row in rows] if callable(table) else table)
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Wire the network for these rows."""
         on, _ = check_patterns(X, self, fitted=False)

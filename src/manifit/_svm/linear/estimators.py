@@ -12,6 +12,7 @@ from manifit._core.certificate import certify
 from manifit._core.errors import InputError
 from manifit._core.labels import class_factors, present_classes
 from manifit._core.linear_model import ScoreClassifier, ScoreRegressor
+from manifit._core.refit import all_or_nothing
 from manifit._core.rows import HeldRows
 from manifit._core.threads import parallel_map, serial_blas, use_threads
 from manifit._core.validation import (
@@ -30,6 +31,7 @@ from manifit._svm.linear.descent import coordinate_descent
 from manifit._svm.linear.newton import newton
 from manifit._svm.linear.problem import Fit, Margins
 from manifit._svm.linear.rows import walk_of
+from manifit._svm.problems import tamed
 
 _FEW = 300  # columns, whose Newton steps are cheap whatever the rows are like
 _MANY = 2000  # columns, past which their matrix is never worth forming
@@ -44,13 +46,19 @@ def _solver(design: Design, tol: float, max_iter: int) -> Callable[[Margins], Fi
     return partial(coordinate_descent, design, walk_of(design), tol=tol, max_iter=max_iter)
 
 
+def _tame_share(y: Array) -> float:
+    """A wild target adds a constant to the objective, and would loosen a relative gap as much."""
+    whole = abs(y - np.median(y)).sum()
+    return float(abs(tamed(y)).sum() / whole) if whole else 1.0
+
+
 def _check_settings(model: Any) -> None:
     check_number("C", model.C, above=True)
     check_number("tol", model.tol, above=True)
     check_number("max_iter", model.max_iter, integer=True)
 
 
-def _keep(model: Any, design: Design, fits: list[Fit]) -> None:
+def _keep(model: Any, design: Design, fits: list[Fit], tol: float) -> None:
     model.coef_ = np.vstack([fit.coef for fit in fits])
     model.intercept_ = np.hstack([fit.offset for fit in fits]) - model.coef_ @ design.mean
     model.n_iter_ = max(fit.n_iter for fit in fits)
@@ -58,7 +66,7 @@ def _keep(model: Any, design: Design, fits: list[Fit]) -> None:
         model.n_iter_ == model.max_iter
     )
     gap = max(fit.gap for fit in fits)
-    model.certificate_ = certify(model, "duality gap", gap, model.tol, model.n_iter_, remedy)
+    model.certificate_ = certify(model, "duality gap", gap, tol, model.n_iter_, remedy)
 
 
 class LinearSVC(ScoreClassifier):
@@ -134,6 +142,7 @@ class LinearSVC(ScoreClassifier):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the classes ``y``."""
         _check_settings(self)
@@ -152,7 +161,7 @@ class LinearSVC(ScoreClassifier):
             others = self.C * given * (weighted > 0) if apart else weighted
             design = Design(HeldRows(X, None, others), self.fit_intercept)
             with serial_blas():
-                _keep(self, design, self._fits(X, design, codes, weighted))
+                _keep(self, design, self._fits(X, design, codes, weighted), self.tol)
         return self
 
     def _fits(self, X: Matrix, design: Design, codes: Array, weighted: Array) -> list[Fit]:
@@ -230,6 +239,7 @@ class LinearSVR(ScoreRegressor):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the numbers ``y``."""
         _check_settings(self)
@@ -242,7 +252,8 @@ class LinearSVR(ScoreRegressor):
             design = Design(HeldRows(X, targets[:, None], cost), self.fit_intercept)
             centre, squared = float(design.levels[0]), self.loss.startswith("squared")
             margins = Margins(targets - centre, cost, cost, float(self.epsilon), squared)
+            tol = self.tol if squared else self.tol * _tame_share(targets[cost > 0])
             with serial_blas():
-                _keep(self, design, [_solver(design, self.tol, self.max_iter)(margins)])
+                _keep(self, design, [_solver(design, tol, self.max_iter)(margins)], tol)
         self.coef_, self.intercept_ = self.coef_[0], self.intercept_ + centre
         return self
