@@ -255,7 +255,8 @@ def test_the_command_line_takes_a_scheduler(cluster, tmp_path, monkeypatch):
     with LocalCluster(n_workers=0, **LOCAL) as empty:
         address = empty.scheduler_address
         assert "dask worker" in CliRunner().invoke(app, [*line, address]).stderr
-    result = CliRunner().invoke(app, [*line, address])
+    with dask.config.set(scheduler=None):  # A client that fails to connect leaves that set.
+        result = CliRunner().invoke(app, [*line, address])
     assert (result.exit_code, "no Dask scheduler answers" in result.stderr) == (2, True)
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "manifit[dask]" in CliRunner().invoke(app, [*line, address]).stderr

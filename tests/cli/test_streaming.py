@@ -140,3 +140,9 @@ def test_a_column_keeps_its_text_when_only_some_batches_parse(output):
     assert found["late"].to_list() == more["late"].tolist()
     assert found["day"].dtype == pl.Date
     assert found["day"].cast(str).to_list() == more["day"]
+
+
+def test_a_step_that_does_nothing_is_passed_over(tmp_path):
+    np.save("new.npy", R(20, 3))
+    manifit.save(make_pipeline("passthrough", manifit.PCA(2)).fit(R(50, 3)), "steps.manifit")
+    assert predict("steps.manifit", "new.npy").stdout.startswith("map_1,map_2")

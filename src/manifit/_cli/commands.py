@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import typer
+from sklearn.pipeline import Pipeline
 
 from manifit._cli.terminal import Terminal, print_table, reporting
 from manifit._core.cluster import connected
@@ -223,7 +224,7 @@ def predict_file(model_file: Path, source: Source, output: Path | None, page: Pa
     with reporting() as terminal:
         _check_page(page)
         check_outputs([output, page], inputs=[model_file])
-        model = load(model_file)
+        model = _loaded(model_file)
         source = source._replace(reading=reading_for(model) | source.reading)
         # A page needs every row at once.
         tables = (
@@ -244,7 +245,7 @@ def predict_file(model_file: Path, source: Source, output: Path | None, page: Pa
 def show_file(model_file: Path) -> None:
     """``manifit show``."""
     with reporting():
-        (title, *facts), findings, summary, coefficients, notes = describe(load(model_file))
+        (title, *facts), findings, summary, coefficients, notes = describe(_loaded(model_file))
         typer.echo(printable("\n  ".join([title, *facts, *findings])))
         if summary:
             typer.echo(f"\n{summary}")
@@ -258,6 +259,13 @@ def _write_table(terminal: Terminal, batches: Iterable[Batch], path: Path | None
     write_table(batches, path)
     if path:
         terminal.say(f"wrote {path}")
+
+
+def _loaded(path: Path) -> Any:
+    """Without any steps of a pipeline that do nothing."""
+    if isinstance(model := load(path), Pipeline):
+        model.steps = [step for step in model.steps if step[1] not in (None, "passthrough")]
+    return model
 
 
 def _save(terminal: Terminal, model: Any, path: Path | None) -> None:

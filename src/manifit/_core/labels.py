@@ -32,8 +32,9 @@ def _label_vector(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
     require_length(labels, rows, "y")
     if labels.dtype.kind == "f":
         require_finite(labels, "y")
-    elif labels.dtype.kind == "O":
-        for row, label in enumerate(labels):
+    elif labels.dtype.kind == "O" or (labels.dtype.kind == "U" and isinstance(y, list | tuple)):
+        # Among text in a list, NumPy has turned any NaN into "nan".
+        for row, label in enumerate(np.array(y, object).ravel() if labels.dtype != "O" else labels):
             if not isinstance(label, str | Real | np.bool_) or label != label:
                 raise InputError(
                     f"y has {label!r} at {row_name(row)} (counting from 0), not a label"

@@ -77,7 +77,8 @@ def neighbor_graph(
         By default 90, or as many as the data has: enough for every estimator's defaults.
     metric : str
         ``"euclidean"``, ``"cosine"`` or ``"precomputed"``. Any other metric of
-        ``sklearn.metrics.pairwise_distances`` works too, by a slower, exact search.
+        ``sklearn.metrics.pairwise_distances`` that needs no parameter works too, by a slower,
+        exact search.
     method : {"auto", "exact", "approximate"}
         An approximate search probes until its recall is at least 0.95. ``"auto"`` is exact
         where that is as cheap. Small data and wide sparse data are always searched exactly.

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
 from manifit._core.arrays import Array, Matrix
-from manifit._core.errors import InputError, counted
+from manifit._core.errors import InputError, counted, warn
 from manifit._core.rows import row_range
 from manifit._core.threads import parallel_spans
 from manifit._graph.cells import Neighbors
@@ -39,12 +39,29 @@ def _ascending(indices: Array, distances: Array, dtype: Any) -> Neighbors:
     return Neighbors(np.take_along_axis(indices, order, axis=1), distances, 1.0)
 
 
+def sparse_origin(X: Matrix) -> Matrix:
+    """A row of the columns' medians, which only a mostly filled column has off zero.
+
+    Products lose the digits of a column far from zero, such as a time.
+    """
+    origin = np.zeros((1, X.shape[1]))
+    if len(filled := np.flatnonzero(2 * np.bincount(X.indices) > X.shape[0])):
+        origin[0, filled] = np.median(X[:: X.shape[0] // 1000 + 1][:, filled].toarray(), axis=0)
+    return sparse.csr_array(origin)
+
+
+def shifted(X: Matrix, origin: Matrix) -> Matrix:
+    """``X - origin``, sparse and in float64."""
+    return X - origin[np.zeros(X.shape[0], int)] if origin.nnz else X.astype(np.float64)
+
+
 def sparse_euclidean(X: Matrix, queries: Matrix | None, k: int) -> Neighbors:
     """Select by sparse products in float64, then measure the kept pairs by their differences."""
     largest = max(abs(X).max(), 0 if queries is None else abs(queries).max())
     unit = 2.0 ** int(np.frexp(largest)[1])
-    rows = X.astype(np.float64) / unit
-    targets = rows if queries is None else queries.astype(np.float64) / unit
+    origin = sparse_origin(X)
+    rows = shifted(X, origin) / unit
+    targets = rows if queries is None else shifted(queries, origin) / unit
     half_norms = rows.multiply(rows).sum(axis=1) / 2
     columns = rows.T.tocsr()
 
@@ -91,6 +108,11 @@ def check_distances(D: Matrix, *, square: bool = True) -> None:
         raise InputError(
             f"Negative values in data: the distance from row {row} to row {column} is {D.min():g}"
         )
+    if square and not sparse.issparse(D):
+        if D[0, 1:].any() != D[1:, 0].any():
+            raise InputError("only one triangle of the distances is filled; pass D + D.T")
+        if (D.diagonal() > D.mean(axis=1)).all():
+            warn("the diagonal is large, as for similarities; distances are 0 from a row to itself")
 
 
 def stored_neighbors(D: Matrix, skip_own: bool = True) -> int:

@@ -12,7 +12,8 @@ from scipy import linalg
 
 from manifit._core.arrays import Array, Matrix
 from manifit._core.moments import Columns, column_moments, gram, gram_root, scatter_product
-from manifit._core.rows import Block, HeldRows, Rows, dense
+from manifit._core.rows import Block, HeldRows, Rows, dense, row_range
+from manifit._core.threads import spans
 from manifit._graph.eigen import largest_eigenpairs, with_fixed_signs
 
 _EPS = np.finfo(np.float64).eps
@@ -79,6 +80,22 @@ def _decomposed(rows: Rows, columns: Columns, count: int) -> tuple[Array, Array,
     _, singular, axes = np.linalg.svd(root, full_matrices=False)
     floor = (singular[0] * _EPS * (np.sqrt(n) + np.sqrt(d))) ** 2
     return singular[:count] ** 2, axes[:count], axes[:count] @ root.T @ root, floor
+
+
+def variance_left(rows: Rows, found: Axes) -> float:
+    """That outside the axes. Where they hold nearly all, a difference would keep no digit of it."""
+    if (rest := found.total_variance - found.variances.sum()) > _RESOLVED * found.total_variance:
+        return float(rest)
+    mean, axes = found.mean, found.axes
+
+    def squares(block: Block) -> float:
+        cuts = spans(len(block.weight), (1 << 20) // len(mean) + 1)
+        parts = (dense(row_range(block.X, a, b)) - mean for a, b in cuts)
+        return sum(float(((part - part @ axes.T @ axes) ** 2).sum()) for part in parts)
+
+    rest = rows.reduce(squares) / (rows.n_rows - 1)
+    precision = float(np.finfo(rows.dtype).eps) + 1000 * _EPS
+    return rest if rest > precision**2 * (found.total_variance + mean @ mean) else 0.0
 
 
 def project(X: Matrix, mean: Array, axes: Array) -> Array:

@@ -60,10 +60,16 @@ class Propagator:
         """The vertices in a piece of the graph that has a label."""
         return np.bincount(self._pieces, counts.any(axis=0))[self._pieces] > 0
 
-    def spread(self, method: str, counts: Array) -> Spread:
-        """Extend ``counts``, which holds the labels of each class (rows) on each vertex."""
+    def spread(self, method: str, counts: Array, *, balanced: bool = False) -> Spread:
+        """Extend ``counts``, which holds the labels of each class (rows) on each vertex.
+
+        If ``balanced``, each class's labels weigh the same in all, however many they are.
+        """
         labelled, reached = counts.sum(axis=0) > 0, self.reached(counts)
         shares = counts / np.where(labelled, counts.sum(axis=0), 1)
+        if balanced:
+            totals = shares.sum(axis=1, keepdims=True)
+            shares *= totals.mean() / totals.clip(1e-300)
         solve = {"harmonic": self._harmonic, "spreading": self._spreading, "poisson": self._poisson}
         scores, residual, n_iter = solve[method](shares, labelled, reached)
         mass = scores.sum(axis=0)
@@ -72,14 +78,17 @@ class Propagator:
         return Spread(np.ascontiguousarray(probabilities.T), ~known, residual, n_iter)
 
     def suited(self, counts: Array) -> tuple[str, Spread]:
-        """The method that suits so many labels, and its result."""
+        """The method that suits so many labels, and its result.
+
+        Sources add up, so unbalanced, a class with many labels would swamp those with few.
+        """
         typical = np.median(np.count_nonzero(counts, axis=1))
         if 2 <= typical < _MANY_LABELS:
-            spread = self.spread("spreading", counts)
+            spread = self.spread("spreading", counts, balanced=True)
             if not (spread.unknown & self.reached(counts)).any():
                 return "spreading", spread
         method = "poisson" if typical < 2 else "harmonic"
-        return method, self.spread(method, counts)
+        return method, self.spread(method, counts, balanced=method == "poisson")
 
     def _harmonic(self, shares: Array, labelled: Array, reached: Array) -> tuple[Array, float, int]:
         sources = (shares * self._roots) @ self._adjacency
@@ -91,7 +100,8 @@ class Propagator:
     ) -> tuple[Array, float, int]:
         solution, residual, n_iter = self._solve(self._alpha, reached, shares)
         # Scores decay with distance from the labels. Below the solver's error they say nothing.
-        floor = 0 if self._factors else residual * np.sqrt(labelled.mean()) / (1 - self._alpha)
+        size = np.sqrt(np.mean(shares.sum(axis=0) ** 2))
+        floor = 0 if self._factors else residual * size / (1 - self._alpha)
         return solution.clip(0) * (solution.max(axis=0) > floor), residual, n_iter
 
     def _poisson(self, shares: Array, labelled: Array, reached: Array) -> tuple[Array, float, int]:
@@ -100,8 +110,9 @@ class Propagator:
             return (sums / np.bincount(self._pieces, weights).clip(1e-300))[:, self._pieces]
 
         # Each piece's sources must balance, and then its potentials are fixed up to a constant.
-        present = mean_by_piece(shares, labelled)
-        sources = (shares - present) * labelled / self._roots
+        mass = shares.sum(axis=0)
+        present = mean_by_piece(shares / np.where(labelled, mass, 1), mass)
+        sources = (shares - present * mass) / self._roots
         solution, residual, n_iter = self._solve(1.0, reached, sources)
         potentials = solution / self._roots
         potentials -= mean_by_piece(potentials, self._roots**2)

@@ -47,7 +47,7 @@ class Reference:
             k = min(found.indices.shape[1], _DENSITY_NEIGHBORS)
             radii = found.distances[:, :k].mean(axis=1, dtype=np.float64)
             usual = max(float(np.quantile(_isolation(found, radii, k), _USUAL, method="lower")), 1)
-        rows = None if data.precomputed else data.rows
+        rows = None if data.precomputed else data.rows.copy()  # The caller may change X.
         hashes = data.hashes[data.kept]
         return cls(rows, data.kept, hashes, data.metric, data.metric_params, radii, k, usual)
 

@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import is_dataclass
+from pathlib import PurePath
 from tokenize import TokenError
 from typing import Any
 
@@ -129,6 +130,8 @@ def _stored(value: Any, arrays: list[np.ndarray]) -> Any:
 
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
+    if isinstance(value, PurePath):
+        value = str(value)
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, bool | int | float | str):

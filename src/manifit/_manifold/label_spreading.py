@@ -14,7 +14,7 @@ from manifit._core.errors import counted, warn
 from manifit._core.labels import check_partial_labels
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
-from manifit._core.scoring import Classifier
+from manifit._core.scoring import SemiSupervised
 from manifit._core.threads import serial_blas, use_threads
 from manifit._core.validation import (
     check_choice,
@@ -35,7 +35,7 @@ _TOO_NOVEL = 2
 _FOLDS = 5
 
 
-class LabelSpreading(Classifier, BaseEstimator):
+class LabelSpreading(SemiSupervised, BaseEstimator):
     """Extend a few labels to all the rows, smoothly over their neighbour graph.
 
     In ``y``, -1 marks a row with no label.

@@ -17,7 +17,7 @@ from manifit._core.rows import HeldRows, Rows, dense
 from manifit._core.sources import plain_rows
 from manifit._core.threads import use_threads
 from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
-from manifit._graph.principal import Axes, principal_axes, project
+from manifit._graph.principal import Axes, principal_axes, project, variance_left
 
 _DEFAULT_TOL = 1e-8
 
@@ -105,7 +105,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         with use_threads(self.n_jobs):
             rows = plain_rows(X, self, min_rows=2)
             found, count = self._axes(rows, tol)
-        dtype, most = rows.dtype, min(rows.n_rows, rows.n_columns)
+            dtype, most = rows.dtype, min(rows.n_rows, rows.n_columns)
+            rest = found.variances[count:].sum()
+            rest += variance_left(rows, found) if len(found.variances) < most else 0
         if found.total_variance == 0:
             warn("all rows are equal, so every component is 0")
         variances, left_out = found.variances[:count], most - count
@@ -115,9 +117,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.explained_variance_ = variances.astype(_holding(variances, dtype))
         self.explained_variance_ratio_ = (variances / (found.total_variance or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(variances * (rows.n_rows - 1)).astype(dtype)
-        rest = found.variances[count:].sum()
-        if len(found.variances) < most:
-            rest = max(found.total_variance - variances.sum(), 0)
         self.noise_variance_ = float(rest / left_out) if left_out else 0.0
         self.certificate_ = certify(
             self, "eigen residual", found.residual, tol, found.n_iter, "raise tol"
@@ -184,7 +183,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def get_precision(self) -> Array:
         """The pseudo-inverse of :meth:`get_covariance`."""
-        return np.linalg.pinv(self.get_covariance(), hermitian=True)
+        check_is_fitted(self)
+        noise, axes = self.noise_variance_, self.components_.astype(np.float64)
+        variances = np.maximum(self.explained_variance_.astype(np.float64), noise)
+        within = (axes[variances > 0].T / variances[variances > 0]) @ axes[variances > 0]
+        return within + (np.eye(axes.shape[1]) - axes.T @ axes) / noise if noise else within
 
     @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:

@@ -18,7 +18,7 @@ from manifit._core.validation import check_matrix, check_number, check_seed
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import check_graph
 from manifit._graph.neighbors import NeighborGraph, nearest
-from manifit._graph.pairwise import check_distances
+from manifit._graph.pairwise import check_distances, shifted, sparse_origin
 
 _DEFAULT_NEIGHBORS = 10
 _GLOBAL_ROWS = 500
@@ -147,8 +147,10 @@ def _checked_count(X: Matrix, Y: Array, wanted: int | None, metric: str) -> int:
 
 def _standard(X: Matrix) -> Matrix:
     """In float64, near the origin and of size about 1, where products lose least."""
-    X = X.astype(np.float64)
-    if not sparse.issparse(X):
+    if sparse.issparse(X):
+        X = shifted(X, sparse_origin(X))
+    else:
+        X = X.astype(np.float64)
         X -= np.median(X[:: max(1, len(X) // 1000)], axis=0)
     return X / 2.0 ** np.frexp(abs(X).max())[1]
 

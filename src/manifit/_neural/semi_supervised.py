@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from manifit._core.arrays import Array, Matrix, MatrixLike, Seed
-from manifit._core.cluster import collected
-from manifit._core.labels import check_partial_labels, given_labels
+from manifit._core.labels import check_partial_labels
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
-from manifit._core.scoring import Classifier
+from manifit._core.scoring import SemiSupervised
 from manifit._core.threads import serial_blas, use_threads
-from manifit._core.validation import check_matrix, check_number, check_seed, check_weights
+from manifit._core.validation import check_matrix, check_number, check_seed
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
 from manifit._graph.propagation import METHODS, Propagator
@@ -30,7 +29,7 @@ from manifit._neural.training import Optimiser, train
 _DEFAULT_NEIGHBORS = 10
 
 
-class SemiSupervisedMLP(Classifier, Network):
+class SemiSupervisedMLP(SemiSupervised, Network):
     """A classifier whose probabilities are kept smooth along the neighbour graph.
 
     In ``y``, -1 marks a row with no label. It minimises the labelled rows' mean log loss, plus
@@ -153,13 +152,6 @@ class SemiSupervisedMLP(Classifier, Network):
         """The most probable classes."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy on the rows that have a label."""
-        predicted = np.asarray(collected(self.predict(X)))
-        labels, known = given_labels(y, len(predicted), self)
-        weight = check_weights(sample_weight, len(labels))
-        return float(np.average((predicted == labels)[known], weights=weight[known]))
 
 
 def _normalised_cut(W: Matrix, classes: Array, count: int) -> float:

@@ -31,7 +31,8 @@ def apply_model(model: Any, table: Table) -> dict[str, Array]:
         X = features_for(steps[0], table)
         X = steps[:-1].transform(X) if len(steps) > 1 else X
         if not hasattr(last, "predict"):
-            novelty = {"novelty": last.novelty(X)} if hasattr(last, "novelty") else {}
+            measures = hasattr(last, "novelty") and getattr(last, "affinity", "") != "precomputed"
+            novelty = {"novelty": last.novelty(X)} if measures else {}
             return coordinates(last.transform(X)) | novelty
         predicted = last.predict(X)
     if predicted.ndim == 2:
