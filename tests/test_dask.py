@@ -53,7 +53,8 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with Client(cluster) as found:
+    # A client that is closed early leaves itself in the configuration.
+    with dask.config.set(scheduler=None), Client(cluster) as found:
         yield found
 
 
@@ -255,8 +256,7 @@ def test_the_command_line_takes_a_scheduler(cluster, tmp_path, monkeypatch):
     with LocalCluster(n_workers=0, **LOCAL) as empty:
         address = empty.scheduler_address
         assert "dask worker" in CliRunner().invoke(app, [*line, address]).stderr
-    with dask.config.set(scheduler=None):  # A client that fails to connect leaves that set.
-        result = CliRunner().invoke(app, [*line, address])
+    result = CliRunner().invoke(app, [*line, address])
     assert (result.exit_code, "no Dask scheduler answers" in result.stderr) == (2, True)
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "manifit[dask]" in CliRunner().invoke(app, [*line, address]).stderr
