@@ -28,7 +28,9 @@ def machine(packages: list[str]) -> str:
 
 
 def measure(name: str) -> None:
+    cores = os.sched_getaffinity(0)
     suite = importlib.import_module(f"benchmarks.{name}")
+    os.sched_setaffinity(0, cores)  # Importing adelie pins the process to one core.
     lines = ["| work | manifit | peer | result | target |", "|---|---|---|---|---|"]
     for row in suite.run():
         lines.append(str(row))
