@@ -266,7 +266,9 @@ def shuffled_frames():
     frame = pd.DataFrame({"a": R(400), "key": np.arange(400) % 40})
     parts = dd.from_pandas(frame.assign(y=3 * frame.a, w=np.exp(frame.a)), npartitions=8)
     keys = dd.from_pandas(pd.DataFrame({"key": range(40)}), npartitions=8)
-    return {"set_index": parts.set_index("key"), "merge": parts.merge(keys, on="key")}
+    # Older releases of Dask guess other divisions for X than for y, which manifit refuses.
+    indexed = parts.set_index("key", divisions=[0, 10, 20, 30, 39])
+    return {"set_index": indexed, "merge": parts.merge(keys, on="key")}
 
 
 @pytest.mark.parametrize("how", ["set_index", "merge"])

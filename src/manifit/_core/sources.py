@@ -170,7 +170,7 @@ class _Source:
                 f"the blocks of X and {name} do not line up: X has {len(wanted):,} and {name} has "
                 f"{len(own):,}, and block {at} has {counted(wanted[at], 'row')} of X and "
                 f"{own[at]:,} of {name}; use {name}.rechunk({{0: X.chunks[0]}}), or take both from "
-                "one frame"
+                "one frame after its persist()"
             )
         return handles
 
