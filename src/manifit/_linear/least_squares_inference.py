@@ -18,8 +18,7 @@ DISCOUNTS = {"HC3": 1.0, "HC2": 0.5, "HC1": 0.0, "HC0": 0.0}
 
 def _terms(model: Any, k: int) -> Array:
     """One output's intercept, and then its coefficients."""
-    intercept = np.broadcast_to(model.intercept_, len(coef := np.atleast_2d(model.coef_)))
-    return np.append(intercept[k], coef[k])
+    return np.append(np.atleast_1d(model.intercept_)[k], np.atleast_2d(model.coef_)[k])
 
 
 @dataclass(frozen=True)

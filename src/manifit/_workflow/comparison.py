@@ -186,8 +186,9 @@ def compare_models(
         warn_of_copies(prints, splits, "drop the copies or pass --group")
         if encoder.kinds_:
             warn_of_leaks(X, encoder.kinds_, y, classes is not None)
-        held_out = None if test is None else _test_rows(test, encoder, target, prints, metric)
+        held_out = None
         if test is not None:
+            held_out = _test_rows(test, encoder, target, prints, metric)
             with naming_places(test):
                 warn_of_overlap(test, groups, times, encoder.dates)
         course = Course(X, y, classes, splits, merit)
