@@ -11,11 +11,13 @@ from manifit._core.errors import InputError
 from manifit._core.rows import dense
 from manifit._core.simd import aligned_zeros
 from manifit._core.threads import parallel_reduce, parallel_spans, spans
+from manifit._core.validation import read_only
 from manifit._svm import tiles
 from manifit._svm.kernels import Kernel, Layout
 
 _LEFT_ROWS = 1020  # prepared at a time
 _TASK = 40_000_000  # multiplications, about 0.4 ms: less is not worth a thread
+_COPIED = 1 << 17  # values that a thread packs at a time
 _MAX_GIVEN = 1 << 22  # values asked of a function at a time
 
 
@@ -71,29 +73,29 @@ class _Dense(Columns):
         self, kernel: Kernel, X: Matrix, rows: Array, dtype: Any, origin: Array | None
     ) -> None:
         super().__init__(kernel, len(rows), dtype)
-        self._origin, d = origin, X.shape[1]
-        run = tiles.PANEL_BYTES // np.dtype(dtype).itemsize
+        d, run = X.shape[1], tiles.PANEL_BYTES // np.dtype(dtype).itemsize
+        self._origin = np.zeros(d) if origin is None else origin.astype(np.float64)
         self._panels = aligned_zeros((self.width // run, d, run), dtype)
         self._norms = np.zeros(self.width, dtype)
         rows = np.resize(rows, self.width)
 
-        def pack(start: int, stop: int) -> None:
-            part, self._norms[start:stop] = self._prepared(X, rows[start:stop])
-            self._panels[start // run : stop // run] = part.reshape(-1, run, d).mT
+        def pack(first: int, last: int) -> None:
+            own = slice(first * run, last * run)
+            tiles.pack(self._source(X, rows[own]), self._panels[first:last], self._norms[own])
 
-        parallel_spans(pack, self.width, padded((1 << 17) // d + 1))
+        parallel_spans(pack, len(self._panels), _COPIED // (d * run) + 1)
 
-    def _prepared(self, X: Matrix, rows: Array) -> tuple[Array, Array]:
-        part = dense(X[rows])
-        if self._origin is not None:
-            part = np.subtract(part, self._origin, dtype=np.result_type(part, self.dtype))
-        part = np.ascontiguousarray(part, self.dtype)
-        return part, np.vecdot(part, part)
+    def _source(self, X: Matrix, rows: Array) -> tiles.Source:
+        if sparse.issparse(X):
+            X, rows = dense(X[rows]), np.arange(len(rows))
+        return read_only(X), rows.astype(np.intp), self._origin
 
     def _run(self, Z: Matrix, picks: Array, sink: tiles.Sink) -> None:
         count, d, run = self._panels.shape
+        left, norms = np.empty((len(picks), d), self.dtype), np.empty(len(picks), self.dtype)
+        tiles.gather(self._source(Z, picks), left, norms)
         step = _TASK // (len(picks) * (d + 24) * run) + 1
-        arguments = self._panels, self._norms, *self._prepared(Z, picks), self.kernel.form, sink
+        arguments = self._panels, self._norms, left, norms, self.kernel.form, sink
         parallel_spans(tiles.dense_values, count, step, *arguments)
 
 

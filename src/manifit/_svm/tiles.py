@@ -27,7 +27,33 @@ from manifit._core.simd import (
 LINEAR, POLY, RBF, SIGMOID, LAPLACIAN = range(5)
 PANEL_BYTES = 256 if LANES == 16 else 64  # four registers or two, for each of six rows
 Form = tuple[int, float, float, int]
+Source = tuple[Array, Array, Array]  # X, rows, origin
 Sink = tuple[Array, Array, Array, Array]  # coef, sums, out, slots
+
+
+@kernel
+def gather(source: Source, out: Array, norms: Array) -> None:
+    """``out = X[rows] - origin`` for as many rows as fit, and their squared lengths."""
+    X, rows, origin = source
+    for r in range(len(out)):
+        row, goal, square = X[rows[r]], out[r], 0.0
+        for j in range(len(origin)):
+            goal[j] = row[j] - origin[j]
+            square += np.float64(goal[j]) ** 2
+        norms[r] = square
+
+
+@kernel
+def pack(source: Source, panels: Array, norms: Array) -> None:
+    """The same into panels, each of which holds a run of the rows as its columns."""
+    X, rows, origin = source
+    width = lanes_in(panels, PANEL_BYTES)
+    part = np.empty((width, len(origin)), panels.dtype)
+    for p in range(len(panels)):
+        gather((X, rows[p * width :], origin), part, norms[p * width :])
+        for j in range(np.uint64(len(origin))):
+            for c in range(width):
+                panels[p, j, c] = part[c, j]
 
 
 @kernel
@@ -45,7 +71,10 @@ def dense_values(
     count, d = left.shape
     width, flat = lanes_in(panels, PANEL_BYTES), left.reshape(-1)
     tile = np.empty((6, width), panels.dtype)
+    # The next panel is fetched at a pace that ends with the work on this one.
+    pace = min(-(-width // -(-count // 6)), lanes_in(panels, 64))
     for p in range(first, last):
+        ahead = (p + 1) * d * width
         for r in range(0, count, 6):
             # Rows past the end repeat the last one.
             r0, r1 = np.uint64(r * d), np.uint64(min(r + 1, count - 1) * d)
@@ -61,7 +90,8 @@ def dense_values(
                     s4, s5 = s4 + absolute(x - flat[r4 + j]), s5 + absolute(x - flat[r5 + j])
             else:
                 for j in range(np.uint64(d)):
-                    x, at = load(panels, at, width), at + width
+                    prefetch(panels, ahead)
+                    x, at, ahead = load(panels, at, width), at + width, ahead + pace
                     s0, s1 = s0 + x * flat[r0 + j], s1 + x * flat[r1 + j]
                     s2, s3 = s2 + x * flat[r2 + j], s3 + x * flat[r3 + j]
                     s4, s5 = s4 + x * flat[r4 + j], s5 + x * flat[r5 + j]
