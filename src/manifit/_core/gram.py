@@ -29,6 +29,8 @@ def upper_gram(X: Array, centre: Array, weight: Array) -> Array:
 def _accumulate(X: Array, centre: Array, roots: Array, tile: Array, result: Array) -> None:
     n, d = X.shape
     flat, stride, panel_size = tile.reshape(-1), result.shape[1], tile[0].size
+    # The next tile's rows are fetched during the work on this one, so many values a step.
+    pace = -(-12 * _PANEL // (d + _PANEL))
     for first in range(0, n, _TILE):
         count = min(_TILE, n - first)
         for i in range(count):
@@ -38,6 +40,7 @@ def _accumulate(X: Array, centre: Array, roots: Array, tile: Array, result: Arra
                 for j in range(np.uint64(min(_PANEL, d - start))):
                     at = np.uint64(start) + j
                     packed[j] = (row[at] - centre[at]) * root
+        ahead = (first + _TILE) * d
         for start in range(0, d, _PANEL):
             right = start // _PANEL * panel_size
             for c in range(0, min(start + _PANEL, d), 6):
@@ -57,7 +60,8 @@ def _accumulate(X: Array, centre: Array, roots: Array, tile: Array, result: Arra
                 )
                 s0 = s1 = s2 = s3 = s4 = s5 = zeros(result, _PANEL)
                 for i in range(np.uint64(count)):
-                    at = i * np.uint64(_PANEL)
+                    prefetch(X, ahead)
+                    at, ahead = i * np.uint64(_PANEL), ahead + pace
                     x = load(flat, np.uint64(right) + at, _PANEL)
                     s0, s1, s2 = (
                         s0 + x * flat[c0 + at],
