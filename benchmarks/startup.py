@@ -30,7 +30,9 @@ def warm_map() -> float:
         table = pl.DataFrame(X, [f"pixel{j}" for j in range(64)]).with_columns(digit=y)
         table.write_csv(Path(folder) / "digits.csv")
         line = [COMMAND, "map", "digits.csv", "--color", "digit"]
-        work = partial(subprocess.run, line, cwd=folder, check=True, capture_output=True)
+        # An installed package has its bytecode, and a checkout only if Python may write it.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+        work = partial(subprocess.run, line, cwd=folder, env=env, check=True, capture_output=True)
         work()  # compiles
         return timed(work)[0]
 

@@ -39,6 +39,13 @@ def test_help_and_import_load_nothing_heavy():
     assert not re.search(r"\| +(numba|sklearn|numpy|polars)\b", imported)
 
 
+def test_a_command_collects_garbage_once_its_imports_are_over(tmp_path):
+    manifit.save(manifit.Ridge(), tmp_path / "m")
+    script = "import atexit, gc; atexit.register(lambda: print(gc.isenabled()))"
+    script += "; from manifit._cli.app import main; main()"
+    assert python("-c", script, "show", tmp_path / "m").stdout.endswith("True\n")
+
+
 def test_the_manual_lists_every_public_name_and_example():
     api, examples = ((ROOT / "docs" / page).read_text() for page in ("api.md", "examples.md"))
     assert sorted(re.findall(r"::: manifit\.(\w+)", api)) == manifit.__all__

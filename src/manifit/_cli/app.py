@@ -260,6 +260,8 @@ def show(model: ModelFile) -> None:
 
 def main() -> None:
     """Run the command line."""
-    # Python ends by collecting every object of SciPy and Numba, a fifth of a short command.
+    # Searching the objects of SciPy and Numba for garbage, as they are imported and again at exit,
+    # would be a third of a short command. ``reporting`` starts the collector again.
+    gc.disable()
     atexit.register(gc.freeze)
     app(prog_name="manifit")

@@ -1,5 +1,6 @@
 """Progress, notes, warnings and errors, all on standard error."""
 
+import gc
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -79,6 +80,9 @@ class Terminal:
 @contextmanager
 def reporting() -> Iterator[Terminal]:
     """Run a command: warnings become lines, and bad input exit status 2 with no traceback."""
+    if not gc.isenabled():  # The imports are over, and what they made is kept for good.
+        gc.freeze()
+        gc.enable()
     terminal = Terminal()
     try:
         with warnings.catch_warnings():
