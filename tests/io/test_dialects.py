@@ -109,6 +109,16 @@ def test_a_late_surprise_in_a_long_file(line, row, tmp_path):
     assert (frame.height, frame.row(3000)) == (3002, row)
 
 
+@pytest.mark.parametrize(
+    ("first", "late", "value"), [("1.25", "2.5", 1.234), ("1.250", "2,5", 1234)]
+)
+def test_a_long_file_is_not_taken_to_have_decimal_points_without_proof(
+    first, late, value, tmp_path
+):
+    (tmp_path / "t").write_text(f"a;b\n{first};1\n" + "1.234;1\n" * 3000 + f"1.234;{late}\n")
+    assert read_table(tmp_path / "t").frame["a"][-1] == value
+
+
 @pytest.mark.parametrize("line", ["0.5,1", "0.5,1,y,z", '0.5,1,"y'])
 def test_a_late_fault_in_a_long_file(line, tmp_path):
     (tmp_path / "t").write_text("a,b,c\n" + "0.5,1,y\n" * 3000 + f"{line}\n0.5,1,y\n0.5,1,y\n")

@@ -17,6 +17,7 @@ _FORMS = {
     for mark, group in _GROUPING.items()
 }
 _EITHER = re.compile("|".join(_FORMS.values()))
+_ONLY_POINT = re.compile(f"(?!{_FORMS[',']}){_FORMS['.']}")
 
 
 def is_number(cell: str) -> bool:
@@ -61,6 +62,7 @@ def narrowest(text: pl.Series) -> pl.Series | None:
 def plain_type(sample: pl.Series) -> Any:
     """The type to parse a column as at once, which is text if its first cells leave any doubt."""
     found = narrowest(sample) if sample.null_count() < len(sample) else None
-    if found is None or (found.dtype.is_float() and proven_mark(sample.head(200)) != "."):
+    if found is None:
         return pl.String
-    return found.dtype
+    sure = found.dtype.is_integer() or any(_ONLY_POINT.match(c) for c in sample.head(200) if c)
+    return found.dtype if sure else pl.String
