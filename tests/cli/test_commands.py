@@ -238,6 +238,21 @@ def test_separation_is_named_by_column_and_firth_gives_p_values():
     assert "virginica vs setosa" in run("show m").stdout
 
 
+@pytest.mark.parametrize(("options", "shown"), [({}, True), ({"firth": True}, False)])
+def test_show_gives_the_penalty_only_if_it_was_used(options, shown):
+    manifit.save(manifit.LogisticRegression(**options).fit(R(40, 2), np.arange(40) % 2), "m")
+    assert bool(re.search(r"\bC 1\b", run("show m").stdout)) == shown
+
+
+def test_a_map_of_given_affinities_places_rows():
+    affinity = np.exp(-((R(60, 1, 2) - R(60, 2)) ** 2).sum(axis=2))
+    model = manifit.LaplacianEigenmaps(affinity="precomputed").fit(affinity)
+    manifit.save(model, "m")
+    np.save("new.npy", affinity[:5])
+    placed = pd.read_csv(io.StringIO(run("predict m new.npy").stdout))
+    np.testing.assert_allclose(placed, model.transform(affinity[:5]))
+
+
 def test_show_describes_a_map():
     run("map iris.csv --color species --save m")
     assert "a map of 150 rows" in run("show m").stdout

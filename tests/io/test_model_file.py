@@ -31,6 +31,11 @@ def test_the_file_is_json_and_plain_arrays(path):
     assert (model.C, model.class_weight, [*model.classes_]) == (np.inf, {"no": 2}, ["no", "yes"])
 
 
+def test_a_parameter_that_is_a_path_is_stored_as_text(tmp_path):
+    save(TSNE(checkpoint=tmp_path / "steps"), tmp_path / "m")
+    assert load(tmp_path / "m").checkpoint == str(tmp_path / "steps")
+
+
 def test_a_graph_is_stored_whole(tmp_path):
     save(graph := neighbor_graph(X, 9), tmp_path / "g")
     assert np.array_equal(load(tmp_path / "g").indices, graph.indices)

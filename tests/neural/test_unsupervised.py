@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy import linalg, sparse, special
 from sklearn import decomposition, neural_network
@@ -114,3 +115,11 @@ def test_rbm_agrees_with_scikit_learn_on_any_threads_and_storage(digits):
 def test_rbm_warns_of_input_outside_0_to_1(digits):
     with pytest.warns(UserWarning, match="runs from 0 to 16"):
         BernoulliRBM(2, n_iter=1).fit(digits[0])
+
+
+def test_a_gibbs_sweep_checks_the_names_of_its_columns():
+    frame = pl.DataFrame((R(40, 3) > 0) * 1.0, ["a", "b", "c"])
+    model = BernoulliRBM(2, random_state=0).fit(frame)
+    assert model.gibbs(frame).shape == (40, 3)
+    with pytest.raises(InputError, match="same order"):
+        model.gibbs(frame[["c", "b", "a"]])
