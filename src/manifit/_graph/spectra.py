@@ -18,7 +18,7 @@ from manifit._graph.eigen import Eigenpairs, Operator, largest_eigenpairs, with_
 from manifit._graph.lobpcg import smallest_eigenpairs
 from manifit._graph.multigrid import approximate_inverse
 from manifit._graph.multiplier import multiplier
-from manifit._graph.structure import normalised, restricted
+from manifit._graph.structure import banded, normalised, restricted
 
 # A shift of this share of the norm makes a singular matrix definite, and smaller eigenvalues
 # count as zero: rounding leaves nothing to tell them apart by.
@@ -84,8 +84,10 @@ def laplacian_spectrum(W: Matrix, request: Request) -> Spectrum:
 
 def _by_multigrid(L: Matrix, constant: Array, request: Request) -> Eigenpairs:
     """Iterate with the constant vector's eigenvalue lifted above all the others."""
+    L, order = banded(L)
+    constant = constant[:, order]
     product, cycle = multiplier(L), approximate_inverse(L, constant[0])
-    return smallest_eigenpairs(
+    found = smallest_eigenpairs(
         lambda block: product(block) + 3 * (block @ constant.T) * constant,
         lambda block: _without(cycle(block), constant),
         _without(request.rng.normal(size=(request.wanted + 2, L.shape[0])), constant),
@@ -93,6 +95,8 @@ def _by_multigrid(L: Matrix, constant: Array, request: Request) -> Eigenpairs:
         request.tol / 2,
         min(request.max_iter, _MULTIGRID_STEPS),
     )
+    found.vectors[:, order] = found.vectors.copy()
+    return found
 
 
 def alignment_spectrum(M: Matrix, request: Request) -> Spectrum:

@@ -28,6 +28,14 @@ def restricted(A: Matrix, rows: Array) -> Matrix:
     return A if len(rows) == A.shape[0] else A[rows][:, rows]
 
 
+def banded(A: Matrix) -> tuple[Matrix, Array]:
+    """A symmetric CSR matrix reordered so that neighbours lie close in memory, and that order."""
+    order = csgraph.reverse_cuthill_mckee(A, symmetric_mode=True)
+    place, moved = np.empty(len(order), A.indices.dtype), A[order]
+    place[order] = np.arange(len(order))
+    return sparse.csr_array((moved.data, place[moved.indices], moved.indptr), A.shape), order
+
+
 class Extent(NamedTuple):
     """The number of breadth-first levels from one end of a graph, and the size of the largest.
 
