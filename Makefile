@@ -49,7 +49,7 @@ test-3.%: $(BIN)/uv
 # The oldest Typer, anndata, Matplotlib and scikit-learn need companions of their own time.
 test-lowest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python 3.11 out/$@
-	$(BIN)/uv pip compile --quiet --python out/$@ --resolution lowest-direct --no-deps --extra dask --extra h5ad pyproject.toml > out/$@/lowest.txt
+	$(BIN)/uv pip compile --quiet --python out/$@ --resolution lowest-direct --no-deps --extra dask --extra formula --extra h5ad pyproject.toml > out/$@/lowest.txt
 	printf '%s\n' 'click<8.3' 'pandas<3' 'pyparsing<3.3' 'pytest<9.1' >> out/$@/lowest.txt
 	$(BIN)/uv pip install --quiet --python out/$@ --constraints out/$@/lowest.txt --editable '.[dev]'
 	out/$@/bin/$(PYTEST)

@@ -78,6 +78,8 @@ def seeded(kind):
 def problem(estimator):
     X = R(120, 4)
     score = X @ [1, -1, 0.5, 0] + R(120, seed=1)
+    if type(estimator).__name__ in ("GammaRegressor", "PoissonRegressor"):
+        return X, np.exp(score / 3)
     return X, np.digitize(score, [-1, 1]) if is_classifier(estimator) else score
 
 

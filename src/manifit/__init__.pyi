@@ -10,10 +10,16 @@ from manifit._linear.logistic_regression import LogisticRegression as LogisticRe
 from manifit._linear.logistic_regression_cv import LogisticRegressionCV as LogisticRegressionCV
 from manifit._linear.paths import enet_path as enet_path
 from manifit._linear.paths import lasso_path as lasso_path
+from manifit._linear.regression.api import regress as regress
+from manifit._linear.regression.result import Regression as Regression
 from manifit._linear.ridge import Ridge as Ridge
 from manifit._linear.ridge_cv import RidgeCV as RidgeCV
+from manifit._linear.side_by_side import SummaryTable as SummaryTable
 from manifit._linear.summary import Summary as Summary
 from manifit._linear.total_least_squares import TotalLeastSquares as TotalLeastSquares
+from manifit._linear.tweedie.estimators import GammaRegressor as GammaRegressor
+from manifit._linear.tweedie.estimators import PoissonRegressor as PoissonRegressor
+from manifit._linear.tweedie.estimators import TweedieRegressor as TweedieRegressor
 from manifit._manifold.clusters.estimator import Leiden as Leiden
 from manifit._manifold.eigenmaps import LaplacianEigenmaps as LaplacianEigenmaps
 from manifit._manifold.label_spreading import LabelSpreading as LabelSpreading

@@ -255,6 +255,84 @@ def fit(
 
 @app.command()
 @reads_table
+def regress(
+    file: File,
+    formulas: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FORMULA...", help='Such as "y ~ a + b | person". Several go side by side.'
+        ),
+    ],
+    reading: dict[str, Any],
+    family: Annotated[
+        str, option("gaussian, binomial, poisson, negative-binomial or gamma.", metavar="NAME")
+    ] = "gaussian",
+    cluster: Annotated[
+        list[str] | None,
+        option("Cluster the errors by this column. May be given twice.", metavar="COL"),
+    ] = None,
+    robust: Annotated[
+        bool, option("Give errors that allow unequal variances.", "--robust")
+    ] = False,
+    robust_kind: Annotated[
+        str | None,
+        option("Their kind. With --cluster, HC3 is the jackknife.", metavar="HC0|HC1|HC2|HC3"),
+    ] = None,
+    weights: Annotated[str | None, option("Each row's inverse variance.", metavar="COL")] = None,
+    offset: Annotated[
+        str | None, option("A term whose coefficient is 1, such as 'log(years)'.", metavar="TERM")
+    ] = None,
+    reference: Annotated[
+        list[str] | None,
+        option("Measure a factor from this level. May be repeated.", metavar="COL=LEVEL"),
+    ] = None,
+    level: Annotated[float, option("The confidence of the intervals.", metavar="P")] = 0.95,
+    ratios: Annotated[bool, option("Show odds ratios or rate ratios.", "--ratios")] = False,
+    effects: Annotated[bool, option("Show average marginal effects.", "--effects")] = False,
+    tests: Annotated[bool, option("Also test each term as a whole.", "--tests")] = False,
+    output: Annotated[
+        list[Path] | None,
+        option(
+            "Write a .csv, .html, .md or .tex, or draw a .png, .svg or .pdf. May be repeated.",
+            "--output",
+            "-o",
+            metavar="FILE",
+        ),
+    ] = None,
+    predictions: Annotated[
+        Path | None, option("Write the rows with predictions and intervals.", metavar="TABLE")
+    ] = None,
+    new: Annotated[Path | None, option("Predict these rows instead.", metavar="FILE")] = None,
+) -> None:
+    """Fit a regression from a formula, with errors fit to publish."""
+    from manifit._cli.commands.regress import Source, regress_file
+
+    if odd := [item for item in reference or () if "=" not in item]:
+        raise typer.BadParameter(f'"{odd[0]}" is not COL=LEVEL', param_hint="--reference")
+    settings = {
+        "family": family,
+        "cluster": cluster,
+        "robust": robust_kind or robust,
+        "weights": weights,
+        "offset": offset,
+        "reference": dict(item.split("=", 1) for item in reference or ()),
+        "level": level,
+    }
+    regress_file(
+        Source(file, reading),
+        formulas,
+        settings,
+        ratios=ratios,
+        effects=effects,
+        tests=tests,
+        outputs=output or [],
+        new_rows=new,
+        predictions=predictions,
+    )
+
+
+@app.command()
+@reads_table
 def label(
     file: File,
     reading: dict[str, Any],

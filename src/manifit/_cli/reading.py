@@ -1,4 +1,4 @@
-"""The options that say how to read a table, which four commands share."""
+"""The options that say how to read a table, which the commands share."""
 
 import inspect
 from collections.abc import Callable

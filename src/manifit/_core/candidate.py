@@ -87,6 +87,7 @@ class Recipe(NamedTuple):
     always_reported: bool = False  # Whether a report shows its coefficients even if it loses.
     side_by_side: bool = False  # Whether its fits to a small table each take a thread.
     blended: bool = False  # Whether it stands for its family in the blend.
+    suits: Callable[[Array], bool] | None = None  # Whether it is tried on a target, unless named.
 
 
 # For each task that the model suits, how to build it.

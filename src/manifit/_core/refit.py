@@ -5,6 +5,8 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
+# These belong to one fit, and so even a warm start forgets them.
+_SET_BY_COMPARE = ("_threshold", "_calibration", "_clustered")
 
 
 def all_or_nothing(fit: Fit) -> Fit:
@@ -15,7 +17,7 @@ def all_or_nothing(fit: Fit) -> Fit:
         before = vars(self).copy()
         continues = getattr(self, "warm_start", False) or fit.__name__ == "partial_fit"
         fitted = "n_features_in_", "feature_names_in_", *self._stored.values()
-        for attribute in ("_threshold", "_calibration", *(() if continues else fitted)):
+        for attribute in (*_SET_BY_COMPARE, *(() if continues else fitted)):
             vars(self).pop(attribute, None)
         try:
             return fit(self, *args, **options)

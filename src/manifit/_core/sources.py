@@ -15,10 +15,12 @@ from manifit._core.validation import (
     as_matrix,
     check_flags,
     check_matrix,
+    check_one_target,
     check_targets,
     check_weights,
     counting_from,
     in_memory,
+    offset_vector,
     require_finite,
     require_length,
     require_rows,
@@ -30,7 +32,7 @@ from manifit._rows.cluster import DaskRunner, in_fixed_order, is_dask, is_dask_a
 from manifit._rows.partitions import LocalRunner, Partition, PartitionedRows, Runner
 from manifit._rows.rows import HeldRows, Rows
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
-from manifit._runtime.errors import InputError, counted
+from manifit._runtime.errors import InputError, counted, owner_name
 from manifit._runtime.threads import spans
 
 # A smaller file is quicker to treat as an array, even if that converts it.
@@ -74,6 +76,33 @@ def regression_rows(
     targets: Any = y if is_dask(y) else np.asarray(in_memory(y, "y"))
     rows = _Source(X, targets, sample_weight, estimator).rows(_regression_targets)
     return rows, targets.ndim == 1
+
+
+def offset_rows(
+    X: MatrixLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    offset: ArrayLike | None,
+    estimator: Any,
+    check: Callable[[Array], None],
+) -> Rows:
+    """Return rows whose targets have two columns: y, which must pass ``check``, and its offset."""
+    prepare = partial(_offset_targets, check, owner_name(estimator))
+    if not _is_partitioned(X):
+        X = check_matrix(X, estimator)
+        targets, weight = prepare(y, sample_weight, X.shape[0], offset)
+        require_weight(weight.max())
+        return HeldRows(X, targets, weight)
+    require_target(y, estimator)
+    source = _Source(X, y, sample_weight, estimator)
+    return source.rows(prepare, source.partitioned_like_X(offset, "offset"))
+
+
+def _offset_targets(
+    check: Callable[[Array], None], owner: str, y: Any, weight: Any, count: int, offset: Any
+) -> tuple[Array, Array]:
+    check(target := check_one_target(y, count, owner))
+    return np.column_stack([target, offset_vector(offset, count)]), weight_vector(weight, count)
 
 
 def classified_rows(
@@ -167,12 +196,12 @@ class _Source:
         self._spans = [*pairwise([0, *accumulate(lengths)])]
         self.n_rows = sum(lengths)
         require_rows(self.n_rows)
-        self._y = self._partitioned_like_X(y, "y")
-        self._weight = self._partitioned_like_X(weight, "sample_weight")
+        self._y = self.partitioned_like_X(y, "y")
+        self._weight = self.partitioned_like_X(weight, "sample_weight")
         if estimator is not None:
             validate_data(estimator, _columns_only(X), skip_check_array=True)
 
-    def _partitioned_like_X(self, values: Any, name: str) -> Sequence[Any]:
+    def partitioned_like_X(self, values: Any, name: str) -> Sequence[Any]:
         """Return the targets or the weights for each of X's partitions, as values or handles."""
         if values is None or np.isscalar(values):
             return [values] * len(self._spans)
@@ -195,20 +224,22 @@ class _Source:
             )
         return handles
 
-    def each(self, function: Callable[[Any, Any, int], Any]) -> list[Any]:
-        """Return a handle on ``function(y, weight, n_rows)`` for each partition that has rows."""
+    def each(self, function: Callable[..., Any], *more: Sequence[Any]) -> list[Any]:
+        """Return a handle on ``function(y, weight, n_rows, *more)`` for each filled partition."""
         return [
-            self.runner.defer(_call_from_row, start, function, y, weight, stop - start)
-            for y, weight, (start, stop) in zip(self._y, self._weight, self._spans, strict=True)
+            self.runner.defer(_call_from_row, start, function, y, weight, stop - start, *own)
+            for y, weight, (start, stop), *own in zip(
+                self._y, self._weight, self._spans, *more, strict=True
+            )
             if stop > start
         ]
 
-    def rows(self, y_and_weight: Callable[[Any, Any, int], Any]) -> Rows:
+    def rows(self, y_and_weight: Callable[..., Any], *more: Sequence[Any]) -> Rows:
         """Check X and return the rows. ``y_and_weight`` prepares each partition's other data."""
         runner, check = self.runner, partial(_require_finite_block, self._columns)
         filled = [(X, a, b) for X, (a, b) in zip(self._X, self._spans, strict=True) if b > a]
         runner.run([runner.defer(_call_from_row, start, check, X) for X, start, _ in filled])
-        checked = runner.keep(self.each(y_and_weight), self._size)
+        checked = runner.keep(self.each(y_and_weight, *more), self._size)
         partitions = [
             Partition(X, pair, start, stop)
             for (X, start, stop), pair in zip(filled, checked, strict=True)

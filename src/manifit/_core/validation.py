@@ -255,19 +255,28 @@ def check_weights(weights: ArrayLike | None, rows: int) -> Array:
 
 def weight_vector(weights: ArrayLike | None, rows: int) -> Array:
     """Return checked weights for a part of the rows. Within one part they may all be zero."""
-    given = 1.0 if weights is None else in_memory(weights, "sample_weight")
-    weight = np.asarray(given, dtype=np.float64)
-    weight = np.full(rows, weight) if weight.ndim == 0 else np.ascontiguousarray(weight)
-    if weight.ndim != 1:
-        raise InputError(f"sample_weight must have one dimension, not shape {weight.shape}")
-    require_length(weight, rows, "sample_weight")
-    require_finite(weight, "sample_weight")
+    weight = _number_for_each_row(1.0 if weights is None else weights, rows, "sample_weight")
     if weight.min() < 0:
         row = int(np.argmax(weight < 0))
         raise InputError(
             f"sample_weight is {weight[row]:g} at {row_name(row)}; it cannot be negative"
         )
     return weight
+
+
+def offset_vector(offset: ArrayLike | None, rows: int) -> Array:
+    """Return a checked offset for each row; None is all zeros."""
+    return _number_for_each_row(0.0 if offset is None else offset, rows, "offset")
+
+
+def _number_for_each_row(given: ArrayLike, rows: int, name: str) -> Array:
+    values = np.asarray(in_memory(given, name), dtype=np.float64)
+    values = np.full(rows, values) if values.ndim == 0 else np.ascontiguousarray(values)
+    if values.ndim != 1:
+        raise InputError(f"{name} must have one dimension, not shape {values.shape}")
+    require_length(values, rows, name)
+    require_finite(values, name)
+    return values
 
 
 def require_weight(total: float) -> None:

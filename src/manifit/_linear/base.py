@@ -5,6 +5,9 @@ from typing import Any
 from sklearn.base import is_regressor
 
 from manifit._core.linear_model import ScoreClassifier, ScoreRegressor
+from manifit._linear.sandwich import (
+    RobustErrors,
+)
 from manifit._linear.summary import Summary
 from manifit._runtime.errors import InputError
 from manifit._runtime.spelling import by_caller
@@ -13,10 +16,13 @@ from manifit._runtime.spelling import by_caller
 class Summarised:
     """A model with a ``summary`` method. Those that can give one override it."""
 
+    # ``compare`` sets this when the rows come in groups. They are then the default errors.
+    _clustered: RobustErrors | None = None
+
     def summary(self, *args: Any, **options: Any) -> Summary:
         """Raise an error that says why this model has no p-values.
 
-        Only :class:`LinearRegression` and an unpenalised :class:`LogisticRegression` have them.
+        Only least squares and the unpenalised generalised linear models have them.
 
         Parameters
         ----------
@@ -28,6 +34,12 @@ class Summarised:
         InputError
             Always. The message names what to fit instead.
         """
+        raise self._no_summary()
+
+    def _robust_errors(
+        self, kind: str, cluster: Any, X: Any, y: Any, sample_weight: Any = None
+    ) -> RobustErrors | None:
+        """Return the robust or clustered errors of the fitted rows, if the estimates exist."""
         raise self._no_summary()
 
     def _no_summary(self) -> InputError:

@@ -1,5 +1,7 @@
 """The linear models of ``manifit fit``."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from manifit._linear.elastic_net_cv import ElasticNetCV, LassoCV
 from manifit._linear.linear_regression import LinearRegression
 from manifit._linear.logistic_regression import LogisticRegression
 from manifit._linear.ridge_cv import RidgeCV
+from manifit._linear.tweedie.estimators import GammaRegressor, PoissonRegressor
 from manifit._runtime.arrays import Array, Matrix
 
 _PENALTIES: dict[str, dict[str, Any]] = {
@@ -31,6 +34,7 @@ _PENALTIES: dict[str, dict[str, Any]] = {
 # The columns have unit variance, so this range goes from almost no shrinkage on a small table to
 # strong shrinkage on a large one.
 _RIDGE_ALPHAS = np.logspace(-5, 6.5, 47).tolist()
+_FEW = 5
 
 
 def _with_p_values(model: Any) -> Recipe:
@@ -83,10 +87,30 @@ def _elastic_net(settings: Settings) -> Recipe:
     return _penalised(model, settings, blended=False)
 
 
+def _is_count(y: Array) -> bool:
+    """Return whether a target is whole numbers that reach down to few, unlike a price."""
+    return bool(0 <= y.min() <= _FEW and (y == y.round()).all())
+
+
+def _is_amount(y: Array) -> bool:
+    """Return whether a target is positive, with a long tail of large values."""
+    return bool(
+        y.min() > 0 and not _is_count(y) and np.mean((y - y.mean()) ** 3) > y.std() ** 3 / 2
+    )
+
+
+def _with_log_link(model: Any, suits: Callable[[Array], bool], settings: Settings) -> Recipe:
+    """Return the recipe of an unpenalised model, which needs many rows for each column."""
+    is_tall = settings.size.rows >= 10 * settings.size.columns and not settings.size.texts
+    return Recipe(model, IN_TABLE_UNITS, suits=lambda y: is_tall and suits(y))
+
+
 CANDIDATES: dict[str, Candidate] = {
     "linear": {REGRESSION: lambda _: _with_p_values(LinearRegression())},
     "ridge": {REGRESSION: _ridge},
     "lasso": {REGRESSION: _lasso},
     "elastic-net": {REGRESSION: _elastic_net},
+    "poisson": {REGRESSION: partial(_with_log_link, PoissonRegressor(alpha=0), _is_count)},
+    "gamma": {REGRESSION: partial(_with_log_link, GammaRegressor(alpha=0), _is_amount)},
     "logistic": {CLASSIFICATION: _logistic},
 }

@@ -12,13 +12,20 @@ import numpy as np
 from scipy import stats
 
 from manifit._core.stored import stored
-from manifit._core.validation import check_choice, check_number, column_names
+from manifit._core.validation import check_number, column_names
+from manifit._linear.sandwich import (
+    Clusters,
+    RobustErrors,
+    check_robust,
+    with_leverage,
+)
 from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
 from manifit._rows.moments import Columns
 from manifit._rows.rows import Rows, dense
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, listing
+from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import parallel_map, parallel_reduce, spans
 
 _SPAN_VALUES = 1 << 19  # in the rows that are made dense at one time
@@ -76,41 +83,45 @@ class Sample:
 
         return np.concatenate(parallel_map(part, _spans(X.shape[0], max(X.shape[1], len(root)))))
 
-    def sandwich(
+    def meat(
         self,
         X: Matrix,
         residuals: Array,
         root: Array,
+        clusters: Clusters | None,
         leverage_power: float = 0,
         weight: Any = 1.0,
         pooled_deviation: float = 0,
     ) -> Array:
-        """Return the root of the robust covariance, given the classical ``root``.
+        """Return the meat of the robust covariance, given the classical ``root``.
 
-        ``residuals`` are weighted, and have a row for each output. Each is divided by
-        ``(1 - leverage) ** leverage_power``. A sample of leverage 1 has no residual to inflate, so
-        it is given the pooled standard deviation instead.
+        ``residuals`` are weighted, and have a row for each output. The last three arguments are
+        those of ``with_leverage``.
         """
         if not self.n_parameters:  # Every column is zero, and there is no intercept.
             return root
         weight = np.broadcast_to(weight, X.shape[0])
         root_by_output = root.reshape(len(residuals), self.n_parameters, -1)
 
-        def part(span: tuple[int, int]) -> Array:
+        def gradients_of(span: tuple[int, int]) -> Array:
             rows = slice(*span)
             whitened = self.design_matrix(X[rows]) @ root_by_output
             gradients = np.einsum("ki,kij->ij", residuals[:, rows], whitened)
             if leverage_power:
-                one_less_leverage = 1 - weight[rows] * (whitened[0] ** 2).sum(axis=1)
-                fits_itself = one_less_leverage <= 1e-10
-                divisors = np.where(fits_itself, np.inf, one_less_leverage) ** leverage_power
-                gradients /= divisors[:, None]
-                stand_ins = np.where(fits_itself, np.sqrt(weight[rows]) * pooled_deviation, 0)
-                gradients += stand_ins[:, None] * whitened[0]
+                return with_leverage(
+                    gradients, whitened[0], weight[rows], leverage_power, pooled_deviation
+                )
+            return gradients
+
+        def outer_products(span: tuple[int, int]) -> Array:
+            gradients = gradients_of(span)
             return gradients.T @ gradients
 
-        values, axes = np.linalg.eigh(parallel_reduce(part, _spans(X.shape[0], len(root))))
-        return root @ axes * np.sqrt(values.clip(0))
+        parts = _spans(X.shape[0], len(root))
+        if clusters is None:
+            return parallel_reduce(outer_products, parts)
+        require_memory(16 * X.shape[0] * len(root), "clustering the errors")
+        return clusters.meat(np.concatenate(parallel_map(gradients_of, parts)))
 
 
 def _spans(n_rows: int, width: int) -> list[tuple[int, int]]:
@@ -126,20 +137,18 @@ class FitStatistics(NamedTuple):
     log_likelihood: float
     n_rows: float
     distribution: str
+    measure: str = "R²"  # what ``r_squared`` is called
 
 
-def check_robust(robust: Any, kinds: tuple[str, ...], X: object) -> str | None:
-    """Return the kind of robust error, or None for classical ones. True means the first kind."""
+def check_errors(robust: Any, cluster: Any, kinds: tuple[str, ...], X: object) -> str | None:
+    """Return the kind of error that a ``summary`` is asked for, or None for its default."""
     if np.isscalar(X):
         raise InputError(f"summary takes the fitted rows first, not {X!r}; name level= or robust=")
-    if robust is None or robust is False:
-        return None
-    kind = kinds[0] if robust is True else robust
-    check_choice("kind of robust error", kind, kinds)
-    if X is None:
-        raise InputError(
-            f"robust errors need the fitted rows again: summary(X, y, robust={robust!r})"
-        )
+    clustered = cluster is not None
+    kind = check_robust(robust, ("HC0", "HC1") if clustered else kinds, clustered)
+    if kind and X is None:
+        what, how = ("clustered", "cluster=...") if clustered else ("robust", f"robust={robust!r}")
+        raise InputError(f"{what} errors need the fitted rows again: summary(X, y, {how})")
     return kind
 
 
@@ -159,7 +168,7 @@ def summarise(
     model: Any,
     sample: Sample,
     terms: Array,
-    root: Array | None,
+    root: Array | RobustErrors | None,
     statistics: FitStatistics,
     level: float,
     notes: list[str],
@@ -173,6 +182,9 @@ def summarise(
         name if isinstance(name, str) else f"x{name}"
         for name in column_names(model, range(sample.factor.n_columns))
     ]
+    robust = root if isinstance(root, RobustErrors) else None
+    if isinstance(root, RobustErrors):
+        notes, root = [*notes, root.note], root.root
     if len(undetermined := sample.factor.undetermined):
         note = "These columns are constant or collinear, so their coefficients are not determined"
         notes = [*notes, f"{note}: {listing([names[j] for j in undetermined], 30)}."]
@@ -183,28 +195,45 @@ def summarise(
         coef, errors = coef[:, 1:], errors[:, 1:]
     if len(terms) == 1:
         coef, errors = coef[0], errors[0]
-    n_parameters = len(terms) * sample.n_parameters
+    fit = fit_fields(statistics, len(terms) * sample.n_parameters, robust)
+    tests = wald_tests(coef, errors, fit["_df"], level)
+    return Summary(names=names, contrasts=contrasts, notes=notes, **fit, **tests)
+
+
+def fit_fields(
+    statistics: FitStatistics, n_parameters: int, robust: RobustErrors | None
+) -> dict[str, Any]:
+    """Return the fields of a ``Summary`` that describe the whole fit, and its kind of test."""
+    fields = statistics._asdict()
     df_residual = statistics.n_rows - n_parameters
     df = df_residual if statistics.distribution == "t" else np.inf
+    if robust and robust.df is not None:
+        df, fields["distribution"] = robust.df, "t"
+    measure = fields.pop("measure")
+    return fields | {
+        "aic": 2 * n_parameters - 2 * statistics.log_likelihood,
+        "bic": float(np.log(statistics.n_rows) * n_parameters - 2 * statistics.log_likelihood),
+        "df_residual": df_residual,
+        "_df": df,
+        "_measure": measure,
+        "_errors": robust.label if robust else "classical",
+    }
+
+
+def wald_tests(coef: Array, errors: Array, df: float, level: float) -> dict[str, Any]:
+    """Return the fields of a ``Summary`` that test each estimate, by t on ``df`` degrees."""
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = coef / errors
     half_width = quantile(level, df) * errors
-    return Summary(
-        names=names,
-        contrasts=contrasts,
-        coef=coef,
-        std_err=errors,
-        statistic=statistic,
-        p_value=2 * stats.t.sf(np.abs(statistic), df),
-        ci_low=coef - half_width,
-        ci_high=coef + half_width,
-        level=level,
-        aic=2 * n_parameters - 2 * statistics.log_likelihood,
-        bic=float(np.log(statistics.n_rows) * n_parameters - 2 * statistics.log_likelihood),
-        df_residual=df_residual,
-        notes=notes,
-        **statistics._asdict(),
-    )
+    return {
+        "coef": coef,
+        "std_err": errors,
+        "statistic": statistic,
+        "p_value": 2 * stats.t.sf(np.abs(statistic), df),
+        "ci_low": coef - half_width,
+        "ci_high": coef + half_width,
+        "level": level,
+    }
 
 
 def _term_errors(sample: Sample, root: Array | None, n_contrasts: int) -> Array:

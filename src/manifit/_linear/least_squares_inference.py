@@ -15,6 +15,11 @@ from manifit._linear.inference import (
     require_fitted_rows,
     summarise,
 )
+from manifit._linear.sandwich import (
+    Clusters,
+    RobustErrors,
+    robust_errors,
+)
 from manifit._linear.summary import Summary
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError
@@ -68,10 +73,17 @@ class LeastSquaresEvidence:
         size = abs(_terms(model, k)) @ np.append(1, self.sample.column_sizes)
         return float(1e-15 * size * np.sqrt(self.sample.total_weight))
 
-    def robust_root(
-        self, kind: str, X: Matrix, residuals: Array, weight: Array, k: int, model: Any
-    ) -> Array:
-        """Return the root of White's covariance, which allows each row its own variance."""
+    def robust_errors(
+        self,
+        kind: str,
+        clusters: Clusters | None,
+        X: Matrix,
+        residuals: Array,
+        weight: Array,
+        k: int,
+        model: Any,
+    ) -> RobustErrors:
+        """Return White's covariance, which allows each row its own variance."""
         fitted_norm, given_norm = np.sqrt([self.residual_squares[k], weight @ residuals**2])
         require_fitted_rows(
             abs(given_norm - fitted_norm) <= 1e-6 * fitted_norm + 100 * self._rounding(model, k)
@@ -80,14 +92,12 @@ class LeastSquaresEvidence:
         )
         df = max(self._df, 1)
         weighted, deviation = (residuals * weight)[None], fitted_norm / np.sqrt(df)
-        power = LEVERAGE_POWERS[kind]
-        root = self.sample.sandwich(X, weighted, self._unit_root, power, weight, deviation)
-        return root * np.sqrt(self.sample.n_rows / df) if kind == "HC1" else root
+        sample, root, power = self.sample, self._unit_root, LEVERAGE_POWERS[kind]
+        meat = sample.meat(X, weighted, root, clusters, power, weight, deviation)
+        return robust_errors(root, meat, kind, clusters, sample.n_rows, sample.n_parameters)
 
-    def summary(
-        self, model: Any, k: int, level: float, robust: str | None, robust_root: Array | None
-    ) -> Summary:
-        """Return the summary of output k. ``robust_root`` is given only with ``robust``."""
+    def summary(self, model: Any, k: int, level: float, robust: RobustErrors | None) -> Summary:
+        """Return the summary of output k."""
         n, df, squares = self.sample.n_rows, self._df, self.residual_squares[k]
         exact, constant = np.sqrt([squares, self.total_squares[k]]) <= self._rounding(model, k)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -102,14 +112,13 @@ class LeastSquaresEvidence:
             n_rows=n,
             distribution="t",
         )
-        root = None
+        root: Array | RobustErrors | None = None
         if df <= 0:
             notes = ["There are no more rows than coefficients, so no error can be estimated."]
         elif constant:
             notes = ["The target is constant, so there is nothing to test."]
         elif robust:
-            root = robust_root
-            notes = [f"Standard errors are robust to unequal variances ({robust})."]
+            root, notes = robust, []
         else:
             deviation = np.sqrt(squares / df)
             root = self._unit_root * deviation

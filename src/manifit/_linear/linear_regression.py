@@ -20,8 +20,12 @@ from manifit._core.validation import (
     column_names,
 )
 from manifit._linear.base import LinearRegressor
-from manifit._linear.inference import Sample, check_robust, require_fitted_rows
+from manifit._linear.inference import Sample, check_errors, require_fitted_rows
 from manifit._linear.least_squares_inference import LEVERAGE_POWERS, LeastSquaresEvidence
+from manifit._linear.sandwich import (
+    RobustErrors,
+    check_clusters,
+)
 from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
 from manifit._optim.least_squares import MAX_SPARSE_FACTOR, least_squares
@@ -88,7 +92,13 @@ class LinearRegression(LinearRegressor):
     """
 
     _stored = stored(
-        "coef_", "intercept_", "rank_", "certificate_", evidence="_evidence", n_rows="_n_rows"
+        "coef_",
+        "intercept_",
+        "rank_",
+        "certificate_",
+        evidence="_evidence",
+        n_rows="_n_rows",
+        clustered_errors="_clustered",
     )
 
     def __init__(
@@ -155,6 +165,7 @@ class LinearRegression(LinearRegressor):
         robust: bool | str | None = None,
         level: float = 0.95,
         output: int | None = None,
+        cluster: Any = None,
     ) -> Summary:
         """Return the coefficients' standard errors, t tests and confidence intervals.
 
@@ -163,7 +174,7 @@ class LinearRegression(LinearRegressor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features), default=None
-            The rows that the model was fitted to. Only robust errors need them.
+            The rows that the model was fitted to. Only robust and clustered errors need them.
         y : array-like, default=None
             The targets that it was fitted to, for robust errors.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -175,6 +186,9 @@ class LinearRegression(LinearRegressor):
             The probability that an interval holds the true value.
         output : int, default=None
             The position of the target in question, if the model has several.
+        cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
+            Each row's cluster, such as its person, or two of them. The errors then allow for any
+            correlation within a cluster, and the tests use t on one less than the clusters.
 
         Returns
         -------
@@ -189,17 +203,23 @@ class LinearRegression(LinearRegressor):
         array([1.579, 0.476])
         """
         evidence = self._checked_evidence()
-        kind = check_robust(robust, tuple(LEVERAGE_POWERS), X)
+        kind = check_errors(robust, cluster, tuple(LEVERAGE_POWERS), X)
         k = evidence.checked_output(output)
-        robust_root = None
+        errors = self._clustered if robust is None else None
         if kind:
-            fitted = self._scores(X)[:, k]
-            X = check_new_rows(X, self)
-            targets = check_targets(y, len(fitted), self).reshape(len(fitted), -1)
-            require_fitted_rows(targets.shape[1] == len(evidence.total_squares))
-            weight = check_weights(sample_weight, len(fitted))
-            robust_root = evidence.robust_root(kind, X, targets[:, k] - fitted, weight, k, self)
-        return evidence.summary(self, k, level, kind, robust_root)
+            errors = self._robust_errors(kind, cluster, X, y, sample_weight, k)
+        return evidence.summary(self, k, level, errors)
+
+    def _robust_errors(
+        self, kind: str, cluster: Any, X: Any, y: Any, sample_weight: Any = None, k: int = 0
+    ) -> RobustErrors:
+        evidence, fitted = self._checked_evidence(), self._scores(X)[:, k]
+        X = check_new_rows(X, self)
+        targets = check_targets(y, len(fitted), self).reshape(len(fitted), -1)
+        require_fitted_rows(targets.shape[1] == len(evidence.total_squares))
+        weight = check_weights(sample_weight, len(fitted))
+        clusters, residuals = check_clusters(cluster, weight), targets[:, k] - fitted
+        return evidence.robust_errors(kind, clusters, X, residuals, weight, k, self)
 
     @row_by_row
     def predict_interval(

@@ -10,7 +10,8 @@ from manifit._core.lazy import row_by_row
 from manifit._core.validation import column_names
 from manifit._linear.base import LinearClassifier
 from manifit._linear.logistic_inference import separation_message, unbounded_columns
-from manifit._linear.logistic_problem import LogisticProblem, is_smooth
+from manifit._linear.logistic_problem import LogisticProblem
+from manifit._linear.problem import is_smooth
 from manifit._optim.losses import logistic_loss
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import Solution

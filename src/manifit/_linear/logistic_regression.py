@@ -13,12 +13,18 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.sources import classified_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_new_rows, check_number
-from manifit._linear.inference import check_robust, quantile, require_fitted_rows
+from manifit._linear.inference import check_errors, quantile, require_fitted_rows
+from manifit._linear.likelihood import maximum_likelihood
 from manifit._linear.linear_regression import warn_of_rank
-from manifit._linear.logistic_inference import LogisticEvidence, maximum_likelihood
+from manifit._linear.logistic_inference import LogisticEvidence, firth_fit
 from manifit._linear.logistic_model import PENALTIES, LogisticModel
-from manifit._linear.logistic_problem import LogisticProblem, as_solution
+from manifit._linear.logistic_problem import LogisticProblem
 from manifit._linear.parameters import check_factors, check_stopping
+from manifit._linear.problem import as_solution
+from manifit._linear.sandwich import (
+    RobustErrors,
+    check_clusters,
+)
 from manifit._linear.summary import Summary
 from manifit._optim.information import MAX_PARAMETERS
 from manifit._optim.penalties import Penalty
@@ -123,6 +129,7 @@ class LogisticRegression(LogisticModel):
         "n_iter_",
         "certificate_",
         evidence="_evidence",
+        clustered_errors="_clustered",
     )
     _reported = ("C",)
 
@@ -190,7 +197,7 @@ class LogisticRegression(LogisticModel):
             factors = check_factors(self.penalty_factor, rows.n_columns, self)
             problem = LogisticProblem(rows, len(self.classes_), self.fit_intercept)
             penalty = problem.penalty(C, l1_ratio, factors, self.positive)
-            start = problem.zero
+            start = problem.zero if self.firth else problem.first_guess(penalty)
             if self.warm_start and getattr(self, "coef_", np.empty(0)).shape == start.coef.shape:
                 last_fit = problem.start_at(self.coef_, self.intercept_)
                 start = problem.best_start(penalty, last_fit, start)
@@ -229,9 +236,9 @@ class LogisticRegression(LogisticModel):
     def _unpenalised(self, problem: LogisticProblem, penalty: Penalty, start: Solution) -> Solution:
         """Return the maximum-likelihood fit, and store what a summary needs."""
         objective, parameters = problem.objective(penalty), problem.parameters(start)
-        fit = maximum_likelihood(self, objective, parameters, problem.totals)
+        fit = maximum_likelihood(self, objective, parameters, firth_fit if self.firth else None)
         self.separating_columns_ = fit.separating_columns
-        self._evidence = fit.evidence
+        self._evidence = LogisticEvidence.of(fit, problem.totals)
         if fit.factor is not None and fit.factor.rank < fit.factor.n_columns:
             warn_of_rank(self, fit.factor, least_norm=fit.least_norm)
         return as_solution(fit.minimum)
@@ -244,6 +251,7 @@ class LogisticRegression(LogisticModel):
         *,
         robust: bool | str | None = None,
         level: float = 0.95,
+        cluster: Any = None,
     ) -> Summary:
         """Return the coefficients' standard errors, Wald tests and confidence intervals.
 
@@ -253,7 +261,7 @@ class LogisticRegression(LogisticModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features), default=None
-            The rows that the model was fitted to. Only robust errors need them.
+            The rows that the model was fitted to. Only robust and clustered errors need them.
         y : array-like, default=None
             The targets that it was fitted to, for robust errors.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -263,6 +271,9 @@ class LogisticRegression(LogisticModel):
             ``"HC0"``, and None gives the classical errors.
         level : float, default=0.95
             The probability that an interval holds the true value.
+        cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
+            Each row's cluster, such as its person, or two of them. The errors then allow for any
+            correlation within a cluster, and the tests use t on one less than the clusters.
 
         Returns
         -------
@@ -270,15 +281,20 @@ class LogisticRegression(LogisticModel):
             The table, which can be printed, or indexed by a term's name.
         """
         evidence = self._checked_evidence()
-        kind = check_robust(robust, ("HC0", "HC1"), X)
-        root = evidence.covariance_root
-        if kind:
-            probabilities = self.predict_proba(X).T
-            X = check_new_rows(X, self)
-            classes, codes, weight = check_classes(y, sample_weight, X.shape[0], self)
-            require_fitted_rows(np.array_equal(classes, self.classes_))
-            root = evidence.robust_root(kind, X, probabilities, codes, weight)
-        return evidence.summary(self, level, kind, root)
+        errors = self._clustered if robust is None else None
+        if kind := check_errors(robust, cluster, ("HC0", "HC1"), X):
+            errors = self._robust_errors(kind, cluster, X, y, sample_weight)
+        return evidence.summary(self, level, errors)
+
+    def _robust_errors(
+        self, kind: str, cluster: Any, X: Any, y: Any, sample_weight: Any = None
+    ) -> RobustErrors | None:
+        evidence, probabilities = self._checked_evidence(), self.predict_proba(X).T
+        X = check_new_rows(X, self)
+        classes, codes, weight = check_classes(y, sample_weight, X.shape[0], self)
+        require_fitted_rows(np.array_equal(classes, self.classes_))
+        clusters = check_clusters(cluster, weight)
+        return evidence.robust_errors(kind, clusters, X, probabilities, codes, weight)
 
     @row_by_row
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> Array:

@@ -1,27 +1,39 @@
 """The table of a fit's coefficients, and how it prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from html import escape
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from manifit._core.charts import Chart, bar_chart
+from manifit._core.charts import (
+    OTHER,
+    PALETTE,
+    Chart,
+    Intervals,
+    Line,
+    Mark,
+    Points,
+    Rule,
+    short_name,
+)
+from manifit._linear.publishing import Publishable
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import printable, unknown_name
+from manifit._runtime.errors import unknown_name
 
 if TYPE_CHECKING:
     import polars as pl
 
+_MOST_DRAWN = 25
 _FIELDS = ("coef", "std_err", "statistic", "p_value", "ci_low", "ci_high")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary:
+class Summary(Publishable):
     """A fit's coefficients with their uncertainty, from ``summary()``. Print it for the table.
 
     ``summary["age"]`` gives one term's values by name, and ``to_frame()`` gives them all.
+    :meth:`write` saves the table as CSV, HTML, Markdown or LaTeX.
 
     Attributes
     ----------
@@ -47,7 +59,8 @@ class Summary:
     distribution : str
         The statistic's distribution, ``"t"`` or ``"z"``.
     r_squared, adjusted_r_squared : float
-        R², before and after a charge for each parameter. For logistic regression it is McFadden's.
+        R², before and after a charge for each parameter. For logistic regression it is McFadden's,
+        and for counts and amounts the share of the deviance that is explained.
     log_likelihood : float
         The log-likelihood at the estimates.
     aic, bic : float
@@ -88,6 +101,11 @@ class Summary:
     n_rows: float
     df_residual: float
     notes: list[str]
+    _df: float = np.inf  # of the t distribution of the tests
+    _measure: str = "R²"  # what ``r_squared`` is called
+    _errors: str = "classical"
+    _estimate: str = "coef"  # what ``coef`` is called
+    _is_ratio: bool = False
 
     def __getitem__(self, name: str) -> dict[str, float | Array]:
         if name not in self.names:
@@ -114,63 +132,83 @@ class Summary:
         values = {field: getattr(self, field).ravel() for field in _FIELDS}
         return pl.DataFrame(labels | values)
 
+    def _labels(self) -> list[str]:
+        """Return a name for each estimate, in the order of ``coef.ravel()``."""
+        if self.coef.ndim == 1:
+            return self.names
+        return [f"{name} ({contrast})" for contrast in self.contrasts for name in self.names]
+
+    def _facts(self) -> dict[str, str]:
+        """Return what a table of several fits says of this one, under its column."""
+        return {
+            "Model": self.title,
+            "Errors": self._errors,
+            "Rows": f"{self.n_rows:,.10g}",
+            self._measure: cell_text(self.r_squared, ".3f"),
+        }
+
     def _figure(self) -> Chart:
-        coef = np.ravel(self.coef)
-        names = [*self.names] * (len(coef) // len(self.names))
-        half_widths = np.nan_to_num(np.ravel(self.ci_high) - coef)
-        return bar_chart(names, coef, "coefficient, with its interval", half_widths)
+        return estimates_chart({"": self})
 
     def _heading(self) -> list[str]:
         """Return the lines above the table."""
-        pseudo = "" if self.distribution == "t" else "McFadden's "
-        return [
-            f"{self.title}, on {self.n_rows:,.10g} rows",
-            f"{pseudo}R² {self.r_squared:.4f} (adjusted {self.adjusted_r_squared:.4f}), "
-            f"log-likelihood {self.log_likelihood:,.2f}, AIC {self.aic:,.2f}, BIC {self.bic:,.2f}",
-        ]
+        fit = f"{self._measure} {self.r_squared:.4f} (adjusted {self.adjusted_r_squared:.4f})"
+        if not np.isnan(self.log_likelihood):
+            fit += f", log-likelihood {self.log_likelihood:,.2f}"
+            fit += f", AIC {self.aic:,.2f}, BIC {self.bic:,.2f}"
+        return [f"{self.title}, on {self.n_rows:,.10g} rows", fit]
 
     def _tables(self) -> Iterator[list[list[str]]]:
         """Yield the cells of each contrast's table, with its headings as the first row."""
         tail = 50 * (1 - self.level)
-        headings = ["coef", "std err", self.distribution, "p", f"{tail:g}%", f"{100 - tail:g}%"]
+        headings = [
+            self._estimate,
+            "std err",
+            self.distribution,
+            "p",
+            f"{tail:g}%",
+            f"{100 - tail:g}%",
+        ]
         formats = ("#.5g", "#.4g", ".2f", ".4f", "#.5g", "#.5g")
         values = np.stack([np.atleast_2d(getattr(self, field)) for field in _FIELDS], axis=-1)
         for contrast, block in zip(self.contrasts or [""], values, strict=True):
             table = [[contrast, *headings]]
             for name, row in zip(self.names, block, strict=True):
-                table.append([name, *map(_cell, row, formats)])
+                table.append([name, *map(cell_text, row, formats)])
             yield table
 
-    def __repr__(self) -> str:
-        tables = [
-            [[printable(cell).replace("\n", " ") for cell in row] for row in table]
-            for table in self._tables()
-        ]
-        widths = [max(len(row[j]) for table in tables for row in table) for j in range(7)]
-        parts = ["\n".join(self._heading())]
-        for table in tables:
-            lines = (
-                [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in table
-            )
-            parts.append("\n".join("  ".join(line) for line in lines))
-        return "\n\n".join([*parts, printable("\n".join(self.notes))]).rstrip()
 
-    def _repr_html_(self) -> str:
-        def line(row: list[str], tag: str) -> str:
-            cells = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row[1:])
-            return f'<tr><th style="text-align: left">{escape(row[0])}</th>{cells}</tr>'
+def estimates_chart(summaries: Mapping[str, Summary]) -> Chart:
+    """Show each estimate with its interval, in a colour for each named summary.
 
-        heading = "<br>".join(map(escape, self._heading()))
-        body = "".join(
-            f"<thead>{line(head, 'th')}</thead>"
-            f"<tbody>{''.join(line(r, 'td') for r in rows)}</tbody>"
-            for head, *rows in self._tables()
-        )
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        return f'<div class="summary"><p>{heading}</p><table>{body}</table>{notes}</div>'
+    The intercept is left out, since its size would squeeze the rest. Of many terms, those that are
+    furthest from zero in standard errors are shown.
+    """
+    strengths: dict[str, float] = {}
+    for summary in summaries.values():
+        for label, size in zip(summary._labels(), np.abs(summary.statistic).ravel(), strict=True):
+            strengths[label] = max(strengths.get(label, 0), float(np.nan_to_num(size)))
+    terms = [label for label in strengths if label.partition(" (")[0] != "intercept"]
+    strongest = sorted(terms or strengths, key=lambda label: -strengths[label])[:_MOST_DRAWN]
+    shown = [label for label in strengths if label in strongest]
+    first = next(iter(summaries.values()))
+    marks: list[Mark] = [Rule("x", int(first._is_ratio), OTHER)]
+    for number, (name, summary) in enumerate(summaries.items()):
+        labels, color = summary._labels(), PALETTE[number % len(PALETTE)]
+        own = [at for at, label in enumerate(labels) if label in shown]
+        shift = 0.7 * ((number + 0.5) / len(summaries) - 0.5)
+        places = np.array([shown.index(labels[at]) + shift for at in own])
+        low, coef, high = (v.ravel()[own] for v in (summary.ci_low, summary.coef, summary.ci_high))
+        marks += [Intervals("x", places, low, high, color), Points(coef, places, color)]
+        if name:
+            marks.append(Line(np.empty(0), np.empty(0), color, short_name(name), "with dots"))
+    label = f"{'coefficient' if first._estimate == 'coef' else first._estimate}, with its interval"
+    if len(terms) > len(shown):
+        label += f"; the clearest {len(shown)} of {len(terms):,}"
+    return Chart(marks, label, rows=[short_name(n, 40) for n in shown], log_x=first._is_ratio)
 
 
-def _cell(value: float, style: str) -> str:
+def cell_text(value: float, style: str) -> str:
     """Return a number as text. Tiny p-values and large numbers get forms that read better."""
     if np.isnan(value):
         return "-"

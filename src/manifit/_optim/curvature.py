@@ -13,8 +13,9 @@ from scipy import sparse
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf
 
-from manifit._optim.losses import Loss
+from manifit._optim.losses import Loss, Multinomial
 from manifit._optim.objective import Objective, block_scores
+from manifit._optim.tweedie import Tweedie
 from manifit._rows.moments import bordered_gram
 from manifit._rows.rows import Block, add_each, dense, row_range, stacked
 from manifit._runtime.arrays import Array, Matrix
@@ -106,14 +107,15 @@ def _block_hessian(block: Block, loss: Loss, mean: Array, coef: Array, intercept
     scores = block_scores(block, coef, intercept)
     outputs, width = len(coef), len(mean) + 1
     matrix = np.zeros((outputs * width, outputs * width))
-    if outputs > 1:  # Between classes k and l, a row adds -weight · p[k] · p[l] · x xᵀ.
+    if isinstance(loss, Multinomial):
+        # Between classes k and l, a row adds -weight · p[k] · p[l] · x xᵀ.
         probabilities = (loss.probabilities(scores) * np.sqrt(block.weight)).T
         for start, stop in spans(len(probabilities), max(256, (1 << 17) // len(matrix))):
             rows = np.ones((stop - start, 1, width))
             rows[:, 0, :-1] = dense(row_range(block.X, start, stop)) - mean
             expanded = (probabilities[start:stop, :, None] * rows).reshape(stop - start, -1)
             matrix -= expanded.T @ expanded
-    for k, weight in enumerate(loss.curvature(scores) * block.weight):
+    for k, weight in enumerate(loss.curvature(scores, block.y) * block.weight):
         of_class = slice(k * width, (k + 1) * width)
         matrix[of_class, of_class] = bordered_gram(block.X, mean, weight)
     return matrix
@@ -147,9 +149,10 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
         hessian.flat[:: len(hessian) + 1] += np.append(objective.ridge, 0)
         return _cholesky_solver(hessian, objective.free)
 
-    if not coef.any():
+    if not coef.any() and not isinstance(loss, Tweedie):
         # Every row has the same curvature here. It soon falls, as the fit grows sure of most rows.
-        shared = penalised_solver(covariance * loss.curvature(intercept[:, None]).mean() / 4)
+        curvature = loss.curvature(intercept[:, None], rows.specimen.y).mean()
+        shared = penalised_solver(covariance * curvature / 4)
         solvers = [shared] * outputs
     else:
         size, model = _SAMPLED_ROWS_PER_COLUMN * len(covariance), (loss, coef, intercept)
@@ -173,7 +176,7 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
 
 def _curvatures(block: Block, loss: Loss, coef: Array, intercept: Array) -> Array:
     """Return each row's weighted second derivative in each score."""
-    return loss.curvature(block_scores(block, coef, intercept)) * block.weight
+    return loss.curvature(block_scores(block, coef, intercept), block.y) * block.weight
 
 
 def _sample_rows(block: Block, rates: Array, *model: Any) -> list[tuple[Matrix, Array]]:

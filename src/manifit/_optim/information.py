@@ -1,4 +1,4 @@
-"""The Fisher information of a logistic model, and Firth's correction, which is built on it.
+"""The Fisher information of a linear model, and Firth's correction, which is built on it.
 
 The information is taken over the parameters that can be identified: each class's contrast with the
 first class, for the columns that are free to move.
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from manifit._optim.curvature import hessian
-from manifit._optim.losses import Loss
+from manifit._optim.losses import LogLoss
 from manifit._optim.objective import Objective, block_scores
 from manifit._rows.products import combinations
 from manifit._rows.rows import Block, add_each, dense, row_range
@@ -63,7 +63,13 @@ class FirthObjective(Objective):
 
 
 def _prior_gradient(
-    block: Block, root: Array, loss: Loss, mean: Array, free: Array, coef: Array, intercept: Array
+    block: Block,
+    root: Array,
+    loss: LogLoss,
+    mean: Array,
+    free: Array,
+    coef: Array,
+    intercept: Array,
 ) -> tuple[Array, Array]:
     """Return a block's part of the log prior's gradient, in the coefficients and the intercepts."""
     p = loss.probabilities(block_scores(block, coef, intercept))

@@ -30,12 +30,18 @@ class LocalModel(NamedTuple):
 
     @classmethod
     def at(
-        cls, design: Design, loss: Loss | Squared, scores: Array, outputs: Array, columns: Array
+        cls,
+        design: Design,
+        loss: Loss | Squared,
+        scores: Array,
+        y: Array,
+        outputs: Array,
+        columns: Array,
     ) -> "LocalModel":
         """Return the model about these ``scores``."""
         p = loss.probabilities(scores) if isinstance(loss, Multinomial) else np.empty((0, 0))
         # The floor keeps a step finite where every row is predicted with confidence.
-        return cls(design, outputs, columns, loss.curvature(scores) + 1e-14, p)
+        return cls(design, outputs, columns, loss.curvature(scores, y) + 1e-14, p)
 
     def intercept_inverse_root(self) -> Array:
         """Return an S with ``S Sᵀ`` the pseudo-inverse of the Hessian in the intercepts alone.

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import xlogy
 
+from manifit._optim.tweedie import Tweedie
 from manifit._runtime.arrays import Array
 
 
@@ -16,7 +17,7 @@ class Squared:
         derivatives = scores - y
         return derivatives[0] ** 2 / 2, derivatives
 
-    def curvature(self, scores: Array) -> Array:
+    def curvature(self, scores: Array, y: Array) -> Array:
         """Return the second derivative in each score."""
         return np.ones(scores.shape)
 
@@ -36,7 +37,7 @@ class SquaredHinge(Squared):
         shortfall = np.maximum(1 - self._signs * scores, 0)
         return shortfall[0] ** 2, -2 * self._signs * shortfall
 
-    def curvature(self, scores: Array) -> Array:
+    def curvature(self, scores: Array, y: Array) -> Array:
         """Return the second derivative in each score."""
         return 2.0 * (self._signs * scores < 1)  # 2 inside the margin, and 0 outside
 
@@ -63,7 +64,7 @@ class BinaryLogistic(_LogLoss):
         derivatives = np.where(wrong_log_odds > 0, 1.0, lesser_odds) / (1 + lesser_odds) * signs
         return (np.log1p(lesser_odds) + np.maximum(wrong_log_odds, 0))[0], derivatives
 
-    def curvature(self, scores: Array) -> Array:
+    def curvature(self, scores: Array, y: Array) -> Array:
         """Return the second derivative in each score."""
         lesser_odds = np.exp(-np.abs(scores))
         return lesser_odds / (1 + lesser_odds) ** 2
@@ -95,7 +96,7 @@ class Multinomial(_LogLoss):
         derivatives /= right + wrong
         return np.log1p(wrong + (right - 1)) - shifted[true_class], derivatives
 
-    def curvature(self, scores: Array) -> Array:
+    def curvature(self, scores: Array, y: Array) -> Array:
         """Return the second derivative in each score. That in scores k and l is ``-p[k] p[l]``."""
         probabilities = self.probabilities(scores)
         return probabilities * (1 - probabilities)
@@ -110,9 +111,10 @@ class Multinomial(_LogLoss):
         return np.log(shares) - np.log(shares).mean()
 
 
-Loss = BinaryLogistic | Multinomial
+LogLoss = BinaryLogistic | Multinomial
+Loss = LogLoss | Tweedie
 
 
-def logistic_loss(n_classes: int) -> Loss:
+def logistic_loss(n_classes: int) -> LogLoss:
     """Return the log loss for this many classes."""
     return BinaryLogistic() if n_classes == 2 else Multinomial(n_classes)

@@ -36,6 +36,8 @@ class Objective:
 
     def only(self, chosen: Array) -> Self:
         """Return the same objective, with all but the ``chosen`` columns treated as constant."""
+        if len(chosen) == self.rows.n_columns:
+            return self
         spread = np.zeros(self.rows.n_columns)
         spread[chosen] = self.columns.spread[chosen]
         return replace(self, columns=self.columns._replace(spread=spread))
@@ -53,7 +55,18 @@ class Objective:
         return coef, parameters[:, -1] - coef @ self.columns.mean
 
     def evaluate(self, parameters: Array) -> tuple[float, Array]:
-        """Return the value and the gradient."""
+        """Return the value and the gradient. Asking twice for one point costs only one pass."""
+        if (key := parameters.tobytes()) not in self._last:
+            self._last.clear()
+            self._last[key] = self._evaluate(parameters)
+        value, gradient = self._last[key]
+        return value, gradient.copy()
+
+    @cached_property
+    def _last(self) -> dict[bytes, tuple[float, Array]]:
+        return {}
+
+    def _evaluate(self, parameters: Array) -> tuple[float, Array]:
         coef, intercept = self.unpack(parameters)
         sums = self.rows.reduce(_loss_sums, self.loss, coef, intercept, combine=add_each)
         value, in_coef, in_intercept = (part / self.rows.total_weight for part in sums)

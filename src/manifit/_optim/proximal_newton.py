@@ -106,7 +106,7 @@ class PenalisedLoss:
         for _ in range(2):
             if np.abs(point.offset_neg_gradient).max() <= 1e-13 * np.sqrt(self.baseline):
                 break
-            model = LocalModel.at(self.design, self.loss, point.scores, none, none)
+            model = LocalModel.at(self.design, self.loss, point.scores, self.y, none, none)
             inverse_root = model.intercept_inverse_root()
             step = inverse_root @ (point.offset_neg_gradient @ inverse_root)
             scores = point.scores + step[:, None]
@@ -160,7 +160,7 @@ class PenalisedLoss:
         growth = max(n_nonzero, 10 * _MIN_GROWTH if self.design.rows.is_sparse else _MIN_GROWTH)
         chosen = top_indices(priority.ravel(), n_nonzero + growth, 0)
         working_set = np.unravel_index(chosen, coef.shape)
-        model = LocalModel.at(self.design, self.loss, point.scores, *working_set)
+        model = LocalModel.at(self.design, self.loss, point.scores, self.y, *working_set)
         local_penalty = penalty.on(model.columns)
         start = coef[working_set], neg_gradient[working_set], point.offset_neg_gradient
         if self._hessian_is_cheaper(model):

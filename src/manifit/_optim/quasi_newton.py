@@ -3,7 +3,8 @@
     minimise  a smooth, convex Objective
 
 The preconditioner is rebuilt once the steps since the last build have cost as much as all the
-builds so far. On a small problem that is after every step, and the method is then Newton's.
+builds so far. On a small problem that is after every step, and the method is then Newton's. A
+costly one is kept for as long as each step cuts the gradient tenfold.
 
 Stops when the gradient norm, ``sqrt(gᵀH⁻¹g / f)`` with H the preconditioner, is below ``tol``. That
 norm is free of units, and half its square estimates the relative excess of f over the optimum.
@@ -58,10 +59,11 @@ def minimise(
     goal = tol if goal is None else goal
     pairs: deque[SecantPair] = deque(maxlen=_MEMORY)
     point, rebuild_at, n_builds = start, 0.0, 0
+    is_closing_in, norm = False, np.inf
     with serial_blas():
         value, gradient = objective.evaluate(point)
         for n_iter in range(max_iter + 1):
-            if n_iter >= rebuild_at:
+            if n_iter >= rebuild_at and not (preconditioner.cost and is_closing_in):
                 inverse = preconditioner.build(objective, point)
                 n_builds += 1
                 rebuild_at = n_iter + preconditioner.cost * n_builds
@@ -69,7 +71,8 @@ def minimise(
                 pairs.clear()
             direction = -two_loop(gradient, preconditioned, pairs)
             slope = float(np.vdot(gradient, direction))
-            norm = float(np.sqrt(abs(slope) / max(value, _SMALLEST_VALUE)))
+            last_norm, norm = norm, float(np.sqrt(abs(slope) / max(value, _SMALLEST_VALUE)))
+            is_closing_in = n_iter > 0 and norm < last_norm / 10
             if norm <= goal or n_iter == max_iter:
                 break
             found = line_search(objective, point, direction, value, slope)

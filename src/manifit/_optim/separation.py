@@ -4,6 +4,8 @@ They are separated when some direction lowers no row's margin and raises at leas
 of direction are tried: each column alone, the fitted coefficients, and Newton's step, which comes
 to point along such a direction once the other rows have settled.
 
+Counts are separated when some direction lowers only the means of rows whose count is zero.
+
 Stops at the first such direction, or at a Newton step that barely moves any margin, which proves
 that there is none.
 """
@@ -15,6 +17,8 @@ from manifit._optim.curvature import choose_preconditioner, full_inverse
 from manifit._optim.information import MAX_PARAMETERS
 from manifit._optim.objective import Objective, block_scores
 from manifit._optim.quasi_newton import line_search, minimise
+from manifit._optim.tweedie import Tweedie
+from manifit._rows.moments import bordered_gram
 from manifit._rows.rows import Block, dense
 from manifit._runtime.arrays import Array
 
@@ -23,9 +27,29 @@ _TIE = 1e-9  # A negative margin within this share of the largest margin is a ti
 _SMALL_SETS = (2, 3, 4, 5, 6, 8)  # the numbers of leading columns that are tried on their own
 
 
+def may_be_separated(objective: Objective) -> bool:
+    """Return False if a quick test shows that the optimum is finite.
+
+    For counts that is so if no direction leaves all the scores of the positive ones unchanged.
+    """
+    if not isinstance(loss := objective.loss, Tweedie):
+        return True
+    if not loss.log_link or loss.power >= 2:
+        return False
+    rows, free = objective.rows, objective.free
+    if len(free) > MAX_PARAMETERS or not free.any():
+        return bool(free.any())
+    some = rows.thinned(rows.n_rows // (100 * len(free)) | 1)
+    positive = (some.y[:, 0] > 0) * (some.weight > 0) / some.n_rows
+    scale = np.append(objective.columns.spread, 1)[free]
+    moments = bordered_gram(some.whole, objective.columns.mean, positive)[np.ix_(free, free)]
+    return bool(np.linalg.eigvalsh(moments / np.outer(scale, scale))[0] < 1e-8)
+
+
 def separating_columns(objective: Objective, parameters: Array) -> Array | None:
     """Return the columns that separate the classes, or None. The fit must have nearly converged."""
-    if len(alone := _columns_that_separate_alone(objective)):
+    of_classes = not isinstance(objective.loss, Tweedie)
+    if of_classes and len(alone := _columns_that_separate_alone(objective)):
         return alone
     if (direction := _separating_direction(objective, parameters)) is None:
         return None
@@ -97,16 +121,26 @@ def _separating_direction(objective: Objective, point: Array) -> Array | None:
 
 
 def _margin_range(objective: Objective, parameters: Array) -> tuple[float, float]:
-    """Return the least and the greatest lead of a row's own class's score over another's."""
-    model = objective.unpack(parameters)
+    """Return the least and the greatest of the rows' margins."""
+    model, of_counts = objective.unpack(parameters), isinstance(objective.loss, Tweedie)
 
     def extremes(block: Block) -> Array:
         scores = block_scores(block, *model)
-        if len(scores) == 1:
-            scores = np.vstack([np.zeros_like(scores), scores])
-        margins = scores[block.y, np.arange(len(block.y))] - scores
-        margins = margins[(np.arange(len(scores))[:, None] != block.y) & (block.weight > 0)]
+        margins = _count_margins(scores, block) if of_counts else _class_margins(scores, block)
         return np.array([-margins.min(initial=np.inf), margins.max(initial=-np.inf)])
 
     minus_least, most = objective.rows.reduce(extremes, combine=_larger)
     return -minus_least, most
+
+
+def _class_margins(scores: Array, block: Block) -> Array:
+    """Return the lead of each row's own class's score over each of the others."""
+    if len(scores) == 1:
+        scores = np.vstack([np.zeros_like(scores), scores])
+    margins = scores[block.y, np.arange(len(block.y))] - scores
+    return margins[(np.arange(len(scores))[:, None] != block.y) & (block.weight > 0)]
+
+
+def _count_margins(scores: Array, block: Block) -> Array:
+    """Return how far the score of each zero falls. For another count, any move is a loss."""
+    return -np.where(block.y[:, 0] > 0, np.abs(scores[0]), scores[0])[block.weight > 0]

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
 import polars as pl
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
@@ -28,6 +30,7 @@ from manifit._core.charts import (
 )
 from manifit._report.colors import Scale, coloring
 from manifit._runtime.arrays import Array
+from manifit._runtime.files import atomic_write
 
 # Fonts of Linux, macOS and Windows, for the characters that Matplotlib's own font lacks.
 _OTHER_SCRIPTS = {
@@ -142,6 +145,15 @@ def draw_chart(ax: Any, chart: Chart) -> None:
     if chart.reverse_x:
         ax.xaxis.set_inverted(True)
     ax.set(xlabel=chart.x_label, ylabel=chart.y_label)
+
+
+def save_chart(chart: Chart, path: Path) -> None:
+    """Write a chart as a picture, in the format that the file's name ends in."""
+    height = max(3, 1 + 0.32 * len(chart.rows))
+    with styled(), atomic_write(path) as stream:
+        figure = Figure((7, height), layout="constrained")
+        draw_chart(figure.subplots(), chart)
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=200)
 
 
 def _draw_mark(ax: Any, mark: Mark) -> Any:

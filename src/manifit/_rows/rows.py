@@ -113,13 +113,22 @@ class Rows(ABC):
         """Return the rows of ``function(block, *args)`` for all the blocks, as one matrix."""
         return stacked(self.reduce(_in_a_list, function, *args, combine=operator.iadd))
 
+    def thinned(self, step: int) -> "HeldRows":
+        """Return about one row in ``step``, in memory."""
+        parts = self.reduce(_in_a_list, _every, step, combine=operator.iadd)
+        return HeldRows(*map(stacked, zip(*parts, strict=True)))
+
     @cached_property
     def by_column(self) -> Matrix:
         """Sparse rows as one CSC matrix, for a solver that visits a column at a time."""
         return self.whole.tocsc()
 
 
-def _in_a_list(block: Block, function: Callable[..., Array], *args: Any) -> list[Array]:
+def _every(block: Block, step: int) -> Block:
+    return Block._make(values[::step] for values in block)
+
+
+def _in_a_list(block: Block, function: Callable[..., Any], *args: Any) -> list[Any]:
     return [function(block, *args)]
 
 

@@ -57,6 +57,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}"
 
 
+def as_sentence(message: object) -> str:
+    """Return the message of a warning or an error with a capital and a full stop."""
+    text = str(message)
+    return f"{text[:1].upper()}{text[1:]}."
+
+
 def nearest_name(name: str, known: Iterable[str]) -> str | None:
     """Return the known name of which ``name`` is probably a misspelling, or None."""
     by_case = {candidate.casefold(): candidate for candidate in known}

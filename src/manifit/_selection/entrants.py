@@ -49,6 +49,11 @@ def entrants_for(
     }
     if unsuited := [name for name in names if name not in (*suited, registry.BLEND)]:
         raise InputError(f'the model "{unsuited[0]}" does not do {target.task}')
+    suited = {
+        name: recipe
+        for name, recipe in suited.items()
+        if name in names or recipe.suits is None or recipe.suits(target.values)
+    }
     quick = {name: r for name, r in suited.items() if len(target.rows) <= r.most_rows}
     recipes = {name: suited[name] for name in names if name in suited} if names else quick
     skipped = {name: _too_slow(name) for name in suited if not names and name not in quick}

@@ -72,6 +72,8 @@ _OPTIONAL = {
     "LabelSpreading": ["edge_weighting"],
     "LaplacianEigenmaps": ["cluster_labels", "edge_weighting", "fitted_rows", "row_hashes"],
     "LocallyLinearEmbedding": ["cluster_labels"],
+    "LinearRegression": ["clustered_errors"],
+    "LogisticRegression": ["clustered_errors"],
     "TSNE": ["cluster_labels"],
     "RidgeCV": ["cv_results_"],
     # A kernel function may take rows that have no columns, such as strings.

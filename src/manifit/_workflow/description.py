@@ -1,5 +1,6 @@
 """The job of ``manifit show``: what a fitted model or map is, in words and figures."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,11 @@ from manifit._core.estimator import Estimator
 from manifit._core.linear_model import LinearModel
 from manifit._linear.base import Summarised
 from manifit._report.contents import Description
-from manifit._runtime.errors import InputError, counted
+from manifit._runtime.errors import InputError, as_sentence, counted, listing
+from manifit._runtime.spelling import by_caller
+from manifit._table.encode.categories import OTHER, CategoryEncoder
 from manifit._table.encode.encoder import TableEncoder
+from manifit._table.encode.notes import FILLED
 from manifit._workflow.steps import steps_of
 
 _MAX_TERMS = 30
@@ -27,13 +31,28 @@ def describe(model: Any) -> Description:
     why_no_summary = []
     if isinstance(last, Summarised):
         try:
-            return described._replace(summary=last.summary())
+            summary = last.summary()
+            notes = [*summary.notes, *_caveats(first)]
+            return described._replace(summary=replace(summary, notes=notes))
         except InputError as error:
-            why_no_summary = [f"{str(error)[0].upper()}{str(error)[1:]}."]
+            why_no_summary = [as_sentence(error)]
     table, notes = _coefficients(last, steps[-2] if len(steps) > 1 else None)
     if len(steps) > 1:
         notes.append("They are for the columns as scaled, and not in the table's units.")
     return described._replace(coefficients=table, notes=notes + why_no_summary)
+
+
+def _caveats(encoder: Any) -> list[str]:
+    """Return a note on what the encoding did that the p-values take no account of."""
+    if not isinstance(encoder, TableEncoder):
+        return []
+    categories = (own for own in encoder._encoders if isinstance(own, CategoryEncoder))
+    faults = [f"count as observed the {note}" for note in encoder.notes_ if FILLED in note]
+    if pooled := [own.name for own in categories if own.levels[-1] == OTHER]:
+        faults.append(f"pool the rarer levels of {listing(pooled)}")
+    command = by_caller("regress", "`manifit regress`")
+    remedy = f"For figures to publish use {command}, which drops rows with gaps and pools no level."
+    return [f"These estimates {'; and '.join(faults)}. {remedy}"] if faults else []
 
 
 def _coefficients(model: LinearModel, before: Any) -> tuple[list[list[str]], list[str]]:

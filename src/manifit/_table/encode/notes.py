@@ -7,6 +7,7 @@ from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.by_column import Columns
 from manifit._table.encode.extras import Gaps
 
+FILLED = "given the mean"
 _MOST_ASSUMPTIONS = 10  # that the notes list
 
 
@@ -14,7 +15,7 @@ def gap_notes(gaps: Gaps, sources: Sequence[str], were_filled: bool) -> list[str
     """Count the empty cells. ``sources`` names the column behind each numeric feature."""
     counts = {sources[j]: int(mask.sum()) for j, mask in gaps.items()}
     cells, fate = counted(sum(counts.values()), "empty cell"), "left for the model"
-    fate = "given the mean" if were_filled else fate
+    fate = FILLED if were_filled else fate
     return [f"{cells} {fate}, in {listing([*counts])}"] if counts else []
 
 

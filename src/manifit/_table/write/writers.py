@@ -127,6 +127,11 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
             _write_csv(frames, stream, separator)
 
 
+def write_frame(frame: pl.DataFrame, path: Path | None) -> None:
+    """Write a frame that was not read from a file."""
+    write_table([Batch(frame, pl.DataFrame())], path)
+
+
 def _write_csv(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> None:
     names: list[str] = []
     for at, frame in enumerate(frames):

@@ -49,8 +49,9 @@ def compare(
         The target. Rows where it is missing are left out, as is a class of only one row.
     models : sequence of str or (str, estimator), default=()
         The default is all that suit the task, of ``"linear"``, ``"ridge"``, ``"lasso"``,
-        ``"elastic-net"``, ``"logistic"``, ``"perceptron"``, ``"linear-svm"``, ``"svm"``,
-        ``"trees"``, ``"mlp"`` and ``"blend"``. A pair is a *rival*: any scikit-learn estimator,
+        ``"elastic-net"``, ``"poisson"``, ``"gamma"``, ``"logistic"``, ``"perceptron"``,
+        ``"linear-svm"``, ``"svm"``, ``"trees"``, ``"mlp"`` and ``"blend"``.
+        A pair is a *rival*: any scikit-learn estimator,
         under a name of your choice. It is scored on the same folds, but never blended or refitted.
         It gets X as you gave it or, if it refuses that, the encoded features.
     task : {"classification", "regression"}, default=None

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
@@ -12,9 +13,11 @@ from manifit._core.candidate import CLASSIFICATION, Settings
 from manifit._core.registry import BLEND
 from manifit._core.supervised import DecisionThreshold
 from manifit._core.validation import check_number
+from manifit._linear.base import Summarised
+from manifit._linear.tweedie.base import TweedieModel, out_of_range
 from manifit._rows.cluster import current_client
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError, counted
+from manifit._runtime.errors import CellError, InputError, counted
 from manifit._runtime.progress import Progress, silent
 from manifit._runtime.spelling import by_caller, option
 from manifit._runtime.warning import recording, silenced, warn
@@ -25,7 +28,7 @@ from manifit._selection.entrants import Entrants, Model, entrants_for, task_of
 from manifit._selection.folds import check_folds, folds_for
 from manifit._selection.metrics import RANKING, metric_for
 from manifit._selection.overlap import fingerprints, warn_of_copies, warn_of_overlap
-from manifit._selection.plan import FoldPlan
+from manifit._selection.plan import FoldPlan, on_some_rows
 from manifit._selection.ranking import ranked
 from manifit._selection.rivals import Rival
 from manifit._selection.target import (
@@ -96,6 +99,7 @@ def compare_models(
         test_rows = None if test is None else _test_rows(test, table, problem, settings)
         choices = Settings(plan.scorer, settings.seed, settings.penalty, plan.size())
         entrants = entrants_for(settings.models, target, problem.metric, choices)
+        _require_in_range(table, target, entrants)
         outcome, members = _cross_validate(entrants, problem, settings, progress)
         trials = ranked(outcome.trials)
         best = next(trial for trial in trials if trial.name not in entrants.rivals)
@@ -104,7 +108,10 @@ def compare_models(
         def refit(name: str) -> Pipeline:
             if name == BLEND:
                 return final_blend(members, plan, refit)
-            return plan.fit_to_all_rows(entrants.recipes[name])
+            fitted = plan.fit_to_all_rows(entrants.recipes[name])
+            if plan.ties and not plan.ties.is_time:
+                _cluster_errors(fitted, plan, str(settings.group))
+            return fitted
 
         progress(f"{best.name}, on all rows", 0, None)
         model = refit(best.name)
@@ -134,6 +141,16 @@ def compare_models(
         code=rebuilding_code(model, table, plan.X, target, read_by),
         _workings=Workings(table, target, plan, best, descriptions, settings.seed, spare_seconds),
     )
+
+
+def _cluster_errors(model: Pipeline, plan: FoldPlan, name: str) -> None:
+    """If the model gives p-values, make them allow for the groups of rows."""
+    last = model[-1]
+    if isinstance(last, Summarised) and getattr(last, "_evidence", None) and plan.ties:
+        with on_some_rows():
+            features = model[0].transform(plan.X)
+        groups = pl.Series("groups" if name == "(groups)" else name, plan.ties.keys)
+        last._clustered = last._robust_errors("HC1", groups, features, plan.y)
 
 
 def _cross_validate(
@@ -184,6 +201,19 @@ def _problem(table: Table, target_name: str | None, settings: CompareSettings) -
         warn_of_leaks(X, encoder.kinds_, y, classes is not None)
     plan = FoldPlan(X, y, classes, splits, scorer, encoder, ties)
     return _Problem(target, metric, plan, prints, note)
+
+
+def _require_in_range(table: Table, target: Target, entrants: Entrants) -> None:
+    """Name the cell of the target that a model of counts or amounts, if named, cannot fit."""
+    for recipe in entrants.recipes.values():
+        model = recipe.estimator
+        if isinstance(model, TweedieModel) and (
+            found := out_of_range(model._loss().power, target.values)
+        ):
+            at, rule = found
+            with naming_places(table):
+                fault = f"the value is {target.values[at]:g}, but {rule}"
+                raise CellError(target.name, int(target.rows[at]), fault)
 
 
 def _groups_and_times(table: Table, settings: CompareSettings) -> tuple[Any, Any]:

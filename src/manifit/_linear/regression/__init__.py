@@ -1,0 +1,1 @@
+"""``regress``: from a formula and a table to estimates that can be published."""

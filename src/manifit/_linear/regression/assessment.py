@@ -1,0 +1,175 @@
+"""From the estimates to their table: the errors, the measures of fit, the notes and warnings."""
+
+from typing import Any
+
+import numpy as np
+
+from manifit._linear.inference import FitStatistics, fit_fields, wald_tests
+from manifit._linear.regression.covariance import covariance_of
+from manifit._linear.regression.families import Binomial, Family, NegativeBinomial, Poisson
+from manifit._linear.regression.formula import Formula
+from manifit._linear.regression.model import Model
+from manifit._linear.regression.result import Regression
+from manifit._linear.regression.sample import Sample
+from manifit._linear.regression.solver import Estimates, estimate
+from manifit._linear.sandwich import RobustErrors
+from manifit._linear.summary import cell_text
+from manifit._linear.tweedie.inference import overdispersion
+from manifit._optim.absorption import FixedEffects
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError, as_sentence, counted, listing
+from manifit._runtime.spelling import option
+from manifit._runtime.warning import warn
+
+
+def regression_of(
+    formula: Formula,
+    offset: Any,
+    sample: Sample,
+    fit: Estimates,
+    kind: str | None,
+    level: float,
+    n_given: int,
+) -> Regression:
+    """Return the table of a fit. ``kind`` is that of its errors, and ``offset`` an expression."""
+    y, weight, family = sample.y, sample.weight, fit.family
+    n_parameters = len(fit.basis) + sample.effects.rank()
+    if (df := len(y) - n_parameters) <= 0:
+        raise InputError(
+            f"there are {counted(len(y), 'row')} and {counted(n_parameters, 'parameter')}, so "
+            "no error can be estimated; use fewer terms"
+        )
+    means = family.means(fit.scores)
+    pearson = float(weight @ ((y - means) ** 2 / family.variances(means).clip(1e-200)))
+    dispersion = pearson / df if family.estimates_dispersion else 1.0
+    covariance = covariance_of(sample, fit, kind, dispersion)
+    deviance = 2 * float(weight @ family.half_deviances(y, fit.scores))
+    unexplained = deviance / _null_deviance(sample, family)
+    has_constant = sample.terms.has_intercept or bool(sample.effects)
+    statistics = FitStatistics(
+        title=family.title,
+        r_squared=1 - unexplained,
+        adjusted_r_squared=1 - unexplained * (len(y) - has_constant) / df,
+        log_likelihood=family.log_likelihood(y, fit.scores, weight, dispersion),
+        n_rows=len(y),
+        distribution="z" if family.ratio else "t",
+        measure=family.measure,
+    )
+    within = np.nan
+    if sample.effects and not family.ratio:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            within = float(1 - deviance / (fit.projection.triangle[:, -1] ** 2).sum())
+    alpha = family.alpha if isinstance(family, NegativeBinomial) else None
+    whole = fit_fields(statistics, n_parameters + (alpha is not None), covariance.robust)
+    coef, root = _for_every_term(sample, fit, covariance.root)
+    excess = _excess_variance(sample, family, pearson, df)
+    notes = [
+        *_reading_notes(formula, offset, sample, family, within),
+        *_error_notes(family, covariance.robust, pearson / df, df, unexplained),
+        *sample.notes,
+        *_warned(sample, fit, None if kind else excess),
+    ]
+    return Regression(
+        names=sample.terms.names,
+        contrasts=[],
+        notes=notes,
+        formula=formula.text,
+        covariance=root @ root.T,
+        dispersion=pearson / df if alpha is None else alpha,
+        within_r_squared=within,
+        n_left_out=n_given - len(y),
+        _model=Model(
+            formula, offset, sample, fit, covariance, pearson / df if excess else dispersion
+        ),
+        **whole,
+        **wald_tests(coef, np.linalg.norm(root, axis=1), whole["_df"], level),
+    )
+
+
+def _null_deviance(sample: Sample, family: Family) -> float:
+    """Return the deviance with only the offset and, if the model has one, a constant."""
+    y, weight, scores = sample.y, sample.weight, sample.offset
+    if (sample.terms.has_intercept or sample.effects) and not family.ratio:
+        scores = scores + np.average(y - scores, weights=weight)
+    elif sample.terms.has_intercept or sample.effects:
+        constant = sample._replace(X=np.ones((len(y), 1)), effects=FixedEffects([]))
+        scores = estimate(constant, family, refit=False).scores
+    return max(2 * float(weight @ family.half_deviances(y, scores)), 1e-300)
+
+
+def _for_every_term(sample: Sample, fit: Estimates, basis_root: Array) -> tuple[Array, Array]:
+    """Return the coefficients and their root, with NaN for each term that has no estimate."""
+    coef = np.full(sample.X.shape[1], np.nan)
+    root = np.full((len(coef), max(len(fit.basis), 1)), np.nan)
+    coef[fit.basis], root[fit.basis, : len(fit.basis)] = fit.coef, basis_root
+    if fit.separating is not None:
+        coef[fit.separating] = root[fit.separating] = np.nan
+    return coef, root
+
+
+def _excess_variance(sample: Sample, family: Family, pearson: float, df: int) -> str | None:
+    is_share = isinstance(family, Binomial) and not family.boundaries(sample.y).all()
+    return overdispersion(pearson, df) if is_share or type(family) is Poisson else None
+
+
+def _reading_notes(
+    formula: Formula, offset: Any, sample: Sample, family: Family, within: float
+) -> list[str]:
+    notes = [family.note] if family.note else []
+    if references := sample.terms.references():
+        levels = ", ".join(f'{name} = "{level}"' for name, level in references.items())
+        notes.append(f"Reference levels: {levels}.")
+    if sample.effects:
+        sizes = zip(formula.effects, sample.effects.sizes, strict=True)
+        effects = ", ".join(f"{':'.join(e)} ({counted(size, 'level')})" for e, size in sizes)
+        notes.append(f"Fixed effects: {effects}.")
+    elif not sample.terms.has_intercept:
+        notes.append("With no intercept, the fit is measured from a score of 0.")
+    if not np.isnan(within):
+        notes.append(f"The R² within the fixed effects is {within:.4f}.")
+    return notes + ([] if offset is None else [f"The offset is {offset}."])
+
+
+def _error_notes(
+    family: Family, robust: RobustErrors | None, dispersion: float, df: int, unexplained: float
+) -> list[str]:
+    notes = [robust.note if robust else "Standard errors are classical, for independent rows."]
+    if isinstance(family, NegativeBinomial):
+        alpha = "0, so this is the Poisson fit" if family.is_poisson else f"{family.alpha:.4g}"
+        notes.append(f"The variance is mean + alpha * mean², and alpha is {alpha}.")
+    elif not family.ratio:
+        deviation = cell_text(np.sqrt(dispersion), "#.5g")
+        notes.append(f"Residual standard error {deviation}, on {df:,} degrees of freedom.")
+    elif family.estimates_dispersion:
+        notes.append(f"The dispersion is {dispersion:.4g}, from Pearson's residuals.")
+    if family.estimates_dispersion and unexplained < 1e-24:
+        notes.append("The fit is exact, so the errors and tests measure only rounding.")
+    return notes
+
+
+def _warned(sample: Sample, fit: Estimates, excess_variance: str | None) -> list[str]:
+    """Give each warning, and return them as notes, so that they stay with the table."""
+    names, faults = np.array(sample.terms.names, object), []
+    if len(fit.absorbed):
+        absorbed = listing(names[fit.absorbed].tolist())
+        faults.append(
+            f"these terms are absorbed by the fixed effects, and have no estimate: {absorbed}"
+        )
+    if len(collinear := np.setdiff1d(np.arange(len(names)), [*fit.basis, *fit.absorbed])):
+        faults.append(
+            "these terms are constant or collinear with those before them, and are left out: "
+            + listing(names[collinear].tolist())
+        )
+    if fit.separating is not None:
+        culprits = listing(names[fit.separating].tolist()) or "the fixed effects"
+        faults.append(
+            f"there is separation: some outcomes are predicted perfectly by {culprits}, whose "
+            "estimates are infinite and are not shown; merge or drop those terms, or their rows"
+        )
+    if excess_variance:
+        other = option("family", "negative-binomial")
+        remedy = option("robust", True) + (f" or {other}" if type(fit.family) is Poisson else "")
+        faults.append(f"{excess_variance}; use {remedy}")
+    for fault in faults:
+        warn(fault)
+    return [*map(as_sentence, faults)]

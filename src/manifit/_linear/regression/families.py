@@ -1,0 +1,257 @@
+"""The distributions that an outcome may have. Each takes its usual link: none, logit or log."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, stats
+from scipy.special import digamma, expit, gammaln, logit, polygamma, xlogy
+
+from manifit._core.validation import check_choice
+from manifit._linear.tweedie.base import out_of_range
+from manifit._linear.tweedie.inference import DEVIANCE_SHARE, RATIO_NOTE, log_likelihood
+from manifit._optim.tweedie import Tweedie
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError
+
+_LEAST_ALPHA, _MOST_ALPHA = 1e-7, 1e6
+
+
+@dataclass(frozen=True)
+class Family:
+    """The Gaussian family, which the others amend. A *score* is the link of a row's mean."""
+
+    title = "Least squares"
+    measure = "R²"
+    ratio = ""  # what the exponential of a coefficient is called
+    note = ""
+    power = 0.0  # of the mean, in the variance
+    estimates_dispersion = True
+    absorbs = True  # whether fixed effects leave its other estimates consistent
+
+    def out_of_range(self, y: Array) -> tuple[int, str] | None:
+        """Return the first row that this family cannot fit, and why; or else None."""
+        return out_of_range(self.power, y)
+
+    def means(self, scores: Array) -> Array:
+        """Return the mean that each score stands for."""
+        return scores
+
+    def slopes(self, means: Array) -> Array:
+        """Return the derivative of each mean in its score."""
+        return np.ones(len(means))
+
+    def variances(self, means: Array) -> Array:
+        """Return each row's variance, apart from the dispersion and its weight."""
+        return means**self.power
+
+    def start(self, y: Array, mean: float) -> Array:
+        """Return scores that are near the outcomes, and finite."""
+        return y
+
+    def half_deviances(self, y: Array, scores: Array) -> Array:
+        """Return half of each row's deviance."""
+        return Tweedie(self.power).half_deviances(y, self.means(scores))
+
+    def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
+        """Return the first and the second derivative of that in each score."""
+        return scores - y, np.ones(len(y))
+
+    def information(self, y: Array, scores: Array) -> Array:
+        """Return the curvature that classical errors are built on."""
+        return self.derivatives(y, scores)[1]
+
+    def boundaries(self, y: Array) -> Array:
+        """Return -1 or 1 for a row that a score of that sign and infinite size fits, or else 0."""
+        return np.zeros(len(y))
+
+    def refitted(self, y: Array, scores: Array, weight: Array) -> Self:
+        """Return the family with any parameter of its own fitted to these scores."""
+        return self
+
+    def log_likelihood(self, y: Array, scores: Array, weight: Array, dispersion: float) -> float:
+        """Return the log-likelihood."""
+        with np.errstate(divide="ignore"):
+            variance = weight @ (y - scores) ** 2 / len(y)
+            return float(np.log(weight).sum() - len(y) * (np.log(2 * np.pi * variance) + 1)) / 2
+
+    def new_outcomes(self, means: Array, errors: Array, dispersion: float, df: float) -> Any:
+        """Return the distribution of new outcomes, whose scores have these standard ``errors``."""
+        return stats.t(df, means, np.sqrt(errors**2 + dispersion).clip(1e-300))
+
+
+class _LogLink(Family):
+    measure = DEVIANCE_SHARE
+
+    def means(self, scores: Array) -> Array:
+        return Tweedie(self.power).means(scores)
+
+    def slopes(self, means: Array) -> Array:
+        return means
+
+    def start(self, y: Array, mean: float) -> Array:
+        return np.log((y + mean) / 2)
+
+    def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
+        loss, targets = Tweedie(self.power), np.column_stack([y, np.zeros(len(y))])
+        return loss.evaluate(scores[None], targets)[1][0], loss.curvature(scores, targets)
+
+    def boundaries(self, y: Array) -> Array:
+        return np.where(y == 0, -1.0, 0.0)
+
+    def log_likelihood(self, y: Array, scores: Array, weight: Array, dispersion: float) -> float:
+        return log_likelihood(self.power, y, self.means(scores), weight, dispersion)
+
+
+class Poisson(_LogLink):
+    """Counts, or with robust errors any outcome from zero up."""
+
+    title, ratio, power = "Poisson regression", "rate ratio", 1.0
+    note = RATIO_NOTE
+    estimates_dispersion = False
+
+    def new_outcomes(self, means: Array, errors: Array, dispersion: float, df: float) -> Any:
+        """Return the negative binomial that has the outcomes' variance and that of their means."""
+        excess = dispersion * self.variances(means) - means + means**2 * np.expm1(errors**2)
+        size = means**2 / np.maximum(excess, 1e-9 * means)
+        return stats.nbinom(size, size / (size + means))
+
+
+class Gamma(_LogLink):
+    """Positive amounts, whose spread is proportional to their mean."""
+
+    title, ratio, power = "Gamma regression", "ratio of means", 2.0
+    note = RATIO_NOTE
+    absorbs = False
+
+    def information(self, y: Array, scores: Array) -> Array:
+        return np.ones(len(y))
+
+    def new_outcomes(self, means: Array, errors: Array, dispersion: float, df: float) -> Any:
+        relative_variance = (1 + dispersion) * np.exp(errors**2) - 1
+        return stats.gamma(1 / relative_variance, scale=means * relative_variance)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Counts whose variance is ``mean + alpha · mean²``."""
+
+    alpha: float = _LEAST_ALPHA
+
+    title = "Negative binomial regression"
+    absorbs = False
+
+    @property
+    def is_poisson(self) -> bool:
+        """Whether ``alpha`` is as near to zero as it can be told to be."""
+        return self.alpha <= _LEAST_ALPHA
+
+    def variances(self, means: Array) -> Array:
+        return means + self.alpha * means**2
+
+    def half_deviances(self, y: Array, scores: Array) -> Array:
+        means, size = self.means(scores), 1 / self.alpha
+        return xlogy(y, y / means.clip(1e-300)) - (y + size) * np.log1p(
+            (y - means) / (means + size)
+        )
+
+    def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
+        means = self.means(scores)
+        inflation = 1 + self.alpha * means
+        return (means - y) / inflation, means / inflation * (1 + self.alpha * y) / inflation
+
+    def size_derivatives(self, y: Array, scores: Array) -> tuple[Array, Array, Array]:
+        """Return the loss's first and second derivative in 1 / alpha, and the mixed one."""
+        means, size = self.means(scores), 1 / self.alpha
+        total = size + means
+        second = polygamma(1, size) - polygamma(1, y + size) - means / (size * total)
+        first = _size_gradients(y, means, size)
+        return first, second + (means - y) / total**2, means * (means - y) / total**2
+
+    def refitted(self, y: Array, scores: Array, weight: Array) -> Self:
+        means = self.means(scores)
+
+        def slope(log_alpha: float) -> float:
+            return float(weight @ _size_gradients(y, means, np.exp(-log_alpha)))
+
+        # Rounding hides the slope near Poisson's law. This is its limit there, times a constant.
+        if weight @ ((y - means) ** 2 - y) <= 0:
+            return replace(self, alpha=_LEAST_ALPHA)
+        high = np.log(_MOST_ALPHA)
+        for low in np.log(10.0 ** np.arange(1, np.log10(_LEAST_ALPHA), -1)):
+            if slope(low) > 0:
+                return replace(self, alpha=np.exp(optimize.brentq(slope, low, high, xtol=1e-13)))
+            high = low
+        return replace(self, alpha=_LEAST_ALPHA)
+
+    def log_likelihood(self, y: Array, scores: Array, weight: Array, dispersion: float) -> float:
+        if self.is_poisson:
+            return super().log_likelihood(y, scores, weight, dispersion)
+        means, size = self.means(scores), 1 / self.alpha
+        ways = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
+        return float(
+            weight @ (ways + xlogy(y, means / (size + means)) - size * np.log1p(means / size))
+        )
+
+
+def _size_gradients(y: Array, means: Array, size: float) -> Array:
+    return digamma(size) - digamma(y + size) + np.log1p(means / size) + (y - means) / (size + means)
+
+
+class Binomial(Family):
+    """Outcomes of 0 or 1, or shares of as many trials as each row's weight."""
+
+    title, ratio, measure = "Logistic regression", "odds ratio", DEVIANCE_SHARE
+    note = "A coefficient is a change in log odds; its exponential is an odds ratio."
+    estimates_dispersion = absorbs = False
+
+    def out_of_range(self, y: Array) -> tuple[int, str] | None:
+        bad = (y < 0) | (y > 1)
+        return (int(bad.argmax()), "a binomial outcome is from 0 to 1") if bad.any() else None
+
+    def means(self, scores: Array) -> Array:
+        return expit(scores)
+
+    def slopes(self, means: Array) -> Array:
+        return means * (1 - means)
+
+    def variances(self, means: Array) -> Array:
+        return means * (1 - means)
+
+    def start(self, y: Array, mean: float) -> Array:
+        return logit((y + 0.5) / 2)
+
+    def half_deviances(self, y: Array, scores: Array) -> Array:
+        loss = y * np.logaddexp(0, -scores) + (1 - y) * np.logaddexp(0, scores)
+        return loss + xlogy(y, y) + xlogy(1 - y, 1 - y)
+
+    def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
+        success, failure = expit(scores), expit(-scores)
+        return (1 - y) * success - y * failure, success * failure
+
+    def boundaries(self, y: Array) -> Array:
+        return np.where(y == 1, 1.0, np.where(y == 0, -1.0, 0.0))
+
+    def log_likelihood(self, y: Array, scores: Array, weight: Array, dispersion: float) -> float:
+        ways = gammaln(weight + 1) - gammaln(weight * y + 1) - gammaln(weight * (1 - y) + 1)
+        loss = y * np.logaddexp(0, -scores) + (1 - y) * np.logaddexp(0, scores)
+        return float(ways.sum() - weight @ loss)
+
+    def new_outcomes(self, means: Array, errors: Array, dispersion: float, df: float) -> Any:
+        raise InputError('a binomial outcome has no prediction interval; use kind="confidence"')
+
+
+FAMILIES = {
+    "gaussian": Family(),
+    "binomial": Binomial(),
+    "poisson": Poisson(),
+    "negative-binomial": NegativeBinomial(),
+    "gamma": Gamma(),
+}
+
+
+def family_called(name: str) -> Family:
+    """Return a family by its name, in which a space or an underscore may stand for the hyphen."""
+    name = str(name).lower().replace("_", "-").replace(" ", "-")
+    check_choice("family", name, FAMILIES)
+    return FAMILIES[name]

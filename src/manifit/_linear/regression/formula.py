@@ -1,0 +1,146 @@
+"""Parse a formula with Formulaic, and find the columns that it names.
+
+A formula is Python code, so it must only ever come from the caller. Nothing in a table is parsed.
+"""
+
+import ast
+import re
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manifit._runtime.errors import InputError
+
+# Functions that a formula may call, beside Formulaic's own, such as log, C and poly.
+FUNCTIONS = {"abs": np.abs, "log1p": np.log1p, "sqrt": np.sqrt}
+_QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
+_EXAMPLE = 'a formula looks like "y ~ a + b * c", or with fixed effects "y ~ a | person + year"'
+
+
+class Formula(NamedTuple):
+    """The ``outcome`` and the ``terms`` are Formulaic's. An effect crosses one or more columns."""
+
+    text: str
+    outcome: Any
+    terms: Any
+    effects: list[tuple[str, ...]]
+
+
+def parse(text: str, columns: Collection[str]) -> Formula:
+    """Split a formula into its parts. A dot stands for all the other ``columns``."""
+    if "~" not in text or not text.partition("~")[0].strip():
+        raise InputError(f'the formula "{text}" names no outcome before a ~; {_EXAMPLE}')
+    if (end := text.rstrip())[-1] in "~|":
+        raise _malformed(f"nothing follows the {end[-1]}", end, len(end) - 1, 1)
+    parsed = parse_expression(text, columns)
+    terms, *absorbed = parsed.rhs if isinstance(parsed.rhs, tuple) else [parsed.rhs]
+    if len(absorbed) > 1:
+        raise _malformed(
+            "there may be only one |; join the effects with +", text, text.rindex("|"), 1
+        )
+    if isinstance(parsed.lhs, tuple) or len(parsed.lhs) != 1:
+        fault = "there must be one outcome; write a sum as I(a + b)"
+        raise _malformed(fault, text, 0, len(text.partition("~")[0].rstrip()))
+    effects = [_effect(term, text) for part in absorbed for term in part if term.degree]
+    return Formula(" ".join(text.split()), parsed.lhs, terms, effects)
+
+
+def parse_expression(text: str, columns: Collection[str]) -> Any:
+    """Return Formulaic's parse, or an error that marks the place of the fault."""
+    try:
+        import formulaic
+    except ImportError as error:
+        raise InputError('formulas need an extra: pip install "manifit[formula]"') from error
+    text = _with_dotted_names_quoted(text, columns)
+    try:
+        return formulaic.Formula(text, _context={"__formulaic_variables_available__": [*columns]})
+    except formulaic.errors.FormulaicError as error:
+        fault, _, marked = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n\n")
+        start, stop = (
+            (marked.index("⧛"), marked.index("⧚") - 1) if "⧛" in marked else (0, len(text))
+        )
+        if fault.startswith("Missing operator"):
+            fault += " A name with spaces goes in backticks"
+        raise _malformed(fault.rstrip("."), text, start, stop - start) from error
+    except SyntaxError as error:
+        code = (error.text or "").strip()
+        start, length = (text.index(code), len(code)) if code and code in text else (0, len(text))
+        raise _malformed(error.msg, text, start, length) from error
+
+
+def _with_dotted_names_quoted(text: str, columns: Collection[str]) -> str:
+    """Put backticks round a name such as Sepal.Length, which a function would take for code."""
+    return re.sub(
+        rf"{_QUOTED}|([^\W\d]\w*(?:\.\w*)+)",
+        lambda found: f"`{found[1]}`" if found[1] in columns else found[0],
+        text,
+    )
+
+
+def _malformed(fault: str, text: str, start: int, length: int) -> InputError:
+    line, marks = re.sub(r"\s", " ", text), " " * start + "^" * max(length, 1)
+    return InputError(
+        f"the formula is malformed: {fault[:1].lower()}{fault[1:]}\n  {line}\n  {marks}"
+    )
+
+
+def _effect(term: Any, text: str) -> tuple[str, ...]:
+    for factor in term.factors:
+        if not (_is_column(factor) or declared_factor(factor)):
+            start = text.index("|") + 1
+            fault = f"a fixed effect is a column, or several crossed as a:b, and not {factor}"
+            raise _malformed(fault, text, start, len(text) - start)
+    return tuple(columns_of([term]))
+
+
+def _is_column(factor: Any) -> bool:
+    return factor.eval_method.value == "lookup"
+
+
+def _tree(factor: Any) -> Any:
+    """Return the syntax tree of a factor's code, in which a name in backticks is Q("name")."""
+    code = re.sub(_QUOTED, lambda q: f"Q({q[0][1:-1]!r})" if q[0][0] == "`" else q[0], factor.expr)
+    return ast.parse(code.strip(), mode="eval").body
+
+
+def _column_at(node: Any) -> str | None:
+    """Return the column that a node of a syntax tree is, if it is one."""
+    if isinstance(node, ast.Name):
+        return node.id
+    is_quoted = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Q" and node.args
+    return getattr(node.args[0], "value", None) if is_quoted else None
+
+
+def _columns_under(node: Any) -> list[str]:
+    if (column := _column_at(node)) is not None:
+        return [column]
+    children = [*ast.iter_child_nodes(node)]
+    if isinstance(node, ast.Attribute) and _column_at(node.value) in ("np", "contr"):
+        return []
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        children = children[1:]
+        if node.func.id == "C":  # Its other arguments name contrasts and levels.
+            children = children[:1]
+    return [column for child in children for column in _columns_under(child)]
+
+
+def columns_of_factor(factor: Any) -> list[str]:
+    """Return the columns that one factor of a term reads."""
+    if factor.eval_method.value == "literal":
+        return []
+    return [factor.expr] if _is_column(factor) else _columns_under(_tree(factor))
+
+
+def columns_of(terms: Iterable[Any]) -> list[str]:
+    """Return the columns that some terms read, each once."""
+    factors = (factor for term in terms for factor in term.factors)
+    return [*dict.fromkeys(column for factor in factors for column in columns_of_factor(factor))]
+
+
+def declared_factor(factor: Any) -> str | None:
+    """Return the column of a factor that has the form ``C(column, ...)``, or else None."""
+    node = _tree(factor) if factor.eval_method.value == "python" else None
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "C" and node.args:
+        return _column_at(node.args[0])
+    return None

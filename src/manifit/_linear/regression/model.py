@@ -1,0 +1,188 @@
+"""A fitted regression, and what it implies: marginal effects, and predictions for new rows."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from manifit._linear.inference import quantile
+from manifit._linear.regression.covariance import Covariance
+from manifit._linear.regression.formula import Formula, columns_of, parse_expression
+from manifit._linear.regression.sample import Sample, offset_of, require_finite_terms
+from manifit._linear.regression.solver import Estimates
+from manifit._linear.regression.terms import Variables
+from manifit._linear.regression.variables import GIVEN, Source, Variable, gaps_of
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError, counted
+from manifit._runtime.warning import warn
+from manifit._table.factors import Factor
+
+_STEP = 1e-6  # of a value, for a central difference
+
+
+class Model(NamedTuple):
+    """``dispersion`` is the factor on the family's variance that a new outcome is given."""
+
+    formula: Formula
+    offset: Any  # its terms, or None
+    sample: Sample
+    fit: Estimates
+    covariance: Covariance
+    dispersion: float
+
+
+def marginal_effects(model: Model) -> tuple[list[str], Array, Array, list[str]]:
+    """Return names, average marginal effects and their errors, and the columns that have none."""
+    sample, fit = model.sample, model.fit
+    shares, own = sample.weight / sample.weight.sum(), sample.X[:, fit.basis]
+    names, effects, errors, skipped = [], [], [], []
+
+    def average(name: str, values: Variable, scale: Array | float) -> tuple[Array, Array]:
+        """Return the mean outcome with these values of one variable, and its gradient."""
+        X = sample.terms.matrix({**sample.variables, name: values}, len(shares))[:, fit.basis]
+        means = fit.family.means(fit.scores + (X - own) @ fit.coef)
+        return (shares * scale) @ means, (shares * scale * fit.family.slopes(means)) @ X
+
+    for name, variable in sample.variables.items():
+        changes = [*_changes(name, variable, sample)]
+        if not changes or not _is_determined(model, name):
+            skipped.append(name)
+            continue
+        for label, low, high, scale in changes:
+            (start, start_gradient), (end, end_gradient) = (
+                average(name, v, scale) for v in (low, high)
+            )
+            names.append(label)
+            effects.append(end - start)
+            errors.append(np.linalg.norm((end_gradient - start_gradient) @ model.covariance.root))
+    return names, np.array(effects), np.array(errors), skipped
+
+
+def _is_determined(model: Model, name: str) -> bool:
+    """Return whether every term that a variable takes part in has a finite coefficient."""
+    terms, fit = model.sample.terms, model.fit
+    finite = np.setdiff1d(fit.basis, () if fit.separating is None else fit.separating)
+    own = (str(term) for term in model.formula.terms if name in columns_of([term]))
+    return all(np.isin(terms.groups().get(term, ()), finite).all() for term in own)
+
+
+def _changes(
+    name: str, variable: Variable, sample: Sample
+) -> Iterator[tuple[str, Variable, Variable, Array | float]]:
+    """Yield a label, two settings of a variable, and the factor on the difference between them."""
+    count = len(sample.y)
+    if isinstance(variable, Factor):
+        base = variable.levels.index(sample.terms.references().get(name, variable.levels[0]))
+        for code, level in enumerate(variable.levels):
+            if code != base:
+                low, high = (Factor(np.full(count, c), variable.levels) for c in (base, code))
+                yield f"{name}[{level} vs {variable.levels[base]}]", low, high, 1.0
+        return
+    if np.isin(variable, (0, 1)).all():
+        yield name, np.zeros(count), np.ones(count), 1.0
+        return
+    step = _STEP * np.where(variable, np.abs(variable).clip(1e-3 * variable.std()), variable.std())
+    # A spline is defined only over the range that it was fitted to.
+    lower, upper = ((variable + s).clip(variable.min(), variable.max()) for s in (-step, step))
+    before, after = (
+        sample.terms.matrix({**sample.variables, name: v}, count) for v in (lower, upper)
+    )
+    moves = np.abs(after - before).max(axis=0)
+    is_smooth = moves.any() and (moves <= 0.1 * np.ptp(sample.X, axis=0)).all()
+    if is_smooth and (upper > lower).all():
+        yield name, lower, upper, 1 / (upper - lower)
+
+
+def predictions(
+    model: Model, data: Any, level: float, kind: str, offset: Any, df: float
+) -> pl.DataFrame:
+    """Return each row's mean, and an interval for that mean or for a new outcome."""
+    source, sample, fit = Source(data), model.sample, model.fit
+    if offset is None and any(name.endswith(GIVEN) for name in columns_of(model.offset or ())):
+        raise InputError("the fit's offset was given as values, so give these rows' as offset=")
+    offset_terms = model.offset if offset is None else offset_expression(source, offset)
+    variables = {n: _like(source, n, fitted) for n, fitted in sample.variables.items()}
+    keys = {
+        name: _like(source, name, sample.keys[name]) for e in model.formula.effects for name in e
+    }
+    offsets = {name: source.numbers(name) for name in columns_of(offset_terms or ())}
+    known = np.ones(source.n_rows, bool)
+    for variable in (*variables.values(), *keys.values(), *offsets.values()):
+        known &= ~gaps_of(variable)
+    places = [_effect_places(effect, sample, keys) for effect in model.formula.effects]
+    rows = np.flatnonzero(known & np.all([own >= 0 for own in places], axis=0))
+    if missing := source.n_rows - len(rows):
+        warn(f"no prediction for {counted(missing, 'row')} with a gap, or a level that is new")
+    found = np.full((3, source.n_rows), np.nan)
+    if len(rows):
+        X = sample.terms.matrix(_picked(variables, rows), len(rows))
+        require_finite_terms(source, rows, X, sample.terms.names)
+        scores, errors = _scores(model, X[:, fit.basis], [own[rows] for own in places])
+        scores += offset_of(source, offset_terms, offsets, rows, fit.family)
+        found[0, rows] = means = fit.family.means(scores)
+        if kind == "confidence":
+            found[1:, rows] = fit.family.means(
+                scores + np.outer([-1, 1], errors * quantile(level, df))
+            )
+        else:
+            with np.errstate(all="ignore"):  # A separated row's mean has no finite variance.
+                outcomes = fit.family.new_outcomes(means, errors, model.dispersion, df)
+                found[1:, rows] = outcomes.ppf([[(1 - level) / 2], [(1 + level) / 2]])
+    return pl.DataFrame(dict(zip(("prediction", "lower", "upper"), found, strict=True))).fill_nan(
+        None
+    )
+
+
+def offset_expression(source: Source, offset: Any) -> Any:
+    """Return the terms of an offset, which is a column's name, an expression or the values."""
+    if offset is None:
+        return None
+    if not isinstance(offset, str) or offset in source.names:
+        from formulaic import Formula as Expression
+        from formulaic.parser.types import Factor as Operand
+        from formulaic.parser.types import Term
+
+        column = Operand(source.with_column(offset, "offset"), eval_method="lookup")
+        return Expression([Term([column])])
+    return parse_expression(f"0 + {{{offset}}}", source.names)
+
+
+def _like(source: Source, name: str, fitted: Variable) -> Any:
+    """Read a column of new rows as it was read in the fit. A level that is new is a gap."""
+    if not isinstance(fitted, Factor):
+        return source.numbers(name)
+    given, known = source.factor(name), {str(level): at for at, level in enumerate(fitted.levels)}
+    codes = np.array([*(known.get(str(level), -1) for level in given.levels), -1])
+    return Factor(codes[given.codes], fitted.levels)
+
+
+def _picked(variables: Variables, rows: Array) -> Variables:
+    return {
+        name: Factor(own.codes[rows], own.levels) if isinstance(own, Factor) else own[rows]
+        for name, own in variables.items()
+    }
+
+
+def _effect_places(effect: tuple[str, ...], sample: Sample, keys: dict[str, Factor]) -> Array:
+    """Return each new row's level of one fixed effect, or -1 if no fitted row had that level."""
+    # The fitted levels of a crossed effect are numbered in the order of their columns' codes.
+    fitted = np.unique(np.column_stack([sample.keys[name].codes for name in effect]), axis=0)
+    known = {tuple(level): at for at, level in enumerate(fitted.tolist())}
+    given = zip(*(keys[name].codes.tolist() for name in effect), strict=True)
+    return np.array([known.get(level, -1) for level in given], np.intp)
+
+
+def _scores(model: Model, X: Array, places: list[Array]) -> tuple[Array, Array]:
+    """Return the scores and their standard errors.
+
+    The effects' own variance is that of a balanced panel, which is exact if there is one effect.
+    """
+    fit, covariance = model.fit, model.covariance
+    scores, variances = X @ fit.coef, np.zeros(len(X))
+    for at, (own, start) in enumerate(zip(places, model.sample.effects.starts, strict=False)):
+        scores += fit.effects[start + own]
+        X = X - covariance.column_effects[start + own]
+        weights = covariance.level_weights[at]
+        variances += model.dispersion * (1 / weights[own] - bool(at) / weights.sum())
+    return scores, np.sqrt(variances + ((X @ covariance.root) ** 2).sum(axis=1))

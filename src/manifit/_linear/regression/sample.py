@@ -1,0 +1,213 @@
+"""The rows that a regression is fitted to, and an account of those that it leaves out."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manifit._linear.regression.families import Family
+from manifit._linear.regression.formula import Formula, columns_of, declared_factor
+from manifit._linear.regression.terms import Terms, Variables, evaluated, fit_terms
+from manifit._linear.regression.variables import Source, Variable, at_rows, gaps_of
+from manifit._linear.sandwich import Clusters
+from manifit._linear.tweedie.base import LARGEST_OFFSET
+from manifit._optim.absorption import FixedEffects
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError, counted, listing, unknown_name
+from manifit._table.columns import TRUTHS
+from manifit._table.factors import Factor, crossed
+
+
+class Roles(NamedTuple):
+    """What the columns do beside the formula. ``offset`` is a formula's terms, or None."""
+
+    clusters: list[str]
+    weights: str | None
+    offset: Any
+    references: Mapping[str, Any]
+
+
+class Sample(NamedTuple):
+    """The fitted rows. ``variables`` are those of the terms and the fixed effects."""
+
+    y: Array
+    X: Array
+    weight: Array
+    offset: Array
+    terms: Terms
+    effects: FixedEffects
+    clusters: Clusters | None
+    variables: Variables
+    keys: Mapping[str, Factor]  # the columns behind the fixed effects
+    notes: list[str]
+
+
+def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) -> Sample:
+    """Read the columns, leave out the rows that cannot count, and build the matrix."""
+    declared = {declared_factor(factor) for term in formula.terms for factor in term.factors}
+    variables = {
+        name: source.variable(name, name in declared) for name in columns_of(formula.terms)
+    }
+    outcome, notes = _outcome_variables(source, formula)
+    offsets = {name: source.numbers(name) for name in columns_of(roles.offset or ())}
+    key_names = [*(name for effect in formula.effects for name in effect), *roles.clusters]
+    keys = {name: source.factor(name) for name in dict.fromkeys(key_names)}
+    weights = {roles.weights: source.numbers(roles.weights)} if roles.weights else {}
+    rows = _complete_rows(source, {**outcome, **variables, **keys, **offsets, **weights}, notes)
+    weight = np.ones(source.n_rows)
+    if roles.weights:
+        weight = weights[roles.weights]
+        rows = _weighted_rows(source, roles.weights, weight, rows, notes)
+    y = _outcome(source, formula, family, outcome, rows)
+    if formula.effects:
+        codes = effect_codes(formula, _at(keys, rows))
+        informative = _informative(codes, y if family.boundaries(y).any() else None, notes)
+        rows, y = rows[informative], y[informative]
+        _require_rows(rows, notes)
+    variables, keys = _at(variables, rows), _at(keys, rows)
+    references = {n: _level(n, level, variables) for n, level in roles.references.items()}
+    terms, X = fit_terms(formula.terms, variables, len(rows), references, bool(formula.effects))
+    require_finite_terms(source, rows, X, terms.names)
+    offset = offset_of(source, roles.offset, offsets, rows, family)
+    clusters = None
+    if roles.clusters:
+        clusters = Clusters.checked(roles.clusters, [keys[name].codes for name in roles.clusters])
+    effects = FixedEffects(effect_codes(formula, keys))
+    weight = weight if len(rows) == len(weight) else weight[rows]
+    return Sample(y, X, weight, offset, terms, effects, clusters, variables, keys, notes)
+
+
+def _at(variables: Variables, rows: Array) -> dict[str, Any]:
+    return {name: at_rows(variable, rows) for name, variable in variables.items()}
+
+
+def effect_codes(formula: Formula, keys: Mapping[str, Factor]) -> list[Array]:
+    """Return the codes of each fixed effect, whose levels may be those of several columns."""
+    return [reduce(crossed, (keys[name].codes for name in effect)) for effect in formula.effects]
+
+
+def _outcome_variables(source: Source, formula: Formula) -> tuple[dict[str, Variable], list[str]]:
+    """Return the outcome's columns and any note. Of two words, one is taken for 1."""
+    found = {name: source.variable(name) for name in columns_of(formula.outcome)}
+    name = str(formula.outcome[0].factors[0].expr)
+    if not isinstance(words := found.get(name), Factor):
+        return found, []
+    if len(words.levels) > 2:
+        raise InputError(
+            f'the outcome "{name}" has the levels {listing(words.levels)}, where numbers or two '
+            f"levels are needed; pick one with I({name} == {words.levels[0]!r})"
+        )
+    is_truth = [str(level).lower() in dict(TRUTHS) for level in words.levels]
+    one = is_truth.index(True) if any(is_truth) else len(words.levels) - 1
+    found[name] = np.where(words.codes < 0, np.nan, words.codes == one)
+    return found, [
+        f'The outcome is 1 where {name} is "{level}".' for level in words.levels[one:][:1]
+    ]
+
+
+def _complete_rows(source: Source, variables: Variables, notes: list[str]) -> Array:
+    gaps = {name: gaps_of(variable) for name, variable in variables.items()}
+    gaps = {name: mask for name, mask in gaps.items() if mask.any()}
+    rows = np.flatnonzero(~reduce(np.logical_or, gaps.values(), np.zeros(source.n_rows, bool)))
+    if gaps:
+        counts = ", ".join(f"{mask.sum():,} in {name}" for name, mask in gaps.items())
+        notes.append(
+            f"Left out: {counted(source.n_rows - len(rows), 'row')} with a gap ({counts})."
+        )
+    _require_rows(rows, notes)
+    return rows
+
+
+def _weighted_rows(
+    source: Source, name: str, weight: Array, rows: Array, notes: list[str]
+) -> Array:
+    if (bad := rows[(weight[rows] < 0) | np.isinf(weight[rows])]).size:
+        fault = f"the weight is {weight[bad[0]]:g}, but it must be finite and not negative"
+        raise source.cell_error(name, int(bad[0]), fault)
+    kept = rows[weight[rows] > 0]
+    if len(kept) < len(rows):
+        notes.append(f"Left out: {counted(len(rows) - len(kept), 'row')} with a weight of zero.")
+    notes.append(f"Rows are weighted by {name}, as inverse variances.")
+    _require_rows(kept, notes)
+    return kept
+
+
+def _require_rows(rows: Array, notes: list[str]) -> None:
+    if not len(rows):
+        reasons = (note for note in notes if note.startswith("Left out"))
+        raise InputError(" ".join(["no rows are left to fit.", *reasons]).rstrip("."))
+
+
+def _outcome(
+    source: Source, formula: Formula, family: Family, variables: Variables, rows: Array
+) -> Array:
+    name = str(formula.outcome[0])
+    y = evaluated(formula.outcome, _at(variables, rows), len(rows), "outcome")
+    require_finite_terms(source, rows, y[:, None], [name])
+    if found := family.out_of_range(y):
+        at, rule = found
+        raise source.cell_error(name, int(rows[at]), f"the value is {y[at]:g}, but {rule}")
+    if y.min() == y.max():
+        raise InputError(f'the outcome "{name}" is {y[0]:g} in every row, so nothing explains it')
+    return y
+
+
+def offset_of(
+    source: Source, terms: Any, variables: Variables, rows: Array, family: Family
+) -> Array:
+    """Return the offset of these rows, which is zero if it has no ``terms``."""
+    if terms is None:
+        return np.zeros(len(rows))
+    offset = evaluated(terms, _at(variables, rows), len(rows), "offset")
+    require_finite_terms(source, rows, offset[:, None], [str(terms)])
+    if family.ratio and offset.max() > LARGEST_OFFSET:
+        fault = f"an offset of {offset.max():g} is too large; for an exposure, use log({terms})"
+        raise source.cell_error(str(terms), int(rows[offset.argmax()]), fault)
+    return offset
+
+
+def require_finite_terms(source: Source, rows: Array, X: Array, names: list[str]) -> None:
+    """Name the first value that is not finite, such as the logarithm of zero."""
+    if (bad := ~np.isfinite(X)).any():
+        at, column = np.argwhere(bad)[0]
+        count = counted(int(bad[:, column].sum()), "row")
+        fault = (
+            f"the value is {X[at, column]:g}, and it is not finite in {count}; drop or mend them"
+        )
+        raise source.cell_error(names[column], int(rows[at]), fault)
+
+
+def _informative(effects: list[Array], counts: Array | None, notes: list[str]) -> Array:
+    """Return which rows are left when those that an effect alone fits exactly have gone.
+
+    Such a row is alone in its level, or is in a level whose ``counts`` are all zero. It says
+    nothing of the coefficients, but would count as evidence (Correia, 2015).
+    """
+    kept, alone, zeros = np.ones(len(effects[0]), bool), 0, 0
+    before = -1
+    while before < alone + zeros:
+        before = alone + zeros
+        for codes in effects:
+            if counts is not None:
+                barren = kept & (np.bincount(codes, counts * kept) == 0)[codes]
+                kept, zeros = kept & ~barren, zeros + int(barren.sum())
+            if (is_lone := np.bincount(codes, kept) == 1).any():
+                kept, alone = kept & ~is_lone[codes], alone + int(is_lone.sum())
+    if zeros:
+        notes.append(f"Left out: {counted(zeros, 'row')} in levels whose outcome is always zero.")
+    if alone:
+        notes.append(f"Left out: {counted(alone, 'row')} alone in a level of a fixed effect.")
+    return kept
+
+
+def _level(name: str, wanted: Any, variables: Variables) -> Any:
+    """Return the level of a factor that is to be its reference."""
+    if name not in variables:
+        raise unknown_name("factor", name, variables)
+    if not isinstance(factor := variables[name], Factor):
+        raise InputError(f'"{name}" is a number, and has no reference; write it as C({name})')
+    levels = {str(level): level for level in factor.levels}
+    if str(wanted) not in levels:
+        raise unknown_name(f'level of "{name}" in the fitted rows called', str(wanted), levels)
+    return levels[str(wanted)]

@@ -1,0 +1,321 @@
+"""The fit, the predictions and the summary that the three Tweedie estimators share."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from manifit._core.certificate import Certificate, certify
+from manifit._core.lazy import row_by_row
+from manifit._core.linear_model import LinearModel
+from manifit._core.refit import all_or_nothing
+from manifit._core.sources import offset_rows
+from manifit._core.stored import stored
+from manifit._core.supervised import Regressor
+from manifit._core.validation import (
+    check_new_rows,
+    check_number,
+    check_one_target,
+    check_weights,
+    offset_vector,
+    row_name,
+)
+from manifit._linear.base import Summarised
+from manifit._linear.inference import check_errors
+from manifit._linear.likelihood import maximum_likelihood
+from manifit._linear.linear_regression import warn_of_rank
+from manifit._linear.parameters import check_stopping
+from manifit._linear.problem import Problem, as_solution, is_smooth
+from manifit._linear.sandwich import RobustErrors, check_clusters
+from manifit._linear.summary import Summary
+from manifit._linear.tweedie.inference import TweedieEvidence, separation_message
+from manifit._optim.information import MAX_PARAMETERS
+from manifit._optim.penalties import Penalty
+from manifit._optim.proximal_newton import Solution
+from manifit._optim.tweedie import Tweedie
+from manifit._rows.cluster import collected
+from manifit._rows.rows import Block, Rows
+from manifit._runtime.arrays import Array, MatrixLike
+from manifit._runtime.errors import InputError
+from manifit._runtime.threads import use_threads
+from manifit._runtime.warning import warn
+
+LARGEST_OFFSET = 100  # A larger one is an exposure that was given without its logarithm.
+
+
+class TweedieModel(Summarised, Regressor, LinearModel):
+    """A subclass gives the loss."""
+
+    _stored = stored(
+        "coef_",
+        "intercept_",
+        "separating_columns_",
+        "n_iter_",
+        "certificate_",
+        evidence="_evidence",
+        clustered_errors="_clustered",
+    )
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        verbose: int = 0,
+        l1_ratio: float = 0.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.l1_ratio = l1_ratio
+        self.n_jobs = n_jobs
+
+    def _loss(self) -> Tweedie:
+        raise NotImplementedError
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the coefficients.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight. A weight of 2 fits as the row given twice, and 0 leaves it out.
+        offset : array-like of shape (n_samples,), default=None
+            A known part of each row's score, such as the logarithm of its time at risk.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        check_stopping(self)
+        check_number("alpha", self.alpha)
+        check_number("l1_ratio", self.l1_ratio, 0, 1)
+        loss = self._loss()
+        with use_threads(self.n_jobs):
+            check = partial(_require_in_range, loss.power)
+            rows = offset_rows(X, y, sample_weight, offset, self, check)
+            problem, scale = _problem_of(rows, loss, self.fit_intercept)
+            factors = np.ones(rows.n_columns)
+            penalty = Penalty.mixed(self.alpha * scale, self.l1_ratio, factors, positive=False)
+            start = problem.first_guess(penalty)
+            if self.warm_start and len(getattr(self, "coef_", ())) == rows.n_columns:
+                last_fit = problem.start_at(self.coef_[None], np.array([self.intercept_]))
+                start = problem.best_start(penalty, last_fit, start)
+            self.separating_columns_: list[Any] = []
+            self._evidence: TweedieEvidence | None = None
+            if self.alpha == 0:
+                found = self._unpenalised(problem, penalty, start)
+            else:
+                found = problem.solve(penalty, start, self.tol, self.max_iter)
+        coef, intercept = problem.unpack(found)
+        self.coef_, self.intercept_, self.n_iter_ = coef[0], intercept[0], found.n_iter
+        self.certificate_ = self._certify(found, penalty)
+        return self
+
+    def _unpenalised(self, problem: Problem, penalty: Penalty, start: Solution) -> Solution:
+        """Return the maximum-likelihood fit, and store what a summary needs."""
+        fit = maximum_likelihood(self, problem.objective(penalty), problem.parameters(start))
+        self.separating_columns_ = fit.separating_columns
+        self._evidence = TweedieEvidence.of(fit, self._loss(), problem.zero.offset[0])
+        if fit.factor is not None and fit.factor.rank < fit.factor.n_columns:
+            warn_of_rank(self, fit.factor, least_norm=fit.least_norm)
+        return as_solution(fit.minimum)
+
+    def _certify(self, found: Solution, penalty: Penalty) -> Certificate:
+        if self.separating_columns_:
+            warn(separation_message(self.separating_columns_), ConvergenceWarning)
+            return Certificate("gradient norm", np.inf, self.tol, found.n_iter)
+        kind = "gradient norm" if is_smooth(penalty) else "duality gap"
+        remedy = "raise max_iter" if found.n_iter == self.max_iter else "raise alpha or tol"
+        return certify(self, kind, found.gap, self.tol, found.n_iter, remedy)
+
+    @row_by_row
+    def _linear_scores(self, X: MatrixLike) -> Array:
+        return self._scores(X)[:, 0]
+
+    def predict(self, X: MatrixLike, offset: ArrayLike | None = None) -> Array:
+        """Return each row's expected target.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict for.
+        offset : array-like of shape (n_samples,), default=None
+            As in :meth:`fit`. The default is zero, which gives the rate for one unit of exposure.
+            With an offset, the answer for a Dask collection is computed at once.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The means.
+        """
+        scores = self._linear_scores(X)
+        if offset is not None:
+            scores = collected(scores)
+            scores = scores + offset_vector(offset, len(scores))
+        return self._loss().means(scores)
+
+    def score(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> float:
+        """Return D², the share of the deviance that the predictions explain.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+            It is 1 for perfect predictions, 0 for ignoring the columns, and negative for worse.
+        """
+        loss, means = self._loss(), collected(self.predict(X, offset))
+        targets, weight = self._checked_targets(len(means), y, sample_weight, offset)
+        sums = _null_sums(Block(means, targets, weight), loss)
+        null = loss.means(_null_score(sums, loss) + targets[:, 1])
+        fitted, worst = (weight @ loss.half_deviances(targets[:, 0], m) for m in (means, null))
+        return float(1 - fitted / worst) if worst > 0 else float(fitted == 0)
+
+    def _checked_targets(self, count: int, y: Any, weight: Any, offset: Any) -> tuple[Array, Array]:
+        _require_in_range(self._loss().power, target := check_one_target(y, count, self))
+        return np.column_stack([target, offset_vector(offset, count)]), check_weights(weight, count)
+
+    def summary(
+        self,
+        X: MatrixLike = None,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        *,
+        robust: bool | str | None = None,
+        level: float = 0.95,
+        cluster: Any = None,
+    ) -> Summary:
+        """Return the coefficients' standard errors, Wald tests and confidence intervals.
+
+        The fit must have ``alpha=0``. Sample weights count as inverse variances.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset : default=None
+            What the model was fitted to. Only robust and clustered errors need them.
+        robust : bool or {"HC0", "HC1"}, default=None
+            The kind of standard error that stays valid whatever the targets' variance. True means
+            ``"HC0"``, and None gives the classical errors.
+        level : float, default=0.95
+            The probability that an interval holds the true value.
+        cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
+            Each row's cluster, such as its person, or two of them. The errors then allow for any
+            correlation within a cluster, and the tests use t on one less than the clusters.
+
+        Returns
+        -------
+        Summary
+            The table, which can be printed, or indexed by a term's name.
+        """
+        evidence = self._checked_evidence()
+        errors = self._clustered if robust is None else None
+        if kind := check_errors(robust, cluster, ("HC0", "HC1"), X):
+            errors = self._robust_errors(kind, cluster, X, y, sample_weight, offset)
+        return evidence.summary(self, self._loss(), level, errors)
+
+    def _robust_errors(
+        self, kind: str, cluster: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
+    ) -> RobustErrors | None:
+        evidence, scores = self._checked_evidence(), self._scores(X).T
+        targets, weight = self._checked_targets(scores.size, y, sample_weight, offset)
+        losses, derivatives = self._loss().evaluate(scores, targets)
+        X, clusters = check_new_rows(X, self), check_clusters(cluster, weight)
+        return evidence.robust_errors(kind, clusters, X, losses, derivatives, weight)
+
+    def _checked_evidence(self) -> TweedieEvidence:
+        check_is_fitted(self)
+        if self._evidence is None:
+            raise self._no_summary()
+        return self._evidence
+
+    def _why_no_summary(self) -> str:
+        if self.alpha == 0:
+            return f"it has more than {MAX_PARAMETERS:,} coefficients"
+        return "a penalty biases the coefficients, so the usual tests do not hold; fit with alpha=0"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        power = getattr(self, "power", 1)
+        tags.target_tags.positive_only = isinstance(power, int | float) and power >= 1
+        return tags
+
+
+def out_of_range(power: float, y: Array) -> tuple[int, str] | None:
+    """Return the first row that a model of this power cannot fit, and why; or else None."""
+    if power < 1 or not (bad := y < 0 if power < 2 else y <= 0).any():
+        return None
+    name = "a model of counts" if power == 1 else "a gamma model" if power == 2 else "this model"
+    rule = "no negative target" if power < 2 else "only targets above zero"
+    return int(bad.argmax()), f"{name} takes {rule}"
+
+
+def _require_in_range(power: float, y: Array) -> None:
+    if found := out_of_range(power, y):
+        row, rule = found
+        raise InputError(f"y is {y[row]:g} at {row_name(row)} (counting from 0), but {rule}")
+
+
+def _problem_of(rows: Rows, loss: Tweedie, fit_intercept: bool) -> tuple[Problem, float]:
+    """Return the problem, and the factor on its loss that frees the solver from y's units."""
+    sums = rows.reduce(_null_sums, loss)
+    needs_positive_mean = loss.log_link or loss.power != 0
+    if needs_positive_mean and not sums[0] > 0:
+        raise InputError("the mean of y is not above zero, so this model has no best fit")
+    if not loss.log_link and needs_positive_mean and not fit_intercept:
+        raise InputError('link="identity" needs an intercept, to keep the first means positive')
+    scale = float(sums[2] / rows.total_weight or 1.0) ** (loss.power - 2)
+    null_scores = np.array([_null_score(sums, loss)])
+    return Problem(rows, replace(loss, scale=scale), fit_intercept, null_scores), scale
+
+
+def _null_sums(block: Block, loss: Tweedie) -> Array:
+    """Return two sums whose ratio is the best mean that ignores the columns, and the sum of |y|."""
+    (y, offset), weight = block.y.T, block.weight
+    if not loss.log_link:
+        return np.array([weight @ (y - offset), weight.sum(), weight @ np.abs(y)])
+    if np.abs(offset).max() > LARGEST_OFFSET:
+        raise InputError(f"an offset of {np.abs(offset).max():g} is too large; pass its logarithm")
+    exposure = np.exp(offset)
+    shares = weight * exposure ** (1 - loss.power)
+    return np.array([shares @ y, shares @ exposure, weight @ np.abs(y)])
+
+
+def _null_score(sums: Array, loss: Tweedie) -> float:
+    mean = float(sums[0] / sums[1])
+    return float(np.log(max(mean, 1e-300))) if loss.log_link else mean
