@@ -16,6 +16,7 @@ nav:
       - Maps: maps.md
       - Clusters: clusters.md
       - Linear models: linear-models.md
+      - A regression to publish: regression.md
       - Boosted trees and blends: trees.md
       - Support vector machines: svm.md
       - Neural networks: networks.md

@@ -23,6 +23,7 @@ CLASSES = {"two classes": (1,), "three classes": (3,)}
 SHAPES = {
     "ElasticNet": MANY_TARGETS,
     "ElasticNetCV": ONE_TARGET,
+    "GammaRegressor": ONE_TARGET,
     "Lasso": MANY_TARGETS,
     "LassoCV": ONE_TARGET,
     "LinearRegression": MANY_TARGETS,
@@ -31,9 +32,11 @@ SHAPES = {
     "LogisticRegression": CLASSES,
     "LogisticRegressionCV": CLASSES,
     "Perceptron": CLASSES,
+    "PoissonRegressor": ONE_TARGET,
     "Ridge": MANY_TARGETS,
     "RidgeCV": MANY_TARGETS,
     "TotalLeastSquares": ONE_TARGET,
+    "TweedieRegressor": ONE_TARGET,
 }
 # scikit-learn gives these an array. It gives all the others the number 0.0, whatever the target.
 ARRAYS_IN_SCIKIT_LEARN = {"LogisticRegression", "LogisticRegressionCV", "Perceptron"}
@@ -50,6 +53,7 @@ def test_every_estimator_with_the_parameter_is_listed():
 @pytest.mark.parametrize(("name", "target"), [(n, t) for n in SHAPES for t in SHAPES[n]])
 def test_the_intercept_is_zero_in_the_shape_that_a_fitted_one_has(name, target):
     kind, y, shape = getattr(manifit, name), TARGETS[target], SHAPES[name][target]
+    y = np.exp(y) if name in ("GammaRegressor", "PoissonRegressor") else y
     intercept = kind(fit_intercept=False).fit(X, y).intercept_
     np.testing.assert_array_equal(intercept, np.zeros(shape), strict=True)
     assert np.shape(kind().fit(X, y).intercept_) == shape

@@ -17,7 +17,9 @@ _MAX_MEAN_RATIO = 1e3
 
 
 def some_columns(X: Matrix, chosen: Array) -> Matrix:
-    """Return a copy of ``X[:, chosen]``."""
+    """Return ``X[:, chosen]``, which is a copy unless it is all of X."""
+    if len(chosen) == X.shape[1] and (np.diff(chosen) == 1).all():
+        return X
     return X[:, chosen] if sparse.issparse(X) else X.take(chosen, axis=1)
 
 

@@ -1,7 +1,7 @@
 """The page that draws a map."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,25 @@ from manifit._table.traits import clusters_and_codes, traits_of
 _HOVER = 8  # columns, unless they are named
 _MAX_COLUMNS, _MAX_CELLS = 1000, 8_000_000  # beyond the colour and the hover
 _NEIGHBORS, _MANY_ROWS = 10, 200_000  # Past so many rows, half as many neighbours are kept.
+
+
+class RowReasons(NamedTuple):
+    """Each row's main reasons, the largest first: the columns ``names[places]`` add ``values``."""
+
+    names: Sequence[str]
+    places: Array  # of shape (n_rows, n_reasons)
+    values: Array  # of the same shape
+    captions: Sequence[str]  # Each says what the values are changes in.
+    caption_places: Array  # each row's place among the captions
+
+
+class HeldOut(NamedTuple):
+    """What a report's map knows of its rows, which are some of a table's."""
+
+    numbers: Array  # each row's number in the table, counted from 1
+    errors: Array  # whether each prediction is wrong or, for a number, how far off it is
+    outcome_columns: Sequence[str]  # those of the page that follow from the target or the error
+    reasons: RowReasons | None
 
 
 def map_page(
