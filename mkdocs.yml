@@ -23,6 +23,7 @@ nav:
       - Classic networks: classic-networks.md
   - Examples: examples.md
   - Command line: command-line.md
+  - Reasons, intervals and decisions: decisions.md
   - Tables: tables.md
   - Single cells: single-cell.md
   - Text: text.md

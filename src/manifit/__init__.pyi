@@ -62,6 +62,9 @@ from manifit._trees.estimators import BoostedTreesClassifier as BoostedTreesClas
 from manifit._trees.estimators import BoostedTreesRegressor as BoostedTreesRegressor
 from manifit._workflow.compare.api import compare as compare
 from manifit._workflow.compare.result import Comparison as Comparison
+from manifit._workflow.explain.api import explain as explain
+from manifit._workflow.explain.result import Explanation as Explanation
+from manifit._workflow.prediction import predict as predict
 
 # The one list of public names. Type checkers read it, and so does `_core/registry.py`.
 

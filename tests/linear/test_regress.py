@@ -288,6 +288,9 @@ def test_a_columns_name_is_never_run_or_misread():
         ("y ~ x +* w", {}, r"malformed: .*\n  y ~ x \+\* w\n {8}\^\^$"),
         ("y ~ x + I(w +)", {}, r"malformed: .*\n.*\n {10}\^{6}$"),
         ("y ~ x |", {}, r"nothing follows the \|"),
+        ("y ~ log(w) + x^2", {}, r"write a power as I\(x\*\*2\)"),
+        ("y ~ x", {"cluster": DATA.person[::-1]}, "index of cluster"),
+        ("y ~ x | year", {"cluster": "person", "robust": "HC3"}, "lie within the clusters"),
         ("x + w", {}, "names no outcome"),
         ("y ~ x | log(w)", {}, "a fixed effect is a column"),
         ("y ~ nope(x)", {}, "cannot be evaluated.*nope"),
@@ -308,3 +311,53 @@ def test_bad_input_is_named(formula, options, message):
     data = DATA.assign(empty=np.nan, dirty=DATA.x.astype(str).mask(DATA.index == 3, "n/a?"))
     with pytest.raises(InputError, match=message):
         regress(formula, data, **options)
+
+
+def test_a_number_may_be_a_factor_in_one_term_and_a_number_in_another():
+    formula = "y ~ C(year) + x:year + hours:I(year - 1980)"
+    found = regress(formula, DATA)
+    assert_same(found, peer := peer_fit(formula), rtol=1e-6)
+    assert_allclose(found.predict(DATA[:5])["prediction"], peer.fittedvalues[:5])
+    assert 'year = "1983"' in str(regress(formula, DATA, reference={"year": 1983}))
+
+
+def test_a_term_that_reads_other_rows_gives_no_effects_or_predictions():
+    found = regress("y ~ I(x - x.mean())", DATA)
+    for ask in (found.marginal_effects, lambda: found.predict({"x": [1]})):
+        with pytest.raises(InputError, match="depends on the other rows"):
+            ask()
+    effect = regress("y ~ center(x) * union", DATA).marginal_effects()["x"]
+    assert effect == pytest.approx(regress("y ~ x * union", DATA).marginal_effects()["x"])
+
+
+@pytest.mark.filterwarnings("ignore:these terms|no prediction")
+def test_what_the_data_does_not_determine_gets_no_number():
+    holed = DATA[(DATA.town != "Rye") | (DATA.union == 0)]
+    found = regress("y ~ x + town * union", holed)
+    new = {"x": [0, 0], "town": ["Rye", "Rye"], "union": [0, 1]}
+    assert found.predict(new)["prediction"].is_null().to_list() == [False, True]
+    assert found.marginal_effects().names == ["x", "town[ely vs Ely]"]
+    aged = DATA.assign(age=DATA.year - DATA.person)
+    assert regress("y ~ x + age + C(year) | person", aged).marginal_effects().names == ["x"]
+    apart = regress("y ~ x | person + firm", DATA[(DATA.person < 30) == (DATA.firm < 20)])
+    new = {"x": [0, 0], "person": [1, 1], "firm": [1, 40]}
+    assert apart.predict(new)["prediction"].is_null().to_list() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [("y ~ x + I(person == 3)", "rest on one cluster"), ("y ~ x + kind", "only one level")],
+)
+def test_a_term_with_too_little_behind_it_is_named(formula, message):
+    with pytest.warns(UserWarning, match=message):
+        regress(formula, DATA.assign(kind="only"), cluster="person")
+
+
+def test_no_term_has_a_limit_when_every_row_is_separated():
+    data = DATA.assign(mark=(DATA.hit == 0) * np.exp(4 * DATA.x))
+    with pytest.warns(UserWarning, match="separation"):
+        assert np.isnan(regress("hit ~ x + hours + mark", data, family="binomial").coef).all()
+
+
+def test_all_of_a_factors_levels_count_as_an_intercept():
+    assert regress("y ~ 0 + town", DATA).r_squared == pytest.approx(peer_fit("y ~ town").rsquared)

@@ -142,7 +142,8 @@ def use_on_larger_data():
 def use_on_a_table(folder):
     numbers = R(120, 3)
     table = pl.DataFrame(numbers).with_columns(kind=pl.Series(["a", "b", "c"] * 40))
-    manifit.compare(table, numbers[:, 0], models=["trees"], groups=np.arange(120) // 3)
+    found = manifit.compare(table, numbers[:, 0], models=["trees"], groups=np.arange(120) // 3)
+    manifit.predict(found.model, table, interval=0.9, explain=2)
     for y in (numbers[:, 0] > 0, numbers[:, 0] + numbers[:, 1] ** 2):
         manifit.compare(table, y).report(folder / "report.html")
     larger = R(3000, 4)

@@ -68,6 +68,13 @@ Target = Annotated[
     str | None,
     option("The column to predict. The default is the one from --labels.", metavar="COL"),
 ]
+Threshold = Annotated[
+    str | None,
+    option(
+        "Of two classes, decide for the rarer, or the named one, at this probability.",
+        metavar="[CLASS=]P",
+    ),
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
 
 
@@ -75,6 +82,18 @@ def _pairs(types: list[str] | None) -> dict[str, str]:
     if odd := [item for item in types or () if "=" not in item]:
         raise typer.BadParameter(f'"{odd[0]}" is not COL=KIND', param_hint="--type")
     return {name: kind for name, _, kind in (item.rpartition("=") for item in types or ())}
+
+
+def _threshold(text: str | None) -> float | dict[str, float] | None:
+    if text is None:
+        return None
+    label, _, number = text.rpartition("=")
+    try:
+        return {label: float(number)} if label else float(number)
+    except ValueError:
+        raise typer.BadParameter(
+            f'"{text}" is not P or CLASS=P', param_hint="--threshold"
+        ) from None
 
 
 def _show_version(asked: bool) -> None:
@@ -222,6 +241,7 @@ def fit(
     ] = None,
     seed: Seed = 0,
     text_model: TextModel = None,
+    threshold: Threshold = None,
 ) -> None:
     """Cross-validate models that predict a column."""
     from manifit._cli.commands.fit import CompareSettings, Source, fit_file
@@ -239,6 +259,7 @@ def fit(
         penalty=penalty,
         seed=seed,
         text_model=text_model,
+        threshold=_threshold(threshold),
     )
     fit_file(
         Source(file, reading | {"features": features}),
@@ -371,26 +392,35 @@ def predict(
         str | None,
         option("The model's sentence model: a name to download, or a folder.", metavar="NAME"),
     ] = None,
+    interval: Annotated[
+        float | None,
+        option("Add bounds, or classes, that hold the truth this often.", metavar="LEVEL"),
+    ] = None,
+    explain: Annotated[int, option("Add each row's main reasons.", metavar="K")] = 0,
+    threshold: Threshold = None,
 ) -> None:
     """Apply a saved model or map to a table."""
-    from manifit._cli.commands.predict import Source, predict_file
+    from manifit._cli.commands.predict import Asked, Source, predict_file
 
     predict_file(
         model,
         Source(file, reading),
         output,
         page,
-        allow_missing=allow_missing,
+        Asked(interval, explain, _threshold(threshold), allow_missing),
         text_model=text_model,
     )
 
 
 @app.command()
-def show(model: ModelFile) -> None:
+def show(
+    model: ModelFile,
+    json: Annotated[bool, option("Print its inputs and its decision as JSON.", "--json")] = False,
+) -> None:
     """Describe a saved model or map."""
     from manifit._cli.commands.show import show_file
 
-    show_file(model)
+    show_file(model, json)
 
 
 @app.command("compile")

@@ -88,6 +88,7 @@ class Recipe(NamedTuple):
     side_by_side: bool = False  # Whether its fits to a small table each take a thread.
     blended: bool = False  # Whether it stands for its family in the blend.
     suits: Callable[[Array], bool] | None = None  # Whether it is tried on a target, unless named.
+    name: str = ""  # It is filled in from the registry, for warnings.
 
 
 # For each task that the model suits, how to build it.

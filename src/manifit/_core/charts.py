@@ -17,7 +17,9 @@ PALETTE = (
     *("#332288", "#999933", "#882255", "#222222", "#44aa99", "#ddcc77"),
 )
 OTHER, EMPTY = "#9aa3af", "#d3d8df"
-_MOST_BARS, _MOST_DOTS, _NAMED_PATHS, _MOST_PATHS = 20, 3000, 8, 500
+LONG_NAME = 100  # A row's name is wrapped onto several lines.
+MOST_DOTS = 3000
+_MOST_BARS, _NAMED_PATHS, _MOST_PATHS = 20, 8, 500
 _DARK = "#4d4d4d"
 
 
@@ -122,15 +124,21 @@ def scores_chart(scores: Mapping[str, Array], baseline: float, metric: str) -> C
 
 
 def bar_chart(
-    names: Sequence[object], values: Array, label: str, errors: Array | None = None
+    names: Sequence[object],
+    values: Array,
+    label: str,
+    errors: Array | None = None,
+    signed: bool = False,
 ) -> Chart:
-    """Show the values of largest size, from the top."""
+    """Show the values of largest size from the top or, if ``signed``, the highest first."""
     shown = np.argsort(-np.abs(np.nan_to_num(values)), kind="stable")[:_MOST_BARS]
+    if signed:
+        shown = shown[np.argsort(-values[shown], kind="stable")]
     marks: list[Mark] = [Bars(values[shown]), Rule("x", 0, _DARK)]
     if errors is not None:
         low, high = (values - errors)[shown], (values + errors)[shown]
         marks.append(Intervals("x", np.arange(len(shown)), low, high, _DARK))
-    return Chart(marks, label, rows=[short_name(names[j]) for j in shown.tolist()])
+    return Chart(marks, label, rows=[short_name(names[j], LONG_NAME) for j in shown.tolist()])
 
 
 def path_chart(
@@ -146,7 +154,7 @@ def path_chart(
         Line(penalties, coefs[j], EMPTY, style="thin") for j in order[_NAMED_PATHS:_MOST_PATHS]
     ]
     for j, color in zip(order[:_NAMED_PATHS], PALETTE, strict=False):
-        name = short_name(f"x{j}" if names is None else names[j])
+        name = short_name(f"x{j}" if names is None else names[j], 50)
         marks.append(Line(penalties, coefs[j], color, name))
     return Chart(marks, "penalty", label, log_x=True, reverse_x=True)
 
@@ -173,8 +181,10 @@ def steps_chart(curves: Mapping[str, Any], step_name: str, label: str) -> Chart:
 
 
 def residuals_chart(actual: Array, predicted: Array) -> Chart:
-    """Show the errors against the predictions. A trend or a funnel is what the model missed."""
-    rows = np.random.default_rng(0).permutation(len(actual))[:_MOST_DOTS]
+    """Show the errors against the predictions: a sample of many rows, and the most extreme."""
+    rows = np.random.default_rng(0).permutation(len(actual))[:MOST_DOTS]
+    ranked = np.argsort([actual - predicted, predicted])
+    rows = np.union1d(rows, [ranked[:, :15], ranked[:, -15:]])
     dots = Points(predicted[rows], (actual - predicted)[rows], shape="speck")
     return Chart([Rule("y", 0, OTHER), dots], "predicted", "actual − predicted")
 

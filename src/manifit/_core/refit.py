@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 # These belong to one fit, and so even a warm start forgets them.
-_SET_BY_COMPARE = ("_threshold", "_calibration", "_clustered")
+_SET_BY_COMPARE = ("_threshold", "_calibration", "_clustered", "_training_record")
 
 
 def all_or_nothing(fit: Fit) -> Fit:

@@ -17,6 +17,7 @@ PUBLIC = {name: module for module, name in re.findall(r"from manifit\.(\S+) impo
 PARTS = {
     "boolean_column": "_table.encode.numeric.BooleanEncoder",
     "category_column": "_table.encode.categories.CategoryEncoder",
+    "conformal_scores": "_selection.conformal.Conformal",
     "date_column": "_table.encode.calendar.DateEncoder",
     "decision_threshold": "_core.supervised.DecisionThreshold",
     "edge_weighting": "_graph.weights.Weighting",
@@ -35,6 +36,7 @@ PARTS = {
     "sentence_column": "_table.encode.prose.SentenceEncoder",
     "shuffled_folds": "_core.folds.ShuffledFolds",
     "topic_column": "_table.encode.words.TopicEncoder",
+    "training_record": "_selection.record.TrainingRecord",
     "tree_binning": "_trees.features.Binning",
     "tweedie_evidence": "_linear.tweedie.inference.TweedieEvidence",
     "vector_column": "_table.encode.numeric.VectorEncoder",

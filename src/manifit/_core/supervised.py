@@ -35,7 +35,15 @@ class DecisionThreshold:
     _stored = stored("label", "value")
 
 
-class Classifier(ClassifierMixin):
+class Supervised:
+    """A model that ``compare`` may choose."""
+
+    # ``compare`` gives its winner a ``TrainingRecord``. A model that was saved before there were
+    # such records has the number of its release here.
+    _training_record: Any = None
+
+
+class Classifier(Supervised, ClassifierMixin):
     """A model that predicts classes."""
 
     # ``compare`` sets these on its winner, for ``manifit predict``. A new fit forgets them.
@@ -91,7 +99,7 @@ class SemiSupervised(Classifier):
         return float(np.average((predicted == labels)[known], weights=weight[known]))
 
 
-class Regressor(RegressorMixin):
+class Regressor(Supervised, RegressorMixin):
     """A model that predicts numbers."""
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

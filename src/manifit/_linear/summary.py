@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from manifit._core.charts import (
+    LONG_NAME,
     OTHER,
     PALETTE,
     Chart,
@@ -106,6 +107,8 @@ class Summary(Publishable):
     _errors: str = "classical"
     _estimate: str = "coef"  # what ``coef`` is called
     _is_ratio: bool = False
+    _formula: str = ""
+    _more_facts: Mapping[str, str] | None = None
 
     def __getitem__(self, name: str) -> dict[str, float | Array]:
         if name not in self.names:
@@ -122,7 +125,8 @@ class Summary(Publishable):
         -------
         polars.DataFrame
             A row for each term, or for each contrast and term. The columns are ``contrast`` if
-            there are several, ``term``, and the six fields from ``coef`` to ``ci_high``.
+            there are several, ``term``, and the six fields from ``coef`` to ``ci_high``. For
+            ratios or marginal effects, a last column ``estimate`` says which they are.
         """
         import polars as pl  # It is slow to import, and a fit does not need it.
 
@@ -130,7 +134,12 @@ class Summary(Publishable):
         if self.coef.ndim == 2:
             labels = {"contrast": [c for c in self.contrasts for _ in self.names]} | labels
         values = {field: getattr(self, field).ravel() for field in _FIELDS}
-        return pl.DataFrame(labels | values)
+        frame = pl.DataFrame(labels | values)
+        return (
+            frame
+            if self._estimate == "coef"
+            else frame.with_columns(estimate=pl.lit(self._estimate))
+        )
 
     def _labels(self) -> list[str]:
         """Return a name for each estimate, in the order of ``coef.ravel()``."""
@@ -140,8 +149,11 @@ class Summary(Publishable):
 
     def _facts(self) -> dict[str, str]:
         """Return what a table of several fits says of this one, under its column."""
+        estimates = {} if self._estimate == "coef" else {"Estimates": self._estimate}
         return {
+            **(self._more_facts or {}),
             "Model": self.title,
+            **estimates,
             "Errors": self._errors,
             "Rows": f"{self.n_rows:,.10g}",
             self._measure: cell_text(self.r_squared, ".3f"),
@@ -156,7 +168,7 @@ class Summary(Publishable):
         if not np.isnan(self.log_likelihood):
             fit += f", log-likelihood {self.log_likelihood:,.2f}"
             fit += f", AIC {self.aic:,.2f}, BIC {self.bic:,.2f}"
-        return [f"{self.title}, on {self.n_rows:,.10g} rows", fit]
+        return [f"{self.title}, on {self.n_rows:,.10g} rows", *filter(None, [self._formula]), fit]
 
     def _tables(self) -> Iterator[list[list[str]]]:
         """Yield the cells of each contrast's table, with its headings as the first row."""
@@ -205,7 +217,9 @@ def estimates_chart(summaries: Mapping[str, Summary]) -> Chart:
     label = f"{'coefficient' if first._estimate == 'coef' else first._estimate}, with its interval"
     if len(terms) > len(shown):
         label += f"; the clearest {len(shown)} of {len(terms):,}"
-    return Chart(marks, label, rows=[short_name(n, 40) for n in shown], log_x=first._is_ratio)
+    return Chart(
+        marks, label, rows=[short_name(n, LONG_NAME) for n in shown], log_x=first._is_ratio
+    )
 
 
 def cell_text(value: float, style: str) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from manifit._core.predictions import Predictions
 from manifit._linear.summary import Summary
+from manifit._report.map_page import RowReasons
 from manifit._report.pages import Page
 from manifit._runtime.arrays import Array
+from manifit._selection.decisions import Threshold
 from manifit._selection.trials import Trial
 
 
@@ -47,9 +48,39 @@ class PenaltyPath(NamedTuple):
     label: str
 
 
+class Reasons(NamedTuple):
+    """The mean ``sizes`` of the changes that the columns make in a ``quantity``, and each row's."""
+
+    columns: list[str]
+    sizes: Array
+    quantity: str
+    accuracy: str
+    by_row: RowReasons
+
+
+class Response(NamedTuple):
+    """The mean prediction, or that for each named class, when a column is set to some values."""
+
+    column: str
+    values: Array | list[str]
+    curves: dict[str, Array]
+
+
+class Coverage(NamedTuple):
+    """The share of held-out rows whose interval or set held the truth, and their mean size."""
+
+    level: float
+    share: float
+    size: float
+    share_if_narrow: float  # in the half of the rows whose intervals are the narrower
+    share_if_wide: float
+
+
 class Diagnosis(NamedTuple):
     """The best model's errors, and what it leans on. A part that could not be had is None."""
 
+    reasons: Reasons | None
+    responses: list[Response]
     worst_rows: list[list[str]]  # a heading, and then rows
     map: Page | None
     importance: dict[str, list[float]] | None  # the fall in the score at each shuffle of a column
@@ -59,13 +90,19 @@ class Diagnosis(NamedTuple):
 
 
 class FitReport(NamedTuple):
-    """``actual`` and ``predictions`` are for the rows that the best model was tested on."""
+    """``actual``, ``decided`` and ``probabilities`` are for the best model's held-out rows."""
 
     title: str
+    answer: str
     leaderboard: Leaderboard
+    members: Sequence[str]  # of the best model, if it is a blend
     classes: Array | None
     actual: Array
-    predictions: Predictions
+    decided: Array
+    probabilities: Array | None
+    threshold: Threshold | None
+    coverage: Sequence[Coverage]
+    coverage_caveat: str
     descriptions: dict[str, Description]  # of the best model, and of any other with p-values
     diagnosis: Diagnosis
     warnings: Sequence[str]

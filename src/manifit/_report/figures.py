@@ -1,5 +1,6 @@
 """Matplotlib drawings. Each takes its axes first, and needs no display."""
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from manifit._core.charts import (
     EMPTY,
@@ -136,10 +138,12 @@ def draw_chart(ax: Any, chart: Chart) -> None:
         place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if len(keys) > 2 else {}
         ax.legend(*zip(*keys, strict=True), fontsize="small", **place)
     if chart.rows:
-        ax.set_yticks(range(len(chart.rows)), chart.rows)
+        ax.set_yticks(range(len(chart.rows)), [textwrap.fill(name, 32) for name in chart.rows])
         ax.set_ylim(len(chart.rows) - 0.5, -0.5)
     if chart.log_x:
         ax.set_xscale("log")
+        if (span := np.ptp(np.log10(ax.get_xlim()))) < 3:  # Powers of ten would be too few.
+            ax.xaxis.set_major_locator(MaxNLocator(6) if span < 1 else LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
         ax.xaxis.set_minor_formatter(lambda *_: "")
     if chart.reverse_x:

@@ -38,7 +38,8 @@ def plot(result: Any, ax: Any = None, *, color: Any = None) -> Any:
     coordinates, or a fitted map                  the map, with a ``color`` for each row
     what ``lasso_path`` or ``enet_path`` returns  the coefficients against the penalty
     a ``Comparison``                              each model's score in each fold
-    a ``Summary``                                 the coefficients, with their intervals
+    a ``Summary`` or ``SummaryTable``             the coefficients, with their intervals
+    an ``Explanation``                            how far each column moves the answers
     ``LassoCV``, ``ElasticNetCV``                 the held-out error against the penalty
     another linear model                          its largest coefficients
     PCA                                           the variance that the components explain

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import textwrap
 import unicodedata
 from collections.abc import Iterator
 from html import escape
@@ -12,9 +13,10 @@ import numpy as np
 from manifit._core.charts import PALETTE, Bars, Chart, Intervals, Line, Mark, Points, Rule
 from manifit._runtime.arrays import Array
 
-_WIDTH, _PLOT_HEIGHT, _ROW_HEIGHT, _LINE_HEIGHT = 520, 250, 24, 18
+_WIDTH, _PLOT_HEIGHT, _ROW_HEIGHT, _LINE_HEIGHT = 460, 230, 24, 18
 _TOP, _RIGHT, _BELOW = 10, 24, 46
 _LETTER = 7.4  # a generous mean width, at the font's size of 13
+_NAME_LETTERS, _LABEL_LETTERS = 26, 60  # in one line of a row's name, and of an axis's label
 _INK = "#1c2430"
 _LINE_STYLES = {"thin": 'stroke-width="1"', "dotted": 'stroke-dasharray="2 4"'}
 
@@ -39,9 +41,16 @@ class _Axis:
         share = (self._scaled(values) - self.low) / (self.high - self.low)
         return (self.pixels[0] + share * (self.pixels[1] - self.pixels[0])).round(1)
 
-    def ticks(self) -> dict[float, str]:
-        """Return up to six round values, with their labels."""
-        least = (self.high - self.low) / 6
+    def ticks(self, room: float = math.inf) -> dict[float, str]:
+        """Return up to six round values, with labels that fit side by side in so many pixels."""
+        for count in (6, 4, 2.5):
+            found = self._ticks(count)
+            if sum(_text_width(label) + 12 for label in found.values()) <= room:
+                break
+        return found
+
+    def _ticks(self, count: float) -> dict[float, str]:
+        least = (self.high - self.low) / count
         unit = 10.0 ** math.floor(math.log10(least))
         step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least)
         step = max(step, 1.0) if self.log else step
@@ -63,30 +72,41 @@ def _document(chart: Chart) -> str:
     xs, ys = (np.concatenate([[], *(_extent(m, axis) for m in chart.marks)]) for axis in "xy")
     x, y = _Axis(xs, chart.log_x), _Axis(ys)
     y_ticks = {float(row): name for row, name in enumerate(chart.rows)} or y.ticks()
-    left = 14 + max(map(_text_width, y_ticks.values()), default=0) + (22 if chart.y_label else 0)
-    right, bottom = _WIDTH - _RIGHT, _TOP + (_ROW_HEIGHT * len(chart.rows) or _PLOT_HEIGHT)
+    y_lines = {value: _wrapped(label, _NAME_LETTERS) for value, label in y_ticks.items()}
+    widest = max((_text_width(line) for lines in y_lines.values() for line in lines), default=0)
+    row_height = max(_ROW_HEIGHT, 5 + 14 * max(map(len, y_lines.values()), default=0))
+    left = 14 + widest + (22 if chart.y_label else 0)
+    right, bottom = _WIDTH - _RIGHT, _TOP + (row_height * len(chart.rows) or _PLOT_HEIGHT)
     x.pixels = (right, left) if chart.reverse_x else (left, right)
     y.pixels = bottom, _TOP
     if chart.rows:
         y.low, y.high = len(chart.rows) - 0.5, -0.5
     parts = [part for mark in chart.marks for part in _drawn(mark, x, y)]
     parts.append(_path(f"M{left} {_TOP}V{bottom}H{right}", _INK, 'stroke-width="1"'))
-    for value, label in x.ticks().items():
+    for value, label in x.ticks(right - left).items():
         parts.append(_path(f"M{x(value)} {bottom}v4", _INK, 'stroke-width="1"'))
         parts.append(_text(label, x(value), bottom + 14))
-    for value, label in y_ticks.items():
+    for value, lines in y_lines.items():
         parts.append(_path(f"M{left} {y(value)}h-4", _INK, 'stroke-width="1"'))
-        parts.append(_text(label, left - 7, y(value), "end"))
-    middle = min((left + right) / 2, _WIDTH - _text_width(chart.x_label) / 2)
-    parts.append(_text(chart.x_label, middle, bottom + 34))
+        top = y(value) - 7 * (len(lines) - 1)
+        parts += [_text(line, left - 7, top + 14 * at, "end") for at, line in enumerate(lines)]
+    x_lines = _wrapped(chart.x_label, _LABEL_LETTERS)
+    middle = min((left + right) / 2, _WIDTH - max(map(_text_width, x_lines)) / 2)
+    parts += [_text(line, middle, bottom + 34 + 15 * at) for at, line in enumerate(x_lines)]
     y_label = _text(chart.y_label, -(_TOP + bottom) / 2, 10)
     parts.append(f'<g transform="rotate(-90)">{y_label}</g>')
-    legend, height = _legend(chart, left, bottom + _BELOW)
+    legend, height = _legend(chart, min(left, 40), bottom + _BELOW + 15 * (len(x_lines) - 1))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
         f'viewBox="0 0 {_WIDTH} {height}" font-family="system-ui, sans-serif" font-size="13" '
         f'fill="{_INK}" stroke-width="2">{"".join(parts + legend)}</svg>'
     )
+
+
+def _wrapped(text: str, letters: int) -> list[str]:
+    return textwrap.wrap(
+        text, letters * len(text) // max(round(_text_width(text) / _LETTER), 1) or 1
+    ) or [""]
 
 
 def _extent(mark: Mark, axis: str) -> Any:

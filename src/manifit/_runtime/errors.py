@@ -63,6 +63,12 @@ def as_sentence(message: object) -> str:
     return f"{text[:1].upper()}{text[1:]}."
 
 
+def in_words(value: float, digits: int = 3) -> str:
+    """Return a number as a sentence would give it, such as 45,100 or 0.0312."""
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.0f}" if 10 ** (digits - 1) <= abs(rounded) < 1e15 else f"{rounded:,g}"
+
+
 def nearest_name(name: str, known: Iterable[str]) -> str | None:
     """Return the known name of which ``name`` is probably a misspelling, or None."""
     by_case = {candidate.casefold(): candidate for candidate in known}

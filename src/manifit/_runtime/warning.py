@@ -14,10 +14,13 @@ from contextvars import ContextVar
 # Takes a warning's message and category, and returns whether it should go no further.
 Handler = Callable[[str, type[Warning]], bool]
 _handlers: ContextVar[tuple[Handler, ...]] = ContextVar("warning_handlers", default=())
+_subject = ContextVar("subject_of_warnings", default="")
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the nearest line outside manifit, which is the one that the user can change."""
+    if subject := _subject.get():
+        message = f"{subject}: {message}"
     if any(handler(message, category) for handler in _handlers.get()):
         return
     frame, level = inspect.currentframe(), 1
@@ -36,8 +39,19 @@ def intercepting(handler: Handler) -> Iterator[None]:
         _handlers.reset(token)
 
 
+@contextmanager
+def about(model: str) -> Iterator[None]:
+    """Start each warning of the enclosed work with the name of the model that it concerns."""
+    token = _subject.set(model)
+    try:
+        yield
+    finally:
+        _subject.reset(token)
+
+
 def silenced(pattern: str = "", category: type[Warning] = Warning) -> AbstractContextManager[None]:
     """Drop manifit's warnings of a category whose messages start like ``pattern``."""
+    pattern = rf"([\w-]+: )?({pattern})"  # The first part is from ``about``.
     return intercepting(
         lambda message, kind: issubclass(kind, category) and bool(re.match(pattern, message))
     )

@@ -43,7 +43,7 @@ def entrants_for(
     """If none of manifit's own models is named, all that suit the target are tried."""
     names, rivals = _split(models)
     suited = {
-        name: candidate[target.task](settings)
+        name: candidate[target.task](settings)._replace(name=name)
         for name in registry.MODELS
         if target.task in (candidate := registry.candidate(name))
     }

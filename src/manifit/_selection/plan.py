@@ -15,7 +15,7 @@ from manifit._core.candidate import Encoding, Recipe, TableSize, Ties
 from manifit._core.predictions import Predictions, Scorer
 from manifit._core.validation import check_matrix
 from manifit._runtime.arrays import Array
-from manifit._runtime.warning import silenced
+from manifit._runtime.warning import about, silenced
 from manifit._selection.folds import Split
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.kinds import CATEGORY, CODE, IGNORED, TEXT, USED
@@ -120,7 +120,8 @@ class FoldPlan:
                 model.set_params(
                     **recipe.tune(clone(model), X, y, self.ties and self.ties.at(rows))
                 )
-        return model.fit(features, y)
+        with about(recipe.name):
+            return model.fit(features, y)
 
 
 def pipeline_of(encoder: TableEncoder, model: Any) -> Pipeline:

@@ -24,6 +24,8 @@ def is_level(best: Trial, other: Trial) -> bool:
     Folds share their training rows, which Nadeau and Bengio's (2003) correction allows for.
     """
     leads, count = best.scores - other.scores, len(best.scores)
+    if leads.min() > 0 and leads.mean() > 2 * best.std:
+        return False  # One disastrous fold must not pass for noise.
     return bool(leads.mean() <= leads.std(ddof=1) * np.sqrt(1 / count + 1 / (count - 1)))
 
 

@@ -67,6 +67,20 @@ _CLASSIFIERS = (
     "SemiSupervisedMLP",
     "ThresholdNetwork",
 )
+_REGRESSORS = (
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "LinearSVR",
+    "MLPRegressor",
+    "NuSVR",
+    "Ridge",
+    "RidgeCV",
+    "SVR",
+    "TotalLeastSquares",
+)
 # The fields that a file of format 1 may lack, by their new names. Any other that lacks is damage.
 _OPTIONAL = {
     "LabelSpreading": ["edge_weighting"],
@@ -109,6 +123,8 @@ def _object(content: Json, depth: int) -> Json:
         if name in _CLASSIFIERS:
             optional += ["decision_threshold", "score_calibration"]
         state = dict.fromkeys(optional, UNSET) | state
+        if name in (*_CLASSIFIERS, *_REGRESSORS):
+            state["training_record"] = "0.1.0"
         if name in ("NuSVC", "SVC"):
             state["temperature_"] = 1.0
     return {"object": {"name": _PARTS.get(name, name), "parameters": parameters, "state": state}}
@@ -141,7 +157,8 @@ def _encoder(state: Json, parameters: Json) -> Json:
             columns.append(_part("vector_column", name=name, width=widths[name]))
         elif kind == "category":
             rules = {"drop_first": parameters["drop_first"], "matching": "0.1", "rare_share": None}
-            columns.append(_part("category_column", name=name, levels=levels[name], **rules))
+            rules |= dict.fromkeys(["levels", "spellings"], levels[name])
+            columns.append(_part("category_column", name=name, **rules))
     if kinds and None in tables:
         raise ValueError("its TableEncoder lacks a table of its columns")
     reading = _part(

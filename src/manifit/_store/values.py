@@ -5,6 +5,7 @@ docs/model-files.md lists the kinds.
 """
 
 import inspect
+import io
 import math
 from collections.abc import Callable
 from dataclasses import is_dataclass
@@ -18,7 +19,7 @@ from sklearn.pipeline import Pipeline
 
 from manifit._core import registry
 from manifit._core.stored import Fields, stored
-from manifit._core.supervised import Classifier
+from manifit._core.supervised import Classifier, Supervised
 from manifit._runtime.errors import InputError
 
 ArrayReader = Callable[[Any], np.ndarray]  # from the number of an array in the file
@@ -45,6 +46,8 @@ def fields_of(kind: Any) -> Fields:
     if is_dataclass(kind):
         return kind._stored  # type: ignore[union-attr]
     fields = stored("n_features_in_", "feature_names_in_") | kind._stored
+    if issubclass(kind, Supervised):
+        fields |= stored(training_record="_training_record")
     if issubclass(kind, Classifier):
         fields |= stored(decision_threshold="_threshold", score_calibration="_calibration")
     return fields
@@ -75,6 +78,9 @@ def to_json(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"objects": each(value.tolist())}
         arrays.append(value)
         return {"array": len(arrays) - 1}
+    if hasattr(value, "write_parquet"):  # a Polars frame
+        value.write_parquet(stream := io.BytesIO())
+        return {"frame": to_json(np.frombuffer(stream.getvalue(), np.uint8), arrays)}
     if sparse.issparse(value):
         csr = sparse.csr_array(value)
         return {"csr": each([csr.data, csr.indices, csr.indptr, csr.shape])}
@@ -157,6 +163,15 @@ def _csr(parts: list[Any]) -> Any:
     return matrix
 
 
+def _frame(data: np.ndarray) -> Any:
+    import polars as pl  # It is slow to import, and most models have no frame.
+
+    try:
+        return pl.read_parquet(io.BytesIO(data.tobytes()))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise ValueError(error) from error
+
+
 def _random_state(state: list[Any]) -> np.random.RandomState:
     generator = np.random.RandomState()
     generator.set_state(tuple(state))
@@ -179,6 +194,7 @@ _BUILDERS: dict[str, Any] = {
     "dict": dict,
     "objects": lambda items: np.array(items, dtype=object),
     "csr": _csr,
+    "frame": _frame,
     "random_state": _random_state,
     "generator": _generator,
     "splitter": _splitter,

@@ -57,6 +57,14 @@ def levels(column: pl.Series, gaps: Sequence[str] = ONLY_BLANKS) -> pl.Series:
     return by_distinct(as_text(column), folded)
 
 
+def value_text(cell: object) -> str:
+    """Return a cell for a person to read: a number to six digits, and text cut to 80 characters."""
+    if isinstance(cell, float) and cell == cell:
+        return f"{cell:.0f}" if 1e5 <= abs(cell) < 1e15 else f"{cell:.6g}"
+    text = "" if cell is None or cell != cell else str(cell)
+    return text if len(text) <= 80 else f"{text[:79]}…"
+
+
 def is_code(text: pl.Series) -> bool:
     """Return whether digits stand for labels here, as a leading zero shows: 007 is not 7."""
     return bool(text.str.contains(r"^0\d+$").any())

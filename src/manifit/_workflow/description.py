@@ -4,19 +4,34 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from manifit._core.estimator import Estimator
 from manifit._core.linear_model import LinearModel
 from manifit._linear.base import Summarised
 from manifit._report.contents import Description
-from manifit._runtime.errors import InputError, as_sentence, counted, listing
+from manifit._runtime.errors import InputError, as_sentence, counted, in_words, listing
 from manifit._runtime.spelling import by_caller
-from manifit._table.encode.categories import OTHER, CategoryEncoder
+from manifit._selection.record import TrainingRecord
+from manifit._table.encode.calendar import DateEncoder
+from manifit._table.encode.categories import GAP, OTHER, CategoryEncoder
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.encode.notes import FILLED
+from manifit._table.encode.numeric import BooleanEncoder, NumberEncoder, VectorEncoder
+from manifit._table.kinds import BOOLEAN, CATEGORY, DATE, NUMBER, TEXT, VECTOR
+from manifit._workflow.decision import decision_of
+from manifit._workflow.explain.api import column_names_of
 from manifit._workflow.steps import steps_of
 
 _MAX_TERMS = 30
+# Trees record no kinds, so their encoders show them.
+_KINDS = {
+    NumberEncoder: NUMBER,
+    BooleanEncoder: BOOLEAN,
+    CategoryEncoder: CATEGORY,
+    DateEncoder: DATE,
+    VectorEncoder: VECTOR,
+}
 
 
 def describe(model: Any) -> Description:
@@ -25,15 +40,18 @@ def describe(model: Any) -> Description:
     first, last, title = steps[0], steps[-1], " → ".join(type(step).__name__ for step in steps)
     if not all(isinstance(step, Estimator) and step._is_fitted() for step in steps):
         return Description([title, repr(last)])
-    described = Description([title, *first._input_facts(), *last._output_facts()], last._findings())
+    described = Description(
+        [title, *first._input_facts(), *last._output_facts(), *_use_facts(last)], last._findings()
+    )
     if not isinstance(last, LinearModel):
         return described
     why_no_summary = []
     if isinstance(last, Summarised):
         try:
             summary = last.summary()
-            notes = [*summary.notes, *_caveats(first)]
-            return described._replace(summary=replace(summary, notes=notes))
+            notes = [*summary.notes, *_references(first), *_caveats(first)]
+            names = _as_written(summary.names, first)
+            return described._replace(summary=replace(summary, names=names, notes=notes))
         except InputError as error:
             why_no_summary = [as_sentence(error)]
     table, notes = _coefficients(last, steps[-2] if len(steps) > 1 else None)
@@ -42,13 +60,88 @@ def describe(model: Any) -> Description:
     return described._replace(coefficients=table, notes=notes + why_no_summary)
 
 
+def interface_of(model: Any) -> dict[str, Any]:
+    """Return what ``manifit show --json`` prints: what a model takes, and what it decides."""
+    steps = steps_of(model)
+    first, last = steps[0], steps[-1]
+    found: dict[str, Any] = {"steps": [type(step).__name__ for step in steps]}
+    if not all(isinstance(step, Estimator) and step._is_fitted() for step in steps):
+        return found
+    record: Any = getattr(last, "_training_record", None)
+    has_record = isinstance(record, TrainingRecord)
+    found |= {"inputs": _inputs(first), "target": record.target if has_record else None}
+    if hasattr(last, "predict") and is_classifier(last):
+        decision = decision_of(last)._asdict()
+        found |= {
+            "classes": np.asarray(last.classes_).tolist(),
+            "threshold": decision["threshold"],
+            "decision": decision,
+        }
+    return found | {"gives_reasons_and_intervals": has_record}
+
+
+def _inputs(first: Any) -> list[dict[str, Any]]:
+    if not (encoders := getattr(first, "_encoders", None)):
+        names = column_names_of(first, np.empty((0, getattr(first, "n_features_in_", 0))))
+        return [{"name": name, "kind": NUMBER} for name in names]
+    inputs, kinds = [], getattr(first, "kinds_", {})
+    for encoder in encoders:
+        own: dict[str, Any] = {
+            "name": encoder.name,
+            "kind": kinds.get(encoder.name) or _KINDS.get(type(encoder), TEXT),
+        }
+        if isinstance(encoder, CategoryEncoder):
+            own["levels"] = [level for level in encoder.spellings if level not in (GAP, OTHER)]
+            own["pools_other_levels"] = encoder.levels[-1] == OTHER
+        inputs.append(own)
+    return inputs
+
+
+def _use_facts(last: Any) -> list[str]:
+    """Return lines on the model's decision, and on what it keeps for reasons and intervals."""
+    facts = (
+        [decision_of(last).in_words()] if hasattr(last, "predict") and is_classifier(last) else []
+    )
+    if isinstance(record := getattr(last, "_training_record", None), TrainingRecord):
+        rows, errors = (
+            counted(record.background.shape[0], "training row"),
+            len(record.conformal.scores),
+        )
+        facts.append(
+            f'predicts "{record.target}"; holds {rows} for reasons, and {errors:,} held-out '
+            "errors for intervals"
+        )
+    return facts
+
+
+def _categories(encoder: Any) -> list[CategoryEncoder]:
+    encoders = encoder._encoders if isinstance(encoder, TableEncoder) else []
+    return [own for own in encoders if isinstance(own, CategoryEncoder)]
+
+
+def _as_written(names: list[str], encoder: Any) -> list[str]:
+    """Return the features' names with each level as the table spelt it."""
+    written = {
+        f"{own.name}={level}": f"{own.name}={spelling}"
+        for own in _categories(encoder)
+        for level, spelling in zip(own.levels, own.spellings, strict=True)
+    }
+    return [written.get(name, name) for name in names]
+
+
+def _references(encoder: Any) -> list[str]:
+    levels = [
+        f'{own.name} = "{own.spellings[0]}"' for own in _categories(encoder) if own.drop_first
+    ]
+    return [f"Reference levels: {', '.join(levels)}."] if levels else []
+
+
 def _caveats(encoder: Any) -> list[str]:
     """Return a note on what the encoding did that the p-values take no account of."""
     if not isinstance(encoder, TableEncoder):
         return []
-    categories = (own for own in encoder._encoders if isinstance(own, CategoryEncoder))
     faults = [f"count as observed the {note}" for note in encoder.notes_ if FILLED in note]
-    if pooled := [own.name for own in categories if own.levels[-1] == OTHER]:
+    if pooled := [own.name for own in _categories(encoder) if own.levels[-1] == OTHER]:
         faults.append(f"pool the rarer levels of {listing(pooled)}")
     command = by_caller("regress", "`manifit regress`")
     remedy = f"For figures to publish use {command}, which drops rows with gaps and pools no level."
@@ -65,10 +158,10 @@ def _coefficients(model: LinearModel, before: Any) -> tuple[list[list[str]], lis
     shown = np.argsort(-sizes, kind="stable")[: min(_MAX_TERMS, used)]
     outputs = ["coef"] if len(coef) == 1 else getattr(model, "classes_", range(len(coef)))
     table = [["", *map(str, outputs)]]
-    table.append(["intercept", *(f"{value:.4g}" for value in np.atleast_1d(model.intercept_))])
-    for j in shown:
-        name = f"x{j}" if names is None else str(names[j])
-        table.append([name, *(f"{value:.4g}" for value in coef[:, j])])
+    table.append(["intercept", *(in_words(value, 4) for value in np.atleast_1d(model.intercept_))])
+    written = _as_written([f"x{j}" if names is None else str(names[j]) for j in shown], before)
+    for j, name in zip(shown, written, strict=True):
+        table.append([name, *(in_words(value, 4) for value in coef[:, j])])
     notes = [f"{used:,} of {counted(len(sizes), 'feature')} have a coefficient."]
     if len(shown) < used:
         notes.append(f"These are the {len(shown)} largest.")

@@ -1,6 +1,7 @@
 """The job of ``manifit predict``: apply a saved model or map to a table."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -8,39 +9,154 @@ from sklearn.base import is_classifier
 
 from manifit._core.estimator import Estimator
 from manifit._core.predictions import Predictions
+from manifit._core.validation import check_number
 from manifit._manifold.base import NeighborMap
 from manifit._report.map_page import map_page
+from manifit._rows.cluster import collected
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError
+from manifit._runtime.errors import InputError, counted
 from manifit._runtime.files import PathLike
-from manifit._table.frames import workable
+from manifit._runtime.spelling import option
+from manifit._selection.conformal import check_level
+from manifit._selection.decisions import decisions, parse_threshold, probabilities_of
+from manifit._table.frames import as_column, frame_of, workable
 from manifit._table.names import unused_name
 from manifit._table.table import Table, naming_places
+from manifit._workflow.decision import Decision, decision_of
+from manifit._workflow.explain.api import model_input, supervised_steps
+from manifit._workflow.explain.wording import reason_columns
 from manifit._workflow.map.mapping import coordinates
 from manifit._workflow.missing_columns import completed_features
-from manifit._workflow.steps import steps_of
+from manifit._workflow.steps import record_of, steps_of
 
 
-def apply_model(model: Any, table: Table, allow_missing: bool = False) -> dict[str, Array]:
+class Asked(NamedTuple):
+    """The options of ``manifit predict`` of the same names."""
+
+    interval: float | None = None
+    explain: int = 0
+    threshold: Any = None
+    allow_missing: bool = False
+
+
+def predict(
+    model: Any,
+    X: Any,
+    *,
+    interval: float | None = None,
+    explain: int = 0,
+    threshold: float | Mapping[Any, float] | None = None,
+) -> pl.DataFrame:
+    """Return the columns that ``manifit predict`` adds to a table.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        A fitted model or map. Intervals and reasons need one from :func:`compare` or
+        ``manifit fit``.
+    X : data frame, Table, array or sparse matrix
+        The rows.
+    interval : float, default=None
+        How often the truth is to lie within ``lower`` and ``upper``, or among the ``classes``. That
+        rate holds on average over rows like the training ones, and not for each row.
+    explain : int, default=0
+        The number of each row's main reasons to add, as ``reason_1`` and so on.
+    threshold : float or dict, default=None
+        For two classes, a threshold in place of the model's own, as for :func:`compare`.
+
+    Returns
+    -------
+    polars.DataFrame
+        The ``prediction``, which is the decision, each class's probability, and what was asked for.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from manifit import compare, predict
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = compare(X, y, models=["ridge"]).model
+    >>> predict(model, X[:2], interval=0.9, explain=1).columns
+    ['prediction', 'lower', 'upper', 'reason_1']
+    """
+    asked = Asked(interval, explain, threshold)
+    if isinstance(X, Table):
+        results = apply_model(model, X, asked)
+    else:
+        results = _results(model, collected(X), asked, _checked_steps(model, asked))
+    return frame_of([as_column(values, name) for name, values in results.items()])
+
+
+def apply_model(model: Any, table: Table, asked: Asked) -> dict[str, Array]:
     """Return the columns that ``model`` adds: predictions and probabilities, or coordinates."""
-    steps = steps_of(model)
-    for step in steps:
-        if not (isinstance(step, Estimator) and step._is_fitted()):
-            raise InputError(f"the file holds a {type(step).__name__}, which is no fitted model")
+    steps = _checked_steps(model, asked)
     with naming_places(table):
-        blocks = [_results(steps, X) for X in completed_features(steps, table, allow_missing)]
+        features = completed_features(steps, table, asked.allow_missing)
+        blocks = [_results(model, X, asked, steps) for X in features]
     if len(blocks) == 1:
         return blocks[0]
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
-def _results(steps: list[Any], X: Any) -> dict[str, Array]:
+def _checked_steps(model: Any, asked: Asked) -> list[Any]:
+    steps = steps_of(model)
+    for step in steps:
+        if not (isinstance(step, Estimator) and step._is_fitted()):
+            raise InputError(
+                f"this is a {type(step).__name__}, which is no fitted model of manifit's"
+            )
+    check_number(option("explain").strip("="), asked.explain, integer=True)
+    if asked.interval is not None:
+        check_level(asked.interval)
+    if asked.interval is not None or asked.explain or asked.threshold is not None:
+        supervised_steps(model)
+    return steps
+
+
+def notes_on(model: Any, asked: Asked) -> list[str]:
+    """Return what a reader of the new columns should know, and refuse what cannot be given."""
+    last, notes = _checked_steps(model, asked)[-1], []
+    if hasattr(last, "predict") and is_classifier(last):
+        notes.append(decision_of(last, asked.threshold).in_words())
+    if asked.interval is not None:
+        record, holder = (
+            record_of(model, "intervals"),
+            "`classes` holds" if notes else "`lower` and `upper` hold",
+        )
+        notes.append(f"{holder} the truth in {100 * asked.interval:g}% of rows. {record.caveat()}")
+    if asked.explain:
+        count = record_of(model, "reasons").background.shape[0]
+        notes.append(
+            f"a reason is a change from the mean answer for {counted(count, 'training row')}"
+        )
+    return notes
+
+
+def _results(model: Any, given: Any, asked: Asked, steps: list[Any]) -> dict[str, Array]:
     *transformers, last = steps
+    X = given
     for transformer in transformers:
         X = transformer.transform(X)
     # These two methods are how scikit-learn tells a predictor from a map.
-    results = _predictions(last, X) if hasattr(last, "predict") else _coordinates(last, X)
-    return results | last._extra_columns(X)
+    if not hasattr(last, "predict"):
+        return _coordinates(last, X) | last._extra_columns(X)
+    conformal = None if asked.interval is None else record_of(model, "intervals").conformal
+    if is_classifier(last):
+        results, probabilities = _classes(last, X, decision_of(last, asked.threshold))
+        if conformal and asked.interval and probabilities is not None:
+            decided = np.searchsorted(last.classes_, results["prediction"])
+            sets = conformal.sets(probabilities, decided, asked.interval)
+            results["classes"] = _sets_in_words(sets, last.classes_)
+    else:
+        results = _numbers(last, X, asked.threshold)
+        if conformal and asked.interval:
+            bounds = conformal.bounds(
+                model_input(steps, given), results["prediction"], asked.interval
+            )
+            results["lower"], results["upper"] = bounds
+    results |= last._extra_columns(X)
+    if asked.explain:
+        results |= reason_columns(model, model_input(steps, given), asked.explain)
+    return results
 
 
 def _coordinates(model: Any, X: Any) -> dict[str, Array]:
@@ -48,25 +164,37 @@ def _coordinates(model: Any, X: Any) -> dict[str, Array]:
     return coordinates(points.to_numpy() if isinstance(points, pl.DataFrame) else points)
 
 
-def _predictions(model: Any, X: Any) -> dict[str, Array]:
-    predicted = model.predict(X)
-    if predicted.ndim == 2:
+def _numbers(model: Any, X: Any, threshold: Any) -> dict[str, Array]:
+    if threshold is not None:
+        parse_threshold(threshold, None, None)  # It says that a number has no threshold.
+    if (predicted := model.predict(X)).ndim == 2:
         return {f"prediction_{k}": column for k, column in enumerate(predicted.T, 1)}
-    results = {"prediction": predicted}
-    if not is_classifier(model):
-        return results
+    return {"prediction": predicted}
+
+
+def _classes(model: Any, X: Any, decision: Decision) -> tuple[dict[str, Array], Array | None]:
+    """Return a classifier's columns, and its probabilities if it has any."""
+    results = {"prediction": model.predict(X)}
+    if results["prediction"].ndim == 2:
+        return _numbers(model, X, None), None
     found = Predictions.of(model, X)
-    if found.probabilities is not None or model._calibration:
-        probabilities = found.probabilities
-        if probabilities is None:
-            probabilities = model._calibration.probabilities(found.margins)
+    if (probabilities := probabilities_of(model, found)) is not None:
         names = (f"probability_{label}" for label in model.classes_)
         results |= dict(zip(names, probabilities.T, strict=True))
-    # A file of release 0.1.0 may hold the threshold of an earlier fit, to other classes.
-    if (cut := model._threshold) and cut.label in model.classes_.tolist():
-        evidence = found.evidence_for(cut.label == model.classes_[1])
-        results[f"flagged_{cut.label}"] = evidence >= cut.value
-    return results
+    if decision.threshold is not None:
+        is_second = decision.label == model.classes_[1]
+        evidence = found._replace(probabilities=probabilities).evidence_for(is_second)
+        results[f"flagged_{decision.label}"] = evidence >= decision.threshold
+        if decision.column == "prediction":
+            results["prediction"] = decisions(
+                model.classes_, evidence, decision.label, decision.threshold
+            )
+    return results, probabilities
+
+
+def _sets_in_words(sets: Array, classes: Array) -> Array:
+    distinct, places = np.unique(sets, axis=0, return_inverse=True)
+    return np.array([" | ".join(map(str, classes[own])) for own in distinct], object)[places]
 
 
 def placement_page(model: Any, table: Table, results: dict[str, Array], path: PathLike) -> None:

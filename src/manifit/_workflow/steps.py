@@ -5,7 +5,8 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from manifit._runtime.errors import InputError
-from manifit._runtime.spelling import option
+from manifit._runtime.spelling import by_caller, option
+from manifit._selection.record import TrainingRecord
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.encode.prose import SentenceEncoder
 from manifit._table.encode.sentence_model import load_model
@@ -24,6 +25,17 @@ def reading_of_model(model: Any) -> Reading:
     """Return how a model's training file was read, if a command fitted it."""
     first = steps_of(model)[0]
     return first._reading if isinstance(first, TableEncoder) else Reading()
+
+
+def record_of(model: Any, wanted: str) -> TrainingRecord:
+    """Return what a model kept of its training, or say how to get what is ``wanted``."""
+    if isinstance(record := getattr(steps_of(model)[-1], "_training_record", None), TrainingRecord):
+        return record
+    command = by_caller("compare", "`manifit fit`")
+    origin = f"was saved by manifit {record}" if record else f"is not from {command}"
+    raise InputError(
+        f"this model {origin}, and has kept nothing for {wanted}; refit it with {command}"
+    )
 
 
 def use_text_model(model: Any, text_model: str) -> None:

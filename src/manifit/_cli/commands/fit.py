@@ -48,6 +48,8 @@ def fit_file(
         terminal.notes(comparison.notes)
         save_model(terminal, comparison.model, model_file)
         typer.echo(json.dumps(json_of(comparison)) if as_json else printable(comparison))
+        if not as_json:
+            typer.echo(printable(f"\n{comparison.answer}"))
         write_report(terminal, comparison, page)
 
 

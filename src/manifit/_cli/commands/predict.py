@@ -9,7 +9,7 @@ from manifit._store.model_file import load
 from manifit._table.write.single_cell import is_h5ad
 from manifit._table.write.writers import with_results
 from manifit._workflow.cell_results import predicted_cells
-from manifit._workflow.prediction import apply_model, placement_page
+from manifit._workflow.prediction import Asked, apply_model, notes_on, placement_page
 from manifit._workflow.steps import reading_of_model, use_text_model
 
 
@@ -18,8 +18,7 @@ def predict_file(
     source: Source,
     output: Path | None,
     page: Path | None,
-    *,
-    allow_missing: bool = False,
+    asked: Asked,
     text_model: str | None = None,
 ) -> None:
     """Write a file's rows again, with what a saved model or map says of each."""
@@ -29,17 +28,18 @@ def predict_file(
         model = load(model_file)
         if text_model is not None:
             use_text_model(model, text_model)
+        terminal.notes(notes_on(model, asked))
         source = source._replace(earlier=reading_of_model(model))
         if page is None and not (output and is_h5ad(output)):
             batches = (
-                with_results(table, apply_model(model, table, allow_missing), output)
+                with_results(table, apply_model(model, table, asked), output)
                 for table in source.batches(terminal, output)
             )
             write_rows(terminal, batches, output)
             return
         table = source.read(terminal, page, rows=output)  # These need every row at once.
         terminal.notes(table.notes)
-        results = apply_model(model, table, allow_missing)
+        results = apply_model(model, table, asked)
         if page:
             placement_page(model, table, results, page)
             terminal.say(f"wrote {page}")

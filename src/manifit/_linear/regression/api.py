@@ -92,6 +92,8 @@ def regress(
             f"fixed effects are absorbed only for the families gaussian and poisson; for {family}, "
             f"write them as terms, such as C({parsed.effects[0][0]})"
         )
+    if not isinstance(reference or {}, Mapping):
+        raise InputError(f'reference is a dict, such as {{"town": "Rye"}}, and not {reference!r}')
     roles = Roles(
         clusters=[*dict.fromkeys(source.with_column(way, "cluster") for way in _ways(cluster))],
         weights=None if weights is None else source.with_column(weights, "weights"),

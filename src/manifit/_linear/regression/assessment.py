@@ -58,7 +58,7 @@ def regression_of(
     within = np.nan
     if sample.effects and not family.ratio:
         with np.errstate(divide="ignore", invalid="ignore"):
-            within = float(1 - deviance / (fit.projection.triangle[:, -1] ** 2).sum())
+            within = max(float(1 - deviance / (fit.projection.triangle[:, -1] ** 2).sum()), 0.0)
     alpha = family.alpha if isinstance(family, NegativeBinomial) else None
     whole = fit_fields(statistics, n_parameters + (alpha is not None), covariance.robust)
     coef, root = _for_every_term(sample, fit, covariance.root)
@@ -73,7 +73,8 @@ def regression_of(
         names=sample.terms.names,
         contrasts=[],
         notes=notes,
-        formula=formula.text,
+        _formula=formula.text,
+        _more_facts=_facts(formula, family.title, within),
         covariance=root @ root.T,
         dispersion=pearson / df if alpha is None else alpha,
         within_r_squared=within,
@@ -147,6 +148,26 @@ def _error_notes(
     return notes
 
 
+def _in_one_cluster(sample: Sample, fit: Estimates) -> list[int]:
+    """Return the columns that are zero in all but one cluster."""
+
+    def is_lone(codes: Array, column: Array) -> bool:
+        # A few rows are enough to clear most columns.
+        looks = (slice(None, None, len(codes) // 500 + 1), slice(None))
+        return all(len(np.unique(codes[rows][column[rows] != 0])) <= 1 for rows in looks)
+
+    ways = sample.clusters.codes if sample.clusters else []
+    return [j for j in fit.basis if any(is_lone(codes, sample.X[:, j]) for codes in ways)]
+
+
+def _facts(formula: Formula, title: str, within: float) -> dict[str, str]:
+    """Return what a table of several fits says of this one, beside what it says of any."""
+    facts = {"Outcome": str(formula.outcome[0]), "Model": title}
+    if formula.effects:
+        facts["Fixed effects"] = ", ".join(map(":".join, formula.effects))
+    return facts if np.isnan(within) else facts | {"Within R²": f"{within:.3f}"}
+
+
 def _warned(sample: Sample, fit: Estimates, excess_variance: str | None) -> list[str]:
     """Give each warning, and return them as notes, so that they stay with the table."""
     names, faults = np.array(sample.terms.names, object), []
@@ -159,6 +180,12 @@ def _warned(sample: Sample, fit: Estimates, excess_variance: str | None) -> list
         faults.append(
             "these terms are constant or collinear with those before them, and are left out: "
             + listing(names[collinear].tolist())
+        )
+    if empty := sample.terms.empty():
+        faults.append(f"these terms have only one level, and are left out: {listing(empty)}")
+    if lone := names[_in_one_cluster(sample, fit)].tolist():
+        faults.append(
+            f"these terms rest on one cluster, so their errors are far too small: {listing(lone)}"
         )
     if fit.separating is not None:
         culprits = listing(names[fit.separating].tolist()) or "the fixed effects"

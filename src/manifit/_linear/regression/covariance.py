@@ -11,6 +11,7 @@ from manifit._linear.regression.sample import Sample
 from manifit._linear.regression.solver import Estimates, floored, project
 from manifit._linear.sandwich import RobustErrors, check_robust, robust_errors, with_leverage
 from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError
 from manifit._runtime.threads import parallel_spans
 
 
@@ -102,6 +103,11 @@ def _meat(
     sample: Sample, kind: str, whitened: Array, gradients: Array, weight: Array, deviation: float
 ) -> Array:
     if sample.clusters and kind == "HC3":
+        if not all(_nested(codes, sample.clusters.codes[0]) for codes in sample.effects.codes):
+            raise InputError(
+                "the jackknife needs each fixed effect to lie within the clusters; write the "
+                "others as terms, such as C(year)"
+            )
         return _jackknife(sample.clusters.codes[0], whitened * np.sqrt(weight)[:, None], gradients)
     if sample.clusters:
         return sample.clusters.meat(gradients)
@@ -113,8 +119,8 @@ def _meat(
 def _jackknife(codes: Array, rows: Array, gradients: Array) -> Array:
     """Sum the outer products of the change that leaving out each cluster would make.
 
-    That change is exact for least squares whose fixed effects lie within the clusters, and is
-    otherwise one step of Newton's method (MacKinnon, Nielsen and Webb, 2023).
+    That change is exact for least squares, and is otherwise one step of Newton's method (MacKinnon,
+    Nielsen and Webb, 2023).
     """
     changes, identity = [], np.eye(rows.shape[1])
     for own in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):

@@ -12,7 +12,6 @@ from manifit._linear.tweedie.base import out_of_range
 from manifit._linear.tweedie.inference import DEVIANCE_SHARE, RATIO_NOTE, log_likelihood
 from manifit._optim.tweedie import Tweedie
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError
 
 _LEAST_ALPHA, _MOST_ALPHA = 1e-7, 1e6
 
@@ -236,9 +235,6 @@ class Binomial(Family):
         ways = gammaln(weight + 1) - gammaln(weight * y + 1) - gammaln(weight * (1 - y) + 1)
         loss = y * np.logaddexp(0, -scores) + (1 - y) * np.logaddexp(0, scores)
         return float(ways.sum() - weight @ loss)
-
-    def new_outcomes(self, means: Array, errors: Array, dispersion: float, df: float) -> Any:
-        raise InputError('a binomial outcome has no prediction interval; use kind="confidence"')
 
 
 FAMILIES = {

@@ -33,6 +33,11 @@ def parse(text: str, columns: Collection[str]) -> Formula:
         raise InputError(f'the formula "{text}" names no outcome before a ~; {_EXAMPLE}')
     if (end := text.rstrip())[-1] in "~|":
         raise _malformed(f"nothing follows the {end[-1]}", end, len(end) - 1, 1)
+    # Outside a function, a power crosses terms with each other, and so leaves one column as it is.
+    bare = re.sub(rf"{_QUOTED}|\w\(.*?\)+|\{{.*?\}}", lambda call: ")" * len(call[0]), text)
+    if power := re.search(r"(\w+)\s*(\^|\*\*)\s*(\d+)", bare):
+        fault = f"write a power as I({power[1]}**{power[3]})"
+        raise _malformed(fault, text, power.start(), len(power[0]))
     parsed = parse_expression(text, columns)
     terms, *absorbed = parsed.rhs if isinstance(parsed.rhs, tuple) else [parsed.rhs]
     if len(absorbed) > 1:

@@ -12,7 +12,7 @@ from manifit._linear.regression.formula import Formula, columns_of, parse_expres
 from manifit._linear.regression.sample import Sample, offset_of, require_finite_terms
 from manifit._linear.regression.solver import Estimates
 from manifit._linear.regression.terms import Variables
-from manifit._linear.regression.variables import GIVEN, Source, Variable, gaps_of
+from manifit._linear.regression.variables import AS_FACTOR, GIVEN, Source, Variable, gaps_of
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.warning import warn
@@ -36,35 +36,78 @@ def marginal_effects(model: Model) -> tuple[list[str], Array, Array, list[str]]:
     """Return names, average marginal effects and their errors, and the columns that have none."""
     sample, fit = model.sample, model.fit
     shares, own = sample.weight / sample.weight.sum(), sample.X[:, fit.basis]
-    names, effects, errors, skipped = [], [], [], []
+    names: list[str] = []
+    effects, errors, skipped = [], [], []
 
     def average(name: str, values: Variable, scale: Array | float) -> tuple[Array, Array]:
         """Return the mean outcome with these values of one variable, and its gradient."""
-        X = sample.terms.matrix({**sample.variables, name: values}, len(shares))[:, fit.basis]
-        means = fit.family.means(fit.scores + (X - own) @ fit.coef)
-        return (shares * scale) @ means, (shares * scale * fit.family.slopes(means)) @ X
+        X = sample.terms.matrix({**sample.variables, name: values}, len(shares))
+        means = fit.family.means(fit.scores + (X[:, fit.basis] - own) @ fit.coef)
+        is_estimable.append(
+            _keeps_relations(fit, X - sample.X, np.abs(X - sample.X).max(axis=0)).all()
+        )
+        return (shares * scale) @ means, ((shares * scale * fit.family.slopes(means)) @ X)[
+            fit.basis
+        ]
 
+    _require_row_by_row(sample)
     for name, variable in sample.variables.items():
-        changes = [*_changes(name, variable, sample)]
-        if not changes or not _is_determined(model, name):
-            skipped.append(name)
+        if name.startswith(AS_FACTOR):
             continue
-        for label, low, high, scale in changes:
-            (start, start_gradient), (end, end_gradient) = (
-                average(name, v, scale) for v in (low, high)
-            )
-            names.append(label)
-            effects.append(end - start)
-            errors.append(np.linalg.norm((end_gradient - start_gradient) @ model.covariance.root))
+        count = len(names)
+        for label, low, high, scale in (
+            _changes(name, variable, sample) if _may_vary(model, name) else ()
+        ):
+            is_estimable: list[Any] = []
+            (start, before), (end, after) = (average(name, values, scale) for values in (low, high))
+            if all(is_estimable):
+                names.append(label)
+                effects.append(end - start)
+                errors.append(np.linalg.norm((after - before) @ model.covariance.root))
+        if len(names) == count:
+            skipped.append(name)
     return names, np.array(effects), np.array(errors), skipped
 
 
-def _is_determined(model: Model, name: str) -> bool:
-    """Return whether every term that a variable takes part in has a finite coefficient."""
-    terms, fit = model.sample.terms, model.fit
-    finite = np.setdiff1d(fit.basis, () if fit.separating is None else fit.separating)
-    own = (str(term) for term in model.formula.terms if name in columns_of([term]))
-    return all(np.isin(terms.groups().get(term, ()), finite).all() for term in own)
+def _require_row_by_row(sample: Sample) -> None:
+    """Refuse a term such as ``I(x - x.mean())``, which would take other rows' mean for its own."""
+    rows = np.unique([0, len(sample.y) // 2])
+    again = sample.terms.matrix(_picked(sample.variables, rows), len(rows))
+    is_same = np.abs(again - sample.X[rows]) <= 1e-9 * np.abs(sample.X[:1000]).max(axis=0)
+    if not is_same.all():
+        raise InputError(
+            f"the term {sample.terms.names[int(is_same.all(axis=0).argmin())]} depends on the "
+            "other "
+            "rows, so it has no value for new ones; use center() or scale(), or make it a column"
+        )
+
+
+def _keeps_relations(fit: Estimates, X: Array, sizes: Array) -> Array:
+    """Return which rows, less their effects, tie the omitted terms to the others as the fit did."""
+    omitted, triangle = np.setdiff1d(np.arange(X.shape[1]), fit.basis), fit.projection.triangle
+    if not len(omitted):
+        return np.ones(len(X), bool)
+    lengths = np.linalg.norm(triangle[:, fit.basis], axis=0)
+    relation = (
+        np.linalg.lstsq(triangle[:, fit.basis] / lengths, triangle[:, omitted])[0]
+        / lengths[:, None]
+    )
+    relation[:, np.isin(omitted, fit.absorbed)] = 0
+    errors = np.abs(X[:, omitted] - X[:, fit.basis] @ relation)
+    rounding = (
+        1e-10 * np.linalg.norm(triangle[:, omitted], axis=0) * (sizes[fit.basis] / lengths).sum()
+    )
+    return (errors <= 1e-6 * (sizes[omitted] + sizes[fit.basis] @ np.abs(relation)) + rounding).all(
+        axis=1
+    )
+
+
+def _may_vary(model: Model, name: str) -> bool:
+    """Return whether a variable is only a number or only a factor, and in no separating term."""
+    separating, groups = model.fit.separating, model.sample.terms.groups()
+    own = [groups.get(str(term), ()) for term in model.formula.terms if name in columns_of([term])]
+    is_infinite = separating is not None and any(np.isin(at, separating).any() for at in own)
+    return not is_infinite and AS_FACTOR + name not in model.sample.variables
 
 
 def _changes(
@@ -112,8 +155,7 @@ def predictions(
         known &= ~gaps_of(variable)
     places = [_effect_places(effect, sample, keys) for effect in model.formula.effects]
     rows = np.flatnonzero(known & np.all([own >= 0 for own in places], axis=0))
-    if missing := source.n_rows - len(rows):
-        warn(f"no prediction for {counted(missing, 'row')} with a gap, or a level that is new")
+    _require_row_by_row(sample)
     found = np.full((3, source.n_rows), np.nan)
     if len(rows):
         X = sample.terms.matrix(_picked(variables, rows), len(rows))
@@ -129,9 +171,29 @@ def predictions(
             with np.errstate(all="ignore"):  # A separated row's mean has no finite variance.
                 outcomes = fit.family.new_outcomes(means, errors, model.dispersion, df)
                 found[1:, rows] = outcomes.ppf([[(1 - level) / 2], [(1 + level) / 2]])
+        found[:, rows[~_are_determined(model, X, [own[rows] for own in places])]] = np.nan
+    if missing := int(np.isnan(found[0]).sum()):
+        warn(
+            f"no prediction for {counted(missing, 'row')} with a gap, or with a level or a "
+            "combination that the fitted rows say nothing of"
+        )
     return pl.DataFrame(dict(zip(("prediction", "lower", "upper"), found, strict=True))).fill_nan(
         None
     )
+
+
+def _are_determined(model: Model, X: Array, places: list[Array]) -> Array:
+    """Return which new rows would get the same score from any of the equally good fits."""
+    effects, fit = model.sample.effects, model.fit
+    levels = [start + own for start, own in zip(effects.starts, places, strict=False)]
+    within = X - sum(fit.projection.effects[own, :-1] for own in levels)
+    determined = _keeps_relations(fit, within, np.abs(model.sample.X).max(axis=0))
+    if len(levels) > 1:
+        # What the fitted rows cannot recover of some random effects must cancel in a new row too.
+        made_up = np.random.default_rng(0).normal(size=(effects.starts[-1], 1))
+        lost = made_up - effects.take_out(effects.of_rows(made_up), model.sample.weight)[0]
+        determined &= np.abs(sum(lost[own, 0] for own in levels)) < 1e-5
+    return determined
 
 
 def offset_expression(source: Source, offset: Any) -> Any:

@@ -24,8 +24,6 @@ class Regression(Summary):
 
     Attributes
     ----------
-    formula : str
-        The formula that was fitted.
     covariance : ndarray of shape (n_terms, n_terms)
         The covariance of the estimates, with NaN for a term that has none.
     dispersion : float
@@ -37,12 +35,16 @@ class Regression(Summary):
         The number of the table's rows that were not fitted. The notes say why.
     """
 
-    formula: str
     covariance: Array
     dispersion: float
     within_r_squared: float
     n_left_out: int
     _model: Model
+
+    @property
+    def formula(self) -> str:
+        """The formula that was fitted."""
+        return self._formula
 
     def ratios(self) -> Summary:
         """Return the exponentials of the coefficients: odds ratios, or ratios of rates or means.
@@ -127,7 +129,8 @@ class Regression(Summary):
             The probability that an interval holds the truth. The default is the summary's.
         kind : {"prediction", "confidence"}, default=None
             A prediction interval holds a new outcome of weight 1, and a confidence interval its
-            mean. The default is the first, except for the binomial family.
+            mean. The default is the first, except for the binomial family, and for a Poisson
+            model of outcomes that are not whole numbers.
         offset : str or array-like, default=None
             The rows' offset, if it is not the fitted column or expression.
 
@@ -136,21 +139,12 @@ class Regression(Summary):
         polars.DataFrame
             The columns ``prediction``, which is the mean, ``lower`` and ``upper``.
         """
-        if kind is None:
-            kind = "confidence" if isinstance(self._model.fit.family, Binomial) else "prediction"
+        family, y = self._model.fit.family, self._model.sample.y
+        has_law = not (isinstance(family, Binomial) or (family.power == 1 and (y % 1).any()))
+        kind = kind or ("prediction" if has_law else "confidence")
+        if kind == "prediction" and not has_law:
+            raise InputError('these outcomes have no prediction interval; use kind="confidence"')
         check_choice("kind", kind, ("prediction", "confidence"))
         level = self.level if level is None else level
         check_number("level", level, 0, 1, above=True)
         return predictions(self._model, data, level, kind, offset, self._df)
-
-    def _heading(self) -> list[str]:
-        title, fit = super()._heading()
-        return [title, self.formula, fit]
-
-    def _facts(self) -> dict[str, str]:
-        formula, facts = self._model.formula, super()._facts()
-        own = {"Outcome": str(formula.outcome[0]), "Model": facts["Model"]}
-        if formula.effects:
-            own["Fixed effects"] = ", ".join(map(":".join, formula.effects))
-        within = {"Within R²": f"{self.within_r_squared:.3f}"}
-        return own | facts | ({} if np.isnan(self.within_r_squared) else within)

@@ -7,9 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._linear.regression.families import Family
-from manifit._linear.regression.formula import Formula, columns_of, declared_factor
+from manifit._linear.regression.formula import (
+    Formula,
+    columns_of,
+    columns_of_factor,
+    declared_factor,
+)
 from manifit._linear.regression.terms import Terms, Variables, evaluated, fit_terms
-from manifit._linear.regression.variables import Source, Variable, at_rows, gaps_of
+from manifit._linear.regression.variables import AS_FACTOR, Source, Variable, at_rows, gaps_of
 from manifit._linear.sandwich import Clusters
 from manifit._linear.tweedie.base import LARGEST_OFFSET
 from manifit._optim.absorption import FixedEffects
@@ -17,6 +22,7 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted, listing, unknown_name
 from manifit._table.columns import TRUTHS
 from manifit._table.factors import Factor, crossed
+from manifit._table.names import Names
 
 
 class Roles(NamedTuple):
@@ -45,10 +51,7 @@ class Sample(NamedTuple):
 
 def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) -> Sample:
     """Read the columns, leave out the rows that cannot count, and build the matrix."""
-    declared = {declared_factor(factor) for term in formula.terms for factor in term.factors}
-    variables = {
-        name: source.variable(name, name in declared) for name in columns_of(formula.terms)
-    }
+    variables = _term_variables(source, formula.terms)
     outcome, notes = _outcome_variables(source, formula)
     offsets = {name: source.numbers(name) for name in columns_of(roles.offset or ())}
     key_names = [*(name for effect in formula.effects for name in effect), *roles.clusters]
@@ -69,6 +72,9 @@ def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) ->
     references = {n: _level(n, level, variables) for n, level in roles.references.items()}
     terms, X = fit_terms(formula.terms, variables, len(rows), references, bool(formula.effects))
     require_finite_terms(source, rows, X, terms.names)
+    for name, level in references.items():
+        if terms.references().get(name, level) != level:
+            raise InputError(f'the formula gives "{name}" another reference; choose it only once')
     offset = offset_of(source, roles.offset, offsets, rows, family)
     clusters = None
     if roles.clusters:
@@ -76,6 +82,17 @@ def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) ->
     effects = FixedEffects(effect_codes(formula, keys))
     weight = weight if len(rows) == len(weight) else weight[rows]
     return Sample(y, X, weight, offset, terms, effects, clusters, variables, keys, notes)
+
+
+def _term_variables(source: Source, terms: Any) -> dict[str, Variable]:
+    """Read the terms' columns. A number that is only ever written as ``C(number)`` is a factor."""
+    factors = [factor for term in terms for factor in term.factors]
+    plain = {name for f in factors if not declared_factor(f) for name in columns_of_factor(f)}
+    variables = {name: source.variable(name, name not in plain) for name in columns_of(terms)}
+    for name in filter(None, map(declared_factor, factors)):
+        if not isinstance(variables[name], Factor):
+            variables[AS_FACTOR + name] = source.factor(name)
+    return variables
 
 
 def _at(variables: Variables, rows: Array) -> dict[str, Any]:
@@ -107,7 +124,7 @@ def _outcome_variables(source: Source, formula: Formula) -> tuple[dict[str, Vari
 
 
 def _complete_rows(source: Source, variables: Variables, notes: list[str]) -> Array:
-    gaps = {name: gaps_of(variable) for name, variable in variables.items()}
+    gaps = {name.removeprefix(AS_FACTOR): gaps_of(variable) for name, variable in variables.items()}
     gaps = {name: mask for name, mask in gaps.items() if mask.any()}
     rows = np.flatnonzero(~reduce(np.logical_or, gaps.values(), np.zeros(source.n_rows, bool)))
     if gaps:
@@ -205,9 +222,9 @@ def _level(name: str, wanted: Any, variables: Variables) -> Any:
     """Return the level of a factor that is to be its reference."""
     if name not in variables:
         raise unknown_name("factor", name, variables)
-    if not isinstance(factor := variables[name], Factor):
+    if not isinstance(factor := variables.get(AS_FACTOR + name, variables[name]), Factor):
         raise InputError(f'"{name}" is a number, and has no reference; write it as C({name})')
     levels = {str(level): level for level in factor.levels}
-    if str(wanted) not in levels:
+    if (found := Names(levels).find(str(wanted))) is None:
         raise unknown_name(f'level of "{name}" in the fitted rows called', str(wanted), levels)
-    return levels[str(wanted)]
+    return levels[found]

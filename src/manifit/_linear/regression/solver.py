@@ -17,7 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 from manifit._linear.regression.families import Family
 from manifit._linear.regression.sample import Sample
 from manifit._optim.absorption import FixedEffects
-from manifit._rows.moments import gram, gram_root
+from manifit._optim.factor import factorise
+from manifit._rows.moments import column_moments, gram, gram_root
 from manifit._rows.rows import HeldRows
 from manifit._runtime.arrays import Array
 from manifit._runtime.warning import warn
@@ -26,7 +27,7 @@ from manifit._table.encode.by_column import side_by_side
 _MAX_STEPS = 200
 _CONVERGED, _SETTLED = 1e-16, 1e-10  # shares of the deviance that a step is expected to gain
 _COLLINEAR = 1e-11  # A column with less than this share of its length left is only rounding.
-_ABSORBED = 1e-8  # The same, where the iterations for the fixed effects leave their own errors.
+_ABSORBED = 1e-9  # The same, where the iterations for the fixed effects leave their own errors.
 _LEAST_CURVATURE = 1e-18  # of the largest, so that a row that is fitted for certain has a weight
 
 
@@ -148,7 +149,10 @@ def _newton(sample: Sample, at: Estimates, refit: bool) -> Estimates:
         gain = (weight * curvature) @ moves**2 / scale
         if gain <= _SETTLED and _separates(moves, family.boundaries(y)):
             reach = np.abs(coef) * np.abs(X).max(axis=0, initial=0)
-            return at._replace(separating=at.basis[reach > 1e-3 * np.abs(moves).max()])
+            is_infinite = reach > 1e-3 * np.abs(moves).max()
+            if not effects:  # Nor has a term a limit if only the separated rows speak of it.
+                is_infinite[_undetermined(X[curvature > 1e-7 * np.abs(y).mean()])] = True
+            return at._replace(separating=at.basis[is_infinite])
         for length in 0.5 ** np.arange(60):
             scores = at.scores + length * moves
             if gain <= _SETTLED or weight @ family.half_deviances(y, scores) <= loss:
@@ -159,6 +163,12 @@ def _newton(sample: Sample, at: Estimates, refit: bool) -> Estimates:
             return at
     warn(f"the fit has not converged in {_MAX_STEPS} steps, so do not trust it", ConvergenceWarning)
     return at
+
+
+def _undetermined(X: Array) -> Array:
+    if not len(X):
+        return np.arange(X.shape[1])
+    return factorise(rows := HeldRows(X), column_moments(rows, centre=False)).undetermined
 
 
 def _separates(moves: Array, boundaries: Array) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from manifit._linear.regression.formula import FUNCTIONS, columns_of, declared_factor
-from manifit._linear.regression.variables import Variable
+from manifit._linear.regression.variables import AS_FACTOR, Variable
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
 from manifit._runtime.memory import require_memory
@@ -24,6 +24,7 @@ class Terms:
 
     spec: Any
     kept: Array  # the columns of its matrix that are in the model
+    has_intercept: bool  # or columns that add up to one, as all of a factor's levels do
 
     @property
     def names(self) -> list[str]:
@@ -31,11 +32,6 @@ class Terms:
         names = [self.spec.column_names[at] for at in self.kept]
         is_constant = self.kept[:1].tolist() == [0] and not self.spec.formula[0].degree
         return ["intercept", *names[1:]] if is_constant else names
-
-    @property
-    def has_intercept(self) -> bool:
-        """Whether the formula has an intercept, which fixed effects may have absorbed."""
-        return any(not term.degree for term in self.spec.formula)
 
     def groups(self) -> dict[str, Array]:
         """Return the places of each term's columns. The intercept is no term."""
@@ -45,6 +41,10 @@ class Terms:
     def matrix(self, variables: Variables, n_rows: int) -> Array:
         """Return the columns for other rows."""
         return _materialised(self.spec, variables, n_rows, {})[:, self.kept]
+
+    def empty(self) -> list[str]:
+        """Return the terms that have no column, as a factor of one level has none."""
+        return [str(term) for term, own in self.spec.term_indices.items() if not own]
 
     def references(self) -> dict[str, Any]:
         """Return the level that each factor's coefficients are measured from."""
@@ -69,9 +69,12 @@ def fit_terms(
     kept = np.arange(matrix.shape[1])
     if absorbing and any(not term.degree for term in terms):
         kept = kept[1:]
-    return Terms(matrix.model_spec, kept), np.asarray(matrix, float)[
-        :, kept[0] if len(kept) else 1 :
-    ]
+    spec, matrix = matrix.model_spec, np.asarray(matrix, float)
+    has_intercept = any(
+        not term.degree or (matrix[:, own].sum(axis=1) == 1).all()
+        for term, own in spec.term_indices.items()
+    )
+    return Terms(spec, kept, has_intercept), matrix[:, kept[0] if len(kept) else 1 :]
 
 
 def evaluated(terms: Any, variables: Variables, n_rows: int, role: str) -> Array:
@@ -100,20 +103,28 @@ def _materialised(
 ) -> Any:
     import pandas  # Formulaic has brought it.
     from formulaic.errors import FormulaicError
+    from formulaic.transforms import C
 
     def series(name: str, variable: Variable) -> Any:
         if not isinstance(variable, Factor):
             return variable
         column = pandas.Categorical.from_codes(variable.codes, variable.levels)
-        if name not in references:
+        if (name := name.removeprefix(AS_FACTOR)) not in references:
             return column
         others = (level for level in variable.levels if level != references[name])
         return column.reorder_categories([references[name], *others])
 
     columns = {name: series(name, variable) for name, variable in variables.items()}
     frame = pandas.DataFrame(columns, pandas.RangeIndex(n_rows), copy=False)
+
+    def as_factor(values: Any, *args: Any, **options: Any) -> Any:
+        name = getattr(values, "name", "")
+        has_twin = f"{AS_FACTOR}{name}" in columns and np.array_equal(values, columns[name])
+        return C(frame[AS_FACTOR + name] if has_twin else values, *args, **options)
+
+    functions = FUNCTIONS | {"C": as_factor}
     try:
         with np.errstate(all="ignore"):  # A value that is not finite is refused later, by its row.
-            return terms.get_model_matrix(frame, FUNCTIONS, output="numpy", na_action="ignore")
+            return terms.get_model_matrix(frame, functions, output="numpy", na_action="ignore")
     except (FormulaicError, TypeError, ValueError) as error:
         raise InputError(f"the formula cannot be evaluated: {error}") from error

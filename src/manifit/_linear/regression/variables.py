@@ -1,5 +1,6 @@
 """The columns that a regression reads, as numbers or as factors."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ from manifit._table.names import unused_name
 from manifit._table.table import Table, place_of
 
 GIVEN = " (as given)"  # ends the name of values that were passed beside the table
+# Starts the name of a number's twin, where a formula takes it both as a factor and as a number.
+AS_FACTOR = "\0"
 Variable = Array | Factor  # Numbers have NaN for a gap.
 
 
@@ -31,6 +34,10 @@ class Source:
         if not (isinstance(given, Mapping) or nw.dependencies.is_pandas_like_dataframe(given)):
             given = (given if isinstance(given, pl.DataFrame) else as_frame(given)).to_dict()
         self._columns = {str(name): values for name, values in given.items()}
+        self._repeated = {n for n, count in Counter(map(str, given)).items() if count > 1}
+        self._index = getattr(given, "index", None)
+        if not all(hasattr(values, "__len__") for values in self._columns.values()):
+            raise InputError("each column of the data must have a value for each row")
         if not self._columns:
             raise InputError("a regression needs a table with named columns, and this has none")
         self.names = [*self._columns]
@@ -44,6 +51,9 @@ class Source:
         return InputError(f"{self._table.source}: {error.at(place_of(self._table, row))}")
 
     def _given(self, name: str) -> Any:
+        name = name.removeprefix(AS_FACTOR)
+        if name in self._repeated:
+            raise InputError(f'more than one column is called "{name}"; rename them')
         if name not in self._columns:
             error = unknown_name("column", name, self.names)
             nearest = nearest_name(name, self.names)
@@ -93,6 +103,12 @@ class Source:
         if isinstance(given, str):
             self._given(given)
             return given
+        if (
+            self._index is not None
+            and hasattr(given, "iloc")
+            and not given.index.equals(self._index)
+        ):
+            raise InputError(f"the index of {role} is not the data's; reindex it, or name a column")
         column = as_column(given, str(getattr(given, "name", None) or role))
         if len(column) != self.n_rows:
             raise InputError(f"{role} has {len(column):,} values for {counted(self.n_rows, 'row')}")

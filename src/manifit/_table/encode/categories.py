@@ -34,8 +34,9 @@ class CategoryEncoder(ColumnEncoder):
     drop_first: bool
     matching: str
     rare_share: float | None  # of the training rows; release 0.1.0 did not record it
+    spellings: list[str]  # of each level, as the table most often wrote it
 
-    _stored = stored("name", "levels", "drop_first", "matching", "rare_share")
+    _stored = stored("name", "levels", "drop_first", "matching", "rare_share", "spellings")
     scaled = Scaled.NEVER
     heading = "categories, a column for each level"
 
@@ -54,7 +55,7 @@ class CategoryEncoder(ColumnEncoder):
     def _fit(
         cls, column: pl.Series, drop_first: bool, matching: str, most: int, fewest_rows: float
     ) -> Self:
-        counts = _level_counts(column, matching)
+        counts, spellings = _level_counts(column, matching)
         ranked = sorted(counts, key=lambda level: (-counts[level], level))
         common = sum(count >= fewest_rows for count in counts.values())
         kept = min(common or most, most - 1)
@@ -62,9 +63,17 @@ class CategoryEncoder(ColumnEncoder):
             # About as many new rows will be unseen as were alone in their level (Good, 1953).
             alone = sum(count == 1 for count in counts.values())
             share = alone / len(column) if alone > _RARE_ROWS else 0.0
-            return cls(column.name, ranked, drop_first, matching, share)
+            return cls(
+                column.name,
+                ranked,
+                drop_first,
+                matching,
+                share,
+                [spellings[level] for level in ranked],
+            )
         rare_share = sum(counts[level] for level in ranked[kept:]) / len(column)
-        return cls(column.name, [*ranked[:kept], OTHER], drop_first, matching, rare_share)
+        written = [*(spellings[level] for level in ranked[:kept]), OTHER]
+        return cls(column.name, [*ranked[:kept], OTHER], drop_first, matching, rare_share, written)
 
     def feature_names(self) -> list[str]:
         return [f"{self.name}={level}" for level in self.levels[self.drop_first :]]
@@ -144,16 +153,19 @@ def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
     return tuple(places), np.array([places[cell] for cell in cells])
 
 
-def _level_counts(column: pl.Series, matching: str) -> Counter[str]:
+def _level_counts(column: pl.Series, matching: str) -> tuple[Counter[str], dict[str, str]]:
+    """Return each level's number of rows, and its commonest spelling."""
     text, counts = as_text(flat(column)), Counter[str]()
     if len(text) > _FEW_ROWS:
         found = dict(text.alias("cell").value_counts().iter_rows())
     else:
         found = Counter(text.to_list())
     cells = tuple(sorted(found, key=lambda cell: cell or ""))
-    for cell, level in zip(cells, _levels_of(cells, matching), strict=True):
+    pairs, spellings = zip(cells, _levels_of(cells, matching), strict=True), {}
+    for cell, level in sorted(pairs, key=lambda pair: found[pair[0]]):
         counts[level] += found[cell]
-    return counts
+        spellings[level] = (cell or "").strip() or GAP
+    return counts, spellings
 
 
 def _levels_of(cells: tuple[str | None, ...], matching: str) -> list[str]:

@@ -35,6 +35,7 @@ def compare(
     random_state: int = 0,
     n_jobs: int | None = None,
     text_model: str | None = None,
+    threshold: float | Mapping[Any, float] | None = None,
 ) -> Comparison:
     """Find which model predicts ``y`` best, and how well. Ctrl-C keeps the models that finished.
 
@@ -78,6 +79,10 @@ def compare(
         The number of threads. The default is as many as BLAS may use.
     text_model : str, default=None
         A pretrained sentence model for the columns of text, as for :class:`TableEncoder`.
+    threshold : float or dict, default=None
+        For two classes, the probability at which :func:`predict` calls a row the rarer one or, if
+        they are balanced, the second. ``{"bad": 0.2}`` names the class. The default is the one
+        with the best F1 if a class has 70% of the rows, and otherwise the likelier class wins.
 
     Returns
     -------
@@ -107,6 +112,7 @@ def compare(
         degree=degree,
         seed=random_state,
         text_model=text_model,
+        threshold=threshold,
         as_given=X if hasattr(X, "iloc") else as_frame(X) if is_frame(X) else table.matrix,
     )
     test_table = None if test is None else _test_table(*test, target or name)

@@ -11,7 +11,6 @@ from sklearn.utils import _safe_indexing
 
 from manifit._core.candidate import CLASSIFICATION, Settings
 from manifit._core.registry import BLEND
-from manifit._core.supervised import DecisionThreshold
 from manifit._core.validation import check_number
 from manifit._linear.base import Summarised
 from manifit._linear.tweedie.base import TweedieModel, out_of_range
@@ -20,9 +19,9 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted
 from manifit._runtime.progress import Progress, silent
 from manifit._runtime.spelling import by_caller, option
-from manifit._runtime.warning import recording, silenced, warn
+from manifit._runtime.warning import about, recording, silenced, warn
 from manifit._selection.blend.trial import blend_trial, final_blend
-from manifit._selection.decisions import calibration_for, threshold_for
+from manifit._selection.decisions import parse_threshold
 from manifit._selection.distributed_trials import run_on_cluster
 from manifit._selection.entrants import Entrants, Model, entrants_for, task_of
 from manifit._selection.folds import check_folds, folds_for
@@ -43,6 +42,7 @@ from manifit._table.kinds import set_aside
 from manifit._table.leaks import warn_of_leaks
 from manifit._table.table import Table, naming_places, reading_of
 from manifit._workflow.compare.diagnosis import Workings
+from manifit._workflow.compare.held_out import finish
 from manifit._workflow.compare.result import Comparison
 from manifit._workflow.compare.snippet import ReadCall, rebuilding_code
 from manifit._workflow.description import describe
@@ -68,6 +68,7 @@ class CompareSettings(NamedTuple):
     seed: int = 0
     as_given: Any = None  # the caller's own X, for rivals
     text_model: str | None = None
+    threshold: Any = None
 
 
 class _Problem(NamedTuple):
@@ -96,6 +97,8 @@ def compare_models(
             progress("embedding the texts", 0, None)
         problem = _problem(table, target_name, settings)
         target, plan = problem.target, problem.plan
+        if settings.threshold is not None:
+            parse_threshold(settings.threshold, plan.classes, None)  # before the long work
         test_rows = None if test is None else _test_rows(test, table, problem, settings)
         choices = Settings(plan.scorer, settings.seed, settings.penalty, plan.size())
         entrants = entrants_for(settings.models, target, problem.metric, choices)
@@ -110,20 +113,22 @@ def compare_models(
                 return final_blend(members, plan, refit)
             fitted = plan.fit_to_all_rows(entrants.recipes[name])
             if plan.ties and not plan.ties.is_time:
-                _cluster_errors(fitted, plan, str(settings.group))
+                with about(name):
+                    _cluster_errors(fitted, plan, str(settings.group))
             return fitted
 
         progress(f"{best.name}, on all rows", 0, None)
         model = refit(best.name)
         reported = [name for name, recipe in entrants.recipes.items() if recipe.always_reported]
         shown = [best.name, *(trial.name for trial in trials if trial.name in reported)]
-        descriptions = {name: describe(refit(name)) for name in shown}
+        descriptions = {}
+        for name in shown:
+            fitted = refit(name)
+            with about(name):
+                descriptions[name] = describe(fitted)
         test_score = plan.score(model, *test_rows) if test_rows else None
     model[0]._reading = reading_of(table)
-    if threshold := threshold_for(best, plan):
-        model[-1]._threshold = DecisionThreshold(threshold.label, threshold.value)
-    if calibration := calibration_for(best, plan, model):
-        model[-1]._calibration = calibration
+    answers = finish(model, best, plan, target.name, settings.threshold)
     rivals_notes = [f"{trial.name} {trial._note}" for trial in trials if trial._note]
     columns = plan.X.to_dict() if plan.encoder.kinds_ else {}
     encoding_notes = [*model[0].notes_, *set_aside(plan.encoder.kinds_, columns)]
@@ -135,11 +140,21 @@ def compare_models(
         skipped=entrants.skipped | outcome.unfinished,
         model=model,
         test_score=test_score,
-        threshold=threshold,
+        threshold=answers.threshold,
         notes=[*table.notes, *target.notes, *encoding_notes, problem.folds_note, *rivals_notes],
         warnings=[*warnings],
         code=rebuilding_code(model, table, plan.X, target, read_by),
-        _workings=Workings(table, target, plan, best, descriptions, settings.seed, spare_seconds),
+        _workings=Workings(
+            table,
+            target,
+            plan,
+            best,
+            answers,
+            settings.threshold is not None,
+            descriptions,
+            settings.seed,
+            spare_seconds,
+        ),
     )
 
 
@@ -196,7 +211,8 @@ def _problem(table: Table, target_name: str | None, settings: CompareSettings) -
         check_folds(len(mixed), len(splits), "only one class to test")
         splits = mixed
     prints = fingerprints(encoded[target.rows], y)
-    warn_of_copies(prints, splits, f"drop the copies or pass {by_caller('groups=', '--group')}")
+    grouping = "" if settings.group else f" or pass {by_caller('groups=', '--group')}"
+    warn_of_copies(prints, splits, f"drop the copies{grouping}")
     if encoder.kinds_:
         warn_of_leaks(X, encoder.kinds_, y, classes is not None)
     plan = FoldPlan(X, y, classes, splits, scorer, encoder, ties)

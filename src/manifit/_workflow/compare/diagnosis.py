@@ -13,8 +13,8 @@ from manifit._core.validation import check_matrix
 from manifit._linear.logistic_regression import LogisticRegression
 from manifit._linear.paths import lasso_path
 from manifit._manifold.tsne.estimator import TSNE
-from manifit._report.contents import Description, Diagnosis, LearningCurve, PenaltyPath
-from manifit._report.map_page import map_page
+from manifit._report.contents import Description, Diagnosis, LearningCurve, PenaltyPath, Reasons
+from manifit._report.map_page import HeldOut, held_out_map
 from manifit._report.pages import Page
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
@@ -28,7 +28,10 @@ from manifit._selection.trials import Trial
 from manifit._table.frames import as_column, is_vector
 from manifit._table.kinds import USED
 from manifit._table.names import unused_name
-from manifit._table.table import Table, place_of
+from manifit._table.table import Table
+from manifit._table.text import value_text
+from manifit._workflow.compare.held_out import HeldOutAnswers
+from manifit._workflow.compare.reasons import reasons_for, responses_of
 from manifit._workflow.points import reducer_for
 
 # The most rows for each experiment.
@@ -45,16 +48,18 @@ class Workings(NamedTuple):
     target: Target
     plan: FoldPlan
     best: Trial  # of manifit's own models
+    answers: HeldOutAnswers
+    threshold_was_given: bool
     descriptions: dict[str, Description]
     seed: int
     spare_seconds: float
 
 
-def diagnose(workings: Workings, progress: Progress) -> Diagnosis:
+def diagnose(workings: Workings, model: Any, progress: Progress) -> Diagnosis:
     """Run each experiment that suits the data and has time, and note those that fail."""
     plan, notes, rng = workings.plan, [], np.random.default_rng(workings.seed)
     best = workings.best
-    badness, errors = _errors(plan, best)
+    badness, errors = _errors(plan, workings.answers)
 
     def attempt(name: str, experiment: Callable[[], Any]) -> Any:
         progress(name, 0, None)
@@ -66,9 +71,15 @@ def diagnose(workings: Workings, progress: Progress) -> Diagnosis:
             notes.append(f"no {name}: {str(error) or 'there was no time'}")
             return None
 
+    picks = rng.permutation(len(best._rows))[:_MAPPED_ROWS]
+    picks = picks[np.argsort(best._rows[picks])]
+    decided = workings.answers.decided[picks]
+    reasons = attempt("reasons", lambda: reasons_for(model, plan.X[best._rows[picks]], decided))
     return Diagnosis(
-        worst_rows=_worst_rows(workings, best, errors, badness),
-        map=attempt("map of the errors", lambda: _error_map(workings, best, errors, rng)),
+        reasons=reasons,
+        responses=attempt("responses", lambda: responses_of(model, plan, reasons)) or [],
+        worst_rows=_worst_rows(workings, errors, badness),
+        map=attempt("map of the errors", lambda: _error_map(workings, errors, picks, reasons)),
         importance=attempt("importance of the columns", lambda: _importance(plan, best, rng)),
         learning=attempt("learning curve", lambda: _learning_curve(plan, best, rng)),
         path=attempt("penalty path", lambda: _penalty_path(plan, rng)),
@@ -76,18 +87,16 @@ def diagnose(workings: Workings, progress: Progress) -> Diagnosis:
     )
 
 
-def _errors(plan: FoldPlan, best: Trial) -> tuple[Array, dict[str, Array]]:
+def _errors(plan: FoldPlan, answers: HeldOutAnswers) -> tuple[Array, dict[str, Array]]:
     """Return how bad each tested row is, and the columns that show it."""
-    actual, (predicted, scores, probabilities, _) = plan.y[best._rows], best._predictions
-    columns = {"actual": actual, "predicted": predicted}
-    if plan.classes is None:
-        error = np.abs(actual - predicted)
-        return error, columns | {"predicted": _rounded(predicted), "error": _rounded(error)}
-    wrong = actual != predicted
+    actual, decided = answers.actual, answers.decided
+    columns = {"actual": actual, "predicted": decided}
+    if plan.classes is None or answers.probabilities is None:
+        error = np.abs(actual - decided)
+        return error, columns | {"predicted": _rounded(decided), "error": _rounded(error)}
+    wrong = actual != decided
     columns["error"] = np.where(wrong, "wrong", "right")
-    if probabilities is None:
-        return np.where(wrong, 1.0 if scores is None else 1 + np.abs(scores), 0), columns
-    own = probabilities[np.arange(len(actual)), np.searchsorted(plan.classes, actual)]
+    own = answers.probabilities[np.arange(len(actual)), np.searchsorted(plan.classes, actual)]
     return wrong - own, columns | {"probability of actual": own.round(4)}
 
 
@@ -95,31 +104,25 @@ def _rounded(values: Array) -> Array:
     return pl.Series(values).round_sig_figs(6).to_numpy()
 
 
-def _tested_rows(
-    workings: Workings, best: Trial, errors: dict[str, Array], picks: Array
-) -> pl.DataFrame:
-    """Return some tested rows: where each is in the file, its error, and the table's columns."""
-    table, rows = workings.table, workings.target.rows[best._rows[picks]]
-    if len(rows) <= _WORST_ROWS:  # Finding a row's line in a file is slow.
-        columns = {"place": as_column([place_of(table, int(row)) for row in rows], "")}
-    else:
-        columns = {"row in the table": pl.Series(rows + 1)}
-    columns |= {name: as_column(values[picks], name) for name, values in errors.items()}
-    for column in table.frame[rows]:
+def _row_numbers(workings: Workings, picks: Array) -> Array:
+    """Return the number of some tested rows in the table, counted from 1."""
+    return workings.target.rows[workings.best._rows[picks]] + 1
+
+
+def _tested_rows(workings: Workings, errors: dict[str, Array], picks: Array) -> pl.DataFrame:
+    """Return some tested rows' errors, and then their columns of the table."""
+    columns = {name: as_column(values[picks], name) for name, values in errors.items()}
+    for column in workings.table.frame[_row_numbers(workings, picks) - 1]:
         if column.name != workings.target.name and not is_vector(column):
             columns[unused_name(column.name, columns)] = column
     return pl.DataFrame(columns)
 
 
-def _worst_rows(
-    workings: Workings, best: Trial, errors: dict[str, Array], badness: Array
-) -> list[list[str]]:
-    def text(cell: Any) -> str:
-        return "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)[:80]
-
+def _worst_rows(workings: Workings, errors: dict[str, Array], badness: Array) -> list[list[str]]:
     picks = np.argsort(-badness, kind="stable")[:_WORST_ROWS]
-    worst = _tested_rows(workings, best, errors, picks)[:, :_WORST_COLUMNS]
-    return [worst.columns, *([text(cell) for cell in row] for row in worst.rows())]
+    worst = _tested_rows(workings, errors, picks)[:, :_WORST_COLUMNS]
+    rows = zip(_row_numbers(workings, picks), worst.rows(), strict=True)
+    return [["row", *worst.columns], *([str(n), *map(value_text, row)] for n, row in rows)]
 
 
 def _scaled_features(plan: FoldPlan, rows: Array) -> tuple[Matrix, Callable[[], Array]]:
@@ -130,19 +133,20 @@ def _scaled_features(plan: FoldPlan, rows: Array) -> tuple[Matrix, Callable[[], 
 
 
 def _error_map(
-    workings: Workings, best: Trial, errors: dict[str, Array], rng: np.random.Generator
+    workings: Workings, errors: dict[str, Array], picks: Array, reasons: Reasons | None
 ) -> Page:
-    count = len(best._rows)
-    picks = np.sort(rng.permutation(count)[:_MAPPED_ROWS])
-    X = _scaled_features(workings.plan, best._rows[picks])[0]
+    count = len(workings.best._rows)
+    X = _scaled_features(workings.plan, workings.best._rows[picks])[0]
     X = reducer.fit_transform(X) if (reducer := reducer_for(X, workings.seed)) else X
-    wrong = None if workings.plan.classes is None else errors["error"][picks] == "wrong"
-    return map_page(
+    is_number = workings.plan.classes is None
+    badness = errors["error"][picks] if is_number else errors["error"][picks] == "wrong"
+    return held_out_map(
         TSNE(random_state=workings.seed).fit_transform(X),
-        data=_tested_rows(workings, best, errors, picks),
+        HeldOut(_row_numbers(workings, picks), badness, [*errors], reasons and reasons.by_row),
+        data=_tested_rows(workings, errors, picks),
         color="error",
         X=X,
-        selected=wrong if wrong is not None and wrong.any() else None,
+        selected=None if is_number or not badness.any() else badness,
         title="Held-out errors",
         notes=[f"a sample of the {count:,} rows"] if len(picks) < count else [],
     )

@@ -19,6 +19,8 @@ from manifit._selection.decisions import Threshold
 from manifit._selection.ranking import is_level, simplest_of
 from manifit._selection.trials import Trial
 from manifit._workflow.compare.diagnosis import Workings, diagnose
+from manifit._workflow.compare.held_out import answer_of, coverage_of, threshold_in_words
+from manifit._workflow.steps import record_of
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,8 +43,9 @@ class Comparison:
     test_score : float or None
         That model's score on the test rows, if there were any.
     threshold : tuple or None
-        For two unbalanced classes: the rare ``label``, the ``value`` of its ``measure`` at which to
-        call it, and the ``precision`` and ``recall`` of doing so. ``model.predict`` ignores it.
+        For two unbalanced classes, or if one was given: the ``label``, the ``value`` of its
+        ``measure`` at which to call it, and the ``precision`` and ``recall`` of doing so.
+        :func:`predict` follows it, while ``model.predict`` gives the likelier class.
     notes : list of str
         How the table was read and encoded, and how the folds were cut.
     warnings : list of str
@@ -82,6 +85,12 @@ class Comparison:
         return predicted[pl.Series(places, nan_to_null=True).cast(pl.UInt32)]
 
     @property
+    def answer(self) -> str:
+        """How good the best model is on held-out rows, as a sentence in the target's own units."""
+        workings, guessed = self._workings, self.baseline._predictions.predicted
+        return answer_of(workings.answers, guessed, workings.plan.classes, workings.target.name)
+
+    @property
     def findings(self) -> list[str]:
         """What the table of scores does not say, in sentences."""
         lines, best = [], self.best
@@ -100,11 +109,9 @@ class Comparison:
             )
         if self.test_score is not None:
             lines.append(f"On the test rows, {best} scores {self.test_score:.4f}.")
-        if cut := self.threshold:
+        if self.threshold:
             lines.append(
-                f'The decision threshold with the best F1 calls a row "{cut.label}" at a '
-                f"{cut.measure} of {cut.value:.3g}. That finds {cut.recall:.0%} of them, and is "
-                f"right {cut.precision:.0%} of the time."
+                threshold_in_words(self._workings.answers, self._workings.threshold_was_given)
             )
         return lines + [f"{name}: {reason}" for name, reason in self.skipped.items()]
 
@@ -162,15 +169,21 @@ def report_of(
     found: Comparison, path: PathLike | None, warnings: list[str], progress: Progress
 ) -> Page:
     """Run the report's experiments, and return its page with these ``warnings`` on it."""
-    workings, best = found._workings, found._workings.best
+    workings, record = found._workings, record_of(found.model, "a report")
     report = FitReport(
         title=f"Predicting {workings.target.name} in {workings.table.source}",
+        answer=found.answer,
         leaderboard=found._leaderboard(),
+        members=[*getattr(found.model[-1], "estimators_", ())],
         classes=workings.plan.classes,
-        actual=workings.plan.y[best._rows],
-        predictions=best._predictions,
+        actual=workings.answers.actual,
+        decided=workings.answers.decided,
+        probabilities=workings.answers.probabilities,
+        threshold=found.threshold,
+        coverage=coverage_of(workings.answers, record, workings.plan.classes),
+        coverage_caveat=record.caveat(),
         descriptions=workings.descriptions,
-        diagnosis=diagnose(workings, progress),
+        diagnosis=diagnose(workings, found.model, progress),
         warnings=warnings,
         notes=found.notes,
         code=found.code,

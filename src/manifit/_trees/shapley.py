@@ -1,0 +1,208 @@
+"""Exact interventional Shapley values of symmetric trees.
+
+A tree asks the same few questions of every row, so a row is just its pattern of answers, which is
+its leaf. For each set of the tree's columns, the *worth* of that set is the mean value of the leaf
+that has the row's answers on those columns, and a background row's on the others. A column's share
+is a weighted sum of the worths, and depends only on the leaf. So it is worked out once for each
+leaf that occurs, however many rows and background rows there are.
+"""
+
+from math import factorial
+
+import numpy as np
+
+from manifit._runtime.arrays import Array, MatrixLike, read_only
+from manifit._runtime.jit import kernel, subkernel
+from manifit._runtime.simd import LANES
+from manifit._runtime.threads import parallel_reduce, parallel_spans, spans
+from manifit._table.encode.categories import CategoryEncoder
+from manifit._trees.base import BoostedTrees
+from manifit._trees.forest import TILE, add_trees
+from manifit._trees.histograms import BLOCK
+from manifit._trees.inputs import FEW_LEVELS, column_sources, new_inputs
+
+_TREES_A_CALL, _ROWS_A_CALL = 128, 8192
+# For n columns, the weight of a set of k others in one column's share.
+_WEIGHTS = np.array(
+    [
+        [factorial(k) * factorial(n - k - 1) / factorial(n) if k < n else 0 for k in range(9)]
+        for n in range(9)
+    ]
+)
+
+
+class BinnedTrees:
+    """A fitted model as a function of its bins. Scores are in the units of its output."""
+
+    def __init__(self, model: BoostedTrees) -> None:
+        model._check_shapes()
+        self._model = model
+        self._unit, self._origin = getattr(model, "_scale", 1.0), getattr(model, "_mean", 0.0)
+        self._splits = read_only(model._features), read_only(model._cuts)
+
+    def bins(self, X: MatrixLike) -> Array:
+        """Return a row of bins for each row of X."""
+        binning, inputs = self._model._binning, new_inputs(self._model, X, self._model._encoders)
+        edges, parts = binning.padded_edges(), spans(inputs.numbers.shape[0], TILE)
+        return np.hstack([binning.tile_of(inputs, slice(a, b), edges, b - a) for a, b in parts]).T
+
+    def sources(self) -> Array:
+        """Return the place, among the model's input columns, of the one behind each bin."""
+        model, binning = self._model, self._model._binning
+        columns = np.arange(len(binning.places))
+        if encoders := model._encoders:
+            names = column_sources(encoders)
+            many = (
+                e for e in encoders if isinstance(e, CategoryEncoder) and len(e.levels) > FEW_LEVELS
+            )
+            for encoder, table in zip(many, binning.level_tables, strict=True):
+                names += [encoder.name] * table.shape[1]
+            places = {name: at for at, name in enumerate(model.feature_names_in_)}
+            columns = np.array([places[name] for name in names])
+        sources = np.full(binning.blocks * BLOCK, columns[0])  # A spare bin is always zero.
+        sources[binning.places[binning.places >= 0]] = columns[binning.places >= 0]
+        return sources
+
+    def scores(self, bins: Array) -> Array:
+        """Return the sum of the trees, with a column for each output."""
+        values, start = read_only(self._model._values), self._model._start
+
+        def one_tile(first: int, last: int) -> Array:
+            width = -((first - last) // LANES) * LANES
+            tile, sums = (
+                np.zeros((bins.shape[1], width), np.uint8),
+                np.zeros((len(start), width), np.float32),
+            )
+            tile[:, : last - first] = bins[first:last].T
+            add_trees(tile, *self._splits, values, sums)
+            return sums[:, : last - first].T
+
+        return (
+            np.concatenate(parallel_spans(one_tile, len(bins), TILE)) + start
+        ) * self._unit + self._origin
+
+    def shapley(
+        self, bins: Array, background: Array, owners: Array, width: int, output: int
+    ) -> Array:
+        """Split one output among ``width`` columns. ``owners`` has the column of each bin."""
+        features, cuts = self._splits
+        values, players = (
+            self._model._values[:, output].astype(float),
+            owners[features].astype(np.intp),
+        )
+        reference = np.ascontiguousarray(background.T)
+
+        def some_rows(first: int, last: int) -> Array:
+            own = np.ascontiguousarray(bins[first:last].T)
+
+            def some_trees(span: tuple[int, int]) -> Array:
+                shares, trees = np.zeros((width, last - first)), slice(*span)
+                _add_shares(
+                    own,
+                    reference,
+                    features[trees],
+                    cuts[trees],
+                    values[trees],
+                    players[trees],
+                    _WEIGHTS,
+                    shares,
+                )
+                return shares
+
+            return parallel_reduce(some_trees, spans(len(values), _TREES_A_CALL)).T
+
+        return (
+            np.concatenate([some_rows(*span) for span in spans(len(bins), _ROWS_A_CALL)])
+            * self._unit
+        )
+
+
+@subkernel
+def _find_leaves(bins: Array, features: Array, cuts: Array, leaves: Array) -> None:
+    for i in range(len(leaves)):
+        leaves[i] = 0
+    for level in range(len(features)):
+        own, cut = bins[features[level]], cuts[level]
+        for i in range(len(leaves)):
+            leaves[i] += leaves[i] + (own[i] > cut)
+
+
+@subkernel
+def _list_sets(players: Array, columns: Array, masks: Array, sizes: Array) -> int:
+    """List a tree's distinct columns, and each set's size and its bits of a leaf. Count them."""
+    count, depth = 0, len(players)
+    masks[0] = sizes[0] = 0
+    for level in range(depth):
+        bits, is_first = 0, True
+        for other in range(depth):
+            if players[other] == players[level]:
+                bits |= 1 << (depth - 1 - other)
+                is_first &= other >= level
+        if is_first:
+            columns[count] = players[level]
+            for without in range(1 << count):
+                masks[without + (1 << count)] = masks[without] | bits
+                sizes[without + (1 << count)] = sizes[without] + 1
+            count += 1
+    return count
+
+
+@subkernel
+def _find_worths(values: Array, leaves: Array, masks: Array, shares: Array, worths: Array) -> None:
+    """Set ``worths[set, answers]``, for the background rows that reach these ``leaves``."""
+    for chosen in range(len(masks)):
+        mask = masks[chosen]
+        for leaf in range(len(values)):
+            shares[leaf] = worths[chosen, leaf] = 0
+        for leaf in leaves:
+            shares[leaf & ~mask] += 1 / len(leaves)
+        for leaf in range(len(values)):
+            worths[chosen, leaf & mask] += shares[leaf & ~mask] * values[leaf]
+
+
+@kernel(allocates=True)
+def _add_shares(
+    bins: Array,
+    background: Array,
+    features: Array,
+    cuts: Array,
+    values: Array,
+    players: Array,
+    weights: Array,
+    out: Array,
+) -> None:
+    """Add each tree's shares to ``out[column, row]``. ``players`` are its splits' columns."""
+    depth, size = features.shape[1], values.shape[1]
+    leaves, others = np.empty(bins.shape[1], np.uint8), np.empty(background.shape[1], np.uint8)
+    columns, masks, sizes = (
+        np.empty(depth, np.intp),
+        np.empty(size, np.intp),
+        np.empty(size, np.intp),
+    )
+    worths, table, scratch = np.empty((size, size)), np.empty((depth, size)), np.empty(size)
+    for tree in range(len(features)):
+        count = _list_sets(players[tree], columns, masks, sizes)
+        _find_leaves(bins, features[tree], cuts[tree], leaves)
+        _find_leaves(background, features[tree], cuts[tree], others)
+        _find_worths(values[tree], others, masks[: 1 << count], scratch, worths)
+        for leaf in range(size):
+            scratch[leaf] = 0
+        for reached in leaves:
+            scratch[reached] = 1
+        for leaf in range(size):
+            for j in range(count if scratch[leaf] else 0):
+                share = 0.0
+                for at in range(1 << (count - 1)):
+                    # These are the sets that lack column j: ``at`` with a zero put in at bit j.
+                    without = at + (at >> j << j)
+                    within = without + (1 << j)
+                    gain = (
+                        worths[within, leaf & masks[within]]
+                        - worths[without, leaf & masks[without]]
+                    )
+                    share += weights[count, sizes[without]] * gain
+                table[j, leaf] = share
+        for j in range(count):
+            own, shares = out[columns[j]], table[j]
+            for i in range(len(leaves)):
+                own[i] += shares[leaves[i]]

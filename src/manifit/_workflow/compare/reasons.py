@@ -1,0 +1,108 @@
+"""The report's account of the final model: its reasons, and how it responds to the main columns."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from manifit._core.predictions import Predictions
+from manifit._report.contents import Reasons, Response
+from manifit._report.map_page import RowReasons
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError, in_words
+from manifit._selection.decisions import flagged_class, probabilities_of
+from manifit._selection.plan import FoldPlan
+from manifit._table.frames import frame_of, workable
+from manifit._table.kinds import BOOLEAN, CATEGORY, CODE, NUMBER
+from manifit._table.text import value_text
+from manifit._workflow.explain.api import explanation_of, model_input
+from manifit._workflow.steps import record_of, steps_of
+
+_STEPS = 40_000  # in all the walks together, so that the report stays quick
+_ROW_REASONS, _RESPONSES = 5, 4
+_GRID, _MOST_LEVELS, _MOST_CLASSES = 15, 8, 5
+_MOST_VALUES = 20_000_000  # rows times columns
+
+
+def reasons_for(model: Any, X: Any, decided: Array) -> Reasons:
+    """Explain the mapped rows. With many classes, each row's ``decided`` one is explained."""
+    steps, background = steps_of(model), record_of(model, "reasons").background
+    X = model_input(steps, X)
+    if X.shape[0] * X.shape[1] > _MOST_VALUES:
+        raise InputError("the table has too many columns")
+    labels = decided if len(getattr(model, "classes_", ())) > 2 else None
+    found = explanation_of(model, X, background, labels, _STEPS)
+    if found.exact:
+        accuracy = "exact"
+    elif found.errors.any():
+        accuracy = f"sampled, to within about {in_words(2 * np.sqrt(np.mean(found.errors**2)), 2)}"
+    else:
+        accuracy = "rough, since so many rows allow no sampling"
+    _, first, places = np.unique(np.zeros(len(decided)) if labels is None else labels, True, True)
+    bases, classes = (np.broadcast_to(own, len(decided)) for own in (found.base, found.label))
+    captions = [
+        f"How each column moves {found._quantity(classes[at])} from its usual "
+        f"{in_words(bases[at])}, "
+        f"in the final model ({accuracy})"
+        for at in first
+    ]
+    main = found._main(_ROW_REASONS)
+    by_row = RowReasons(
+        found.columns, main, np.take_along_axis(found.values, main, 1), captions, places
+    )
+    return Reasons(found.columns, found._overall(), found._quantity(), accuracy, by_row)
+
+
+def responses_of(model: Any, plan: FoldPlan, reasons: Reasons | None) -> list[Response]:
+    """Set each of the main columns to several values in the background rows, and predict them."""
+    if reasons is None or sparse.issparse(plan.X):
+        return []
+    background = record_of(model, "reasons").background
+    responses: list[Response] = []
+    for at in np.argsort(-reasons.sizes, kind="stable")[: 5 * _RESPONSES].tolist():
+        name, is_table = reasons.columns[at], isinstance(plan.X, pl.DataFrame)
+        column = plan.X.get_column(name) if is_table else pl.Series(plan.X[:, at])
+        grid = _grid(column, plan.encoder.kinds_.get(name, NUMBER))
+        if grid is None or len(grid) < 2 or not reasons.sizes[at] or len(responses) == _RESPONSES:
+            continue
+        count = background.shape[0]
+        rows = background[np.tile(np.arange(count), len(grid))]
+        values = grid[np.arange(len(grid)).repeat(count)]
+        if is_table:
+            rows = frame_of([values.alias(name) if c.name == name else c for c in rows])
+        else:
+            rows = rows.astype(float)
+            rows[:, at] = values
+        curves = {
+            n: own.reshape(-1, count).mean(axis=1) for n, own in _outputs(model, rows, plan).items()
+        }
+        is_number = grid.dtype.is_numeric() and plan.encoder.kinds_.get(name, NUMBER) == NUMBER
+        places = grid.to_numpy().astype(float) if is_number else [*map(value_text, grid)]
+        responses.append(Response(name, places, curves))
+    return responses
+
+
+def _grid(column: pl.Series, kind: str) -> pl.Series | None:
+    """Return values across a column of numbers, or the commonest levels of a category."""
+    cells = workable(column).drop_nulls()
+    if kind == NUMBER and cells.dtype.is_numeric():
+        cells = cells.filter(cells.is_finite()).sort()
+        places = np.linspace(0.02, 0.98, _GRID) * len(cells)
+        return cells[places.astype(int)].unique(maintain_order=True) if len(cells) else None
+    if kind not in (CATEGORY, CODE, BOOLEAN):
+        return None
+    counts = cells.alias("level").value_counts().sort(["count", "level"], descending=[True, False])
+    return counts["level"].head(_MOST_LEVELS)
+
+
+def _outputs(model: Any, rows: Any, plan: FoldPlan) -> dict[str, Array]:
+    """Return the predictions, or the probabilities of the flagged class or the commonest ones."""
+    if plan.classes is None:
+        return {"": model.predict(rows)}
+    probabilities = probabilities_of(model[-1], Predictions.of(model, rows))
+    assert probabilities is not None
+    counts = np.unique(plan.y, return_counts=True)[1]
+    shown = plan.classes[np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])]
+    labels = [flagged_class(model[-1])] if len(counts) == 2 else shown.tolist()
+    return {str(own): probabilities[:, np.searchsorted(plan.classes, own)] for own in labels}

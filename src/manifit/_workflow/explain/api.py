@@ -1,0 +1,173 @@
+"""``manifit.explain``."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from manifit._core.validation import as_matrix
+from manifit._linear.tweedie.base import TweedieModel
+from manifit._rows.cluster import collected
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError
+from manifit._runtime.memory import require_memory
+from manifit._runtime.threads import serial_blas
+from manifit._runtime.warning import silenced
+from manifit._selection.decisions import class_called, flagged_class
+from manifit._selection.record import BACKGROUND_ROWS
+from manifit._table.encode.by_column import matched_columns
+from manifit._table.frames import as_frame, frame_of, is_frame
+from manifit._table.table import Table
+from manifit._workflow.explain.parts import parts_of
+from manifit._workflow.explain.result import Explanation
+from manifit._workflow.explain.sampling import shares_of
+from manifit._workflow.new_rows import features_for
+from manifit._workflow.steps import reading_of_model, record_of, steps_of
+
+_STEPS = 600  # that a row's walks take in each direction, if that makes enough pairs
+_FEWEST_PAIRS = 8
+
+
+def explain(model: Any, X: Any, *, background: Any = None, label: Any = None) -> Explanation:
+    """Split each row's prediction among the table's own columns.
+
+    The values are interventional Shapley values: a column's share of the difference between the
+    row's prediction and the mean one for some background rows. They are exact for linear models and
+    trees, and sampled for the rest. They describe the model, and are not causes.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        A fitted regressor or classifier.
+    X : data frame, Table, array or sparse matrix
+        The rows to explain.
+    background : data frame, array or sparse matrix, default=None
+        The rows to compare with. A model from :func:`compare` or ``manifit fit`` has stored 100 of
+        its training rows for this. For another model, the default is up to 100 rows of ``X``.
+    label : object, default=None
+        The class to explain. For two classes the default is that of the threshold, or else the
+        second. For more it is each row's predicted class.
+
+    Returns
+    -------
+    Explanation
+        The ``columns``, their ``values`` for each row, and the ``base`` that those add to.
+
+    References
+    ----------
+    Lundberg, S. M. and Lee, S.-I. (2017). A unified approach to interpreting model predictions.
+    Advances in Neural Information Processing Systems, 30.
+
+    Examples
+    --------
+    >>> from manifit import LinearRegression, explain
+    >>> X, y = [[0, 0], [2, 0], [0, 2], [2, 2]], [0, 2, 20, 22]
+    >>> found = explain(LinearRegression().fit(X, y), X)
+    >>> round(found.base), found.values[1].round()
+    (11, array([  1., -10.]))
+    """
+    steps = supervised_steps(model)
+    X = model_input(steps, X)
+    if background is not None:
+        background = model_input(steps, background)
+    elif getattr(steps[-1], "_training_record", None) is not None:
+        background = record_of(model, "reasons").background
+    elif X.shape[0] < 2:
+        raise InputError(
+            "one row has nothing to be compared with; pass training rows as background="
+        )
+    else:
+        background = X[np.sort(np.random.default_rng(0).permutation(X.shape[0])[:BACKGROUND_ROWS])]
+    return explanation_of(model, X, background, label)
+
+
+def supervised_steps(model: Any) -> list[Any]:
+    """Return a model's steps, if it is fitted and predicts."""
+    steps = steps_of(model)
+    if not hasattr(last := steps[-1], "predict"):
+        raise InputError(f"this needs a model that predicts, and not a {type(last).__name__}")
+    check_is_fitted(last)
+    return steps
+
+
+def model_input(steps: list[Any], X: Any) -> Any:
+    """Return the columns that a model reads, under their fitted names, or else its matrix."""
+    first = steps[0]
+    X = features_for(first, X) if isinstance(X, Table) else collected(X)
+    names: Any = getattr(first, "feature_names_in_", None)
+    if encoders := getattr(first, "_encoders", None):
+        return frame_of([*matched_columns(X, [*names], encoders).values()])
+    if names is None or not is_frame(X):
+        return as_matrix(X)
+    table = Table(as_frame(X), source="X")
+    return frame_of([table.column(name).alias(name) for name in names])
+
+
+def explanation_of(
+    model: Any, X: Any, background: Any, label: Any, most_steps: float = np.inf
+) -> Explanation:
+    """Explain rows that ``model_input`` gave. All their walks take about ``most_steps``."""
+    steps = steps_of(model)
+    if isinstance(X, pl.DataFrame) != isinstance(background, pl.DataFrame):
+        raise InputError("X and the background must both be frames, or both be matrices")
+    columns = column_names_of(steps[0], X)
+    require_memory(40 * X.shape[0] * len(columns), "these reasons", "explain fewer rows at a time")
+    label, outputs = _explained_outputs(model, X, label)
+    with silenced(), serial_blas():  # Mixed rows are odd by design.
+        parts = parts_of(model, X, background, columns)
+        pairs = int(np.clip(_STEPS // len(columns), _FEWEST_PAIRS, BACKGROUND_ROWS))
+        pairs = int(min(pairs, most_steps / (2 * X.shape[0] * len(columns))))
+        shares = [
+            shares_of(part, outputs, len(columns), pairs if pairs > 1 else 0) for part in parts
+        ]
+    weighted = [(part.weight, own) for part, own in zip(parts, shares, strict=True)]
+    base = np.sum([weight * own.base for weight, own in weighted], axis=0)
+    # The parts take the same walks, so their errors may well add up.
+    errors = np.sum([weight * np.sqrt(own.variances) for weight, own in weighted], axis=0)
+    return Explanation(
+        columns=columns,
+        values=np.sum([weight * own.values for weight, own in weighted], axis=0),
+        base=base if np.ndim(label) else float(base[0]),
+        errors=errors,
+        exact=(exact := all(part.is_exact for part in parts)),
+        scale=_scale(steps[-1], exact),
+        label=label,
+        background=background,
+    )
+
+
+def column_names_of(first: Any, X: Any) -> list[str]:
+    """Return a name for each column of the rows that a model's ``first`` step takes."""
+    if isinstance(X, pl.DataFrame):
+        return X.columns
+    names = getattr(first, "feature_names_in_", reading_of_model(first).matrix_columns)
+    return [f"x{at}" for at in range(X.shape[1])] if names is None else [*names]
+
+
+def _explained_outputs(model: Any, X: Any, label: Any) -> tuple[Any, Array]:
+    """Return the class or classes to explain, and each row's place among the model's outputs."""
+    last = steps_of(model)[-1]
+    predicted = model.predict(X)  # It checks the rows, and warns of any that are unusual.
+    if predicted.ndim > 1 and predicted.shape[1] > 1:
+        raise InputError("this model has several targets; fit one at a time")
+    if not is_classifier(last):
+        if label is not None:
+            raise InputError("label= picks a class, and this model predicts a number")
+        return None, np.zeros(X.shape[0], int)
+    classes = np.asarray(last.classes_)
+    if label is None:
+        label = predicted if len(classes) > 2 else flagged_class(last)
+    elif not np.ndim(label):
+        label = class_called(label, classes)
+    return label, np.broadcast_to(np.searchsorted(classes, label), X.shape[0])
+
+
+def _scale(last: Any, exact: bool) -> str:
+    if not is_classifier(last):
+        is_log = exact and isinstance(last, TweedieModel) and last._loss().log_link
+        return "log of the prediction" if is_log else "prediction"
+    if not hasattr(last, "predict_proba"):
+        return "score"
+    return "probability" if not exact else "log odds" if len(last.classes_) == 2 else "score"

@@ -1,0 +1,211 @@
+"""A model as a weighted sum of parts, each a function of features that belong to single columns.
+
+To mix two rows' columns is then to mix their features, with no need to encode a table again. Most
+parts have a *guide*, a score whose Shapley values are exact. That is the part's own score if it has
+one, and otherwise a linear fit to it.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import linalg, sparse
+from scipy.special import expit, logit, softmax
+from sklearn.base import is_classifier
+from sklearn.pipeline import make_pipeline
+
+from manifit._core.estimator import Estimator
+from manifit._core.linear_model import LinearModel
+from manifit._core.predictions import Predictions
+from manifit._core.validation import check_matrix
+from manifit._linear.tweedie.base import TweedieModel
+from manifit._rows.rows import dense
+from manifit._runtime.arrays import Array, Matrix
+from manifit._runtime.errors import InputError
+from manifit._selection.blend.base import Blend
+from manifit._table.encode.encoder import TableEncoder
+from manifit._table.frames import frame_of
+from manifit._trees.base import BoostedTrees
+from manifit._trees.shapley import BinnedTrees
+from manifit._workflow.steps import steps_of
+
+_MIXED_ROWS = 2000  # to fit a guide to
+_MOST_DENSE_FEATURES = 5000
+
+
+class Part(NamedTuple):
+    """``owners`` has the column of each feature. Outputs have a column for each class."""
+
+    weight: float
+    rows: Matrix
+    background: Matrix
+    owners: Array
+    evaluate: Callable[[Matrix], tuple[Array, Array]]  # gives the outputs, and the guide's scores
+    # Takes some rows, an output and the number of columns, and splits the guide's score.
+    shapley: Callable[[Matrix, int, int], Array] | None
+    is_exact: bool  # whether the outputs are the guide's scores
+
+
+def outputs_of(model: Any, X: Any) -> Array:
+    """Return a model's probabilities, or else its scores for each class, or its predictions."""
+    found = Predictions.of(model, X)
+    outputs = next(
+        o for o in (found.probabilities, found.margins, found.predicted) if o is not None
+    )
+    return outputs.reshape(len(outputs), -1).astype(float)
+
+
+def parts_of(
+    model: Any, X: Any, background: Any, columns: Sequence[str], weight: float | None = None
+) -> list[Part]:
+    """Return the parts of a model, whose frames or matrices have these ``columns``.
+
+    A member of a blend has a ``weight``, and is explained in its output rather than its score.
+    """
+    *encoders, last = steps_of(model)
+    while encoders and isinstance(encoders[0], TableEncoder) and encoders[0].passthrough:
+        X, background = map(encoders.pop(0).transform, (X, background))
+    if not encoders and isinstance(last, Blend):
+        shares = {name: (weight or 1) * share for name, share in last.weights_.items()}
+        members = last.estimators_.items()
+        return [p for name, m in members for p in parts_of(m, X, background, columns, shares[name])]
+    places = {name: at for at, name in enumerate(columns)}
+    owners = np.arange(len(columns))
+    if isinstance(X, pl.DataFrame):
+        owners = np.array(
+            [places.get(name, 0) for name in getattr(last, "feature_names_in_", X.columns)]
+        )
+    if encoders:
+        if (found := _feature_owners(encoders, places)) is None or isinstance(last, Blend):
+            return [
+                _opaque_part(make_pipeline(*encoders, last), X, background, places, weight or 1)
+            ]
+        X, background, owners = encoders[0].transform(X), encoders[0].transform(background), found
+    if isinstance(last, BoostedTrees):
+        return [_tree_part(last, X, background, owners, weight)]
+    if not (encoders or isinstance(last, Estimator)):
+        return [_opaque_part(last, X, background, places, weight or 1)]
+    return [_smooth_part(last, X, background, owners, weight)]
+
+
+def _feature_owners(encoders: list[Any], places: dict[str, int]) -> Array | None:
+    """Return the column of each feature, or None unless each comes from just one."""
+    encoder = encoders[0]
+    if len(encoders) > 1 or not isinstance(encoder, TableEncoder) or encoder.degree > 1:
+        return None
+    if encoder.kinds_:
+        return np.array([places[name] for (name,) in encoder._feature_sources()])
+    kept = np.array(encoder._matrix_columns())
+    return np.append(kept, kept[encoder._extras.sources()] if encoder._extras else kept[:0])
+
+
+def _for_each_class(scores: Array, model: Any) -> Array:
+    """Give the one score of two classes a column for each."""
+    return scores * [-1, 1] if is_classifier(model) and scores.shape[1] == 1 else scores
+
+
+def _tree_part(
+    model: BoostedTrees, X: Any, background: Any, owners: Array, weight: float | None
+) -> Part:
+    trees = BinnedTrees(model)
+    reference, owners = trees.bins(background), owners[trees.sources()]
+    is_binary, is_exact = (
+        len(getattr(model, "classes_", ())) == 2,
+        not (weight and is_classifier(model)),
+    )
+
+    def evaluate(bins: Array) -> tuple[Array, Array]:
+        scores = _for_each_class(trees.scores(bins), model)
+        return scores if is_exact else expit(scores) if is_binary else softmax(
+            scores, axis=1
+        ), scores
+
+    def shapley(bins: Array, output: int, width: int) -> Array:
+        values = trees.shapley(bins, reference, owners, width, 0 if is_binary else output)
+        return -values if is_binary and not output else values
+
+    return Part(weight or 1, trees.bins(X), reference, owners, evaluate, shapley, is_exact)
+
+
+def _smooth_part(model: Any, X: Any, background: Any, owners: Array, weight: float | None) -> Part:
+    """Return the part of a model that takes a matrix of numbers."""
+    X, background = (check_matrix(rows, model, reset=False) for rows in (X, background))
+    model = copy(model)
+    vars(model).pop("feature_names_in_", None)  # The mixed rows have no names.
+    is_linear = isinstance(model, LinearModel)
+    has_link = is_classifier(model) or (isinstance(model, TweedieModel) and model._loss().log_link)
+    is_exact = is_linear and not (weight and has_link)
+    if not is_exact:
+        X, background = _as_dense(X), _as_dense(background)
+    if is_linear:
+        coef = _for_each_class(np.atleast_2d(model.coef_).T, model)
+        intercept = _for_each_class(np.reshape(model.intercept_, (1, -1)), model)
+    else:
+        coef, intercept = _linear_guide(model, background, owners), np.zeros(1)
+    centre = np.ravel(background.mean(axis=0, dtype=float))
+
+    def evaluate(rows: Matrix) -> tuple[Array, Array]:
+        scores = rows @ (coef if is_exact else coef.astype(rows.dtype)) + intercept
+        return scores if is_exact else outputs_of(model, rows), scores
+
+    def shapley(rows: Matrix, output: int, width: int) -> Array:
+        by_column = sparse.csr_array(
+            (coef[:, output], (np.arange(len(coef)), owners)), (len(coef), width)
+        )
+        if sparse.issparse(rows):
+            return dense(rows @ by_column) - centre @ by_column
+        return (rows - centre) @ by_column
+
+    return Part(weight or 1, X, background, owners, evaluate, shapley, is_exact)
+
+
+def _as_dense(X: Matrix) -> Array:
+    if X.shape[1] > _MOST_DENSE_FEATURES:
+        raise InputError(
+            f"this model has {X.shape[1]:,} features, and past {_MOST_DENSE_FEATURES:,} only a "
+            "linear model or trees can be explained; fit one of those"
+        )
+    return dense(X)
+
+
+def _linear_guide(model: Any, background: Array, owners: Array) -> Array:
+    """Return a ridge fit to the model's scores, on mixtures of pairs of background rows."""
+    rng = np.random.default_rng(0)
+    first, second = background[rng.integers(0, len(background), (2, _MIXED_ROWS))]
+    mixed = np.where(rng.random((_MIXED_ROWS, owners.max() + 1))[:, owners] < 0.5, first, second)
+    scores = outputs_of(model, mixed)
+    if hasattr(model, "predict_proba"):
+        scores = logit(scores.clip(1e-4, 1 - 1e-4))
+    spread = np.where(np.ptp(mixed, axis=0) > 0, mixed.std(axis=0, dtype=float), np.inf)
+    scaled = (mixed - mixed.mean(axis=0)) / spread
+    products = scaled.T @ scaled + 1e-3 * _MIXED_ROWS * np.eye(len(spread))
+    return (
+        linalg.solve(products, scaled.T @ (scores - scores.mean(axis=0)), assume_a="pos")
+        / spread[:, None]
+    )
+
+
+def _opaque_part(
+    model: Any, X: Any, background: Any, places: dict[str, int], weight: float
+) -> Part:
+    """Return a part with no guide. For a frame, a feature is the number of the row to read."""
+    if not isinstance(X, pl.DataFrame):
+        rows, reference, owners = _as_dense(X), _as_dense(background), np.arange(X.shape[1])
+    else:
+        both = pl.concat([X, background], how="vertical_relaxed")
+        numbers = np.arange(len(both))[:, None].repeat(both.width, axis=1)
+        rows, reference, owners = (
+            numbers[: len(X)],
+            numbers[len(X) :],
+            np.array([places[n] for n in X.columns]),
+        )
+
+    def evaluate(mixed: Any) -> tuple[Array, Array]:
+        if isinstance(X, pl.DataFrame):
+            mixed = frame_of([column[mixed[:, at]] for at, column in enumerate(both)])
+        outputs = outputs_of(model, mixed)
+        return outputs, np.zeros(outputs.shape)
+
+    return Part(weight, rows, reference, owners, evaluate, None, False)
