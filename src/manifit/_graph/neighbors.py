@@ -14,6 +14,7 @@ from manifit._graph.identity import fingerprint, row_hashes
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted
+from manifit._runtime.spelling import by_caller, neighbors_option
 from manifit._runtime.threads import use_threads
 
 _DEFAULT_NEIGHBORS = 90  # what t-SNE needs at its default perplexity; other methods need fewer
@@ -139,7 +140,8 @@ def check_neighbor_count(k: int, rows: int, noun: str = "row") -> None:
     check_number("n_neighbors", k, 1, integer=True)
     if k >= rows:
         raise InputError(
-            f"n_neighbors is {k}, but X has only {counted(rows, noun)}; use {rows - 1} or fewer"
+            f"{neighbors_option()} is {k}, but {by_caller('X', 'the table')} has only "
+            f"{counted(rows, noun)}; use {rows - 1} or fewer"
         )
 
 

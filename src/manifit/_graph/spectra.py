@@ -22,6 +22,7 @@ from manifit._graph.multiplier import multiplier
 from manifit._graph.structure import banded, normalised, restricted
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError
+from manifit._runtime.spelling import neighbors_option
 
 # A shift of this share of the norm makes a singular matrix definite, and smaller eigenvalues
 # count as zero: rounding leaves nothing to tell them apart by.
@@ -126,7 +127,7 @@ def reconstruction_spectrum(W: Matrix, request: EigenRequest) -> Spectrum:
     if len(anchors) * n > _MAX_NULL_VALUES or len(anchors) + request.wanted > n:
         raise InputError(
             f"{len(anchors):,} groups of rows have no neighbour outside their own group, which "
-            "leaves LLE nothing to join them by; raise n_neighbors"
+            f"leaves LLE nothing to join them by; raise {neighbors_option()}"
         )
     free = np.setdiff1d(np.arange(n), anchors)
     try:

@@ -32,6 +32,7 @@ from manifit._manifold.base import NeighborMap
 from manifit._manifold.pieces import map_pieces
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError
+from manifit._runtime.spelling import by_caller
 from manifit._runtime.threads import serial_blas, use_threads
 
 _DEFAULT_NEIGHBORS = 15
@@ -198,7 +199,7 @@ class LaplacianEigenmaps(NeighborMap):
         self._pieces, self._origins = solved.labels, solved.origins
         # Averaging over neighbours shrinks an axis by 1 - λ. Near λ = 1 undoing that adds noise.
         self._stretches = 1 / np.maximum(1 - solved.eigenvalues, 0.1)
-        remedy = "raise max_iter or tol"
+        remedy = by_caller("raise max_iter or tol", "raise --neighbors")
         self.certificate_ = certify(
             self, "eigen residual", solved.residual, self.tol, solved.n_iter, remedy
         )

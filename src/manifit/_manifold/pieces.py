@@ -13,6 +13,7 @@ from manifit._graph.spectra import EigenRequest, Spectrum
 from manifit._graph.structure import pieces, restricted
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import listing
+from manifit._runtime.spelling import neighbors_option
 from manifit._runtime.warning import warn
 
 _GAP = 0.15  # between pieces, as a share of the size of each
@@ -35,7 +36,8 @@ class PiecewiseMap(NamedTuple):
             warn(
                 f"the graph falls into {len(self.origins):,} pieces, of "
                 f"{listing(np.bincount(self.labels).tolist())} distinct rows; each is mapped "
-                "alone, and their places beside each other mean nothing; raise n_neighbors"
+                "alone, and their places beside each other mean nothing; "
+                f"raise {neighbors_option()}"
             )
 
 

@@ -23,6 +23,11 @@ def by_caller(python: str, command_line: str) -> str:
     return command_line if _on_command_line.get() else python
 
 
+def neighbors_option() -> str:
+    """Return the name of the number of neighbours, which the two callers spell differently."""
+    return by_caller("n_neighbors", "--neighbors")
+
+
 def option(name: str, value: str | bool | None = None) -> str:
     """Return ``name="value"`` or ``--name value``, for an option that both callers have."""
     flag = f"--{name.replace('_', '-')}"

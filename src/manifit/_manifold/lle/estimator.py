@@ -27,6 +27,7 @@ from manifit._manifold.lle.choice import CANDIDATES, Geodesics
 from manifit._manifold.pieces import PiecewiseMap, map_pieces
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted
+from manifit._runtime.spelling import by_caller, neighbors_option
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
@@ -220,7 +221,8 @@ class LocallyLinearEmbedding(NeighborMap):
         if k < fewest:
             raise InputError(
                 f'method="{self.method}" needs at least {fewest} neighbours for '
-                f"{counted(self.n_components, 'component')}, and has {k}; raise n_neighbors"
+                f"{counted(self.n_components, 'component')}, and has {k}; "
+                f"raise {neighbors_option()}"
             )
         return k
 
@@ -282,14 +284,15 @@ class LocallyLinearEmbedding(NeighborMap):
             warn(
                 f"with {counted(self.n_neighbors_, 'neighbour')}, "
                 f"{counted(solved.extra_nullity, 'group')} of rows lean only on each other, so "
-                'their place is loosely fixed; raise n_neighbors, or set it to "auto"'
+                f"their place is loosely fixed; raise {neighbors_option()}, or "
+                + by_caller('set it to "auto"', "leave it out")
             )
         W, n = W[data.inverse], len(data.inverse)
         self.weights_ = sparse.csr_array((W.data, data.kept[W.indices], W.indptr), shape=(n, n))
         self.eigenvalues_, self._pieces = solved.eigenvalues[0], solved.labels
         self.reconstruction_error_ = float(self.eigenvalues_.sum())
         self.n_pieces_, self.n_iter_ = len(solved.origins), solved.n_iter
-        remedy = "raise max_iter, n_neighbors or reg"
+        remedy = by_caller("raise max_iter, n_neighbors or reg", "raise --neighbors")
         self.certificate_ = certify(
             self, "eigen residual", solved.residual, self.tol, solved.n_iter, remedy
         )

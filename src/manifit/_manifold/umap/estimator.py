@@ -33,6 +33,7 @@ from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.draws import new_key
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.memory import require_memory
+from manifit._runtime.spelling import neighbors_option
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
@@ -259,8 +260,8 @@ class UMAP(NeighborMap):
         self.n_neighbors_ = count + 1
         if self.n_neighbors_ < self.n_neighbors:
             warn(
-                f"n_neighbors was lowered from {self.n_neighbors} to {self.n_neighbors_}, because "
-                f"each distinct row has only {counted(count, 'neighbour')} to draw on"
+                f"{neighbors_option()} was lowered from {self.n_neighbors} to {self.n_neighbors_}, "
+                f"because each distinct row has only {counted(count, 'neighbour')} to draw on"
             )
         return count
 
