@@ -1,11 +1,11 @@
 """Clusters as a page or a figure shows them: their names, their traits, and where the names go."""
 
-from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manifit._core.charts import short_name
+from manifit._report.colors import value_text
 from manifit._runtime.arrays import Array
 from manifit._table.traits import DATE, SHARE, Trait, name_from
 
@@ -67,6 +67,4 @@ def _in_words(trait: Trait) -> str:
 
 
 def _value(kind: str, mean: float) -> str:
-    if kind == DATE:
-        return str(date(1970, 1, 1) + timedelta(mean))
-    return f"{mean:.0%}" if kind == SHARE else f"{mean:,.0f}" if abs(mean) > 999 else f"{mean:.3g}"
+    return f"{mean:.0%}" if kind == SHARE else value_text(mean, kind == DATE)

@@ -28,7 +28,7 @@ from manifit._core.charts import (
     Points,
     short_name,
 )
-from manifit._report.colors import Scale, coloring
+from manifit._report.colors import Scale, coloring, value_text
 from manifit._runtime.arrays import Array
 from manifit._runtime.files import atomic_write
 
@@ -82,10 +82,7 @@ def draw_map(ax: Any, points: Array, color: pl.Series | None = None, legend: boo
             *xy.T, c=found.values, cmap=ramp, vmin=low, vmax=high, plotnonfinite=True, **dots
         )
         if legend:
-            bar = ax.figure.colorbar(drawn, ax=ax, label=short_name(color.name), shrink=0.6)
-            if color.dtype.is_temporal():
-                bar.ax.yaxis.set_major_locator(days := AutoDateLocator())
-                bar.ax.yaxis.set_major_formatter(ConciseDateFormatter(days))
+            _add_color_bar(ax, drawn, color, found)
     else:
         counts = np.bincount(found.codes, minlength=len(found.names) + 1)
         shown = np.sort(np.argsort(-counts[:-1], kind="stable")[: len(PALETTE)])
@@ -113,6 +110,21 @@ def draw_map(ax: Any, points: Array, color: pl.Series | None = None, legend: boo
         )
     ax.set_aspect("equal")
     ax.set_axis_off()
+
+
+def _add_color_bar(ax: Any, drawn: Any, color: pl.Series, scale: Scale) -> None:
+    """Add the bar. An end that clips the values is pointed, and the label gives their range."""
+    (low, high), (least, greatest) = scale.limits, scale.extremes
+    label, is_date = short_name(color.name), color.dtype.is_temporal()
+    ends = {(True, True): "both", (True, False): "min", (False, True): "max"}
+    extend = ends.get((least < low, greatest > high), "neither")
+    if extend != "neither":
+        span = f"{value_text(least, is_date)} to {value_text(greatest, is_date)}"
+        label += f"\n(clipped; values run from {span})"
+    bar = ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.6, extend=extend)
+    if is_date:
+        bar.ax.yaxis.set_major_locator(days := AutoDateLocator())
+        bar.ax.yaxis.set_major_formatter(ConciseDateFormatter(days))
 
 
 def draw_heatmap(ax: Any, heatmap: Heatmap) -> None:

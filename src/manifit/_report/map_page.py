@@ -13,13 +13,20 @@ from manifit._core.map_method import NEIGHBORS_ONLY
 from manifit._core.validation import check_matrix
 from manifit._graph.neighbors import NeighborGraph, neighbor_graph
 from manifit._report.clusters import CAVEAT, NamedClusters
-from manifit._report.packing import packed_column, packed_counts, packed_images, packed_points
+from manifit._report.packing import (
+    packed,
+    packed_column,
+    packed_counts,
+    packed_images,
+    packed_points,
+)
 from manifit._report.pages import Page, render
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, MatrixLike
-from manifit._runtime.errors import InputError, listing, unknown_name
+from manifit._runtime.errors import InputError, counted, listing, unknown_name
 from manifit._runtime.files import PathLike
 from manifit._table.frames import as_column, as_frame, is_vector
+from manifit._table.names import unused_name
 from manifit._table.traits import clusters_and_codes, traits_of
 
 _HOVER = 8  # columns, unless they are named
@@ -105,30 +112,92 @@ def map_page(
     >>> "<title>Irises</title>" in page.html
     True
     """
+    page = full_map_page(
+        embedding,
+        data=data,
+        color=color,
+        hover=hover,
+        X=X,
+        graph=graph,
+        images=images,
+        selected=selected,
+        clusters=clusters,
+        title=title,
+        notes=notes,
+    )
+    if path is not None:
+        page.save(path)
+    return page
+
+
+def held_out_map(
+    embedding: Any,
+    held_out: HeldOut,
+    *,
+    data: Any = None,
+    color: str | ArrayLike | None = None,
+    X: MatrixLike = None,
+    selected: ArrayLike | None = None,
+    title: str = "Map",
+    notes: Sequence[str] = (),
+) -> Page:
+    """Return a report's map, which knows its rows' numbers in the table, errors and reasons."""
+    return full_map_page(
+        embedding,
+        data=data,
+        color=color,
+        X=X,
+        selected=selected,
+        title=title,
+        notes=notes,
+        held_out=held_out,
+    )
+
+
+def full_map_page(
+    embedding: Any,
+    *,
+    data: Any,
+    color: str | ArrayLike | None,
+    title: str,
+    notes: Sequence[str],
+    hover: Sequence[str] | None = None,
+    X: MatrixLike = None,
+    graph: NeighborGraph | None = None,
+    images: ArrayLike | None = None,
+    selected: ArrayLike | None = None,
+    clusters: Any = None,
+    map_notes: Mapping[str, Sequence[str]] | None = None,
+    held_out: HeldOut | None = None,
+) -> Page:
+    """Return the page of ``map_page``. Each of the ``map_notes`` shows only with its named map."""
     maps = named_maps(embedding)
     rows = len(next(iter(maps.values())))
     hover = [hover] if isinstance(hover, str) else hover
-    columns, hovered, left = _columns(data, color, hover, rows)
+    columns, hovered, omissions = _columns(data, color, hover, rows)
     neighbors = _neighbors(X, graph, rows)
     if selected is not None and np.shape(selected) != (rows,):
         raise InputError(f"selected needs a truth value for each of the {rows:,} rows")
     named = _named(clusters, X if data is None else data, rows)
     content = {
         "clusters": named and {"codes": packed_counts(named.labels), "list": named.for_page()},
-        "maps": [_map(name, points, neighbors, named) for name, points in maps.items()],
+        "maps": [
+            _map(name, points, neighbors, named) | {"notes": [*(map_notes or {}).get(name, ())]}
+            for name, points in maps.items()
+        ],
         "columns": [packed_column(column) for column in columns],
+        "addedNames": _added_names({column.name for column in columns}),
         "hover": hovered,
         "colored": color is not None,
         "neighbors": None if neighbors is None else packed_counts(neighbors),
         "images": None if images is None else packed_images(images, rows),
         "selected": None if selected is None else packed_counts(np.asarray(selected, bool)),
+        "heldOut": held_out and _packed_held_out(held_out),
         "palette": {"levels": PALETTE, "other": OTHER, "empty": EMPTY},
     }
-    if named and any(named.are_doubtful()):
-        notes = [CAVEAT, *notes]
-    if left:
-        notes = [*notes, f"too many columns for one page; it lacks {listing(left)}"]
-    return Page(render("map.html", title=title, rows=rows, notes=notes, content=content), path)
+    caveats = [CAVEAT] if named and any(named.are_doubtful()) else []
+    notes, size = [*caveats, *notes, *omissions], counted(rows, "row")
+    return Page(render("map.html", title=title, size=size, notes=notes, content=content))
 
 
 def named_maps(embedding: Any) -> dict[str, Array]:
@@ -146,10 +215,11 @@ def named_maps(embedding: Any) -> dict[str, Array]:
 def _columns(
     data: Any, color: Any, hover: Sequence[str] | None, rows: int
 ) -> tuple[list[pl.Series], list[int], list[str]]:
-    """Return the page's columns with the colour first, the hover's places, and those left out."""
-    columns = {} if data is None else {c.name: c for c in as_frame(data) if not is_vector(c)}
+    """Return the page's columns with the colour first, the hover's places, and what it lacks."""
+    given = [] if data is None else as_frame(data).get_columns()
+    columns = {column.name: column for column in given if not is_vector(column)}
     if color is not None and not isinstance(color, str):
-        name = str(getattr(color, "name", None) or "colour")
+        name = str(getattr(color, "name", None) or unused_name("colour", columns))
         columns[name], color = as_column(color, name), name
     wanted = [*dict.fromkeys([*([] if color is None else [color]), *(hover or ())])]
     for name in wanted:
@@ -161,7 +231,39 @@ def _columns(
     names = [*dict.fromkeys([*wanted, *columns])]
     room = max(len(wanted), min(_MAX_COLUMNS, _MAX_CELLS // rows), 3)
     hovered = range(len(wanted) if hover else min(len(names), room, _HOVER))
-    return [columns[name] for name in names[:room]], [*hovered], names[room:]
+    omissions = []
+    if names[room:]:
+        omissions.append(f"too many columns for one page; it lacks {listing(names[room:])}")
+    if vectors := [column.name for column in given if is_vector(column)]:
+        omissions.append(f"a page holds no columns of vectors, so it lacks {listing(vectors)}")
+    return [columns[name] for name in names[:room]], [*hovered], omissions
+
+
+def _added_names(taken: set[str]) -> dict[str, Any]:
+    """Return names for the columns that the page adds, which differ from the table's own."""
+    row, cluster, *axes = (unused_name(n, taken) for n in ("row", "cluster", "map_1", "map_2"))
+    return {"row": row, "cluster": cluster, "axes": axes}
+
+
+def _packed_held_out(held_out: HeldOut) -> dict[str, Any]:
+    errors, reasons = np.asarray(held_out.errors), held_out.reasons
+    return {
+        "numbers": packed_counts(np.asarray(held_out.numbers)),
+        "errors": packed(np.abs(errors.astype(float)), "<f8"),
+        "isClassifier": errors.dtype.kind == "b",
+        "outcomeColumns": [*held_out.outcome_columns],
+        "reasons": reasons and _packed_reasons(reasons),
+    }
+
+
+def _packed_reasons(reasons: RowReasons) -> dict[str, Any]:
+    return {
+        "names": [*reasons.names],
+        "places": packed_counts(np.asarray(reasons.places)),
+        "values": packed(reasons.values, "<f4"),
+        "captions": [*reasons.captions],
+        "captionPlaces": packed_counts(np.asarray(reasons.caption_places)),
+    }
 
 
 def _neighbors(X: MatrixLike, graph: NeighborGraph | None, rows: int) -> Array | None:

@@ -43,10 +43,9 @@ def packed_column(column: pl.Series) -> dict[str, Any]:
     found = coloring(column)
     if not isinstance(found, Scale):
         return {"name": column.name, "levels": found.names, "codes": packed_counts(found.codes)}
-    content = {"name": column.name, "limits": found.limits, "dates": column.dtype.is_temporal()}
-    values = found.values
-    if column.dtype == pl.Float32:  # as they print
-        values = column.cast(pl.String).cast(pl.Float64).to_numpy()
+    values, limits, extremes = found
+    dates = column.dtype.is_temporal()
+    content = {"name": column.name, "limits": limits, "extremes": extremes, "dates": dates}
     distinct, codes = np.unique(values, return_inverse=True)
     if 2 * len(distinct) > len(values):
         return content | {"values": packed(values, "<f8")}

@@ -1,60 +1,104 @@
 // Colours for a column, and the legend that explains them.
+// Each `colorBy` function fills `colors` with RGBA bytes, and returns the legend's elements.
 
 const { levels: PALETTE, other: OTHER, empty: EMPTY } = content.palette;
 const RAMP = ["#440154", "#3b528b", "#21918c", "#5ec962", "#fde725"];
 
-const rgb = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+const rgba = (hex) => [...[1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16)), 255];
 
-// Each of these fills `colors` with RGBA bytes and returns the legend's elements.
+function colorByNothing(colors) {
+  const bytes = rgba(PALETTE[0]);
+  for (let row = 0; row < rowCount; row++) colors.set(bytes, 4 * row);
+  return [];
+}
+
 function colorByNumber(column, colors) {
-  const [low, high] = column.limits, stops = RAMP.map(rgb), empty = [...rgb(EMPTY), 255];
+  const [low, high] = column.limits;
+  const stops = RAMP.map(rgba);
+  const empty = rgba(EMPTY);
   column.values.forEach((value, row) => {
-    if (!Number.isFinite(value)) return colors.set(empty, 4 * row);
-    const at = Math.min(Math.max((value - low) / (high - low) || 0, 0), 0.9999) * (stops.length - 1);
-    const stop = Math.floor(at), share = at - stop;
-    for (let c = 0; c < 3; c++) {
-      colors[4 * row + c] = stops[stop][c] * (1 - share) + stops[stop + 1][c] * share;
+    if (!Number.isFinite(value)) {
+      colors.set(empty, 4 * row);
+      return;
     }
-    colors[4 * row + 3] = 255;
+    const share = Math.min(Math.max((value - low) / (high - low) || 0, 0), 0.9999);
+    const position = share * (stops.length - 1);
+    const stop = Math.floor(position);
+    for (let channel = 0; channel < 4; channel++) {
+      const rise = stops[stop + 1][channel] - stops[stop][channel];
+      colors[4 * row + channel] = stops[stop][channel] + rise * (position - stop);
+    }
   });
-  const ramp = element("div", "ramp"), ends = element("div", "ends soft");
+  return rampLegend(column);
+}
+
+function rampLegend(column) {
+  const [low, high] = column.limits;
+  const [least, greatest] = column.extremes;
+  const ramp = element("div", "ramp");
   ramp.style.background = `linear-gradient(to right, ${RAMP})`;
-  ends.append(...[low, high].map((end) => element("span", "", brief(column, end))));
-  const gaps = column.values.some((value) => !Number.isFinite(value));
-  return [ramp, ends, ...gaps ? [element("div", "soft", "Empty cells are pale grey.")] : []];
+  const ends = element("div", "ends soft");
+  ends.append(
+    element("span", "", `${least < low ? "≤ " : ""}${brief(column, low)}`),
+    element("span", "", `${greatest > high ? "≥ " : ""}${brief(column, high)}`),
+  );
+  const remarks = [];
+  if (least < low || greatest > high) {
+    const range = `${brief(column, least)} to ${brief(column, greatest)}`;
+    remarks.push(`The values run from ${range}. Those beyond an end take its colour.`);
+  }
+  if (column.values.some((value) => !Number.isFinite(value))) {
+    remarks.push("Empty cells are pale grey.");
+  }
+  return [ramp, ends, ...remarks.map((remark) => element("p", "soft", remark))];
+}
+
+function colorByQuality(map, colors) {
+  const limits = [0, neighborCount];
+  const column = { values: unpackCounts(map.kept), limits, extremes: limits };
+  const meaning = `At 0, none of a row's ${neighborCount} nearest in the data is among its `
+    + `${neighborCount} nearest on the map. At ${neighborCount}, all are.`;
+  return [...colorByNumber(column, colors), element("p", "soft", meaning)];
+}
+
+// Returns the legend's entries, and the entry of each code. The rarest levels share one entry.
+function legendEntries({ levels, codes, isClusters }) {
+  const counts = new Uint32Array(levels.length + 1);
+  for (const code of codes) counts[code]++;
+  // Clusters have their names on the map, so they can share colours.
+  const most = isClusters ? levels.length : PALETTE.length;
+  const commonest = [...levels.keys()].sort((a, b) => counts[b] - counts[a]).slice(0, most);
+  const entry = (name, color) => ({ name, color, bytes: rgba(color), count: 0 });
+  const other = entry(counted(levels.length - commonest.length, "other"), OTHER);
+  const empty = entry("(empty)", EMPTY);
+  const entryOf = [...levels.map(() => other), empty];
+  const named = commonest.sort((a, b) => a - b).map((code, at) => {
+    entryOf[code] = entry(levels[code], PALETTE[at % PALETTE.length]);
+    return entryOf[code];
+  });
+  counts.forEach((count, code) => { entryOf[code].count += count; });
+  return { entries: [...named, other, empty].filter(({ count }) => count), entryOf };
 }
 
 function colorByLevel(column, colors, changed) {
-  const { levels, codes } = column, counts = new Uint32Array(levels.length + 1);
-  for (const code of codes) counts[code]++;
-  // Clusters have their names on the map, so they can share colours.
-  const most = column.isClusters ? levels.length : PALETTE.length;
-  const commonest = [...levels.keys()].sort((a, b) => counts[b] - counts[a]).slice(0, most);
-  const entries = commonest.sort((a, b) => a - b)
-    .map((code, at) => ({ name: levels[code], color: PALETTE[at % PALETTE.length], count: 0 }));
-  const other = { name: `${whole(levels.length - entries.length)} others`, color: OTHER, count: 0 };
-  const empty = { name: "(empty)", color: EMPTY, count: 0 };
-  const entryOf = [...levels.map(() => other), empty];
-  commonest.forEach((code, at) => { entryOf[code] = entries[at]; });
-  entryOf.forEach((entry, code) => { entry.count += counts[code]; });
-  const paint = () => codes.forEach((code, row) => colors.set(entryOf[code].bytes, 4 * row));
-
-  const buttons = [...entries, other, empty].filter((entry) => entry.count).map((entry) => {
-    entry.bytes = [...rgb(entry.color), 255];
-    const button = element("button"), dot = element("i");
+  const { entries, entryOf } = legendEntries(column);
+  function paint() {
+    column.codes.forEach((code, row) => colors.set(entryOf[code].bytes, 4 * row));
+  }
+  paint();
+  return entries.map((entry) => {
+    const button = element("button");
+    const dot = element("i");
     dot.style.background = entry.color;
-    button.append(dot, element("span", "name", entry.name),
-      element("span", "soft", whole(entry.count)));
+    const count = element("span", "soft", whole(entry.count));
+    button.append(dot, element("span", "name", entry.name), count);
     button.title = `Hide or show ${entry.name}`;
     button.setAttribute("aria-pressed", true);
-    button.onclick = () => {
-      entry.bytes[3] ^= 255;
-      button.setAttribute("aria-pressed", entry.bytes[3] > 0);
+    onToggle(button, (isShown) => {
+      entry.bytes[3] = isShown ? 255 : 0;
       paint();
       changed();
-    };
+    });
     return button;
   });
-  paint();
-  return buttons;
 }

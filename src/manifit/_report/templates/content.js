@@ -1,14 +1,15 @@
-// The page's data, unpacked, and its cells as text.
+// The page's data, unpacked.
 
 const byId = (id) => document.getElementById(id);
-const whole = (count) => count.toLocaleString("en");
 
+// Text only ever enters the page as `textContent`, so a user's text is never taken for markup.
 function element(tag, className = "", text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
 function unpack(text, Type) {
-  const raw = atob(text), bytes = new Uint8Array(raw.length);
+  const raw = atob(text);
+  const bytes = new Uint8Array(raw.length);
   for (let at = 0; at < raw.length; at++) bytes[at] = raw.charCodeAt(at);
   return new Type(bytes.buffer);
 }
@@ -17,53 +18,50 @@ function unpackCounts({ bytes, width }) {
   const raw = unpack(bytes, Uint8Array);
   if (width === 1) return raw;
   const counts = new Uint32Array(raw.length / width);
-  for (let at = 0; at < raw.length; at++) counts[at / width | 0] |= raw[at] << 8 * (at % width);
+  for (let at = 0; at < raw.length; at++) {
+    counts[Math.floor(at / width)] |= raw[at] << (8 * (at % width));
+  }
   return counts;
 }
 
-const content = JSON.parse(byId("content").textContent), { maps, columns, images, clusters } = content;
+// A column has either `levels` and each row's code among them, or each row's number in `values`.
+function unpackColumn(column) {
+  const codes = column.codes && unpackCounts(column.codes);
+  if (column.levels) return { ...column, codes };
+  const stored = unpack(column.values, Float64Array);
+  const values = codes ? new Float64Array(rowCount).map((_, row) => stored[codes[row]]) : stored;
+  return { ...column, codes: null, values };
+}
+
+// Returns the rows, counted from 0, that pass a test.
+function rowsWhere(test) {
+  const rows = [];
+  for (let row = 0; row < rowCount; row++) {
+    if (test(row)) rows.push(row);
+  }
+  return rows;
+}
+
+const content = JSON.parse(byId("content").textContent);
+const { maps, images, clusters, heldOut, addedNames } = content;
 for (const map of maps) map.points = unpack(map.points, Float32Array);
 const rowCount = maps[0].points.length / 2;
-for (const column of columns) {
-  column.codes &&= unpackCounts(column.codes);
-  if (column.levels) continue;
-  const values = unpack(column.values, Float64Array), { codes } = column;
-  column.values = codes ? new Float64Array(rowCount).map((_, row) => values[codes[row]]) : values;
-}
+const columns = content.columns.map(unpackColumn);
+const isEmbedded = window.self !== window.top;
+
 if (clusters) {
   clusters.codes = unpackCounts(clusters.codes);
-  columns.push({ name: "cluster", levels: clusters.list.map(({ name }) => name), codes: clusters.codes, isClusters: true });
+  const levels = clusters.list.map(({ name }) => name);
+  columns.push({ name: addedNames.cluster, levels, codes: clusters.codes, isClusters: true });
   content.hover.unshift(columns.length - 1);
 }
 if (images) images.bytes = unpack(images.bytes, Uint8Array);
-const neighbors = content.neighbors && unpackCounts(content.neighbors);
-const neighborCount = neighbors ? neighbors.length / rowCount : 0;
-const neighborsOf = (row) => neighbors?.subarray(row * neighborCount, (row + 1) * neighborCount) ?? [];
 
-const dateText = (days) => new Date(Math.round(days * 864e5)).toISOString().replace(/T00:00:00.000Z|(\.000)?Z/, "");
+// The code knows a row by its place on the map. The reader only ever sees its number in the table.
+const rowNumbers = heldOut
+  ? unpackCounts(heldOut.numbers)
+  : new Uint32Array(rowCount).map((_, row) => row + 1);
 
-function brief(column, value) {
-  return column.dates ? dateText(value).slice(0, 10) : value.toLocaleString("en", { maximumSignificantDigits: 4 });
-}
-
-function cellText(column, row) {
-  if (column.levels) return column.levels[column.codes[row]] ?? "";
-  const value = column.values[row];
-  return Number.isNaN(value) ? "" : column.dates ? dateText(value) : String(value);
-}
-
-// The address of the mean picture of some rows. Grey pictures are dark ink on white.
-function pictureOf(rows) {
-  const [height, width, depth] = images.shape, size = height * width * depth, sums = new Float64Array(size);
-  for (const row of rows) for (let at = 0; at < size; at++) sums[at] += images.bytes[row * size + at];
-  const pixels = new ImageData(width, height);
-  pixels.data.forEach((_, at) => {
-    const mean = sums[(at >> 2) * depth + (at % 4) % depth] / rows.length;
-    pixels.data[at] = at % 4 === 3 ? 255 : depth === 1 ? 255 - mean : mean;
-  });
-  const canvas = Object.assign(document.createElement("canvas"), { width, height });
-  canvas.getContext("2d", { willReadFrequently: true }).putImageData(pixels, 0, 0);
-  return canvas.toDataURL();
-}
-
-const picture = (rows) => Object.assign(new Image(), { src: pictureOf(rows), alt: "" });
+const neighbors = content.neighbors ? unpackCounts(content.neighbors) : [];
+const neighborCount = neighbors.length / rowCount;
+const neighborsOf = (row) => [...neighbors.slice(row * neighborCount, (row + 1) * neighborCount)];

@@ -1,74 +1,63 @@
-// Points on a WebGL canvas, with a view that pans and zooms.
+// The rows as points, in a view that pans and zooms.
 
-const VERTEX = `
-  attribute vec2 point; attribute vec4 color;
-  uniform vec2 centre, scale; uniform float size, layer;
-  varying vec4 tint; varying float radius;
-  void main() {
-    // The alpha names the point's layer: hidden, faint or full.
-    gl_Position = vec4((point - centre) * scale, abs(color.a - layer) < 0.1 ? 0.0 : 2.0, 1.0);
-    gl_PointSize = size + 1.0; radius = 0.5 * size;
-    tint = layer < 1.0 ? vec4(mix(color.rgb, vec3(0.93), 0.8), 1.0) : color;
-  }`;
-const FRAGMENT = `
-  precision mediump float; varying vec4 tint; varying float radius;
-  void main() {
-    float reach = length(gl_PointCoord - 0.5) * (2.0 * radius + 1.0);
-    gl_FragColor = vec4(tint.rgb, 1.0) * 0.8 * clamp(radius + 0.5 - reach, 0.0, 1.0);
-  }`;
+const LEAST_ZOOM = 0.5; // The map cannot be zoomed out until it is a dot.
+const GREATEST_ZOOM = 1e5;
+const FILLED_SHARE = 0.92; // A fitted view leaves a margin.
+const FEW_SELECTED = 2000; // Fewer selected rows than this are drawn large, to be found easily.
 
 class Scatter {
-  constructor(canvas, gl, count) {
-    Object.assign(this, { canvas, gl, count, selection: null, ondraw() {} });
-    this.colors = new Uint8Array(4 * count);
-    this.program = gl.createProgram();
-    for (const [kind, source] of [[gl.VERTEX_SHADER, VERTEX], [gl.FRAGMENT_SHADER, FRAGMENT]]) {
-      const shader = gl.createShader(kind);
-      gl.shaderSource(shader, source);
-      gl.compileShader(shader);
-      gl.attachShader(this.program, shader);
-    }
-    gl.linkProgram(this.program);
-    gl.useProgram(this.program);
-    gl.enable(gl.BLEND);
-    gl.blendFunc(gl.ONE, gl.ONE_MINUS_SRC_ALPHA);
-    this.buffers = { point: this.attribute("point", 2, gl.FLOAT), color: this.attribute("color", 4, gl.UNSIGNED_BYTE) };
+  constructor(canvas, gl) {
+    this.canvas = canvas;
+    this.painter = new Painter(gl);
+    this.colors = new Uint8Array(4 * rowCount); // A row whose alpha is 0 is hidden.
+    this.selection = null;
+    this.leastDensity = 0; // Paper needs more pixels than the screen may have.
+    this.ondraw = () => {};
   }
 
-  upload(name, values) {
-    this.gl.bindBuffer(this.gl.ARRAY_BUFFER, this.buffers[name]);
-    this.gl.bufferData(this.gl.ARRAY_BUFFER, values, this.gl.DYNAMIC_DRAW);
+  get width() {
+    return this.canvas.clientWidth;
+  }
+
+  get height() {
+    return this.canvas.clientHeight;
+  }
+
+  // This is the number of pixels to a unit of the map.
+  get scale() {
+    const scale = this.scaleToFit(this.home);
+    return (Number.isFinite(scale) ? scale : 100) * this.zoom;
+  }
+
+  scaleToFit([[left, right], [bottom, top]]) {
+    return FILLED_SHARE * Math.min(this.width / (right - left), this.height / (top - bottom));
   }
 
   show(points) {
     this.points = points;
-    this.upload("point", points);
-    this.home = [0, 1].map((axis) => this.extent(axis));
+    this.painter.upload("point", points);
+    this.home = [0, 1].map((axis) => this.usualRange(axis));
     this.reset();
   }
 
-  attribute(name, size, type) {
-    const { gl } = this, at = gl.getAttribLocation(this.program, name);
-    const buffer = gl.createBuffer();
-    gl.bindBuffer(gl.ARRAY_BUFFER, buffer);
-    gl.enableVertexAttribArray(at);
-    gl.vertexAttribPointer(at, size, type, type !== gl.FLOAT, 0, 0);
-    return buffer;
+  // Starts again on a WebGL context that was lost and is now back. The view stays as it was.
+  restore(gl) {
+    this.painter = new Painter(gl);
+    this.painter.upload("point", this.points);
+    this.recolor();
   }
 
-  // The range of an axis, without the few points so far out that they would squeeze the rest.
-  extent(axis) {
-    const sorted = new Float32Array(this.count).map((_, row) => this.points[2 * row + axis]).sort();
-    const trim = Math.floor(this.count / 100), low = sorted[trim], high = sorted.at(-1 - trim);
+  // Returns an axis's range, without the few points so far out that they would squeeze the rest.
+  usualRange(axis) {
+    const sorted = new Float32Array(rowCount).map((_, row) => this.points[2 * row + axis]).sort();
+    const trimmed = Math.floor(rowCount / 100);
+    const low = sorted[trimmed];
+    const high = sorted.at(-1 - trimmed);
     const margin = 2 * (high - low) || Infinity;
-    return [sorted.find((v) => v >= low - margin), sorted.findLast((v) => v <= high + margin)];
-  }
-
-  // Pixels to a unit of the map.
-  get scale() {
-    const [width, height] = this.home.map(([low, high]) => high - low);
-    const fit = Math.min(this.canvas.clientWidth / width, this.canvas.clientHeight / height);
-    return (Number.isFinite(fit) ? 0.92 * fit : 100) * this.zoom;
+    return [
+      sorted.find((value) => value >= low - margin),
+      sorted.findLast((value) => value <= high + margin),
+    ];
   }
 
   reset() {
@@ -77,79 +66,103 @@ class Scatter {
     this.redraw();
   }
 
-  pan(dx, dy) {
-    this.centre = [this.centre[0] - dx / this.scale, this.centre[1] + dy / this.scale];
+  // Centres the view on some rows, and zooms out if they need more room.
+  bringIntoView(rows) {
+    const ranges = [0, 1].map((axis) => {
+      const values = rows.map((row) => this.points[2 * row + axis]);
+      return [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+    });
+    this.centre = ranges.map(([low, high]) => (low + high) / 2);
+    const factor = this.scaleToFit(ranges) / this.scale;
+    if (factor < 1) this.zoom *= factor;
     this.redraw();
   }
 
-  zoomAt(x, y, factor) {
-    const dx = x - this.canvas.clientWidth / 2, dy = y - this.canvas.clientHeight / 2;
-    this.pan(-dx, -dy);
-    this.zoom = Math.min(Math.max(this.zoom * factor, 1e-7), 1e5);
-    this.pan(dx, dy);
+  pan(right, down) {
+    this.centre = [this.centre[0] - right / this.scale, this.centre[1] + down / this.scale];
+    this.redraw();
+  }
+
+  // Zooms about a pixel, which is the centre by default.
+  zoomBy(factor, x = this.width / 2, y = this.height / 2) {
+    const right = x - this.width / 2;
+    const down = y - this.height / 2;
+    const least = Math.min(this.zoom, LEAST_ZOOM);
+    this.pan(-right, -down);
+    this.zoom = Math.min(Math.max(this.zoom * factor, least), GREATEST_ZOOM);
+    this.pan(right, down);
   }
 
   pixel(row) {
     return [
-      (this.points[2 * row] - this.centre[0]) * this.scale + this.canvas.clientWidth / 2,
-      (this.centre[1] - this.points[2 * row + 1]) * this.scale + this.canvas.clientHeight / 2,
+      (this.points[2 * row] - this.centre[0]) * this.scale + this.width / 2,
+      (this.centre[1] - this.points[2 * row + 1]) * this.scale + this.height / 2,
     ];
   }
 
-  // The visible row nearest to a pixel, or -1 if none is within reach.
-  nearest(x, y, reach) {
-    const { points, colors, scale } = this;
-    const mapX = this.centre[0] + (x - this.canvas.clientWidth / 2) / scale;
-    const mapY = this.centre[1] - (y - this.canvas.clientHeight / 2) / scale;
-    let found = -1, least = (reach / scale) ** 2;
-    for (let row = 0; row < this.count; row++) {
-      const squared = (points[2 * row] - mapX) ** 2 + (points[2 * row + 1] - mapY) ** 2;
-      if (squared < least && colors[4 * row + 3]) [found, least] = [row, squared];
+  isHidden(row) {
+    return this.colors[4 * row + 3] === 0;
+  }
+
+  isInView(row) {
+    const [x, y] = this.pixel(row);
+    return x >= 0 && x < this.width && y >= 0 && y < this.height;
+  }
+
+  // Calls `visit(row, x, y)` for each row that is in view and not hidden.
+  eachVisible(visit) {
+    const { points, scale, width, height } = this;
+    const left = width / 2 - this.centre[0] * scale;
+    const top = height / 2 + this.centre[1] * scale;
+    for (let row = 0; row < rowCount; row++) {
+      const x = left + points[2 * row] * scale;
+      const y = top - points[2 * row + 1] * scale;
+      if (x >= 0 && x < width && y >= 0 && y < height && !this.isHidden(row)) visit(row, x, y);
     }
+  }
+
+  // Returns the visible row nearest to a pixel, or null if none is within reach.
+  nearest(x, y, reach) {
+    let found = null;
+    let least = reach ** 2;
+    this.eachVisible((row, rowX, rowY) => {
+      const squared = (rowX - x) ** 2 + (rowY - y) ** 2;
+      if (squared < least) {
+        found = row;
+        least = squared;
+      }
+    });
     return found;
   }
 
-  // Calls `visit(row, x, y)` for each row in view.
-  eachVisible(visit) {
-    const { points, colors, scale, canvas: { clientWidth: width, clientHeight: height } } = this;
-    const left = width / 2 - this.centre[0] * scale, top = height / 2 + this.centre[1] * scale;
-    for (let row = 0; row < this.count; row++) {
-      const x = left + points[2 * row] * scale, y = top - points[2 * row + 1] * scale;
-      if (x >= 0 && x < width && y >= 0 && y < height && colors[4 * row + 3]) visit(row, x, y);
-    }
-  }
-
+  // Takes up a change in the colours or the selection. Rows that are not selected become faint.
   recolor() {
     const layered = this.colors.slice();
     if (this.selection) {
-      for (let at = 3; at < layered.length; at += 4) layered[at] &= 128;
+      for (let at = 3; at < layered.length; at += 4) layered[at] *= FAINT_LAYER;
       for (const row of this.selection) layered[4 * row + 3] = this.colors[4 * row + 3];
     }
-    this.upload("color", layered);
+    this.painter.upload("color", layered);
     this.redraw();
   }
 
   redraw() {
-    this.frame ??= requestAnimationFrame(() => { this.frame = null; this.draw(); });
+    this.frame ??= requestAnimationFrame(() => {
+      this.frame = null;
+      this.draw();
+    });
   }
 
   draw() {
-    const { gl, canvas, scale } = this, { clientWidth: width, clientHeight: height } = canvas;
-    const size = [width, height].map((length) => Math.round(length * devicePixelRatio));
-    if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
-    gl.viewport(0, 0, ...size);
-    const uniform = (name) => gl.getUniformLocation(this.program, name);
-    const dot = 0.32 * Math.min(width, height) / Math.sqrt(this.count) * Math.sqrt(this.zoom);
-    gl.uniform2f(uniform("centre"), ...this.centre);
-    gl.uniform2f(uniform("scale"), 2 * scale / width, 2 * scale / height);
-    gl.clear(gl.COLOR_BUFFER_BIT);
-    for (const layer of this.selection ? [0.5, 1] : [1]) {
-      const least = layer === 1 && this.selection?.length < 2000 ? 6 : 1.8;
-      gl.uniform1f(uniform("size"), Math.min(Math.max(dot, least), 9) * devicePixelRatio);
-      gl.uniform1f(uniform("layer"), layer);
-      gl.drawArrays(gl.POINTS, 0, this.count);
-    }
+    const { painter, width, height } = this;
+    const density = Math.max(devicePixelRatio, this.leastDensity);
+    const spacing = Math.min(width, height) * Math.sqrt(this.zoom / rowCount);
+    const dotSize = (least) => Math.min(Math.max(0.32 * spacing, least), 9) * density;
+    const size = [width, height].map((length) => Math.round(length * density));
+    painter.begin(...size, this.centre, this.scale * density);
+    if (this.selection) painter.paintLayer(FAINT_LAYER, dotSize(1.8));
+    painter.paintLayer(FULL_LAYER, dotSize(this.selection?.length < FEW_SELECTED ? 6 : 1.8));
     this.ondraw();
-    canvas.dataset.drawn = this.count;
+    this.canvas.dataset.drawn = rowCount;
   }
 }

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from manifit._core import registry
-from manifit._report.map_page import map_page
+from manifit._manifold.quality import MapQuality
+from manifit._report.map_page import full_map_page
 from manifit._report.packing import require_image_room
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array
@@ -92,15 +93,19 @@ def scores_of(mapped: TableMap) -> list[Score]:
     scores = []
     for name, quality in mapped.quality.items():
         prefix = f"{registry.map_method(name).title}: " if len(mapped.points) > 1 else ""
-        kept = f"share of each row's {quality.n_neighbors} nearest that stay so"
-        ranks = "rank correlation of all distances"
-        scores += [
-            Score(prefix, "recall", quality.recall, kept),
-            Score(prefix, "trustworthiness", quality.trustworthiness, "rows drawn close are close"),
-            Score(prefix, "continuity", quality.continuity, "close rows are drawn close"),
-            Score(prefix, "global structure", quality.distance_correlation, ranks),
-        ]
+        scores += _scores(quality, prefix)
     return scores
+
+
+def _scores(quality: MapQuality, prefix: str = "") -> list[Score]:
+    kept = f"share of each row's {quality.n_neighbors} nearest that stay so"
+    ranks = "rank correlation of all distances"
+    return [
+        Score(prefix, "recall", quality.recall, kept),
+        Score(prefix, "trustworthiness", quality.trustworthiness, "rows drawn close are close"),
+        Score(prefix, "continuity", quality.continuity, "close rows are drawn close"),
+        Score(prefix, "global structure", quality.distance_correlation, ranks),
+    ]
 
 
 def draw(table: Table, mapped: TableMap, view: View, path: Path, warnings: Sequence[str]) -> None:
@@ -111,10 +116,12 @@ def draw(table: Table, mapped: TableMap, view: View, path: Path, warnings: Seque
 
         write_maps(maps, view.colors, mapped.clusters, path)
         return
-    scores = [f"{s.prefix}{s.name} {s.value:.3f}: {s.meaning}" for s in scores_of(mapped)]
-    map_page(
+    of_one_map = {remark for remarks in mapped.remarks.values() for remark in remarks}
+    notes = [note for note in [*warnings, *mapped.notes] if note not in of_one_map]
+    if table.matrix is not None and math.prod(table.matrix.shape) > _SMALL_MATRIX:
+        notes.append("the matrix is too large for the page; --color or --hover adds a column of it")
+    full_map_page(
         maps,
-        path,
         data=_annotations(table, view, mapped),
         color=view.colors[0].name if view.colors else None,
         hover=[column.name for column in view.hover] or None,
@@ -122,18 +129,24 @@ def draw(table: Table, mapped: TableMap, view: View, path: Path, warnings: Seque
         graph=mapped.graph,
         images=view.pictures,
         title=f"{next(iter(maps)) if len(maps) == 1 else 'Maps'} of {table.source}",
-        notes=[*warnings, *scores, *mapped.notes],
-    )
+        notes=notes,
+        map_notes={registry.map_method(n).title: _map_notes(mapped, n) for n in mapped.points},
+    ).save(path)
+
+
+def _map_notes(mapped: TableMap, name: str) -> list[str]:
+    """Return the warnings, notes and scores that belong to one method's map."""
+    scores = _scores(mapped.quality[name]) if name in mapped.quality else []
+    return [*mapped.remarks[name], *(f"{s.name} {s.value:.3f}: {s.meaning}" for s in scores)]
 
 
 def _annotations(table: Table, view: View, mapped: TableMap) -> pl.DataFrame:
-    """Return the columns for the page: those that name or group the rows, and then the numbers."""
+    """Return the columns for the page: those that name or group the rows first, constants last."""
     given, found = table.frame.to_dict(), mapped.model[0].kinds_
-    ranks = {kinds.IDENTIFIER: 1, kinds.IGNORED: 1, kinds.NUMBER: 3}
-    shown = (name for name in given if found.get(name) != kinds.CONSTANT)
-    ranked = sorted(shown, key=lambda name: ranks.get(found[name], 2) if name in found else 0)
+    ranks = {kinds.IDENTIFIER: 1, kinds.IGNORED: 1, kinds.NUMBER: 3, kinds.CONSTANT: 4}
+    ranked = sorted(given, key=lambda name: ranks.get(found[name], 2) if name in found else 0)
     in_order = [*view.colors, *(given[name] for name in [*view.aside, *ranked]), *view.hover]
-    columns = {column.name: column for column in in_order if not is_vector(column)}
+    columns = {column.name: column for column in in_order}
     if table.matrix is not None and math.prod(table.matrix.shape) <= _SMALL_MATRIX:
         asked = {*columns} - {*given}
         for name, values in zip(_matrix_names(table), dense(table.matrix).T, strict=True):

@@ -18,6 +18,7 @@ from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.progress import Progress, silent
 from manifit._runtime.spelling import option
+from manifit._runtime.warning import recording
 from manifit._table.table import Table
 from manifit._workflow.map.clustering import named_clusters
 from manifit._workflow.points import PointSettings, points_of
@@ -35,6 +36,7 @@ class TableMap(NamedTuple):
     quality: dict[str, MapQuality]  # empty for too few rows to judge
     notes: list[str]
     clusters: NamedClusters | None
+    remarks: dict[str, list[str]]  # the warnings and the notes that each method gave
 
 
 def map_table(
@@ -60,10 +62,12 @@ def map_table(
         wanted.append(settings.neighbors or DEFAULT_NEIGHBORS)
     count = min(max(wanted), len(table) - 1)
     graph = neighbor_graph(X, count, metric=settings.distance, random_state=settings.seed)
-    models, points, quality = [], {}, {}
+    models, points, quality, remarks = [], {}, {}, {}
     for name, method in methods.items():
         progress(method.title, 0, None)
-        fitted = method.fit(X, graph, settings, partial(progress, method.title))
+        with recording(passed_on=True) as warnings:
+            fitted = method.fit(X, graph, settings, partial(progress, method.title))
+        remarks[name] = [*warnings, *fitted.notes]
         models.append(fitted.model)
         points[name] = fitted.points
         notes += fitted.notes
@@ -80,7 +84,8 @@ def map_table(
         clusters = named_clusters(table, leiden, features.ignore, steps[0][1].kinds_)
         if isinstance(models[0], NeighborMap):
             models[0]._clusters = leiden.labels_
-    return TableMap(points, Pipeline([*steps, ("map", models[0])]), graph, quality, notes, clusters)
+    model = Pipeline([*steps, ("map", models[0])])
+    return TableMap(points, model, graph, quality, notes, clusters, remarks)
 
 
 def _checked_methods(names: Sequence[str], settings: MapSettings) -> dict[str, MapMethod]:
