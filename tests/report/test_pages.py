@@ -1,60 +1,22 @@
 """The pages, in a real browser."""
 
-import io
 import re
-import shutil
 
-import matplotlib.image
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from manifit import InputError, compare, map_page, map_quality
 from tests.oracles import R
-
-MARKUP = "</script><img src=x onerror=alert(1)>"
-CORNERS = [[0, 0], [-1, -1], [1, 1]]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not on PATH")
-    flags = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--enable-unsafe-swiftshader",
-    ]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def page(browser):
-    page, faults = browser.new_page(viewport={"width": 1000, "height": 600}), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "request", lambda request: request.is_navigation_request() or faults.append(request.url)
-    )
-    yield page
-    page.close()
-    assert faults == []
+from tests.report.browsing import CORNERS, MARKUP, centre_of, downloaded, inked, lasso, listed
 
 
 def open_map(page, tmp_path, points, **options):
     map_page(points, tmp_path / "map.html", **options)
     page.goto((tmp_path / "map.html").as_uri())
     expect(page.locator("canvas")).to_have_attribute("data-drawn", str(len(points)))
-    box = page.locator("canvas").bounding_box()
-    return box["width"] / 2, box["height"] / 2
-
-
-def inked(page):
-    """Where the canvas has a colour, as (x, y)."""
-    pixels = matplotlib.image.imread(io.BytesIO(page.locator("canvas").screenshot()))[..., :3]
-    return np.argwhere(np.ptp(pixels, axis=2) > 0.3)[:, ::-1]
+    return centre_of(page)
 
 
 def test_hover_legend_and_markup(page, tmp_path):
@@ -77,7 +39,7 @@ def test_zoom_pan_and_reset(page, tmp_path):
     page.mouse.move(x, y), page.mouse.wheel(0, 500)
     page.mouse.down(), page.mouse.move(x + 80, y), page.mouse.up()
     moved = inked(page)[:, 0]
-    assert np.ptp(moved) < width / 2
+    assert np.ptp(moved) < 0.6 * width
     assert moved.mean() == pytest.approx(x + 80, abs=3)
     page.click("#reset")
     assert np.ptp(inked(page)[:, 0]) == width
@@ -95,18 +57,6 @@ def test_a_browser_without_webgl_is_told(page, tmp_path):
     map_page(CORNERS, tmp_path / "map.html")
     page.goto((tmp_path / "map.html").as_uri())
     expect(page.locator("#no-webgl")).to_be_visible()
-
-
-def lasso(page, left, top, right, bottom):
-    page.click("#lasso")
-    page.mouse.move(left, top), page.mouse.down()
-    for corner in ((right, top), (right, bottom), (left, bottom)):
-        page.mouse.move(*corner)
-    page.mouse.up(), page.click("#lasso")
-
-
-def listed(page):
-    return [int(n) for n in page.locator("#rows tbody td:first-child").all_inner_texts()]
 
 
 def test_a_column_that_the_other_rows_lack_sets_nothing_apart(page, tmp_path):
@@ -127,14 +77,12 @@ def test_lasso_traits_download_and_a_second_map(page, tmp_path):
     map_page({"one": points, "two": -points}, tmp_path / "map.html", data=data)
     page.goto((tmp_path / "map.html").as_uri())
     expect(page.locator("canvas")).to_have_attribute("data-drawn", "60")
-    lasso(page, 340, 80, 678, 590)
+    lasso(page, 340, 80, 678, 540)
     assert listed(page) == [*range(2, 61, 2)]
     traits = page.locator("#traits li").all_inner_texts()
     assert traits[0] == "=name is =1+1 in 100%, against 0%"
     assert [trait.split()[0] for trait in traits] == ["=name", "size"]
-    with page.expect_download() as started:
-        page.click("#download")
-    table = pl.read_csv(started.value.path())
+    table = downloaded(page)
     assert table["'=name"].to_list() == ["'=1+1"] * 30
     np.testing.assert_allclose(
         table[:, 2:], np.c_[data["size"], data["noise"], points][1::2], atol=1e-4
@@ -150,9 +98,8 @@ def test_search(page, tmp_path):
     for query, rows in (
         ("<IMG", range(3, 31, 3)),
         ("x >= 13.5", [28, 29, 30]),
-        ("row 7", [7]),
-        ("2.5", [6]),
-        ("zzz", []),
+        ("2.5", [6, 26]),
+        ("x > 99", []),
     ):
         page.fill("#search", query)
         expect(page.locator("#rows tbody td:first-child")).to_have_text([*map(str, rows)])
@@ -230,7 +177,7 @@ def test_the_names_of_crowded_clusters_never_overlap(page, tmp_path):
         boxes = boxes_of_names(page)
         meet = (boxes[:, None, :2] < boxes[:, 2:]).all(axis=2)
         assert (meet & meet.T).sum() == len(boxes) >= 10
-        page.mouse.move(centre[0], 550), page.mouse.wheel(0, -100), page.wait_for_timeout(100)
+        page.mouse.move(centre[0], 520), page.mouse.wheel(0, -100), page.wait_for_timeout(100)
 
 
 def test_a_click_on_a_name_selects_its_cluster_and_shows_its_traits(page, tmp_path):

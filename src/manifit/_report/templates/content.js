@@ -46,6 +46,7 @@ const content = JSON.parse(byId("content").textContent);
 const { maps, images, clusters, heldOut, addedNames } = content;
 for (const map of maps) map.points = unpack(map.points, Float32Array);
 const rowCount = maps[0].points.length / 2;
+const allRows = rowsWhere(() => true);
 const columns = content.columns.map(unpackColumn);
 const isEmbedded = window.self !== window.top;
 

@@ -17,8 +17,7 @@ function meanError(rows) {
 
 function errorSentence(rows) {
   const measure = heldOut.isClassifier ? "Error rate" : "Mean absolute error";
-  const overall = meanError(rowsWhere(() => true));
-  return `${measure}: ${meanError(rows)} here, against ${overall} on the whole map.`;
+  return `${measure}: ${meanError(rows)} here, against ${meanError(allRows)} on the whole map.`;
 }
 
 function reasonItem(row, name, amount) {

@@ -96,6 +96,11 @@ function followSearch(selection) {
     // Something else may be selected during the pause, and that empties the box.
     timer = setTimeout(() => box.value === typed && runSearch(selection), TYPING_PAUSE);
   };
+  box.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    clearTimeout(timer);
+    runSearch(selection);
+  };
   byId("examples").append(...searchExamples().map(([query, meaning]) => {
     const button = element("button", "link", query);
     button.onclick = () => {

@@ -1,7 +1,5 @@
 // The rows that the page counts but that cannot be seen, and the buttons that bring them back.
 
-const allRows = rowsWhere(() => true);
-
 function countUnseen(scatter, rows, isVisible) {
   let hidden = 0;
   let outside = 0;
