@@ -156,7 +156,7 @@ def test_the_report_in_a_notebooks_frame(page, tmp_path, classes):
         assert sum(int(n or 0) for n in report.locator(".confusion td").all_inner_texts()) == 60
     else:
         worst = np.abs(y - found.predictions.to_numpy()).argmax()
-        expect(report.locator("#worst tbody th").first).to_contain_text(f"row {worst} ")
+        expect(report.locator("#worst tbody th").first).to_have_text(str(worst + 1))
 
 
 def test_columns_must_match_the_map(tmp_path):

@@ -40,6 +40,6 @@ def test_a_path_a_summary_and_a_comparison(ax):
     path = manifit.lasso_path(X, y)
     assert np.array_equal(manifit.plot(path, ax).lines[0].get_ydata(), path[1][1])
     summary = manifit.LinearRegression().fit(X, y).summary()
-    assert manifit.plot(summary).patches[0].get_width() == summary["x1"]["coef"]
+    assert np.array_equal(manifit.plot(summary).lines[1].get_xdata(), summary.coef[1:])
     found = manifit.compare(X, y, models=["linear"])
     assert np.array_equal(manifit.plot(found).lines[0].get_xdata(), found.trials[0].scores)

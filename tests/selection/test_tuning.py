@@ -8,6 +8,8 @@ from manifit import compare
 from manifit._core.candidate import Ties
 from manifit._core.tuning import inner_folds
 from manifit._selection.metrics import METRICS
+from manifit._selection.ranking import is_level
+from manifit._selection.trials import Trial
 from tests.oracles import R
 
 
@@ -51,3 +53,12 @@ def test_the_ranking_metrics_are_scikit_learns_with_ties_too(seed):
     )
     expected = metrics.average_precision_score(positive, scores)
     assert ours["average_precision"](positive, scores) == pytest.approx(expected)
+
+
+def test_one_disastrous_fold_does_not_make_a_model_level_with_the_best():
+    def trial(*scores):
+        return Trial("model", np.array(scores), 0.0, np.empty(0), None, None)
+
+    best = trial(0.92, 0.90, 0.93, 0.91, 0.89)
+    assert not is_level(best, trial(0.88, 0.86, -1.3, 0.87, 0.85))
+    assert is_level(best, trial(0.93, 0.89, 0.92, 0.92, 0.88))

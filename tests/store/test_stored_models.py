@@ -98,6 +98,7 @@ def test_stored_models_that_were_never_fitted():
 def add(name):
     X, new = R(40, 4), R(8, 4, seed=2)
     y = X @ [1, -1, 0.5, 0] + R(40, seed=1)
+    y = np.exp(y / 3) if name in ("GammaRegressor", "PoissonRegressor") else y
     if name == "Pipeline":
         model = make_pipeline(manifit.TableEncoder(degree=2, keep_names=True), manifit.Ridge())
     else:

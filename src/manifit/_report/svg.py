@@ -2,7 +2,7 @@
 
 import base64
 import math
-import textwrap
+import re
 import unicodedata
 from collections.abc import Iterator
 from html import escape
@@ -59,8 +59,9 @@ class _Axis:
             return {10**place: f"{10**place:,g}" for place in places}
         if not 1e-5 <= step < 1e8:
             return {place: f"{place:.10g}" for place in places}
+        commas = "," if max(-self.low, self.high) >= 10_000 else ""  # A year has none.
         decimals = max(0, -math.floor(math.log10(step)))
-        return {place: f"{place:,.{decimals}f}".replace("-", "−") for place in places}
+        return {place: f"{place:{commas}.{decimals}f}".replace("-", "−") for place in places}
 
 
 def svg_address(chart: Chart) -> str:
@@ -104,9 +105,10 @@ def _document(chart: Chart) -> str:
 
 
 def _wrapped(text: str, letters: int) -> list[str]:
-    return textwrap.wrap(
-        text, letters * len(text) // max(round(_text_width(text) / _LETTER), 1) or 1
-    ) or [""]
+    """Break a text into lines at spaces and underscores, or else anywhere."""
+    room = max(letters * len(text) // max(round(_text_width(text) / _LETTER), 1), 1)
+    lines = re.findall(rf".{{1,{room}}}(?:$|(?<=[ _]))|.{{{room}}}", text)
+    return [line.strip() for line in lines] or [""]
 
 
 def _extent(mark: Mark, axis: str) -> Any:

@@ -159,7 +159,7 @@ def _frame_blocks(X: Any, types: Mapping[str, str] | None) -> Iterator[_Block]:
     columns = as_frame(X).to_dict()
     found, encoders = fit_encoders(columns, types, EncoderSettings(None, False, _MOST_LEVELS))
     for encoder in encoders:
-        name, names = encoder.name, encoder.feature_names()
+        name, names = encoder.name, encoder.written_names()
         values = encoder.encode(columns[name])
         if sparse.issparse(values):  # the words of a text
             yield _Block(SHARE, [word.removeprefix(f"{name}:") for word in names], values > 0)

@@ -50,7 +50,7 @@ def describe(model: Any) -> Description:
         try:
             summary = last.summary()
             notes = [*summary.notes, *_references(first), *_caveats(first)]
-            names = _as_written(summary.names, first)
+            names = names_as_written(summary.names, first)
             return described._replace(summary=replace(summary, names=names, notes=notes))
         except InputError as error:
             why_no_summary = [as_sentence(error)]
@@ -119,12 +119,12 @@ def _categories(encoder: Any) -> list[CategoryEncoder]:
     return [own for own in encoders if isinstance(own, CategoryEncoder)]
 
 
-def _as_written(names: list[str], encoder: Any) -> list[str]:
+def names_as_written(names: list[str], encoder: Any) -> list[str]:
     """Return the features' names with each level as the table spelt it."""
     written = {
-        f"{own.name}={level}": f"{own.name}={spelling}"
+        name: spelt
         for own in _categories(encoder)
-        for level, spelling in zip(own.levels, own.spellings, strict=True)
+        for name, spelt in zip(own.feature_names(), own.written_names(), strict=True)
     }
     return [written.get(name, name) for name in names]
 
@@ -159,7 +159,7 @@ def _coefficients(model: LinearModel, before: Any) -> tuple[list[list[str]], lis
     outputs = ["coef"] if len(coef) == 1 else getattr(model, "classes_", range(len(coef)))
     table = [["", *map(str, outputs)]]
     table.append(["intercept", *(in_words(value, 4) for value in np.atleast_1d(model.intercept_))])
-    written = _as_written([f"x{j}" if names is None else str(names[j]) for j in shown], before)
+    written = names_as_written([f"x{j}" if names is None else str(names[j]) for j in shown], before)
     for j, name in zip(shown, written, strict=True):
         table.append([name, *(in_words(value, 4) for value in coef[:, j])])
     notes = [f"{used:,} of {counted(len(sizes), 'feature')} have a coefficient."]

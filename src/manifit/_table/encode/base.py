@@ -58,6 +58,10 @@ class ColumnEncoder:
         """Return a name for each of the column's features."""
         return [self.name]
 
+    def written_names(self) -> list[str]:
+        """Return those names for people to read, with any levels as the table spelt them."""
+        return self.feature_names()
+
     def encode(self, column: pl.Series) -> Matrix:
         """Return a matrix with a row of features for each cell, and NaN for a gap.
 

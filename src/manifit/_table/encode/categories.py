@@ -78,6 +78,9 @@ class CategoryEncoder(ColumnEncoder):
     def feature_names(self) -> list[str]:
         return [f"{self.name}={level}" for level in self.levels[self.drop_first :]]
 
+    def written_names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.spellings[self.drop_first :]]
+
     def encode(self, column: pl.Series) -> Array:
         return self.codes(column)[:, None] == np.arange(self.drop_first, len(self.levels))
 

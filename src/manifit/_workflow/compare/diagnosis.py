@@ -32,6 +32,7 @@ from manifit._table.table import Table
 from manifit._table.text import value_text
 from manifit._workflow.compare.held_out import HeldOutAnswers
 from manifit._workflow.compare.reasons import reasons_for, responses_of
+from manifit._workflow.description import names_as_written
 from manifit._workflow.points import reducer_for
 
 # The most rows for each experiment.
@@ -129,7 +130,8 @@ def _scaled_features(plan: FoldPlan, rows: Array) -> tuple[Matrix, Callable[[], 
     """Return those rows' features on one scale, and the function that names them."""
     encoder = plan.new_encoder(SCALED._replace(text_components=TEXT_COMPONENTS))
     encoder.set_params(keep_names=False)
-    return check_matrix(encoder.fit_transform(plan.X[rows])), encoder.get_feature_names_out
+    features = check_matrix(encoder.fit_transform(plan.X[rows]))
+    return features, lambda: np.array(names_as_written([*encoder.get_feature_names_out()], encoder))
 
 
 def _error_map(

@@ -10,7 +10,7 @@ from manifit._core.predictions import Predictions
 from manifit._report.contents import Reasons, Response
 from manifit._report.map_page import RowReasons
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError, in_words
+from manifit._runtime.errors import InputError, counted, in_words
 from manifit._selection.decisions import flagged_class, probabilities_of
 from manifit._selection.plan import FoldPlan
 from manifit._table.frames import frame_of, workable
@@ -19,7 +19,8 @@ from manifit._table.text import value_text
 from manifit._workflow.explain.api import explanation_of, model_input
 from manifit._workflow.steps import record_of, steps_of
 
-_STEPS = 40_000  # in all the walks together, so that the report stays quick
+_STEPS = 50_000  # in all the walks together, so that the report stays quick
+_CHECKED_ROWS = 100
 _ROW_REASONS, _RESPONSES = 5, 4
 _GRID, _MOST_LEVELS, _MOST_CLASSES = 15, 8, 5
 _MOST_VALUES = 20_000_000  # rows times columns
@@ -33,12 +34,17 @@ def reasons_for(model: Any, X: Any, decided: Array) -> Reasons:
         raise InputError("the table has too many columns")
     labels = decided if len(getattr(model, "classes_", ())) > 2 else None
     found = explanation_of(model, X, background, labels, _STEPS)
-    if found.exact:
-        accuracy = "exact"
-    elif found.errors.any():
-        accuracy = f"sampled, to within about {in_words(2 * np.sqrt(np.mean(found.errors**2)), 2)}"
-    else:
-        accuracy = "rough, since so many rows allow no sampling"
+    overall, accuracy = found, "exact"
+    if not found.exact:
+        error = np.take_along_axis(found.errors, found._main(3), 1).mean()
+        if not found.errors.any():  # There were too many rows to sample, so a few are, as a check.
+            some = np.sort(np.random.default_rng(0).permutation(len(decided))[:_CHECKED_ROWS])
+            overall = explanation_of(
+                model, X[some], background, None if labels is None else labels[some], 4 * _STEPS
+            )
+            differences = np.abs(found.values[some] - overall.values)
+            error = np.take_along_axis(differences, overall._main(3), 1).mean()
+        accuracy = f"estimated: the main ones are typically off by {in_words(error, 1)}"
     _, first, places = np.unique(np.zeros(len(decided)) if labels is None else labels, True, True)
     bases, classes = (np.broadcast_to(own, len(decided)) for own in (found.base, found.label))
     captions = [
@@ -51,7 +57,8 @@ def reasons_for(model: Any, X: Any, decided: Array) -> Reasons:
     by_row = RowReasons(
         found.columns, main, np.take_along_axis(found.values, main, 1), captions, places
     )
-    return Reasons(found.columns, found._overall(), found._quantity(), accuracy, by_row)
+    basis = "exact" if found.exact else f"sampled, for {counted(len(overall.values), 'row')}"
+    return Reasons(found.columns, overall._overall(), found._quantity(), basis, by_row)
 
 
 def responses_of(model: Any, plan: FoldPlan, reasons: Reasons | None) -> list[Response]:

@@ -26,7 +26,7 @@ from manifit._workflow.explain.sampling import shares_of
 from manifit._workflow.new_rows import features_for
 from manifit._workflow.steps import reading_of_model, record_of, steps_of
 
-_STEPS = 600  # that a row's walks take in each direction, if that makes enough pairs
+_STEPS = 1000  # that a row's walks take in each direction, if that makes enough pairs
 _FEWEST_PAIRS = 8
 
 
@@ -119,9 +119,8 @@ def explanation_of(
         parts = parts_of(model, X, background, columns)
         pairs = int(np.clip(_STEPS // len(columns), _FEWEST_PAIRS, BACKGROUND_ROWS))
         pairs = int(min(pairs, most_steps / (2 * X.shape[0] * len(columns))))
-        shares = [
-            shares_of(part, outputs, len(columns), pairs if pairs > 1 else 0) for part in parts
-        ]
+        pairs = pairs if pairs >= _FEWEST_PAIRS else 0  # Fewer do no better than the guides.
+        shares = [shares_of(part, outputs, len(columns), pairs) for part in parts]
     weighted = [(part.weight, own) for part, own in zip(parts, shares, strict=True)]
     base = np.sum([weight * own.base for weight, own in weighted], axis=0)
     # The parts take the same walks, so their errors may well add up.
