@@ -75,6 +75,7 @@ def fit_and_apply(model, X, classes, weighted=False):
     cuts = np.quantile(score, np.arange(1, classes) / classes)
     y = np.digitize(score, cuts) if is_classifier(model) else score
     weighted = weighted and "sample_weight" in inspect.signature(model.fit).parameters
+    y = np.exp(y / 4) if isinstance(model, manifit.GammaRegressor | manifit.PoissonRegressor) else y
     model.fit(X, y, **({"sample_weight": 1 + np.arange(len(y)) % 2} if weighted else {}))
     # A model that joblib or Dask has passed to a worker holds read-only arrays.
     buffers = []

@@ -143,6 +143,16 @@ def test_stated_errors_are_about_the_real_ones_when_few_walks_are_taken():
     assert_allclose(found.values[:, 4:], 0, atol=1e-12)
 
 
+def test_stated_errors_are_about_the_real_ones_when_the_walks_cover_the_background():
+    model = manifit.SVR(C=10, gamma=0.2).fit(Z, Y)
+    found = manifit.explain(model, Z[:40], background=Z[100:200])
+    expected = by_definition(lambda rows, _: model.predict(rows), Z[:40], Z[100:200])
+    real, stated = (np.sqrt(np.mean(e**2)) for e in (found.values - expected, found.errors))
+    assert 0.5 < real / stated < 1.5
+    quadratic = make_pipeline(manifit.TableEncoder(degree=2), manifit.Ridge()).fit(Z, Y)
+    assert manifit.explain(quadratic, Z[:40], background=Z[100:130]).errors.max() < 1e-5
+
+
 def test_sparse_rows_and_a_column_of_text():
     X = sparse.random_array((400, 30), density=0.2, rng=0, format="csr")
     found = manifit.explain(model := manifit.Ridge().fit(X, Y), X)
@@ -159,6 +169,11 @@ def test_a_class_can_be_chosen_and_is_named():
     assert_allclose(no.values, -yes.values)
     assert "the log odds of no, for 400 rows (exact)" in str(no)
     assert no.to_frame().columns == ["x0", "x1", "x2", "x3"]
+    each = manifit.explain(model, Z[:2], background=yes.background, label=["YES", "no"])
+    assert_allclose(each.values, [yes.values[0], no.values[1]])
+    for labels, message in ((["yes"] * 3, "each of the 2 rows"), (["yes", "nay"], "nay")):
+        with pytest.raises(manifit.InputError, match=message):
+            manifit.explain(model, Z[:2], label=labels)
 
 
 @pytest.mark.parametrize(

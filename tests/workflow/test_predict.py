@@ -54,7 +54,8 @@ def test_bounds_cover_new_rows_and_widen_with_the_noise(form):
 def test_a_count_gets_no_negative_bound():
     counts = np.random.default_rng(0).poisson(np.exp(X[:500, 0]))
     model = manifit.compare(X[:500], counts, models=["ridge"], task="regression").model
-    assert manifit.predict(model, X[:500], interval=0.9)["lower"].min() == 0
+    with pytest.warns(UserWarning, match="some predictions are negative"):
+        assert manifit.predict(model, X[:500], interval=0.9)["lower"].min() == 0
 
 
 @pytest.mark.parametrize("name", ["logistic", "linear-svm"])
@@ -167,3 +168,22 @@ def test_a_new_fit_forgets_the_stored_rows():
     model = manifit.compare(X[:200], Y[:200], models=["ridge"]).model.fit(X[200:400], Y[200:400])
     with pytest.raises(manifit.InputError, match="kept nothing for intervals"):
         manifit.predict(model, X[:2], interval=0.9)
+
+
+@pytest.mark.parametrize("name", ["linear-svm", "perceptron"])
+@pytest.mark.parametrize("cuts", [[0.3], [-0.3, 1]])
+def test_the_decision_and_its_reasons_follow_calibrated_probabilities(name, cuts):
+    labels = np.digitize(X[:800, 0] + NOISE[:800], cuts)
+    model = manifit.compare(X[:800], labels, models=[name]).model
+    found = manifit.predict(model, X)
+    likeliest = found.select("^probability_.*$").to_numpy().argmax(axis=1)
+    assert (found["prediction"].to_numpy() == likeliest).all()
+    if len(cuts) > 1:
+        assert (manifit.explain(model, X).label == likeliest).all()
+
+
+def test_notes_name_the_new_columns_of_a_table_that_has_their_names(loans, tmp_path):
+    LOANS.with_columns(prediction=1, classes=2).write_csv(tmp_path / "again.csv")
+    said = run("predict", loans[1], tmp_path / "again.csv", "--interval", 0.9).stderr
+    assert "the decision is the column `prediction_2`" in said
+    assert "`classes_2` holds the truth" in said

@@ -71,7 +71,8 @@ Target = Annotated[
 Threshold = Annotated[
     str | None,
     option(
-        "Of two classes, decide for the rarer, or the named one, at this probability.",
+        "Of two classes, decide for CLASS at this probability. The default class is that of a "
+        "saved model's threshold, or else a rare class, or else the second.",
         metavar="[CLASS=]P",
     ),
 ]

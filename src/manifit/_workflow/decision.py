@@ -1,11 +1,14 @@
 """Which column of a classifier's output is the decision, and at what threshold."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
+from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
 from manifit._runtime.spelling import option
 from manifit._selection.decisions import flagged_class, parse_threshold
 from manifit._selection.record import TrainingRecord
+from manifit._table.names import unused_name
 
 
 class Decision(NamedTuple):
@@ -16,15 +19,16 @@ class Decision(NamedTuple):
     measure: str | None = None
     threshold: float | None = None
 
-    def in_words(self) -> str:
-        """Return the line that states it."""
+    def in_words(self, taken: Container[str] = ()) -> str:
+        """Return the line that states it, for a table that has the ``taken`` columns."""
+        opening = f"the decision is the column `{unused_name(self.column, taken)}`"
         if self.threshold is None:
-            return f"the decision is the column `{self.column}`: the class that scores highest"
+            return f"{opening}: the class that scores highest"
         rule = f'where the {self.measure} of "{self.label}" is at least {self.threshold:g}'
         if self.column == "prediction":
-            return f'the decision is the column `prediction`: it is "{self.label}" {rule}'
+            return f'{opening}: it is "{self.label}" {rule}'
         return (
-            f"the decision is the column `{self.column}`: it is true {rule}. In a model of release "
+            f"{opening}: it is true {rule}. In a model of release "
             f"0.1.0, `prediction` ignores that unless you pass {option('threshold')}"
         )
 
@@ -47,3 +51,15 @@ def decision_of(model: Any, given: Any = None) -> Decision:
         else f"flagged_{cut.label}"
     )
     return Decision(column, cut.label, "probability" if has_probabilities else "score", cut.value)
+
+
+def likeliest_classes(model: Any, predicted: Array, probabilities: Array | None) -> Array:
+    """Return the classes that a classifier decides for when it has no threshold.
+
+    Calibration can reorder a row's scores, and a winner's decision must agree with the
+    probabilities beside it. Any other model, or one of release 0.1.0, keeps what it ``predicted``.
+    """
+    record = getattr(model, "_training_record", None)
+    if isinstance(record, TrainingRecord) and probabilities is not None:
+        return model.classes_[probabilities.argmax(axis=1)]
+    return predicted

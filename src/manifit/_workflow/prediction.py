@@ -1,6 +1,6 @@
 """The job of ``manifit predict``: apply a saved model or map to a table."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +17,13 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.files import PathLike
 from manifit._runtime.spelling import option
+from manifit._runtime.warning import warn
 from manifit._selection.conformal import check_level
 from manifit._selection.decisions import decisions, parse_threshold, probabilities_of
 from manifit._table.frames import as_column, frame_of, workable
 from manifit._table.names import unused_name
 from manifit._table.table import Table, naming_places
-from manifit._workflow.decision import Decision, decision_of
+from manifit._workflow.decision import Decision, decision_of, likeliest_classes
 from manifit._workflow.explain.api import model_input, supervised_steps
 from manifit._workflow.explain.wording import reason_columns
 from manifit._workflow.map.mapping import coordinates
@@ -82,13 +83,13 @@ def predict(
     if isinstance(X, Table):
         results = apply_model(model, X, asked)
     else:
-        results = _results(model, collected(X), asked, _checked_steps(model, asked))
+        results = _results(model, collected(X), asked, checked_steps(model, asked))
     return frame_of([as_column(values, name) for name, values in results.items()])
 
 
 def apply_model(model: Any, table: Table, asked: Asked) -> dict[str, Array]:
     """Return the columns that ``model`` adds: predictions and probabilities, or coordinates."""
-    steps = _checked_steps(model, asked)
+    steps = checked_steps(model, asked)
     with naming_places(table):
         features = completed_features(steps, table, asked.allow_missing)
         blocks = [_results(model, X, asked, steps) for X in features]
@@ -97,7 +98,8 @@ def apply_model(model: Any, table: Table, asked: Asked) -> dict[str, Array]:
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
-def _checked_steps(model: Any, asked: Asked) -> list[Any]:
+def checked_steps(model: Any, asked: Asked) -> list[Any]:
+    """Return a model's steps, and refuse what it cannot give."""
     steps = steps_of(model)
     for step in steps:
         if not (isinstance(step, Estimator) and step._is_fitted()):
@@ -109,20 +111,23 @@ def _checked_steps(model: Any, asked: Asked) -> list[Any]:
         check_level(asked.interval)
     if asked.interval is not None or asked.explain or asked.threshold is not None:
         supervised_steps(model)
+    if asked.interval is not None:
+        record_of(model, "intervals")
+    if asked.explain:
+        record_of(model, "reasons")
     return steps
 
 
-def notes_on(model: Any, asked: Asked) -> list[str]:
-    """Return what a reader of the new columns should know, and refuse what cannot be given."""
-    last, notes = _checked_steps(model, asked)[-1], []
+def notes_on(model: Any, asked: Asked, taken: Container[str]) -> list[str]:
+    """Return what a reader should know of the columns that are added beside the ``taken`` ones."""
+    last, notes = checked_steps(model, asked)[-1], []
     if hasattr(last, "predict") and is_classifier(last):
-        notes.append(decision_of(last, asked.threshold).in_words())
+        notes.append(decision_of(last, asked.threshold).in_words(taken))
     if asked.interval is not None:
-        record, holder = (
-            record_of(model, "intervals"),
-            "`classes` holds" if notes else "`lower` and `upper` hold",
-        )
-        notes.append(f"{holder} the truth in {100 * asked.interval:g}% of rows. {record.caveat()}")
+        classes, lower, upper = (unused_name(name, taken) for name in ("classes", "lower", "upper"))
+        holder = f"`{classes}` holds" if is_classifier(last) else f"`{lower}` and `{upper}` hold"
+        caveat = record_of(model, "intervals").caveat()
+        notes.append(f"{holder} the truth in {100 * asked.interval:g}% of rows. {caveat}")
     if asked.explain:
         count = record_of(model, "reasons").background.shape[0]
         notes.append(
@@ -153,6 +158,11 @@ def _results(model: Any, given: Any, asked: Asked, steps: list[Any]) -> dict[str
                 model_input(steps, given), results["prediction"], asked.interval
             )
             results["lower"], results["upper"] = bounds
+            if (results["prediction"] < results["lower"]).any():
+                warn(
+                    "some predictions are negative although no training target was, and their "
+                    "bounds stop at 0; the models poisson and gamma never predict below 0"
+                )
     results |= last._extra_columns(X)
     if asked.explain:
         results |= reason_columns(model, model_input(steps, given), asked.explain)
@@ -179,6 +189,7 @@ def _classes(model: Any, X: Any, decision: Decision) -> tuple[dict[str, Array], 
         return _numbers(model, X, None), None
     found = Predictions.of(model, X)
     if (probabilities := probabilities_of(model, found)) is not None:
+        results["prediction"] = likeliest_classes(model, results["prediction"], probabilities)
         names = (f"probability_{label}" for label in model.classes_)
         results |= dict(zip(names, probabilities.T, strict=True))
     if decision.threshold is not None:

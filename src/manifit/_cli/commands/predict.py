@@ -4,12 +4,14 @@ from pathlib import Path
 
 from manifit._cli.files import Source, check_page, write_cells, write_rows
 from manifit._cli.terminal import reporting
+from manifit._runtime.arrays import Array
 from manifit._runtime.files import check_outputs
 from manifit._store.model_file import load
+from manifit._table.table import Table
 from manifit._table.write.single_cell import is_h5ad
 from manifit._table.write.writers import with_results
 from manifit._workflow.cell_results import predicted_cells
-from manifit._workflow.prediction import Asked, apply_model, notes_on, placement_page
+from manifit._workflow.prediction import Asked, apply_model, checked_steps, notes_on, placement_page
 from manifit._workflow.steps import reading_of_model, use_text_model
 
 
@@ -28,18 +30,24 @@ def predict_file(
         model = load(model_file)
         if text_model is not None:
             use_text_model(model, text_model)
-        terminal.notes(notes_on(model, asked))
+        checked_steps(model, asked)  # A refusal should not wait for the file to be read.
         source = source._replace(earlier=reading_of_model(model))
+
+        def results_for(table: Table) -> dict[str, Array]:
+            results = apply_model(model, table, asked)
+            terminal.notes(notes_on(model, asked, table.frame.columns))
+            return results
+
         if page is None and not (output and is_h5ad(output)):
             batches = (
-                with_results(table, apply_model(model, table, asked), output)
+                with_results(table, results_for(table), output)
                 for table in source.batches(terminal, output)
             )
             write_rows(terminal, batches, output)
             return
         table = source.read(terminal, page, rows=output)  # These need every row at once.
         terminal.notes(table.notes)
-        results = apply_model(model, table, asked)
+        results = results_for(table)
         if page:
             placement_page(model, table, results, page)
             terminal.say(f"wrote {page}")

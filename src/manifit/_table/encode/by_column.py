@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from manifit._core.validation import check_choice, in_memory
 from manifit._runtime.arrays import Array, MatrixLike
@@ -78,6 +79,8 @@ def matched_columns(
 ) -> Columns:
     """Return the columns that the encoders need, under the names that they were fitted with."""
     if not is_frame(X):
+        if sparse.issparse(X):
+            raise InputError("the encoder was fitted to a table, but X is a sparse matrix")
         array = np.asarray(in_memory(X))
         if array.shape[1:] != (len(fitted_names),):
             raise InputError(

@@ -43,7 +43,9 @@ def finish(
     last, actual, decided = model[-1], plan.y[best._rows], best._predictions.predicted
     calibration, probabilities = calibration_for(best, plan, model)
     if calibration:
-        last._calibration = calibration
+        assert plan.classes is not None
+        assert probabilities is not None
+        last._calibration, decided = calibration, plan.classes[probabilities.argmax(axis=1)]
     optimism = 0.0
     if cut := threshold_for(actual, probabilities, plan, given_threshold):
         assert plan.classes is not None

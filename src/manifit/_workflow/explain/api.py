@@ -7,6 +7,7 @@ import polars as pl
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from manifit._core.predictions import Predictions
 from manifit._core.validation import as_matrix
 from manifit._linear.tweedie.base import TweedieModel
 from manifit._rows.cluster import collected
@@ -15,11 +16,12 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import serial_blas
 from manifit._runtime.warning import silenced
-from manifit._selection.decisions import class_called, flagged_class
+from manifit._selection.decisions import class_called, flagged_class, probabilities_of
 from manifit._selection.record import BACKGROUND_ROWS
 from manifit._table.encode.by_column import matched_columns
 from manifit._table.frames import as_frame, frame_of, is_frame
 from manifit._table.table import Table
+from manifit._workflow.decision import likeliest_classes
 from manifit._workflow.explain.parts import parts_of
 from manifit._workflow.explain.result import Explanation
 from manifit._workflow.explain.sampling import shares_of
@@ -47,8 +49,8 @@ def explain(model: Any, X: Any, *, background: Any = None, label: Any = None) ->
         The rows to compare with. A model from :func:`compare` or ``manifit fit`` has stored 100 of
         its training rows for this. For another model, the default is up to 100 rows of ``X``.
     label : object, default=None
-        The class to explain. For two classes the default is that of the threshold, or else the
-        second. For more it is each row's predicted class.
+        The class to explain, or one for each row. For two classes the default is that of the
+        threshold, or else the second. For more it is each row's predicted class.
 
     Returns
     -------
@@ -156,10 +158,19 @@ def _explained_outputs(model: Any, X: Any, label: Any) -> tuple[Any, Array]:
             raise InputError("label= picks a class, and this model predicts a number")
         return None, np.zeros(X.shape[0], int)
     classes = np.asarray(last.classes_)
-    if label is None:
-        label = predicted if len(classes) > 2 else flagged_class(last)
+    if label is None and len(classes) == 2:
+        label = flagged_class(last)
+    elif label is None:
+        with silenced():
+            probabilities = probabilities_of(last, Predictions.of(model, X))
+        label = likeliest_classes(last, predicted, probabilities)
     elif not np.ndim(label):
         label = class_called(label, classes)
+    elif np.shape(label) == X.shape[:1]:
+        names, places = np.unique(np.asarray(label, str), return_inverse=True)
+        label = np.array([class_called(name, classes) for name in names], classes.dtype)[places]
+    else:
+        raise InputError(f"label= must be one class, or one for each of the {X.shape[0]:,} rows")
     return label, np.broadcast_to(np.searchsorted(classes, label), X.shape[0])
 
 

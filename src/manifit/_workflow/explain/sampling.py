@@ -6,6 +6,10 @@ which is exact for interactions of two columns (Mitchell and others, 2022). Only
 between the part and a multiple of its guide is sampled, and that varies far less than the part
 itself.
 
+A value errs for two reasons: the choice of orders, and the choice of background rows. The second
+fades as the walks cover the background, so a few pairs are repeated in other orders to tell the two
+apart (the variance of a two-stage sample: Cochran, 1977, chapter 10).
+
 Every row takes the same walks, so its values do not depend on the other rows.
 """
 
@@ -18,6 +22,7 @@ from manifit._runtime.threads import parallel_spans
 from manifit._workflow.explain.parts import Part
 
 _BATCH_VALUES = 1 << 22  # in the mixed rows that are evaluated together
+_REPEATS = 25
 
 
 class Shares(NamedTuple):
@@ -52,16 +57,26 @@ def shares_of(part: Part, outputs: Array, width: int, pairs: int) -> Shares:
     slopes = ((ends[:, None] - starts) * rises).sum(axis=1) / (rises**2).sum(axis=1).clip(1e-300)
     values *= slopes[:, None]
     if pairs := pairs if part.shapley else max(pairs, 2):
-        walks = _walks(part, width, pairs)
+        count = len(part.background)
+        pairs -= pairs % count if pairs > count else 0  # Each background row counts equally.
+        covered = min(pairs / count, 1)
+        repeats = min(_REPEATS, pairs) if covered > 0.5 else 0
+        walks = _walks(part, width, pairs, repeats)
         size = max(_BATCH_VALUES // (walks.orders.size * len(part.owners)), 1)
 
         def some_rows(first: int, last: int) -> None:
             rows = slice(first, last)
             origins = (starts[rows] - slopes[rows, None] * start_scores[rows])[:, walks.starts]
             changes = _changes(part, part.rows[rows], outputs[rows], slopes[rows], origins, walks)
-            by_pair = (changes[:, :pairs] + changes[:, pairs:]) / 2
+            by_pair, again = np.split(
+                np.mean(np.split(changes, 2, axis=1), axis=0), [pairs], axis=1
+            )
             values[rows] += by_pair.mean(axis=1)
-            variances[rows] = by_pair.var(axis=1, ddof=1) / pairs
+            spread = by_pair.var(axis=1, ddof=1)
+            if repeats:
+                of_orders = ((again - by_pair[:, :repeats]) ** 2).mean(axis=1) / 2
+                spread = (1 - covered) * spread + covered * of_orders
+            variances[rows] = spread / pairs
 
         parallel_spans(some_rows, len(outputs), size)
     # The walks may have left out some background rows. The least sure values make up for that.
@@ -70,10 +85,11 @@ def shares_of(part: Part, outputs: Array, width: int, pairs: int) -> Shares:
     return Shares(values, variances, base)
 
 
-def _walks(part: Part, width: int, pairs: int) -> _Walks:
+def _walks(part: Part, width: int, pairs: int, repeats: int) -> _Walks:
     rng = np.random.default_rng(0)
     starts = np.resize(rng.permutation(len(part.background)), pairs)
-    forward = rng.permuted(np.tile(np.arange(width), (pairs, 1)), axis=1)
+    starts = np.append(starts, starts[:repeats])
+    forward = rng.permuted(np.tile(np.arange(width), (len(starts), 1)), axis=1)
     orders = np.vstack([forward, forward[:, ::-1]])
     return _Walks(np.tile(starts, 2), orders, np.argsort(orders)[:, part.owners].astype(np.int32))
 
