@@ -21,17 +21,19 @@ LEVEL, SEEDS = 0.9, range(3)
 def trees(name: str) -> Row:
     X, y, rows = split_of(name, 0)
     X = X.select_dtypes("number").fillna(0).to_numpy(float)
-    explained, background = X[np.arange(10_000) % len(X)], X[:100]
+    picks = np.arange(10_000) % len(X)
+    explained, background = X[picks], X[:100]
     ours = manifit.BoostedTreesRegressor(max_iter=1000, max_depth=6, n_bags=1, early_stopping=False)
     peer = CatBoostRegressor(iterations=1000, depth=6, verbose=0, allow_writing_files=False)
     for model in (ours, peer):
         model.fit(X[:rows], y[:rows])
     seconds = timed(partial(manifit.explain, ours, explained, background=background))[0]
     shapley = partial(
-        peer.get_feature_importance, type="ShapValues", reference_data=Pool(background)
+        peer.get_feature_importance, type="ShapValues", reference_data=Pool(background, y[:100])
     )
+    peer_seconds = timed(partial(shapley, Pool(explained, np.asarray(y)[picks])))[0]
     work = f"10,000 rows of {name.split('/')[1]}, 1,000 trees of depth 6, 100 background rows"
-    return speed(work, seconds, "CatBoost", timed(partial(shapley, Pool(explained)))[0], 3)
+    return speed(work, seconds, "CatBoost", peer_seconds, 3)
 
 
 def brute_force() -> Row:
