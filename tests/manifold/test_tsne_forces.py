@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._manifold.tsne import affinities
 from manifit._manifold.tsne.descent import Layout, as_planes
 from manifit._manifold.tsne.repulsion import repel

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._graph.identity import Distinct, fingerprint, row_hashes
 from manifit._graph.neighbors import (
     NeighborGraph,

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
-from manifit._graph import cells, pairwise
-from manifit._graph.cells import Neighbors
+from manifit._graph import pairwise
+from manifit._graph.search import Neighbors, search
 from manifit._graph.identity import fingerprint, row_hashes
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
@@ -172,7 +172,7 @@ def nearest(
     if stays_sparse:
         found = pairwise.sparse_euclidean(X, queries, k)
     else:
-        found = cells.search(X, queries, k, method, rng)
+        found = search(X, queries, k, method, rng)
     return found._replace(distances=found.distances**2 / 2) if metric == "cosine" else found
 
 

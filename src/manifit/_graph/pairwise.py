@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
 from manifit._core.validation import rounding_tolerance
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._rows.rows import row_range
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, counted

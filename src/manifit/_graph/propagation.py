@@ -22,7 +22,7 @@ from manifit._graph.direct import direct_solver
 from manifit._graph.eigen import Operator
 from manifit._graph.multigrid import approximate_inverse
 from manifit._graph.multiplier import multiplier
-from manifit._graph.structure import extent, restricted
+from manifit._graph.structure import banded, extent, normalised, restricted
 from manifit._optim.conjugate_gradient import conjugate_gradient
 from manifit._runtime.arrays import Array, Matrix
 
@@ -47,8 +47,7 @@ class Propagator:
     def __init__(self, W: Matrix, alpha: float, tol: float, max_iter: int) -> None:
         self._alpha, self._tol, self._max_iter = alpha, tol, max_iter
         self._roots = np.sqrt(W.sum(axis=1)).clip(1e-100)
-        scale = sparse.diags_array(1 / self._roots)
-        self._adjacency = (scale @ W @ scale).tocsr()
+        self._adjacency = normalised(W, self._roots)
         self._pieces = csgraph.connected_components(W, connection="strong")[1]
         self._use_factorisation = extent(W).factors_cheaply
 
@@ -97,7 +96,7 @@ class Propagator:
         return method, self.spread(method, counts, balanced=method == "poisson")
 
     def _harmonic(self, shares: Array, labelled: Array, reached: Array) -> tuple[Array, float, int]:
-        sources = (shares * self._roots) @ self._adjacency
+        sources = (shares[:, labelled] * self._roots[labelled]) @ self._adjacency[labelled]
         solution, residual, n_iter = self._solve(1.0, reached & ~labelled, sources)
         return shares + solution.clip(0) / self._roots, residual, n_iter
 
@@ -138,7 +137,10 @@ class Propagator:
         if not len(rows):
             return solution, 0.0, 0
         A = (sparse.eye_array(len(rows)) - coupling * restricted(self._adjacency, rows)).tocsr()
-        targets = sources[:, rows]
+        if not self._use_factorisation:
+            A, order = banded(A)
+            rows = rows[order]
+        targets = sources.take(rows, axis=1)
         sizes = np.linalg.norm(targets, axis=1)
         targets = np.ascontiguousarray(targets / np.where(sizes > 0, sizes, 1)[:, None])
         product, inverse = multiplier(A), self._preconditioner(A, rows, coupling)
@@ -153,6 +155,6 @@ class Propagator:
         # The shift makes Poisson's singular matrix regular; the iteration removes its error.
         shifted = A + 1e-11 * sparse.eye_array(len(rows))
         if not self._use_factorisation:
-            return approximate_inverse(shifted, self._roots[rows])
+            return approximate_inverse(shifted, self._roots[rows], is_wide=True)
         solver = direct_solver(shifted)
         return lambda residual: solver(residual, False)

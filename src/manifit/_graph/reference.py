@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.stored import stored
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import nearest

@@ -2,14 +2,11 @@
 
 Each query takes one lane of a vector, and rows are broadcast against it. Distances come from
 differences, never from ``|x|² + |y|² - 2xy``, so data far from the origin loses nothing.
-
-A candidate is packed into one 64-bit key, with the float32 bits of its squared distance above its
-row number. Keys sort as the distances do, and break ties by row. So each query needs only one heap
-of integers.
 """
 
 import numpy as np
 
+from manifit._graph.shortlists import ROW_BITS, RUN, cut_back, key_distance, pack_key, write_least
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import (
@@ -19,6 +16,7 @@ from manifit._runtime.simd import (
     lowest_bit,
     maximum,
     minimum,
+    prefetch,
     sqrt,
     store,
     total,
@@ -26,9 +24,7 @@ from manifit._runtime.simd import (
 )
 
 GROUP = 2 * LANES
-_ROW_BITS = 0xFFFFFFFF
-_EMPTY = 0x7F800000 << 32 | _ROW_BITS  # an infinite distance to no row
-_BATCH = 96  # rows between looks at the heaps; a multiple of the 6 that are compared at once
+_BATCH = 96  # rows between looks at the limits; a multiple of the 6 that are compared at once
 
 
 @subkernel
@@ -36,6 +32,9 @@ def _fill_tile(queries: Array, members: Array, tile: Array) -> None:
     """Copy a group's queries into the columns of ``tile``. Spare lanes repeat the last one."""
     for lane in range(GROUP):
         query = queries[members[min(lane, len(members) - 1)]]
+        ahead = members[min(lane + 4, len(members) - 1)] * len(query)
+        for j in range(0, min(len(query), 128), 16):
+            prefetch(queries, ahead + j)
         for j in range(len(query)):
             tile[j, lane] = query[j]
 
@@ -51,7 +50,9 @@ def _squared_distances(tile: Array, rows: Array, start: int, stop: int, out: Arr
         x0, x1, x2 = rows[r], rows[min(r + 1, last)], rows[min(r + 2, last)]
         x3, x4, x5 = rows[min(r + 3, last)], rows[min(r + 4, last)], rows[min(r + 5, last)]
         s0 = s1 = s2 = s3 = s4 = s5 = zeros(tile, GROUP)
+        ahead = (r + 12) * len(tile)
         for j in range(len(tile)):
+            prefetch(rows, ahead + 6 * j)
             q = load(tile, j * GROUP, GROUP)
             d0, d1, d2 = q - x0[j], q - x1[j], q - x2[j]
             s0, s1, s2 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2
@@ -64,51 +65,6 @@ def _squared_distances(tile: Array, rows: Array, start: int, stop: int, out: Arr
         store(out, at + 3 * GROUP, s3)
         store(out, at + 4 * GROUP, s4)
         store(out, at + 5 * GROUP, s5)
-
-
-@subkernel
-def _pack_key(distance: float, row: int) -> np.int64:
-    return np.int64(np.float32(distance).view(np.int32)) << 32 | np.int64(row)
-
-
-@subkernel
-def _key_distance(key: int) -> np.float32:
-    return np.int32(key >> 32).view(np.float32)
-
-
-@subkernel
-def _replace_top(heaps: Array, heap: int, size: int, key: int) -> None:
-    """Drop the largest of a max-heap's ``size`` keys and add ``key``. Slot ``size`` holds -1."""
-    one = np.uint64(1)
-    which, at, child = np.uint64(heap), np.uint64(0), one
-    while child < np.uint64(size):
-        left, right = heaps[which, child], heaps[which, child + one]
-        larger = max(left, right)
-        if larger <= key:
-            break
-        heaps[which, at] = larger
-        at = child + np.uint64(right > left)
-        child = at + at + one
-    heaps[which, at] = key
-
-
-@subkernel
-def _drain(heaps: Array, heap: int, out: Array) -> None:
-    """Empty a heap into ``out`` in ascending order."""
-    for size in range(len(out) - 1, -1, -1):
-        out[size] = heaps[heap, 0]
-        key, heaps[heap, size] = heaps[heap, size], -1
-        _replace_top(heaps, heap, size, key)
-
-
-@subkernel
-def _reset(heaps: Array) -> None:
-    """Fill each heap with empty keys, followed by the -1 that marks its end."""
-    size = heaps.shape[1] - 1
-    for heap in range(len(heaps)):
-        for slot in range(size):
-            heaps[heap, slot] = _EMPTY
-        heaps[heap, size] = -1
 
 
 @kernel(allocates=True)
@@ -152,25 +108,32 @@ def _probe(
     start: int,
     stop: int,
     own: Array,
-    heaps: Array,
-    limits: Array,
+    lists: tuple[Array, Array, Array, int],
     batch: Array,
 ) -> None:
-    """Offer ``rows[start:stop]`` to each query's heap. ``limits`` holds each heap's top."""
-    size = heaps.shape[1] - 1
+    """Offer ``rows[start:stop]`` to each query's list.
+
+    ``lists`` has the keys, with an equal part for each query; how many each has; the squared
+    distance beyond which it wants no more; and the number that it needs.
+    """
+    keys, counts, limits, k = lists
+    stride = len(keys) // GROUP
     for first in range(start, stop, _BATCH):
         last = min(first + _BATCH, stop)
         _squared_distances(tile, rows, first, last, batch)
-        for r in range(first, last):
-            hits = at_most(load(batch, (r - first) * GROUP, GROUP), load(limits, 0, GROUP))
+        for r in range(np.uint64(last - first)):
+            hits = at_most(load(batch, r * np.uint64(GROUP), GROUP), load(limits, 0, GROUP))
             while hits:
-                lane = lowest_bit(hits)
+                lane, row = np.uint64(lowest_bit(hits)), row_ids[np.uint64(first) + r]
                 hits &= hits - 1
-                key = _pack_key(batch[r - first, lane], row_ids[r])
-                if key < heaps[lane, 0] and row_ids[r] != own[lane]:
-                    _replace_top(heaps, lane, size, key)
+                at, count = np.int64(lane) * stride, counts[lane]
+                keys[np.uint64(at + count)] = pack_key(batch[r, lane], row)
+                count += row != own[lane]
+                if count == stride - RUN:
+                    end, greatest = cut_back(keys, at, at + count, k)
                     # The margin lets a float64 tie through, though its key was rounded down.
-                    limits[lane] = _key_distance(heaps[lane, 0]) * (1 + 2e-7)
+                    count, limits[lane] = end - at, key_distance(greatest) * (1 + 2e-7)
+                counts[lane] = count
 
 
 @kernel(allocates=True)
@@ -179,65 +142,71 @@ def scan(
     stop: int,
     queries: Array,
     own_rows: Array,
-    groups: tuple[Array, Array],
+    groups: tuple[Array, Array, Array],
     cells: tuple[Array, Array, Array, Array, Array],
+    candidates: Array,
     probes: int,
     exhaustive: bool,
     found: tuple[Array, Array],
 ) -> None:
     """Write the nearest rows and their squared distances, ascending, for a span of groups.
 
-    A group probes its ``probes`` best cells. If ``exhaustive``, it goes on to every other cell
-    that the triangle inequality cannot rule out. No query finds its entry in ``own_rows``.
+    A group probes the ``probes`` best of its home cell's ``candidates``, of which all cells may share
+    one row. If ``exhaustive``, it goes on to every other that the triangle inequality cannot rule
+    out. No query finds its entry in ``own_rows``.
     """
-    members, group_starts = groups
+    members, group_starts, homes = groups
     indices, squared = found
-    rows, row_ids, cell_starts, centres, radii = cells
-    k = indices.shape[1]
+    rows, row_ids, cell_starts, all_centres, radii = cells
+    k, nearby = indices.shape[1], candidates[0]
+    centres = np.empty((len(nearby), rows.shape[1]), rows.dtype)
     tile = np.empty((rows.shape[1], GROUP), rows.dtype)
     to_centres = np.empty((len(centres) + 5, GROUP), rows.dtype)
     batch = np.empty((_BATCH, GROUP), rows.dtype)
     limits, costs = np.empty(GROUP, rows.dtype), np.empty(len(centres), np.float32)
-    heaps, keys = np.empty((GROUP, k + 1), np.int64), np.empty(k, np.int64)
-    shortlist, best = np.empty((1, probes + 1), np.int64), np.empty(probes, np.int64)
-    own = np.empty(GROUP, np.int64)
+    stride = 2 * k + 4 + RUN
+    keys, nearest = np.empty(GROUP * stride, np.int64), np.empty(k + 1, np.int64)
+    by_cost, best = np.empty(len(centres) + RUN, np.int64), np.empty(probes + 1, np.int64)
+    own, counts = np.empty(GROUP, np.int64), np.empty(GROUP, np.int64)
     for g in range(start, stop):
         group = members[group_starts[g] : group_starts[g + 1]]
+        if g == start or (len(candidates) > 1 and homes[g] != homes[g - 1]):
+            nearby = candidates[homes[g] if len(candidates) > 1 else 0]
+            for cell in range(len(nearby)):
+                centre = all_centres[nearby[cell]]
+                for j in range(len(centre)):
+                    centres[cell, j] = centre[j]
         _cell_costs(queries, group, centres, tile, to_centres, costs)
-        _reset(shortlist)
         for cell in range(len(centres)):
-            key = _pack_key(costs[cell], cell)
-            if key < shortlist[0, 0]:
-                _replace_top(shortlist, np.int64(0), probes, key)
-        _drain(shortlist, np.int64(0), best)
-        _reset(heaps)
+            by_cost[cell] = pack_key(costs[cell], cell)
+        write_least(by_cost, np.int64(0), len(centres), best)
         for lane in range(GROUP):
+            counts[lane] = 0
             limits[lane] = np.inf if lane < len(group) else -1
             own[lane] = own_rows[group[min(lane, len(group) - 1)]]
         for visit in range(probes + len(centres)):
-            cell = best[visit] & _ROW_BITS if visit < probes else visit - probes
-            if visit >= probes and not exhaustive and _all_full(heaps, group):
+            cell = best[visit] & ROW_BITS if visit < probes else visit - probes
+            if visit >= probes and not exhaustive and _fewest_found(counts, len(group)) >= k:
                 break
             # Spare lanes have a negative limit. Its root is NaN, which fails every comparison.
-            reach = (sqrt(load(limits, 0, GROUP)) + radii[cell]) * 1.0001
+            reach = (sqrt(load(limits, 0, GROUP)) + radii[nearby[cell]]) * 1.0001
             if costs[cell] >= 0 and at_most(load(to_centres, cell * GROUP, GROUP), reach * reach):
-                first, last = cell_starts[cell], cell_starts[cell + 1]
-                _probe(tile, rows, row_ids, first, last, own, heaps, limits, batch)
+                first, last = cell_starts[nearby[cell]], cell_starts[nearby[cell] + 1]
+                _probe(tile, rows, row_ids, first, last, own, (keys, counts, limits, k), batch)
             costs[cell] = -1  # visited
         for lane in range(len(group)):
-            _drain(heaps, lane, keys)
+            write_least(keys, lane * stride, lane * stride + counts[lane], nearest)
             for slot in range(k):
-                indices[group[lane], slot] = keys[slot] & _ROW_BITS
-                squared[group[lane], slot] = _key_distance(keys[slot])
+                indices[group[lane], slot] = nearest[slot] & ROW_BITS
+                squared[group[lane], slot] = key_distance(nearest[slot])
 
 
 @subkernel
-def _all_full(heaps: Array, group: Array) -> bool:
-    """Return whether every query of the group has found as many rows as it wants."""
-    full = True
-    for lane in range(len(group)):
-        full &= heaps[lane, 0] != _EMPTY
-    return full
+def _fewest_found(counts: Array, members: int) -> int:
+    fewest = counts[0]
+    for lane in range(members):
+        fewest = min(fewest, counts[lane])
+    return fewest
 
 
 @kernel

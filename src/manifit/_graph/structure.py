@@ -6,7 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from manifit._rows.storage import storage_of
 from manifit._runtime.arrays import Array, Matrix
+from manifit._runtime.jit import kernel
+from manifit._runtime.simd import prefetch
 
 
 def pattern(A: Matrix) -> Matrix:
@@ -58,9 +61,26 @@ def levels(graph: Matrix) -> Array:
     It is infinite for rows outside the piece that was searched.
     """
     start = int(np.argmax(np.diff(graph.indptr)))
-    ones = sparse.csr_array((np.ones(graph.nnz), graph.indices, graph.indptr), shape=graph.shape)
-    end = csgraph.breadth_first_order(ones, start, return_predecessors=False)[-1]
-    return csgraph.dijkstra(ones, indices=end)
+    edges, hops = storage_of(graph)[1:], np.empty(graph.shape[0])
+    queue = np.empty(graph.shape[0], np.int32)
+    _breadth_first(edges, _breadth_first(edges, start, hops, queue), hops, queue)
+    return hops
+
+
+@kernel
+def _breadth_first(edges: tuple[Array, Array], start: int, hops: Array, queue: Array) -> int:
+    """Write each row's ``hops`` from ``start``, and return the last row that is reached."""
+    columns, starts = edges
+    for i in range(len(hops)):
+        hops[i] = np.inf
+    queue[0], hops[start], head, tail = start, 0, 0, 1
+    while head < tail:
+        i, head = queue[head], head + 1
+        prefetch(columns, starts[queue[min(head + 4, tail - 1)]])
+        for at in range(starts[i], starts[i + 1]):
+            if hops[columns[at]] == np.inf:
+                hops[columns[at]], queue[tail], tail = hops[i] + 1, columns[at], tail + 1
+    return np.int64(queue[tail - 1])
 
 
 def extent(graph: Matrix) -> Extent:

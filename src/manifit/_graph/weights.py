@@ -7,7 +7,7 @@ from scipy import sparse
 
 from manifit._core.stored import stored
 from manifit._core.validation import rounding_tolerance
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError
 

@@ -21,7 +21,7 @@ from manifit._core.validation import (
     check_number,
     check_seed,
 )
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph

@@ -18,11 +18,12 @@ from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError
 from manifit._runtime.jit import kernel
+from manifit._runtime.simd import count_at_most, load
 from manifit._runtime.threads import parallel_spans, use_threads
 
 _DEFAULT_NEIGHBORS = 10
-_GLOBAL_ROWS = 500
-_BLOCK_VALUES = 1 << 21
+_GLOBAL_ROWS, _MOST_RIVALS = 500, 50_000
+_BLOCK_VALUES, _RUN = 1 << 21, 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,7 +108,8 @@ def map_quality(
         A graph of ``X``. It saves the search, and its metric overrides ``metric``.
     max_rows : int or None, default=10000
         Trustworthiness and continuity rank all the rows from each row, so beyond this many they
-        score a sample. None scores every row.
+        score a sample. Beyond 50,000 rows the ranks are also estimated from 50,000, which moves a
+        row's score by a few thousandths at most. None scores every row exactly.
     random_state : int, RandomState or None, default=0
         Seeds the samples, and the neighbour search of large data.
     n_jobs : int, default=None
@@ -145,11 +147,14 @@ def map_quality(
         true = nearest(X, None, k, metric, rng).indices if graph is None else graph.indices[:, :k]
         mapped = nearest(Y, None, k, "euclidean", rng).indices
         sample = np.sort(rng.choice(n, min(n, max_rows or n), replace=False))
-        in_data, on_map = _Ranking(X, metric), _Ranking(Y, "euclidean")
+        rivals = np.arange(n)
+        if len(sample) < n and n > _MOST_RIVALS:
+            rivals = np.sort(rng.choice(n, _MOST_RIVALS, replace=False))
         # A neighbour that is in both lists comes twice in a row once they are sorted together.
         both = np.sort(np.hstack([true, mapped]), axis=1)
         recall = (both[:, 1:] == both[:, :-1]).sum(axis=1) / k
-        trust, continuity = in_data.score(mapped, sample), on_map.score(true, sample)
+        trust = _Ranking(X, metric, rivals).score(mapped, true, sample)
+        continuity = _Ranking(Y, "euclidean", rivals).score(true, mapped, sample)
         return MapQuality(recall, trust, continuity, _distance_correlation(X, Y, metric, rng), k)
 
 
@@ -167,70 +172,90 @@ def _checked_count(X: Matrix, Y: Array, wanted: int | None, metric: str) -> int:
     return wanted or min(_DEFAULT_NEIGHBORS, most)
 
 
-def _standardised(X: Matrix) -> Matrix:
-    """Return ``X`` in float64, near the origin and of size about 1, where products lose least."""
+def _standardiser(X: Matrix) -> Callable[[Array | slice], Matrix]:
+    """Return a function that gives some rows in float64, near the origin and of size at most 1.
+
+    Products lose least there.
+    """
     if sparse.issparse(X):
         X = shifted(X, sparse_origin(X))
-    else:
-        X = X.astype(np.float64)
-        X -= np.median(X[:: max(1, len(X) // 1000)], axis=0)
-    return X / 2.0 ** np.frexp(abs(X).max())[1]
+        return (X / 2.0 ** np.frexp(abs(X).max())[1]).__getitem__
+    origin = np.median(X[:: max(1, len(X) // 1000)].astype(np.float64), axis=0)
+    unit = 2.0 ** np.frexp(float(max(X.max(), -X.min())))[1]
+    return lambda rows: (X[rows] - origin) / unit
 
 
 class _Ranking:
-    """Ranks given neighbours among all the rows, for a block of rows at a time."""
+    """Ranks given neighbours among the ``rivals``, which are all the rows or a sample of them."""
 
-    def __init__(self, X: Matrix, metric: str) -> None:
-        # For some rows, this gives values that sort all the rows by their distance from each.
-        self._sort_keys: Callable[[Array], Array]
+    def __init__(self, X: Matrix, metric: str, rivals: Array) -> None:
+        self._rows = _standardiser(X) if metric == "euclidean" else X.__getitem__
+        self._metric, self._rivals = metric, rivals
+        self._to_rivals = self._sort_keys(rivals if len(rivals) < X.shape[0] else slice(None))
+
+    def _sort_keys(self, others: Array | slice) -> Callable[[Array], Array]:
+        """Return a function of some rows, whose values sort ``others`` by distance from each."""
+        take, metric = self._rows, self._metric
         if metric == "precomputed":
-            self._sort_keys = lambda rows: np.maximum(X[rows], 0, dtype=np.float64)
-        elif metric != "euclidean":
-            self._sort_keys = lambda rows: pairwise_distances(X[rows], X, metric=metric).astype(
-                float
-            )
-        else:  # |y|² / 2 - x·y orders the rows y as their distances from x do, in one product.
-            X = _standardised(X)
-            stack = sparse.hstack if sparse.issparse(X) else np.hstack
-            right = stack([X, (X * X).sum(axis=1)[:, None] / 2]).T
-            right = sparse.csr_array(right) if sparse.issparse(X) else np.ascontiguousarray(right)
-            self._sort_keys = lambda rows: dense(stack([-X[rows], np.ones((len(rows), 1))]) @ right)
+            return lambda rows: np.maximum(take(rows)[:, others], 0, dtype=np.float64)
+        Z = take(others)
+        if metric != "euclidean":
+            return lambda rows: pairwise_distances(take(rows), Z, metric=metric).astype(float)
+        # |z|² / 2 - x·z orders the rows z as their distances from x do, in one product.
+        stack = sparse.hstack if sparse.issparse(Z) else np.hstack
+        right = stack([Z, (Z * Z).sum(axis=1)[:, None] / 2]).T
+        right = sparse.csr_array(right) if sparse.issparse(Z) else np.ascontiguousarray(right)
+        return lambda rows: dense(stack([-take(rows), np.ones((len(rows), 1))]) @ right)
 
-    def score(self, neighbors: Array, sample: Array) -> Array:
+    def score(self, neighbors: Array, nearest: Array, sample: Array) -> Array:
         """Return a score for each row of ``sample``, and NaN for the others.
 
         It is 1 less the scaled sum of how far the neighbours' ranks exceed k (Venna and Kaski).
+        ``nearest`` are the rows of the first k ranks, which a sample of rivals could not tell.
         """
-        n, k = neighbors.shape
+        (n, k), rivals = neighbors.shape, self._rivals
         scores = np.full(n, np.nan)
 
         def block(start: int, stop: int) -> None:
-            rows = sample[start:stop]
-            values = np.ascontiguousarray(self._sort_keys(rows))
-            limits = np.take_along_axis(values, neighbors[rows], axis=1)
-            own = np.arange(len(rows)), rows
+            rows, every = sample[start:stop], np.arange(stop - start)
+            values = np.ascontiguousarray(self._to_rivals(rows))
+            wanted = np.column_stack([neighbors[rows], rows])
+            if len(rivals) == n:
+                keys = np.take_along_axis(values, wanted, axis=1)
+            else:
+                keys = self._sort_keys(wanted.ravel())(rows).reshape(-1, *wanted.shape)
+                keys = keys[every, every]
             # The margin keeps rounding from ranking one of two tied rows before the other.
-            margin = 1e-14 * (np.abs(limits) + np.abs(values[own])[:, None])
-            values[own] = np.inf
-            ranks = 1 + _count_below(values, limits - margin)
-            scores[rows] = 1 - (ranks - k).clip(0).sum(axis=1) * 2 / (k * (2 * n - 3 * k - 1))
+            limits = keys[:, :-1] - 1e-14 * (np.abs(keys[:, :-1]) + np.abs(keys[:, -1:]))
+            limits = np.nextafter(limits, -np.inf)
+            places = np.searchsorted(rivals, rows).clip(max=len(rivals) - 1)
+            is_rival = rivals[places] == rows
+            values[every[is_rival], places[is_rival]] = np.inf
+            excess = (1 + _count_up_to(values, limits) * (n / len(rivals)) - k).clip(0)
+            if len(rivals) < n:
+                excess[(neighbors[rows][:, :, None] == nearest[rows][:, None]).any(axis=2)] = 0
+            scores[rows] = 1 - excess.sum(axis=1) * 2 / (k * (2 * n - 3 * k - 1))
 
-        parallel_spans(block, len(sample), max(16, _BLOCK_VALUES // n))
+        parallel_spans(block, len(sample), max(16, _BLOCK_VALUES // len(rivals)))
         return scores
 
 
 @kernel(allocates=True)
-def _count_below(values: Array, limits: Array) -> Array:
-    """Return, for each of a row's limits, how many of that row's values lie below it."""
+def _count_up_to(values: Array, limits: Array) -> Array:
+    """Return, for each of a row's limits, how many of that row's values are at most it."""
     counts = np.zeros(limits.shape, np.int64)
     for i in range(len(values)):
-        for first in range(0, values.shape[1], 2048):
-            run = values[i, first : first + 2048]
+        greatest, whole = -np.inf, values.shape[1] // _RUN * _RUN
+        for limit in limits[i]:
+            greatest = max(greatest, limit)
+        for first in range(0, whole, _RUN):
+            run = load(values, i * values.shape[1] + first, _RUN)
+            if count_at_most(run, greatest):  # On a good map, few runs have any.
+                for j in range(limits.shape[1]):
+                    counts[i, j] += count_at_most(run, limits[i, j])
+        for value in values[i, whole:]:
             for j in range(limits.shape[1]):
-                limit, count = limits[i, j], 0
-                for at in range(len(run)):
-                    count += run[at] < limit
-                counts[i, j] += count
+                counts[i, j] += value <= limits[i, j]
     return counts
 
 
@@ -240,8 +265,8 @@ def _distance_correlation(X: Matrix, Y: Array, metric: str, rng: np.random.Gener
     if metric == "precomputed":
         in_data = X[np.ix_(rows, rows)].clip(0)
     else:
-        sample = _standardised(X[rows]) if metric == "euclidean" else X[rows]
+        sample = _standardiser(X)(rows) if metric == "euclidean" else X[rows]
         in_data = pairwise_distances(sample, metric=metric)
     pairs = np.triu_indices(len(rows), 1)
-    ranks = [rankdata(D[pairs]) for D in (in_data, pairwise_distances(_standardised(Y[rows])))]
+    ranks = [rankdata(D[pairs]) for D in (in_data, pairwise_distances(_standardiser(Y)(rows)))]
     return float(np.corrcoef(ranks)[0, 1]) if all(r.std() > 0 for r in ranks) else 0.0

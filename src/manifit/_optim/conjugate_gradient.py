@@ -24,7 +24,7 @@ def conjugate_gradient(
     ``apply`` multiplies each row of an array by A, and ``precondition`` by roughly A's inverse.
     """
     solution, residual = np.zeros_like(targets), targets.copy()
-    direction = precondition(residual).copy()
+    direction, scratch = precondition(residual).copy(), np.empty_like(targets)
     squares = np.einsum("ij,ij->i", residual, direction)
     for n_iter in range(max_iter):
         unsolved = squares > np.square(goal)
@@ -34,8 +34,8 @@ def conjugate_gradient(
         curvature = np.einsum("ij,ij->i", direction, product)
         unsolved &= curvature > 0
         step = np.divide(squares, curvature, out=np.zeros_like(squares), where=unsolved)
-        solution += step[:, None] * direction
-        residual -= step[:, None] * product
+        solution += np.multiply(step[:, None], direction, out=scratch)
+        residual -= np.multiply(step[:, None], product, out=scratch)
         preconditioned, last_squares = precondition(residual), squares
         squares = np.where(unsolved, np.einsum("ij,ij->i", residual, preconditioned), 0)
         beta = np.divide(squares, last_squares, out=np.zeros_like(squares), where=unsolved)

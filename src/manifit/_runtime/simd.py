@@ -366,6 +366,19 @@ def at_most(typing: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def count_at_most(typing: Any, vector: Any, limit: Any) -> Any:
+    """Return how many lanes, of floats or of integers, are at most the number ``limit``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_float = isinstance(vector.dtype, types.Float)
+        compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+        mask = compare("<=", args[0], _broadcast(context, builder, args[1], limit, vector))
+        return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), _I64))
+
+    return types.int64(vector, limit), emit
+
+
+@intrinsic
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """Return the position of the lowest bit that is set. ``bits`` must not be zero."""
 

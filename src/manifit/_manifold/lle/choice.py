@@ -7,7 +7,7 @@ map is compared with the shortest paths through a graph of few neighbours, which
 import numpy as np
 from scipy.sparse import csgraph
 
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._graph.weights import directed
 from manifit._optim.nonnegative import nonnegative_least_squares
 from manifit._runtime.arrays import Array

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import LANES, prefetch
@@ -64,6 +64,33 @@ def joint_probabilities(found: Neighbors, perplexity: float, order: Array) -> Af
     for span in spans(n, 16 * _ROWS):
         _return_one_way(*span, k, tuple(joint), ends)
     return joint
+
+
+def strong_edges(joint: Affinities) -> Affinities:
+    """Return each row's edges to the nearest third of its neighbours, to stand in for them all.
+
+    A row's weights are scaled up halfway to its whole total, by the geometric mean.
+    """
+    n, shortest = len(joint.starts) - 1, int(np.diff(joint.starts).min())
+    width = -(-shortest // (3 * LANES)) * LANES
+    columns, values = np.empty(n * width, np.int32), np.empty(n * width, np.float32)
+    strong = Affinities(np.arange(n + 1) * width, columns, values)
+    parallel_spans(_copy_first_edges, n, 8 * _ROWS, tuple(joint), tuple(strong))
+    return strong
+
+
+@kernel
+def _copy_first_edges(
+    start: int, stop: int, joint: tuple[Array, ...], strong: tuple[Array, ...]
+) -> None:
+    (starts, columns, values), (new_starts, new_columns, new_values) = joint, strong
+    for i in range(start, stop):
+        row, width, whole, part = values[starts[i] : starts[i + 1]], new_starts[1], 0.0, 0.0
+        for slot in range(len(row)):
+            whole, part = whole + row[slot], part + row[slot] * (slot < width)
+        for slot in range(width):
+            new_columns[new_starts[i] + slot] = columns[starts[i] + slot]
+            new_values[new_starts[i] + slot] = row[slot] * np.sqrt(whole / part)
 
 
 def row_starts(lengths: Array) -> Array:
@@ -138,7 +165,9 @@ def _mark_one_way(start: int, stop: int, k: int, columns: Array, values: Array) 
         for at in range(i * k, i * k + k):
             j, back = np.int64(columns[at]), np.int32(0)
             their_neighbors = columns[j * k : j * k + k]
-            prefetch(columns, np.int64(columns[min(at + 4, len(columns) - 1)]) * k)
+            upcoming = np.int64(columns[min(at + 6, len(columns) - 1)]) * k
+            for line in range(0, k + 15, 16):
+                prefetch(columns, upcoming + line)
             for slot in range(k):
                 back = np.int32(
                     back

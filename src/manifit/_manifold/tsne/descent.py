@@ -4,6 +4,11 @@
 
 Steps use momentum and a gain for each coordinate. The objective is not convex, so there is no
 stopping rule: a fixed schedule runs, first with the attraction exaggerated and then plain.
+
+A large map takes two short cuts, which leave its resting points as they are. Only the strong edges
+pull afresh at every step; the repulsion and the rest of the attraction change slowly, and are
+renewed only every few steps. And since plain steps would be spent mostly on growing the map, each also
+dilates it, by a share that fades as 1 / step.
 """
 
 import operator
@@ -13,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifit._manifold.tsne.affinities import Affinities
+from manifit._manifold.tsne.affinities import Affinities, strong_edges
 from manifit._manifold.tsne.attraction import attract, edge_divergence
 from manifit._manifold.tsne.repulsion import repel
 from manifit._manifold.tsne.start import SPREAD
@@ -26,6 +31,8 @@ _MOMENTUM = np.float32(0.8)
 _MAX_STEP = np.float32(5)  # keeps a point from being thrown clear of its neighbours
 _MIN_GAIN = np.float32(0.01)
 _FINE_ANGLE = 0.1  # for the reported divergence
+_LARGE_ROWS = 15_000  # A smaller map settles within its steps, and the short cuts would blur it.
+_DILATION, _SETTLING_STEPS = 0.6, 30
 
 
 class Phase(NamedTuple):
@@ -53,6 +60,9 @@ class Layout:
         self._affinities, self._angle = tuple(affinities), angle
         self._attraction, self._repulsion = np.zeros_like(self.planes), np.zeros_like(self.planes)
         self._velocity, self._gains = np.zeros_like(self.planes), np.ones_like(self.planes)
+        self._weak_attraction, self._normaliser = np.zeros_like(self.planes), np.ones(1)
+        self._strong = tuple(strong_edges(affinities)) if self.n >= _LARGE_ROWS else None
+        self._renewal_steps = max(int(np.log10(self.n)), 4)  # A larger map changes more slowly.
         self.n_steps = self._rebuild_at = 0
         self._tree = Tree(tuple(self.planes))
         # Enough spans to balance the threads, and few enough that Python's share stays small.
@@ -79,19 +89,29 @@ class Layout:
         """Take one gradient step. ``step`` counts from the start of the phase."""
         if step == 0:
             self._velocity[:], self._gains[:] = 0, 1
-        rebuild = step == 0 or self.n_steps == self._rebuild_at
-        normaliser = self._forces(rebuild)
-        if rebuild:
-            # Under exaggeration, points swing past each other and need a new tree at every step.
-            # Without it they slow down, so the leaves stay compact for longer and longer.
-            self._rebuild_at = self.n_steps + 1 + (step // 40 if phase.exaggeration < 2 else 0)
-        rate = phase.learning_rate
-        weights = np.float32(rate * phase.exaggeration / self.n), np.float32(rate / normaliser)
-        _step(self.planes, self._velocity, self._gains, self._attraction, self._repulsion, *weights)
+        is_plain = phase.exaggeration < 2
+        if self._strong and step % self._renewal_steps:
+            self._run(self._attracting(self._strong, self._attraction))
+        else:
+            rebuild = step == 0 or self.n_steps >= self._rebuild_at
+            self._renew_forces(rebuild)
+            if rebuild:
+                # Under exaggeration, points swing past each other and always need a new tree.
+                # Without it they slow down, so the leaves stay compact for longer and longer.
+                self._rebuild_at = self.n_steps + 1 + (step // 40 if is_plain else 0)
+        growth = 1.0
+        if self._strong and phase.exaggeration == 1 and step > _SETTLING_STEPS:
+            growth += _DILATION / (step + _SETTLING_STEPS)
+        rate, forces = phase.learning_rate, (self._attraction, self._weak_attraction, self._repulsion)
+        factors = rate * phase.exaggeration / self.n, rate / self._normaliser.item(), growth
+        _step(self.planes, self._velocity, self._gains, forces, *map(np.float32, factors))
 
     def _arrays(self) -> dict[str, Array]:
         tree = self._tree
         moving = {"planes": self.planes, "velocity": self._velocity, "gains": self._gains}
+        if self._strong:
+            moving |= {"weak": self._weak_attraction, "repulsion": self._repulsion}
+            moving |= {"normaliser": self._normaliser}
         return moving | {"order": tree.order, "links": tree.links, "leaves": tree.leaves}
 
     @property
@@ -113,9 +133,10 @@ class Layout:
 
     def gradient(self) -> Array:
         """Return the gradient of the divergence, of shape (n, dimensions)."""
-        normaliser = self._forces(rebuild=True)
+        self._renew_forces(rebuild=True)
+        attraction = self._attraction + self._weak_attraction
         factor = 3 if self.dimensions == 3 else 4  # 2 (ν + 1) / ν
-        planes = factor * (self._attraction / self.n - self._repulsion / normaliser)
+        planes = factor * (attraction / self.n - self._repulsion / self._normaliser.item())
         return np.concatenate(planes, axis=1)[:, : self.dimensions]
 
     def kl_divergence(self) -> float:
@@ -125,19 +146,26 @@ class Layout:
         edges = sum(parallel_spans(edge_divergence, self.n, 4096, self._affinities, planes))
         return max(float(edges / self.n + np.log(normaliser / self.n)), 0.0)
 
-    def _forces(self, rebuild: bool) -> float:
-        """Fill in the attraction and the repulsion, and return the normaliser Z."""
-        planes, tree = tuple(self.planes), self._tree
-        edges = self._affinities, planes, tuple(self._attraction)
+    def _renew_forces(self, rebuild: bool) -> None:
+        """Fill in both parts of the attraction, the repulsion, and the normaliser Z."""
+        tree = self._tree
         # One thread brings the tree up to date while the others start on the attraction.
-        tasks = [partial(tree.rebuild if rebuild else tree.refit, planes)]
-        tasks += [partial(attract, *span, *edges) for span in spans(self.n, self._span)]
-        if self.n > self._span:
-            parallel_map(operator.call, tasks)
-        else:
-            for task in tasks:
-                task()
-        return self._repel(tree, self._angle)
+        tasks = [partial(tree.rebuild if rebuild else tree.refit, tuple(self.planes))]
+        tasks += self._attracting(self._strong or self._affinities, self._attraction)
+        if self._strong:
+            tasks += self._attracting(self._affinities, self._weak_attraction)
+        self._run(tasks)
+        if self._strong:
+            self._weak_attraction -= self._attraction
+        self._normaliser[0] = self._repel(tree, self._angle)
+
+    def _attracting(self, edges: tuple[Array, ...], out: Array) -> list[partial[None]]:
+        """Return the tasks that write the pull of these edges."""
+        arrays = edges, tuple(self.planes), tuple(out)
+        return [partial(attract, *span, *arrays) for span in spans(self.n, self._span)]
+
+    def _run(self, tasks: list[partial[None]]) -> None:
+        parallel_map(operator.call, tasks, step_work=np.inf if self.n > self._span else 0)
 
     def _repel(self, tree: Tree, angle: float) -> float:
         """Fill in the repulsion from this tree, and return the normaliser Z."""
@@ -150,23 +178,23 @@ def _step(
     planes: Array,
     velocity: Array,
     gains: Array,
-    attraction: Array,
-    repulsion: Array,
+    forces: tuple[Array, Array, Array],
     attraction_weight: float,
     repulsion_weight: float,
+    growth: float,
 ) -> None:
     """Move every coordinate, then centre the map, where float32 is finest."""
     y, v, gain = planes.reshape(-1), velocity.reshape(-1), gains.reshape(-1)
-    inward, outward = attraction.reshape(-1), repulsion.reshape(-1)
+    inward, weak, outward = forces[0].reshape(-1), forces[1].reshape(-1), forces[2].reshape(-1)
     for at in range(len(y)):
-        gradient = attraction_weight * inward[at] - repulsion_weight * outward[at]
+        gradient = attraction_weight * (inward[at] + weak[at]) - repulsion_weight * outward[at]
         g = gain[at] + np.float32(0.2) if gradient * v[at] < 0 else gain[at] * np.float32(0.8)
         g = g if g > _MIN_GAIN else _MIN_GAIN
         move = _MOMENTUM * v[at] - g * gradient
         move = move if move < _MAX_STEP else _MAX_STEP
         move = move if move > -_MAX_STEP else -_MAX_STEP
         gain[at], v[at] = g, move
-        y[at] += move
+        y[at] = y[at] * growth + move
     for p in range(len(planes)):
         plane, mean_x, mean_y = planes[p].reshape(-1), np.float32(0), np.float32(0)
         n = len(plane) // 2

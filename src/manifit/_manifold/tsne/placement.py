@@ -10,7 +10,7 @@ then takes a fixed number of majorise-minimise steps.
 
 import numpy as np
 
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._manifold.tsne.affinities import conditional_probabilities
 from manifit._runtime.arrays import Array
 from manifit._runtime.threads import parallel_spans

@@ -20,7 +20,7 @@ from manifit._core.validation import (
     in_memory,
     require_length,
 )
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
 from manifit._manifold.base import NeighborMap

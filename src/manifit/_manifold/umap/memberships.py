@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from manifit._graph.cells import Neighbors
+from manifit._graph.search import Neighbors
 from manifit._graph.weights import directed
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.jit import kernel

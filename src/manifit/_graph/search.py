@@ -1,0 +1,179 @@
+"""Euclidean nearest neighbours of dense rows, exact or approximate, through the index of ``cells``.
+
+A sample of exact searches shows how many cells an approximate search must probe. Wide rows are
+searched through short sketches, if a sample shows that neighbours stay near in them.
+
+An approximate result is accepted when its recall, on a fresh sample, is at least ``MIN_RECALL``.
+Otherwise the search probes more cells, and in the end is exact.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manifit._graph import scan, sketch
+from manifit._graph.cells import CELL_ROWS, Cells, Found, Groups, brute_force, consecutive_groups, empty_result, groups_and_cells, search_cells
+from manifit._runtime.arrays import Array, read_only
+from manifit._runtime.threads import parallel_map, parallel_spans
+
+MIN_RECALL = 0.95
+# A sample measures recall to about 0.005, so aiming here keeps well above MIN_RECALL.
+_TARGET_RECALL = 0.975
+_SAMPLE = 512
+# An exact search of this many multiplications takes about a tenth of a second on a core.
+_CHEAP_WORK = 1e10
+_FEW_DIMENSIONS = 4  # Up to here the triangle inequality rules out nearly every cell.
+_SKETCH_TARGET_RECALL = 0.99  # It is higher because the search through cells loses a few more.
+
+
+class Neighbors(NamedTuple):
+    """Each query's nearest rows in ascending order, and the share of them that are right."""
+
+    indices: Array
+    distances: Array
+    recall: float
+
+
+def search(
+    X: Array, queries: Array | None, k: int, method: str, rng: np.random.Generator
+) -> Neighbors:
+    """Return the ``k`` rows of ``X`` nearest to each query, or with none, to each of its rows."""
+    exponent = _scale_exponent(X, queries)
+    X = _scaled(X, -exponent)
+    # A row is not its own neighbour. A new query has no row to skip, which -1 marks.
+    own = np.arange(len(X)) if queries is None else np.full(len(queries), -1)
+    targets = X if queries is None else _scaled(queries, -exponent)
+    cheap = len(targets) * X.size <= _CHEAP_WORK or X.shape[1] <= _FEW_DIMENSIONS
+    if method == "auto" and cheap:
+        method = "exact"
+    wide = X.shape[1] >= 4 * sketch.WIDTH and len(targets) >= 8 * _SAMPLE
+    if len(X) < 16 * CELL_ROWS or len(targets) < _SAMPLE:
+        found, recall = brute_force(targets, own, X, k), 1.0
+    elif wide and method != "exact" and (quick := _through_sketches(targets, own, X, k, rng)):
+        found, recall = quick
+    else:
+        groups, cells = groups_and_cells(targets, X, method == "exact", rng)
+        if method == "exact":
+            found, recall = search_cells(targets, own, groups, cells, k), 1.0
+        else:
+            found, recall = _approximate(targets, own, groups, cells, k, method, rng)
+    indices = found.indices
+    if X.dtype == np.float32:
+        distances = np.sqrt(found.squared, out=found.squared)
+    else:
+        distances = np.empty(indices.shape)
+        parallel_spans(
+            scan.measure, len(targets), 2048, read_only(targets), read_only(X), indices, distances
+        )
+    return Neighbors(indices, np.ldexp(distances, exponent, out=distances), recall)
+
+
+def _scale_exponent(X: Array, queries: Array | None) -> int:
+    """Return the power of two to divide by, so that squared distances just fit in float32."""
+    largest = max(max(part.max(), -part.min()) for part in (X, queries) if part is not None)
+    return int(np.frexp(largest)[1]) - 56 + X.shape[1].bit_length() // 2
+
+
+def _scaled(X: Array, power: int) -> Array:
+    """Return ``X * 2**power``. ``np.ldexp`` is slow, so it is kept for extreme powers."""
+    return X * X.dtype.type(2.0**power) if abs(power) < 120 else np.ldexp(X, power)
+
+
+def _recall(squared: Array, truth: Found) -> float:
+    """Return the share of the found neighbours that are right.
+
+    Any row as near as the true k-th neighbour counts, however ties and sums were rounded.
+    """
+    return float(np.mean(squared <= truth.squared[:, -1:] * (1 + 2e-6)))
+
+
+def _through_sketches(
+    queries: Array, own: Array, X: Array, k: int, rng: np.random.Generator
+) -> tuple[Found, float] | None:
+    """Return neighbours and their recall, or None if sketches do not suit this data.
+
+    Candidates are found among the sketches, and then ranked by their true distances.
+    """
+    to_sketches = sketch.sketcher(X, rng)
+    sketches = to_sketches(X)
+    query_sketches = sketch.as_queries(sketches if queries is X else to_sketches(queries))
+
+    def rerank(queries: Array, order: Array, candidates: Array) -> Found:
+        found = empty_result(len(queries), k)
+        arrays = order, read_only(queries), read_only(X), candidates, tuple(found)
+        parallel_spans(sketch.keep_nearest, len(queries), 128, *arrays)
+        return found
+
+    # A sample gets long lists of candidates. Where its best ones stand in those lists shows how
+    # many candidates every other query needs.
+    picked, longest = rng.choice(len(queries), _SAMPLE, replace=False), 4 * k + 100
+    if longest * 8 > len(X):
+        return None
+    listed = brute_force(query_sketches[picked], own[picked], sketches, longest).indices
+    kept = rerank(queries[picked], np.arange(_SAMPLE), listed).indices
+    ranks = np.concatenate(
+        [np.flatnonzero(np.isin(*pair)) for pair in zip(listed, kept, strict=True)]
+    )
+    count = max(k, int(np.quantile(ranks, _SKETCH_TARGET_RECALL)) + 1)
+    if count > 0.7 * longest:
+        return None
+    groups, cells = groups_and_cells(query_sketches, sketches, False, rng)
+    candidates = _approximate(query_sketches, own, groups, cells, count, "auto", rng)[0].indices
+    found = rerank(queries, groups.members, candidates)
+    picked = rng.choice(len(queries), _SAMPLE, replace=False)
+    recall = _recall(found.squared[picked], brute_force(queries[picked], own[picked], X, k))
+    return (found, recall) if recall >= MIN_RECALL else None
+
+
+def _approximate(
+    queries: Array,
+    own: Array,
+    groups: Groups,
+    cells: Cells,
+    k: int,
+    method: str,
+    rng: np.random.Generator,
+) -> tuple[Found, float]:
+    """Return neighbours from as few probes as suffice, and their recall on a fresh sample."""
+
+    def sample() -> tuple[Array, Found]:
+        places = np.sort(rng.choice(len(queries), _SAMPLE, replace=False))
+        picked = groups.members[places]
+        return places, search_cells(queries[picked], own[picked], consecutive_groups(_SAMPLE), cells, k)
+
+    ranks = _probe_ranks(queries, groups, cells, *sample())
+    probes = _probes_needed(ranks)
+    while probes < len(cells.centres) * (0.6 if method == "auto" else 1):
+        places, truth = sample()
+        fresh = _probe_ranks(queries, groups, cells, places, truth)
+        ranks = np.vstack([ranks, fresh])
+        if np.mean(fresh <= probes) < MIN_RECALL + 0.01:  # The search might be wasted.
+            probes = max(_probes_needed(ranks), probes + probes // 4 + 1)
+            continue
+        found = search_cells(queries, own, groups, cells, k, probes)
+        recall = _recall(found.squared[groups.members[places]], truth)
+        if recall >= MIN_RECALL:
+            return found, recall
+        probes *= 2
+    return search_cells(queries, own, groups, cells, k), 1.0
+
+
+def _probes_needed(ranks: Array) -> int:
+    return int(np.quantile(ranks, _TARGET_RECALL, method="higher"))
+
+
+def _probe_ranks(
+    queries: Array, groups: Groups, cells: Cells, places: Array, truth: Found
+) -> Array:
+    """Return how many cells a group must probe to reach each of a sample's true neighbours."""
+    count = len(cells.centres)
+    cell_of = np.empty(len(cells.row_ids), np.int64)
+    cell_of[cells.row_ids] = np.repeat(np.arange(count), np.diff(cells.starts))
+    group_of = np.searchsorted(groups.starts, places, side="right") - 1
+
+    def of_query(at: int) -> Array:
+        members = groups.members[groups.starts[group_of[at]] : groups.starts[group_of[at] + 1]]
+        costs = scan.cell_costs(queries, members, cells.centres)
+        return np.searchsorted(np.sort(costs), costs[cell_of[truth.indices[at]]], side="right")
+
+    return np.array(parallel_map(of_query, range(len(places))))
