@@ -88,7 +88,9 @@ def run() -> Iterator[Row]:
                 break
             found, truth = manifit.compare(X[:rows], y[:rows]), y[rows:].to_numpy()
             if (name, seed) == ("modeldata/ames", 0):
-                yield from blend(manifit.compare(X[:rows], y[:rows], models=["blend"]).model, X[rows:])
+                yield from blend(
+                    manifit.compare(X[:rows], y[:rows], models=["blend"]).model, X[rows:]
+                )
             predicted, lower, upper = (
                 manifit.predict(found.model, X[rows:], interval=LEVEL).to_numpy().T
             )

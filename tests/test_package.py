@@ -71,7 +71,7 @@ def test_python_in_the_docs_runs_and_links_resolve(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text()
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    if not re.search("import (dask|pandas)", code):
+    if not re.search(r"import (dask|pandas)|regress\(", code):  # Those extras bring pandas.
         monkeypatch.setattr(builtins, "__import__", import_as_a_plain_install)
     exec(code, {})
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):

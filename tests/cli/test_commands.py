@@ -290,5 +290,5 @@ def test_a_libsvm_file_is_matched_to_its_model_by_index(zero_based):
     X[:, [0, 5]] = 0  # The new file then shows neither where indices start nor where they end.
     dump_svmlight_file(X, np.ones(80), "new", zero_based=zero_based)
     predicted = pd.read_csv(io.StringIO(run("predict m new").stdout)).prediction
-    assert predicted.tolist() == manifit.load("m").predict(X).tolist()
+    assert predicted.tolist() == manifit.predict(manifit.load("m"), X)["prediction"].to_list()
     assert (predicted == np.sign(X[:, 1] + X[:, 2])).mean() > 0.9

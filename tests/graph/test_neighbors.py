@@ -30,6 +30,14 @@ def test_exact_search_equals_brute_force(seed):
     assert graph.recall == 1
 
 
+@pytest.mark.parametrize("method", ["exact", "approximate"])
+def test_a_large_index_finds_what_a_tree_finds(method):
+    X = make_blobs(150_000, 6, centers=30, random_state=0)[0].astype("f")
+    graph = neighbor_graph(X, 10, method=method, random_state=0)
+    true = overlap(graph.indices[::100], KDTree(X).query(X[::100], 11)[1][:, 1:])
+    assert true > (0.9999 if method == "exact" else 0.95)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.coo_array])
 def test_metrics_on_dense_and_sparse_rows(metric, form):

@@ -8,6 +8,7 @@ from scipy.stats import spearmanr
 from sklearn.manifold import trustworthiness
 
 from manifit import InputError, map_quality, neighbor_graph
+from manifit._manifold import quality as scoring
 from tests.oracles import R, recall
 
 X = R(300, 6)
@@ -30,6 +31,21 @@ def test_matches_the_definitions(data, options):
     assert quality.trustworthiness == pytest.approx(trustworthiness(X, Y, n_neighbors=7))
     assert quality.continuity == pytest.approx(trustworthiness(Y, X, n_neighbors=7))
     assert quality.distance_correlation == pytest.approx(spearmanr(pdist(X), pdist(Y)).statistic)
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
+def test_ranks_from_a_sample_of_rivals_are_near_the_exact_ones(form, monkeypatch):
+    rows = R(3000, 6)
+    points = rows[:, :2] + R(3000, 2, seed=1) / 5
+    data = {"dense": rows, "sparse": sparse.csr_array(rows), "precomputed": cdist(rows, rows)}[form]
+    metric = "precomputed" if form == "precomputed" else "euclidean"
+    monkeypatch.setattr(scoring, "_MOST_RIVALS", 1500)
+    exact, sampled = (map_quality(data, points, metric=metric, max_rows=m) for m in (None, 400))
+    scored = ~np.isnan(sampled.row_trustworthiness)
+    for name in ("row_trustworthiness", "row_continuity"):
+        errors = (getattr(sampled, name) - getattr(exact, name))[scored]
+        assert 0 < abs(errors).max() < 0.03
+        assert abs(errors.mean()) < 0.005  # All the rows share one sample, and so its error.
 
 
 def test_cosine():

@@ -1,4 +1,4 @@
-"""Checkpoints, and offsets past 2³¹."""
+"""The short cuts of large maps, checkpoints, and offsets past 2³¹."""
 
 import os
 import subprocess
@@ -7,10 +7,11 @@ import sys
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import make_blobs
 
-from manifit import TSNE, InputError, neighbor_graph
+from manifit import TSNE, InputError, map_quality, neighbor_graph
 from manifit._graph.weights import offset_type
-from manifit._manifold.tsne import affinities
+from manifit._manifold.tsne import affinities, descent
 from manifit._manifold.tsne.attraction import attract
 from manifit._runtime.simd import LANES
 from tests.oracles import R
@@ -18,9 +19,26 @@ from tests.oracles import R
 X = R(700, 5)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"n_components": 3}, {"max_iter": 2000}, {"learning_rate": 30_000}]
+)
+def test_the_short_cuts_of_a_large_map_cost_no_quality(options, monkeypatch):
+    rows = make_blobs(descent._LARGE_ROWS, 8, centers=12, random_state=0)[0]
+    graph, model = neighbor_graph(rows, random_state=0), TSNE(random_state=0, **options)
+    quick = clone(model).fit(rows, graph=graph)
+    monkeypatch.setattr(descent, "_LARGE_ROWS", np.inf)
+    plain = clone(model).fit(rows, graph=graph)
+    assert quick.kl_divergence_ < 1.02 * plain.kl_divergence_
+    recalls = [
+        map_quality(rows, m.embedding_, graph=graph, max_rows=9).recall for m in (quick, plain)
+    ]
+    assert recalls[0] > recalls[1] - 0.005
+
+
 @pytest.mark.parametrize("stop", [10, 50, 130, 200])
-@pytest.mark.parametrize("dimensions", [2, 3])
-def test_a_resumed_map_is_the_same_map(stop, dimensions, tmp_path):
+@pytest.mark.parametrize(("dimensions", "large_rows"), [(2, 15_000), (3, 15_000), (2, 100)])
+def test_a_resumed_map_is_the_same_map(stop, dimensions, large_rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(descent, "_LARGE_ROWS", large_rows)
     whole, steps = TSNE(dimensions, max_iter=200, random_state=0), []
     model = clone(whole).set_params(checkpoint=tmp_path / "state")
     model.set_params(callback=lambda step, *_: step == stop).fit(X)

@@ -76,6 +76,8 @@ def fit_and_apply(model, X, classes, weighted=False):
     y = np.digitize(score, cuts) if is_classifier(model) else score
     weighted = weighted and "sample_weight" in inspect.signature(model.fit).parameters
     y = np.exp(y / 4) if isinstance(model, manifit.GammaRegressor | manifit.PoissonRegressor) else y
+    if isinstance(model, manifit.LabelSpreading):
+        y[100:] = -1
     model.fit(X, y, **({"sample_weight": 1 + np.arange(len(y)) % 2} if weighted else {}))
     # A model that joblib or Dask has passed to a worker holds read-only arrays.
     buffers = []
@@ -134,6 +136,8 @@ def use_on_larger_data():
         fit_and_apply(manifit.PCA(2), words[:, :500], 2)
         manifit.map_quality(X, X[:, :2])
         manifit.neighbor_graph(wide[:, :8] @ wide[:8], 10)
+    manifit.TSNE(max_iter=2).fit(R(15_000, 3))
+    fit_and_apply(manifit.LabelSpreading(method="harmonic"), R(6000, 20), 2)
     # Maps of some hundred thousand rows take this solver, which is too long to wait for here.
     graph = kneighbors_graph(R(3000, 3), 6)
     matrix = sparse.csr_array(graph + graph.T + 100 * sparse.eye_array(3000))

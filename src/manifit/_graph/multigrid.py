@@ -63,7 +63,9 @@ def _cycle(L: Matrix, null: Array, is_wide: bool) -> Operator:
     def cycle(b: Array) -> Array:
         x, residual = product(b, space("x", *b.shape), times, shift), space("residual", *b.shape)
         product(x, residual, -1, plus=b)
-        prolong(coarse_cycle(restrict(residual, space("coarse", len(roots), b.shape[1]))), x, plus=x)
+        prolong(
+            coarse_cycle(restrict(residual, space("coarse", len(roots), b.shape[1]))), x, plus=x
+        )
         return product(product(x, residual, -1, plus=b), x, times, shift, plus=x)
 
     return cycle

@@ -1,7 +1,7 @@
 """Products of a sparse matrix with a few vectors.
 
-The vectors are *packed*: interleaved, in a multiple of four columns, so that an edge fetches its entry
-of every vector from one place in memory.
+The vectors are *packed*: interleaved, in a multiple of four columns, so that an edge fetches its
+entry of every vector from one place in memory.
 """
 
 import numpy as np

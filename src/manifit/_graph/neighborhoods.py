@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from manifit._graph.search import Neighbors
 from manifit._graph.identity import Distinct, fingerprint, row_hashes
 from manifit._graph.neighbors import (
     NeighborGraph,
@@ -19,6 +18,7 @@ from manifit._graph.neighbors import (
     nearest,
 )
 from manifit._graph.pairwise import check_distances
+from manifit._graph.search import Neighbors
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, counted
 

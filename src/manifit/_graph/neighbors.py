@@ -9,8 +9,8 @@ from scipy import sparse
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
 from manifit._graph import pairwise
-from manifit._graph.search import Neighbors, search
 from manifit._graph.identity import fingerprint, row_hashes
+from manifit._graph.search import Neighbors, search
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.stored import stored
-from manifit._graph.search import Neighbors
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import nearest
 from manifit._graph.pairwise import check_distances, stored_neighbors
+from manifit._graph.search import Neighbors
 from manifit._graph.weights import directed
 from manifit._runtime.arrays import Array, Matrix
 

@@ -151,9 +151,9 @@ def scan(
 ) -> None:
     """Write the nearest rows and their squared distances, ascending, for a span of groups.
 
-    A group probes the ``probes`` best of its home cell's ``candidates``, of which all cells may share
-    one row. If ``exhaustive``, it goes on to every other that the triangle inequality cannot rule
-    out. No query finds its entry in ``own_rows``.
+    A group probes the ``probes`` best of its home cell's ``candidates``, of which all cells may
+    share one row. If ``exhaustive``, it goes on to every other that the triangle inequality cannot
+    rule out. No query finds its entry in ``own_rows``.
     """
     members, group_starts, homes = groups
     indices, squared = found

@@ -12,7 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from manifit._graph import scan, sketch
-from manifit._graph.cells import CELL_ROWS, Cells, Found, Groups, brute_force, consecutive_groups, empty_result, groups_and_cells, search_cells
+from manifit._graph.cells import (
+    CELL_ROWS,
+    Cells,
+    Found,
+    Groups,
+    brute_force,
+    consecutive_groups,
+    empty_result,
+    groups_and_cells,
+    search_cells,
+)
 from manifit._runtime.arrays import Array, read_only
 from manifit._runtime.threads import parallel_map, parallel_spans
 
@@ -139,7 +149,9 @@ def _approximate(
     def sample() -> tuple[Array, Found]:
         places = np.sort(rng.choice(len(queries), _SAMPLE, replace=False))
         picked = groups.members[places]
-        return places, search_cells(queries[picked], own[picked], consecutive_groups(_SAMPLE), cells, k)
+        return places, search_cells(
+            queries[picked], own[picked], consecutive_groups(_SAMPLE), cells, k
+        )
 
     ranks = _probe_ranks(queries, groups, cells, *sample())
     probes = _probes_needed(ranks)

@@ -51,7 +51,7 @@ def cut_back(keys: Array, start: int, stop: int, k: int) -> tuple[int, int]:
     under, over, turn = 0, stop - start, 0
     while over > k + k // 4:
         share = (k + k / 8 + 0.5 - under) / (over - under + 1) if turn < 3 else 0.5
-        limit, turn = low + max(np.int64((high - low) * share), 1), turn + 1
+        limit, turn = low + max(int((high - low) * share), 1), turn + 1
         count = _count(keys, start, stop, limit)
         low, under = (limit, count) if count < k else (low, under)
         high, over = (high, over) if count < k else (limit, count)

@@ -80,7 +80,7 @@ def _breadth_first(edges: tuple[Array, Array], start: int, hops: Array, queue: A
         for at in range(starts[i], starts[i + 1]):
             if hops[columns[at]] == np.inf:
                 hops[columns[at]], queue[tail], tail = hops[i] + 1, columns[at], tail + 1
-    return np.int64(queue[tail - 1])
+    return int(queue[tail - 1])
 
 
 def extent(graph: Matrix) -> Extent:

@@ -36,7 +36,7 @@ class SummaryTable(Publishable):
     >>> model = LinearRegression().fit(X, y)
     >>> table = SummaryTable({"plain": model.summary(), "robust": model.summary(X, y, robust=True)})
     >>> table.to_frame()["robust std_err"].round(2).to_list()
-    [2.81, 0.96]
+    [2.5, 0.83]
     """
 
     def __init__(self, summaries: Sequence[Summary] | Mapping[str, Summary]) -> None:

@@ -10,10 +10,10 @@ from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.stored import stored
 from manifit._core.validation import check_new_rows
-from manifit._graph.search import Neighbors
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
 from manifit._graph.reference import Reference
+from manifit._graph.search import Neighbors
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
 from manifit._runtime.errors import counted
 from manifit._runtime.threads import use_threads

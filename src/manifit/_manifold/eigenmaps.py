@@ -21,11 +21,11 @@ from manifit._core.validation import (
     check_number,
     check_seed,
 )
-from manifit._graph.search import Neighbors
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
 from manifit._graph.reference import positions_of
+from manifit._graph.search import Neighbors
 from manifit._graph.spectra import EigenRequest, laplacian_spectrum
 from manifit._graph.weights import AFFINITIES, Weighting, check_weights_given, directed, symmetric
 from manifit._manifold.base import NeighborMap

@@ -7,8 +7,8 @@ import polars as pl
 from sklearn.base import is_classifier
 
 from manifit._core.map_method import MapSettings
-from manifit._graph.search import Neighbors
 from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.search import Neighbors
 from manifit._graph.weights import directed
 from manifit._manifold.umap.memberships import fuzzy_graph
 from manifit._runtime.arrays import Array

@@ -16,9 +16,9 @@ from manifit._core.certificate import certify
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
-from manifit._graph.search import Neighbors
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.search import Neighbors
 from manifit._graph.spectra import EigenRequest, alignment_spectrum, reconstruction_spectrum
 from manifit._graph.weights import directed
 from manifit._manifold.base import NeighborMap

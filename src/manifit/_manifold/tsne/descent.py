@@ -5,10 +5,10 @@
 Steps use momentum and a gain for each coordinate. The objective is not convex, so there is no
 stopping rule: a fixed schedule runs, first with the attraction exaggerated and then plain.
 
-A large map takes two short cuts, which leave its resting points as they are. Only the strong edges
+A large map takes two short cuts, which only change the way to its resting point. Only strong edges
 pull afresh at every step; the repulsion and the rest of the attraction change slowly, and are
-renewed only every few steps. And since plain steps would be spent mostly on growing the map, each also
-dilates it, by a share that fades as 1 / step.
+renewed only every few steps. And since plain steps would be spent mostly on growing the map, each
+also dilates it, by a share that fades as 1 / step.
 """
 
 import operator
@@ -29,9 +29,10 @@ from manifit._runtime.threads import parallel_map, parallel_spans, spans
 
 _MOMENTUM = np.float32(0.8)
 _MAX_STEP = np.float32(5)  # keeps a point from being thrown clear of its neighbours
-_MIN_GAIN = np.float32(0.01)
+_MIN_GAIN, _GAIN_RISE = np.float32(0.01), 0.2
 _FINE_ANGLE = 0.1  # for the reported divergence
 _LARGE_ROWS = 15_000  # A smaller map settles within its steps, and the short cuts would blur it.
+_STABLE_RATE = 1.5  # Past this many times the automatic learning rate, old forces overshoot.
 _DILATION, _SETTLING_STEPS = 0.6, 30
 
 
@@ -89,22 +90,26 @@ class Layout:
         """Take one gradient step. ``step`` counts from the start of the phase."""
         if step == 0:
             self._velocity[:], self._gains[:] = 0, 1
-        is_plain = phase.exaggeration < 2
-        if self._strong and step % self._renewal_steps:
+        is_plain, rate = phase.exaggeration < 2, phase.learning_rate
+        takes_short_cuts = self._strong and rate * phase.exaggeration < _STABLE_RATE * self.n
+        if self._strong and takes_short_cuts and step % self._renewal_steps:
             self._run(self._attracting(self._strong, self._attraction))
+            # An old force keeps its sign, so it would raise the gains until the map flew apart.
+            gain_rise = 0.0
         else:
-            rebuild = step == 0 or self.n_steps >= self._rebuild_at
+            rebuild, gain_rise = step == 0 or self.n_steps >= self._rebuild_at, _GAIN_RISE
             self._renew_forces(rebuild)
             if rebuild:
                 # Under exaggeration, points swing past each other and always need a new tree.
                 # Without it they slow down, so the leaves stay compact for longer and longer.
                 self._rebuild_at = self.n_steps + 1 + (step // 40 if is_plain else 0)
         growth = 1.0
-        if self._strong and phase.exaggeration == 1 and step > _SETTLING_STEPS:
+        if takes_short_cuts and phase.exaggeration <= 1 and step > _SETTLING_STEPS:
             growth += _DILATION / (step + _SETTLING_STEPS)
-        rate, forces = phase.learning_rate, (self._attraction, self._weak_attraction, self._repulsion)
-        factors = rate * phase.exaggeration / self.n, rate / self._normaliser.item(), growth
-        _step(self.planes, self._velocity, self._gains, forces, *map(np.float32, factors))
+        forces = self._attraction, self._weak_attraction, self._repulsion
+        weights = rate * phase.exaggeration / self.n, rate / self._normaliser.item()
+        factors = map(np.float32, (*weights, growth, gain_rise))
+        _step(self.planes, self._velocity, self._gains, forces, *factors)
 
     def _arrays(self) -> dict[str, Array]:
         tree = self._tree
@@ -182,13 +187,14 @@ def _step(
     attraction_weight: float,
     repulsion_weight: float,
     growth: float,
+    gain_rise: float,
 ) -> None:
     """Move every coordinate, then centre the map, where float32 is finest."""
     y, v, gain = planes.reshape(-1), velocity.reshape(-1), gains.reshape(-1)
     inward, weak, outward = forces[0].reshape(-1), forces[1].reshape(-1), forces[2].reshape(-1)
     for at in range(len(y)):
         gradient = attraction_weight * (inward[at] + weak[at]) - repulsion_weight * outward[at]
-        g = gain[at] + np.float32(0.2) if gradient * v[at] < 0 else gain[at] * np.float32(0.8)
+        g = gain[at] + gain_rise if gradient * v[at] < 0 else gain[at] * np.float32(0.8)
         g = g if g > _MIN_GAIN else _MIN_GAIN
         move = _MOMENTUM * v[at] - g * gradient
         move = move if move < _MAX_STEP else _MAX_STEP

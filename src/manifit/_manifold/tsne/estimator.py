@@ -17,10 +17,10 @@ from manifit._core.validation import (
     check_number,
     check_seed,
 )
-from manifit._graph.search import Neighbors
 from manifit._graph.identity import fingerprint, row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.search import Neighbors
 from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
 from manifit._manifold.tsne.affinities import joint_probabilities

@@ -20,9 +20,9 @@ from manifit._core.validation import (
     in_memory,
     require_length,
 )
-from manifit._graph.search import Neighbors
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.search import Neighbors
 from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
 from manifit._manifold.tsne.start import given_start, pca_start
