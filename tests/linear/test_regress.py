@@ -17,7 +17,7 @@ def panel(rows=1500, seed=0):
     person, x = rng.integers(0, 60, rows), rng.normal(size=rows)
     table = pd.DataFrame({"person": person, "x": x, "year": rng.integers(1980, 1986, rows)})
     table["town"], table["firm"] = (
-        rng.choice(["Ely", "Rye", "ely"], rows),
+        rng.choice(["Ely", "Rye", "Wye"], rows),
         rng.integers(0, 45, rows),
     )
     table["hours"], table["w"] = rng.uniform(1, 9, rows), rng.uniform(0.5, 2, rows)
@@ -154,19 +154,29 @@ def test_gaps_singletons_and_barren_levels_are_left_out_and_counted():
     [
         ("town", {"reference": {"town": "Rye"}}, DATA),
         ("C(town, Treatment('Rye'))", {}, DATA),
-        ("town", {}, DATA.assign(town=pd.Categorical(DATA.town, ["Rye", "none", "ely", "Ely"]))),
+        ("town", {}, DATA.assign(town=pd.Categorical(DATA.town, ["Rye", "none", "Wye", "Ely"]))),
         (
             "town",
             {},
-            pl.DataFrame(DATA.to_dict("list")).cast({"town": pl.Enum(["Rye", "ely", "Ely"])}),
+            pl.DataFrame(DATA.to_dict("list")).cast({"town": pl.Enum(["Rye", "Wye", "Ely"])}),
         ),
     ],
 )
 def test_a_reference_can_be_chosen_and_is_printed(terms, options, data):
     found, means = regress(f"y ~ {terms}", data, **options), DATA.groupby("town").y.mean()
     assert found.coef[0] == pytest.approx(means["Rye"])
-    assert len(found.names) == 3  # "Ely" and "ely" stay apart.
+    assert len(found.names) == 3
     assert 'Reference levels: town = "Rye"' in str(found)
+
+
+@pytest.mark.parametrize("slip", ["CAFÉ", "café.", "cafe\u0301", "ｃafé"])
+@pytest.mark.parametrize("formula", ["y ~ x + shop", "y ~ x | shop"])
+def test_levels_that_look_alike_are_named_and_kept_apart(slip, formula):
+    data = DATA.assign(shop=np.resize(["café", "bar", slip], len(DATA)))
+    with pytest.warns(UserWarning, match='levels of "shop" look alike'):
+        found = regress(formula, data)
+    distinct = regress(formula, data.assign(shop=data.shop.replace(slip, "inn")))
+    assert found["x"] == pytest.approx(distinct["x"])
 
 
 def test_absorbed_and_collinear_terms_are_named_and_the_rest_stand():
@@ -336,7 +346,7 @@ def test_what_the_data_does_not_determine_gets_no_number():
     found = regress("y ~ x + town * union", holed)
     new = {"x": [0, 0], "town": ["Rye", "Rye"], "union": [0, 1]}
     assert found.predict(new)["prediction"].is_null().to_list() == [False, True]
-    assert found.marginal_effects().names == ["x", "town[ely vs Ely]"]
+    assert found.marginal_effects().names == ["x", "town[Wye vs Ely]"]
     aged = DATA.assign(age=DATA.year - DATA.person)
     assert regress("y ~ x + age + C(year) | person", aged).marginal_effects().names == ["x"]
     apart = regress("y ~ x | person + firm", DATA[(DATA.person < 30) == (DATA.firm < 20)])

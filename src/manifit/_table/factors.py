@@ -7,7 +7,7 @@ import polars as pl
 
 from manifit._runtime.arrays import Array
 from manifit._table.columns import flat
-from manifit._table.text import ONLY_BLANKS, tidy_text
+from manifit._table.text import ONLY_BLANKS, levels, tidy_text
 
 
 class Factor(NamedTuple):
@@ -34,10 +34,18 @@ def factor_of(column: pl.Series) -> Factor:
         if most - least < 4 * len(values) and most < 2**63:  # Counting is quicker than sorting.
             codes, kept = compacted(values.astype(np.intp) - least)
             return Factor(codes, (kept + least).tolist())
-    levels = cells.drop_nulls().unique().sort()
-    places = pl.Series(np.arange(len(levels)))
-    found = cells.replace_strict(levels, places, default=-1, return_dtype=pl.Int64)
-    return Factor(found.to_numpy(), levels.to_list())
+    distinct = cells.drop_nulls().unique().sort()
+    places = pl.Series(np.arange(len(distinct)))
+    found = cells.replace_strict(distinct, places, default=-1, return_dtype=pl.Int64)
+    return Factor(found.to_numpy(), distinct.to_list())
+
+
+def lookalikes(factor: Factor) -> list[str]:
+    """Return the levels that differ from another only in case, spacing or a last full stop."""
+    if not factor.levels or not isinstance(factor.levels[0], str):
+        return []
+    written = pl.Series(factor.levels)
+    return written.filter(levels(written).str.strip_suffix(".").is_duplicated()).to_list()
 
 
 def compacted(codes: Array) -> tuple[Array, Array]:

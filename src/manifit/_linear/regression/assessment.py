@@ -12,6 +12,7 @@ from manifit._linear.regression.model import Model
 from manifit._linear.regression.result import Regression
 from manifit._linear.regression.sample import Sample
 from manifit._linear.regression.solver import Estimates, estimate
+from manifit._linear.regression.variables import AS_FACTOR
 from manifit._linear.sandwich import RobustErrors
 from manifit._linear.summary import cell_text
 from manifit._linear.tweedie.inference import overdispersion
@@ -20,6 +21,7 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, as_sentence, counted, listing
 from manifit._runtime.spelling import option
 from manifit._runtime.warning import warn
+from manifit._table.factors import Factor, lookalikes
 
 
 def regression_of(
@@ -183,6 +185,12 @@ def _warned(sample: Sample, fit: Estimates, excess_variance: str | None) -> list
         )
     if empty := sample.terms.empty():
         faults.append(f"these terms have only one level, and are left out: {listing(empty)}")
+    for name, variable in {**sample.variables, **sample.keys}.items():
+        if isinstance(variable, Factor) and (alike := lookalikes(variable)):
+            faults.append(
+                f'these levels of "{name.removeprefix(AS_FACTOR)}" look alike, but are kept apart: '
+                f"{listing(alike)}; if they are one, spell them the same"
+            )
     if lone := names[_in_one_cluster(sample, fit)].tolist():
         faults.append(
             f"these terms rest on one cluster, so their errors are far too small: {listing(lone)}"
