@@ -43,7 +43,7 @@ def main(names: list[str]) -> None:
     if unknown := set(names) - set(page.suites()):
         sys.exit(f"there is no suite {unknown.pop()}; choose from {', '.join(page.suites())}")
     if forced := [name for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE") if name in os.environ]:
-        sys.exit(f"unset {forced[0]}: BLAS must choose its own kernels (the suite avx2 sets them)")
+        sys.exit(f"unset {forced[0]}: BLAS must choose its own kernels")
     if len(names) == 1:
         return measure(names[0])
     for name in names or page.suites():  # Each has its own process, free of other peers' threads.
