@@ -39,7 +39,7 @@ def run() -> Iterator[Row]:
                 y = np.where(np.arange(len(y)) < 50, y, -1)
             fits = [partial(kind().fit, X, y) for kind in (getattr(manifit, name), peer)]
             fits[0]()  # compiles
-            times.append([timed(fit, runs=5)[0] for fit in fits])
-        ours, theirs = max(times, key=lambda pair: pair[0] / max(2 * pair[1], 0.01))
+            times.append([timed(fit, runs=9)[0] for fit in fits])
+        ours, theirs = max(times, key=lambda pair: pair[0] - pair[1])
         row = speed(f"`{name}`", ours, "scikit-learn", theirs)
-        yield row._replace(target="0.5× or 10 ms", met=ours <= max(2 * theirs, 0.01))
+        yield row._replace(target="1 ms slower at most", met=ours <= theirs + 0.001)

@@ -83,7 +83,7 @@ def run() -> Iterator[Row]:
     from sklearnex.svm import SVC
 
     warnings.simplefilter("ignore")
-    yield from images(60_000, "intelex", SVC, (4.5, 1.5))
+    yield from images(60_000, "intelex", SVC, (6, 1.5))
     memory = peak_gigabytes(jobs.fit_svc, *fashion())[0]
     yield Row("… peak memory of the process", f"{memory:.2f} GB", "", "", "6 GB", memory < 6)
     yield from images(10_000, "scikit-learn", svm.SVC, (8, 25))

@@ -191,8 +191,8 @@ class KernelMachine(Estimator):
         for start, stop in spans(n_rows, batch_size):
             with np.errstate(over="ignore", invalid="ignore"):
                 columns = columns_of(kernel, X, np.arange(start, stop), dtype, layout)
-                sums = [columns.product(Z, z_rows[g], coef[:, g]) for g in self._group_slices()]
-                batches.append(self._sums_by_problem(np.array(sums)).T + self.intercept_)
+                sums = columns.products_by_group(Z, z_rows, coef, self._group_slices())
+                batches.append(self._sums_by_problem(sums).T + self.intercept_)
         return np.concatenate(batches)
 
     def _group_slices(self) -> list[slice]:

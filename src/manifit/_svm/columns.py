@@ -15,7 +15,13 @@ from manifit._rows.storage import storage_of
 from manifit._runtime.arrays import Array, Matrix, read_only
 from manifit._runtime.errors import InputError
 from manifit._runtime.simd import aligned_zeros
-from manifit._runtime.threads import parallel_reduce, parallel_spans, spans
+from manifit._runtime.threads import (
+    parallel_map,
+    parallel_reduce,
+    parallel_spans,
+    spans,
+    thread_count,
+)
 from manifit._svm import tiles
 from manifit._svm.kernels import Kernel, Layout
 
@@ -66,6 +72,22 @@ class Columns:
         sums = np.zeros((len(coef), self.width))
         self.add_product(Z, z_rows, coef, sums)
         return sums[:, : self.count]
+
+    def products_by_group(
+        self, Z: Matrix, z_rows: Array, coef: Array, groups: list[slice]
+    ) -> Array:
+        """Return ``coef[:, group] @ K[group]`` for each group of the rows of K."""
+        sums = np.zeros((len(groups), len(coef), self.width))
+
+        def add(number: int) -> None:
+            group = groups[number]
+            self.add_product(Z, z_rows[group], coef[:, group], sums[number])
+
+        # A few groups are taken in turn, and each spreads its own work over the threads.
+        in_turn = self.kernel.is_user_supplied or len(groups) < 2 * thread_count()
+        work = 0 if in_turn else 4 * len(z_rows) / len(groups) * self.width * (Z.shape[1] + 24)
+        parallel_map(add, range(len(groups)), step_work=work)
+        return sums[:, :, : self.count]
 
     def write(self, Z: Matrix, z_rows: Array, out: Array, slots: Array) -> None:
         """Store the rows of K in ``out[slots]``."""

@@ -9,6 +9,7 @@ Stops at the minimum on a face, or when fewer than two variables are free.
 """
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from manifit._optim.triangular import backward, forward, remove, subtract
 from manifit._runtime.arrays import Array
@@ -21,9 +22,14 @@ def descend_face(
     """Update ``beta`` and its ``gradient`` in place. ``noise`` is the rounding error in K."""
     free = np.flatnonzero((lower < beta) & (beta < upper))
     n_free, n_groups = len(free), group.max() + 1
-    cholesky, normals = np.empty((n_free, n_free)), np.empty((n_groups, n_free))
-    scratch = cholesky, normals, np.empty(n_free), np.empty(len(beta))
-    _descend(K, gradient, beta, (lower, upper), group, noise, free, scratch)
+    if n_free < 2:
+        return
+    among_free = K[free].take(free, axis=1).astype(np.float64, copy=False)
+    among_free.flat[:: n_free + 1] += noise * np.sqrt(n_free)
+    factor, failed = dpotrf(among_free.T, lower=True, overwrite_a=True)
+    if not failed:
+        scratch = factor.T, np.empty((n_groups, n_free)), np.empty(n_free), np.empty(len(beta))
+        _descend(K, gradient, beta, (lower, upper), group, free, scratch)
 
 
 @kernel
@@ -33,16 +39,13 @@ def _descend(
     beta: Array,
     bounds: tuple[Array, Array],
     group: Array,
-    noise: float,
     free: Array,
     scratch: tuple[Array, ...],
 ) -> None:
-    """Take the steps. ``scratch`` holds the work arrays, so that this need not allocate."""
+    """Take the steps. ``scratch`` holds the face's upper Cholesky factor, and work arrays."""
     lower, upper = bounds
     cholesky, normals, step, gradient_change = scratch
     n_free = len(free)
-    if not _factorise(K, free, noise * np.sqrt(n_free), cholesky):
-        return
     while n_free > 1:
         _newton_direction(cholesky, free[:n_free], gradient, group, normals, step)
         for k in range(len(gradient_change)):
@@ -70,27 +73,6 @@ def _descend(
             return
         remove(cholesky, free, step, blocking, n_free)
         n_free -= 1
-
-
-@subkernel
-def _factorise(K: Array, free: Array, ridge: float, cholesky: Array) -> bool:
-    """Write the upper Cholesky factor of ``K[free, free] + ridge·I``.
-
-    Return False if that matrix is not positive definite.
-    """
-    for a in range(len(free)):
-        row = cholesky[a]
-        for b in range(a, len(free)):
-            row[b] = K[free[a], free[b]]
-        row[a] += ridge
-        for above in range(a):
-            subtract(row, cholesky[above], cholesky[above, a], a, len(free))
-        if not row[a] > 0:
-            return False
-        scale = 1 / np.sqrt(row[a])
-        for b in range(a, len(free)):
-            row[b] *= scale
-    return True
 
 
 @subkernel

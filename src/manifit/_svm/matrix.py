@@ -4,7 +4,8 @@ Its columns are cut into blocks, one for each class, and each block has its own 
 A problem uses one or two blocks, so a row's values against its own class serve all of its pairs.
 """
 
-from itertools import accumulate, pairwise
+from copy import copy
+from itertools import accumulate, combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,9 @@ from manifit._svm.columns import Columns, columns_of, padded_width
 from manifit._svm.kernels import Kernel, Magnitude
 
 SMALL_ROWS = 640  # A problem with up to this many rows holds its whole matrix, in float64.
-# With up to this many features, computing a value is as fast as reading it, so nothing is cached.
-_FEW_FEATURES = 16
-# With more than this, computing it costs more than even a scattered read or a write to new memory.
-_MANY_FEATURES = 128
+# With up to this many features, computing a value is as fast as storing it and reading it back, so
+# nothing is cached.
+_FEW_FEATURES = 128
 # Float32 is not worth trying if a value's relative error is more than this many roundings.
 _MAX_FLOAT32_ROUNDINGS = 200
 
@@ -29,21 +29,22 @@ _MAX_FLOAT32_ROUNDINGS = 200
 class _CachedBlock:
     """A block of columns, with a cache of the most recently used rows of K against them."""
 
-    def __init__(self, columns: Columns, n_rows: int, n_bytes: float, eager: bool) -> None:
+    def __init__(self, columns: Columns, n_rows: int, n_bytes: float) -> None:
         capacity = int(min(n_rows, n_bytes / columns.width / np.dtype(columns.dtype).itemsize))
         self.columns = columns
         self.values = aligned_zeros((capacity, columns.width), columns.dtype)
         # An empty slot holds row -1, so evicting from it writes to a spare last entry of slot_of.
         self.row_in = np.full(capacity, -1)
         self.slot_of = np.full(n_rows + 1, -1)
-        # Unless the cache is eager, a row is stored only when it is asked for a second time.
-        self.worth_caching = np.full(n_rows, eager)
         # Untouched slots cost no memory yet, so they are taken after released ones, and in order.
         self.last_used = np.arange(-capacity, 0)
         self.clock = 0
 
     def add_product(self, X: Any, rows: Array, coef: Array, sums: Array) -> None:
         """Add ``coef @ K[rows]`` to ``sums``, computing the rows that are not in the cache."""
+        if not len(self.values):
+            self.columns.add_product(X, rows, coef[None], sums[None])
+            return
         self.clock += 1
         slots = self.slot_of[rows]
         cached = slots >= 0
@@ -58,17 +59,14 @@ class _CachedBlock:
             self.columns.add_product(X, rows, coef[None, ~cached], sums[None], self.values, slots)
 
     def _assign_slots(self, rows: Array) -> Array:
-        """Return a slot for each row, or -1 if it is not to be cached, evicting the oldest rows."""
+        """Return a slot for each row, or -1 if there is no room, evicting the oldest rows."""
         slots = np.full(len(rows), -1)
-        admitted = np.flatnonzero(self.worth_caching[rows])[: len(self.values)]
-        self.worth_caching[rows] = True
-        if len(admitted):
-            oldest = np.argpartition(self.last_used, len(admitted) - 1)[: len(admitted)]
-            slots[admitted] = oldest
-            self.slot_of[self.row_in[oldest]] = -1
-            self.row_in[oldest] = rows[admitted]
-            self.slot_of[rows[admitted]] = oldest
-            self.last_used[oldest] = self.clock
+        admitted = rows[: len(self.values)]
+        oldest = np.argsort(self.last_used, kind="stable")[: len(admitted)]
+        self.slot_of[self.row_in[oldest]] = -1
+        self.row_in[oldest] = admitted
+        self.slot_of[admitted] = slots[: len(admitted)] = oldest
+        self.last_used[oldest] = self.clock
         return slots
 
     def release(self, rows: Array) -> None:
@@ -88,8 +86,9 @@ class KernelMatrix:
         rows = np.concatenate(groups)
         self.layout = kernel.layout(X, rows)
         self.dtype: Any = np.float64
-        # The cost of one value, in dense features. Any other kind of value counts as costly.
-        self.cost = np.inf if kernel.is_user_supplied or self.layout.is_sparse else X.shape[1]
+        self.is_cached = (
+            kernel.is_user_supplied or self.layout.is_sparse or X.shape[1] > _FEW_FEATURES
+        )
         if kernel.is_user_supplied:
             sample = rows[:: len(rows) // 64 + 1]
             largest = float(np.abs(self.among(sample, np.float64)).max())
@@ -100,15 +99,20 @@ class KernelMatrix:
             in_range = 1e-20 < largest < 1e20 and 1e-20 < kernel.gamma < 1e20
             if in_range and rounding < _MAX_FLOAT32_ROUNDINGS * largest:
                 self.dtype = np.float32
-        self._block_bytes = megabytes * 2**20 / len(groups) if self.cost > _FEW_FEATURES else 0.0
+        self._cache_bytes = megabytes * 2**20
         self._n_rows = int(rows.max()) + 1
         self._blocks: dict[int, _CachedBlock] = {}
 
     @cached_property
     def whole(self) -> Array | None:
-        """All of the matrix in float64, for the pairs of classes to share, or None if it is big."""
-        rows = np.concatenate(self.groups)
-        return self.among(rows, np.float64) if len(rows) <= SMALL_ROWS else None
+        """All of the matrix in float64, for the small pairs of classes to share.
+
+        It is None if it does not fit in the cache, or has more values than they need between them.
+        """
+        rows, sizes = np.concatenate(self.groups), [len(group) for group in self.groups]
+        needed = sum((a + b) ** 2 for a, b in combinations(sizes, 2) if a + b <= SMALL_ROWS)
+        is_worthwhile = len(rows) ** 2 <= min(needed, self._cache_bytes / 8)
+        return self.among(rows, np.float64) if is_worthwhile else None
 
     @cached_property
     def group_slices(self) -> list[slice]:
@@ -122,8 +126,18 @@ class KernelMatrix:
 
     @property
     def has_used_float32(self) -> bool:
-        """Whether a large problem has shown that float32 is precise enough."""
-        return self.dtype == np.float32 and bool(self._blocks)
+        """Whether a problem was large enough to be solved in float32."""
+        largest = sum(sorted(map(len, self.groups))[-2:])
+        return self.dtype == np.float32 and largest > SMALL_ROWS
+
+    def of_pair(self, pair: tuple[int, int]) -> "Submatrix":
+        """Return the part for two groups. Without a cache, it shares nothing that can change."""
+        a, b = (self.groups[group] for group in pair)
+        if self.is_cached or len(a) + len(b) <= SMALL_ROWS:
+            return Submatrix(self, pair)
+        alone = copy(self)
+        alone.groups, alone._blocks = [np.concatenate([a, b])], {}
+        return Submatrix(alone, (0,))
 
     def switch_to_float64(self) -> None:
         """Empty the cache, and compute all further values in float64."""
@@ -138,8 +152,8 @@ class KernelMatrix:
         """Return a group's block of columns, with its cache."""
         if group not in self._blocks:
             columns = self.columns(self.groups[group], self.dtype)
-            eager = self.cost > _MANY_FEATURES
-            self._blocks[group] = _CachedBlock(columns, self._n_rows, self._block_bytes, eager)
+            n_bytes = self._cache_bytes / len(self.groups) if self.is_cached else 0.0
+            self._blocks[group] = _CachedBlock(columns, self._n_rows, n_bytes)
         return self._blocks[group]
 
     def among(self, rows: Array, dtype: Any) -> Array:
@@ -205,7 +219,7 @@ class Submatrix:
         Costly values are copied from the cache where they can be.
         """
         matrix, rows = self.matrix, self.rows[positions]
-        if matrix.cost <= _MANY_FEATURES:
+        if not matrix.is_cached:
             return matrix.among(rows, matrix.dtype)
         blocks = [matrix.block(group) for group in self._groups]
         is_cached = np.all([block.slot_of[rows] >= 0 for block in blocks], axis=0)

@@ -11,7 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from manifit._runtime.arrays import Array
-from manifit._runtime.threads import parallel_map, serial_blas
+from manifit._runtime.jit import kernel
+from manifit._runtime.threads import parallel_map, serial_blas, thread_count
 from manifit._svm.matrix import SMALL_ROWS, KernelMatrix, Submatrix
 
 Result = TypeVar("Result")
@@ -30,24 +31,26 @@ def class_groups(codes: Array, weight: Array) -> list[Array]:
 def map_pairs(matrix: KernelMatrix, work: Callable[[Submatrix, Array], Result]) -> list[Result]:
     """Return ``work(submatrix, signs)`` for each pair. The first class's rows have the sign +1.
 
-    Pairs of middling size run side by side on threads. Large ones share the cache, so they run one
-    after another, and each spreads its own work over the threads.
+    Pairs run side by side on threads, the largest first, unless they share a cache or are too few
+    to fill the threads. Then they run one after another, and each spreads its own work.
     """
+    sizes = [len(group) for group in matrix.groups]
+    pairs = {(a, b): sizes[a] + sizes[b] for a, b in combinations(range(len(sizes)), 2)}
 
     def run(pair: tuple[int, int]) -> Result:
-        submatrix = Submatrix(matrix, pair)
-        result = work(submatrix, np.repeat([1.0, -1.0], submatrix.sizes))
+        submatrix = matrix.of_pair(pair)
+        result = work(submatrix, np.repeat([1.0, -1.0], [sizes[group] for group in pair]))
         submatrix.release()
         return result
 
-    sizes = [len(group) for group in matrix.groups]
-    pairs = list(combinations(range(len(sizes)), 2))
+    most = SMALL_ROWS if matrix.is_cached or len(pairs) < thread_count() else np.inf
     threaded = []
     if not callable(matrix.kernel.kind):  # The user's function may not be thread-safe.
-        threaded = [
-            (a, b) for a, b in pairs if _MIN_THREADED_ROWS < sizes[a] + sizes[b] <= SMALL_ROWS
-        ]
+        threaded = [pair for pair, rows in pairs.items() if _MIN_THREADED_ROWS < rows <= most]
+        threaded.sort(key=lambda pair: -pairs[pair])
     with serial_blas():
+        if len(pairs) > 1:
+            matrix.whole  # noqa: B018  This is computed now, on every thread, and not by one pair.
         done = dict(zip(threaded, parallel_map(run, threaded), strict=True))
         return [done[pair] if pair in done else run(pair) for pair in pairs]
 
@@ -76,12 +79,23 @@ def count_votes(scores: Array, n_classes: int) -> tuple[Array, Array]:
 
     ``scores`` has a column for each pair. A score of zero is a win for the second class.
     """
-    table = np.zeros((len(scores), n_classes, n_classes))
-    a, b = np.triu_indices(n_classes, 1)
-    table[:, a, b] = scores
-    wins_as_first = (table > 0).sum(axis=2)
-    wins_as_second = np.arange(n_classes) - (table > 0).sum(axis=1)
-    return wins_as_first + wins_as_second, table.sum(axis=2) - table.sum(axis=1)
+    votes = np.zeros((len(scores), n_classes), np.intp)
+    confidence = np.zeros(votes.shape)
+    _add_votes(np.ascontiguousarray(scores, np.float64), votes, confidence)
+    return votes, confidence
+
+
+@kernel(strict=True)
+def _add_votes(scores: Array, votes: Array, confidence: Array) -> None:
+    for row in range(len(scores)):
+        pair = 0
+        for a in range(votes.shape[1]):
+            for b in range(a + 1, votes.shape[1]):
+                score, pair = scores[row, pair], pair + 1
+                votes[row, a] += score > 0
+                votes[row, b] += not score > 0
+                confidence[row, a] += score
+                confidence[row, b] -= score
 
 
 def class_scores(scores: Array, n_classes: int) -> Array:

@@ -16,20 +16,20 @@ import numpy as np
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import (
+    LANES,
     at_most,
     greatest,
+    lanes_in,
     least,
     load,
     lowest_bit,
     maximum,
     minimum,
     store,
-    widen,
     zeros,
 )
 
-_WIDTH = 16  # The loops take this many variables at a time, in vector registers.
-_BLOCKED = 1e300  # This is larger than any gradient.
+_STEP_BYTES = 8 * LANES  # The loops take two vector registers of variables at a time.
 
 
 @kernel(strict=True, allocates=True)
@@ -45,41 +45,47 @@ def smo(
 ) -> int:
     """Update ``beta`` and its ``gradient`` in place, and return the number of steps taken.
 
-    The rows of K must be padded on the right to a multiple of ``_WIDTH``.
+    The rows of K must be padded on the right to a multiple of ``_STEP_BYTES``. The steps work in
+    the type of K, on gradients that are centred and scaled so that float32 holds them well.
     """
-    n, n_groups = len(beta), _count_groups(group)
-    padded = -(-n // _WIDTH) * _WIDTH
-    g, diagonal, gains = np.zeros(padded), np.zeros(padded), np.zeros(padded)
+    by_group, unit, _ = _levels(gradient, beta, lower, upper, group)
+    if not unit > goal:
+        return 0
+    centres, width = by_group[2], lanes_in(K, _STEP_BYTES)
+    n, n_groups = len(beta), len(centres)
+    padded = -(-n // width) * width
+    g, diagonal = np.zeros(padded, K.dtype), np.zeros(padded, K.dtype)
+    gains = np.zeros(padded, K.dtype)
     # Added to the gradient, a mask hides the variables that cannot move that way, and those of
     # other groups. A group's row of a mask starts at the flat index `offset`.
-    rise_mask = np.full((n_groups, padded), _BLOCKED)
-    fall_mask = np.full((n_groups, padded), -_BLOCKED)
+    rise_mask = np.full((n_groups, padded), np.inf, K.dtype)
+    fall_mask = np.full((n_groups, padded), -np.inf, K.dtype)
     for k in range(n):
-        g[k], diagonal[k] = gradient[k], K[k, k]
+        g[k], diagonal[k] = (gradient[k] - centres[group[k]]) / unit, K[k, k]
         _update_masks(k, beta, lower, upper, group, rise_mask, fall_mask)
     zero: Any = np.intp(0)  # A literal 0 would make Numba compile each callee twice.
     i = j = steps = zero
-    step = 0.0
+    step, tiny = 0.0, 1e4 * np.finfo(K.dtype).tiny
     while True:
         kkt_violation, low, offset = -np.inf, 0.0, zero
         for number in range(n_groups):
             # Only the first group's pass applies the last step.
             lowest, highest = _update_gradient(
-                K, i, j, step * (number == 0), g, rise_mask, fall_mask, number * padded
+                K, i, j, step / unit * (number == 0), g, rise_mask, fall_mask, number * padded
             )
             if highest - lowest > kkt_violation:
                 kkt_violation, low, offset = highest - lowest, lowest, number * padded
-        if not kkt_violation > goal or steps == max_steps:
+        if not kkt_violation * unit > goal or steps == max_steps:
             break
         i = _first_rising(g, rise_mask, offset, low)
         # This stands in for a curvature of zero or less, from rounding or an indefinite kernel.
-        min_curvature = 1e-15 * abs(diagonal[i]) + 1e-100
+        min_curvature = 1e-15 * abs(diagonal[i]) + tiny
         j = _best_partner(K, i, g, fall_mask, offset, diagonal, min_curvature, gains)
         if j < 0:
             break
-        curvature = max(diagonal[i] + diagonal[j] - 2 * np.float64(K[i, j]), min_curvature)
+        curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2.0 * K[i, j], min_curvature)
         room_up, room_down = upper[i] - beta[i], beta[j] - lower[j]
-        step = min((g[j] - low) / curvature, room_up, room_down)
+        step = min((g[j] - low) * unit / curvature, room_up, room_down)
         # A variable within rounding of its bound is put on it, or else it would count as free.
         beta[i] = upper[i] if step >= room_up * (1 - 1e-14) else beta[i] + step
         beta[j] = lower[j] if step >= room_down * (1 - 1e-14) else beta[j] - step
@@ -87,7 +93,7 @@ def smo(
         _update_masks(j, beta, lower, upper, group, rise_mask, fall_mask)
         steps += 1
     for k in range(n):
-        gradient[k] = g[k]
+        gradient[k] = g[k] * unit + centres[group[k]]
     return steps
 
 
@@ -96,22 +102,24 @@ def _update_gradient(
     K: Array, i: int, j: int, step: float, g: Array, rise_mask: Array, fall_mask: Array, offset: int
 ) -> tuple[float, float]:
     """Apply a step to ``g``, and return a group's least rising and greatest falling gradients."""
-    lows, highs, stride = zeros(g, _WIDTH) + _BLOCKED, zeros(g, _WIDTH) - _BLOCKED, K.shape[1]
-    for k in range(0, len(g), _WIDTH):
-        change = widen(load(K, i * stride + k, _WIDTH)) - widen(load(K, j * stride + k, _WIDTH))
-        updated = load(g, k, _WIDTH) + change * step
+    width, stride = lanes_in(g, _STEP_BYTES), K.shape[1]
+    lows, highs = zeros(g, width) + np.inf, zeros(g, width) - np.inf
+    for k in range(0, len(g), width):
+        change = load(K, i * stride + k, width) - load(K, j * stride + k, width)
+        updated = load(g, k, width) + change * step
         store(g, k, updated)
-        lows = minimum(lows, updated + load(rise_mask, offset + k, _WIDTH))
-        highs = maximum(highs, updated + load(fall_mask, offset + k, _WIDTH))
+        lows = minimum(lows, updated + load(rise_mask, offset + k, width))
+        highs = maximum(highs, updated + load(fall_mask, offset + k, width))
     return least(lows), greatest(highs)
 
 
 @subkernel(strict=True)
 def _first_rising(g: Array, rise_mask: Array, offset: int, low: float) -> int:
     """Return the group's first variable that can rise and has the least gradient, ``low``."""
-    for k in range(0, len(g), _WIDTH):
-        masked = load(g, k, _WIDTH) + load(rise_mask, offset + k, _WIDTH)
-        found = at_most(masked, zeros(g, _WIDTH) + low)
+    width = lanes_in(g, _STEP_BYTES)
+    for k in range(0, len(g), width):
+        masked = load(g, k, width) + load(rise_mask, offset + k, width)
+        found = at_most(masked, zeros(g, width) + low)
         if found:
             return k + lowest_bit(found)
     return 0
@@ -129,17 +137,17 @@ def _best_partner(
     gains: Array,
 ) -> int:
     """Return the variable whose fall gains most when variable ``i`` rises, or -1 if none gains."""
-    best, low, diagonal_i = zeros(g, _WIDTH), g[i], diagonal[i]
-    for k in range(0, len(g), _WIDTH):
-        difference = maximum(load(g, k, _WIDTH) + load(fall_mask, offset + k, _WIDTH) - low, 0)
-        row_i = widen(load(K, i * K.shape[1] + k, _WIDTH))
-        curvature = load(diagonal, k, _WIDTH) + diagonal_i - row_i * 2
+    width = lanes_in(g, _STEP_BYTES)
+    best, low, diagonal_i = zeros(g, width), g[i], diagonal[i]
+    for k in range(0, len(g), width):
+        difference = maximum(load(g, k, width) + load(fall_mask, offset + k, width) - low, 0)
+        curvature = load(diagonal, k, width) + diagonal_i - load(K, i * K.shape[1] + k, width) * 2
         gain = difference * difference / maximum(curvature, min_curvature)
         store(gains, k, gain)
         best = maximum(best, gain)
     best_gain = greatest(best)
-    for k in range(0, len(g) if best_gain > 0 else 0, _WIDTH):
-        found = at_most(zeros(g, _WIDTH) + best_gain, load(gains, k, _WIDTH))
+    for k in range(0, len(g) if best_gain > 0 else 0, width):
+        found = at_most(zeros(g, width) + best_gain, load(gains, k, width))
         if found:
             return k + lowest_bit(found)
     return -1
@@ -156,8 +164,8 @@ def _update_masks(
     fall_mask: Array,
 ) -> None:
     """Record whether variable ``k`` can rise, and whether it can fall."""
-    rise_mask[group[k], k] = 0 if beta[k] < upper[k] else _BLOCKED
-    fall_mask[group[k], k] = 0 if beta[k] > lower[k] else -_BLOCKED
+    rise_mask[group[k], k] = 0 if beta[k] < upper[k] else np.inf
+    fall_mask[group[k], k] = 0 if beta[k] > lower[k] else -np.inf
 
 
 @kernel(strict=True, allocates=True)
@@ -171,6 +179,13 @@ def levels(
     sum. At the optimum every free variable's gradient equals that multiplier, so it is taken as
     their mean. If no variable is free, it is put midway between the first two rows.
     """
+    return _levels(gradient, beta, lower, upper, group)
+
+
+@subkernel(strict=True)
+def _levels(
+    gradient: Array, beta: Array, lower: Array, upper: Array, group: Array
+) -> tuple[Array, float, float]:
     n_groups = _count_groups(group)
     by_group, n_free = np.zeros((3, n_groups)), np.zeros(n_groups)
     for number in range(n_groups):

@@ -2,7 +2,7 @@
 
     minimise  βᵀKβ / 2 - targetᵀβ,  with  lower ≤ β ≤ upper  and a fixed sum of β in each group
 
-Each round optimises a few hundred variables on their own small matrix, and then computes whole rows
+Each round optimises some of the variables on their own small matrix, and then computes whole rows
 of K only for the variables that moved. Float32 does the work until its rounding blocks progress.
 
 Stops when the KKT violation, measured with float64 kernel values, is below ``tol``.
@@ -18,9 +18,11 @@ from manifit._svm.matrix import SMALL_ROWS, Submatrix
 from manifit._svm.problems import Problem
 from manifit._svm.smo import levels, smo
 
-# The working set starts with this many variables, and doubles each round up to the limit.
-_FIRST_SET_SIZE = 64
-_MAX_SET_SIZE = 512
+# The working set starts with a few variables, and fewer still if their kernel values are costly. It
+# doubles each round up to its usual size. It grows beyond that to twice the number of free
+# variables, because these converge slowly unless they are optimised together.
+_FIRST_SET_SIZE, _FIRST_COSTLY_SET_SIZE = 256, 64
+_USUAL_SET_SIZE, _MAX_SET_SIZE = 512, 2048
 # SMO gets this many steps for each variable before a Newton step is tried, and the two alternate
 # this many times on one working set.
 _SMO_STEPS_PER_VARIABLE = 10
@@ -101,6 +103,7 @@ class _Solver:
         """Improve variables whose matrix is in memory, in place, and return whether any moved."""
         lower, upper, group = constraints
         budget = _SMO_STEPS_PER_VARIABLE * len(beta) + 500
+        budget *= max(1, len(beta) // _USUAL_SET_SIZE)  # A Newton step costs more on a larger set.
         steps_before = self.steps
         for _ in range(_ALTERNATIONS):
             taken = smo(K, gradient, beta, *constraints, goal, min(budget, max_steps - self.steps))
@@ -153,9 +156,10 @@ class _WorkingSetSolver(_Solver):
     """The solver of a large problem, which never holds all of its kernel matrix."""
 
     def run(self, tol: float, max_steps: int, certified: bool) -> Solution:
-        matrix = self.submatrix.matrix
+        matrix, (lower, upper, _) = self.submatrix.matrix, self.constraints
         self.measure(self.submatrix.product(self.by_row(self.beta)))
-        working_set, size = np.empty(0, np.intp), _FIRST_SET_SIZE
+        working_set = np.empty(0, np.intp)
+        size = _FIRST_COSTLY_SET_SIZE if matrix.is_cached else _FIRST_SET_SIZE
         checks = 0  # Each check in float64 that fails makes the goal stricter.
         while True:
             tolerance = tol * self.unit
@@ -163,7 +167,8 @@ class _WorkingSetSolver(_Solver):
             goal = max(tolerance * _TOL_SHARE ** (1 + checks), noise / 4)
             if self.kkt_violation > goal and self.steps < max_steps:
                 working_set = self._next_working_set(working_set, size, goal)
-                size = min(2 * size, _MAX_SET_SIZE)
+                n_free = np.count_nonzero((lower < self.beta) & (self.beta < upper))
+                size = min(2 * size, max(_USUAL_SET_SIZE, 2 * n_free), _MAX_SET_SIZE)
                 if self._optimise(working_set, max(0.7 * goal, self.kkt_violation / 10), max_steps):
                     continue
             if not certified:
@@ -183,11 +188,11 @@ class _WorkingSetSolver(_Solver):
     def _next_working_set(self, last: Array, size: int, goal: float) -> Array:
         """Return the worst violators in each direction, and free variables of the last set.
 
-        Those of the last set fill at most half of ``size``.
+        Those of the last set fill at most three quarters of ``size``.
         """
         lower, upper, group = self.constraints
         is_free = (lower[last] < self.beta[last]) & (self.beta[last] < upper[last])
-        kept = last[is_free][: size // 2]
+        kept = last[is_free][: size * 3 // 4]
         taken = np.zeros(len(self.beta), bool)
         taken[kept] = True
         added: list[Array] = []
