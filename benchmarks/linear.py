@@ -53,7 +53,8 @@ def run() -> Iterator[Row]:
 
     seconds, ours = timed(lambda: manifit.LogisticRegression().fit(X, y))
     for peer, peer_seconds in peers_seconds.items():
-        yield speed("logistic, the default fit", seconds, f"{peer}'s 600 iterations", peer_seconds)
+        name, goal = f"{peer}'s 600 iterations", 25 if peer == "scikit-learn" else None
+        yield speed("logistic, the default fit", seconds, name, peer_seconds, goal)
     # Strong convexity bounds the optimum from below: f* ≥ f - |∇f|² / 2λ, with λ = 1 / n.
     tight = manifit.LogisticRegression(tol=1e-7).fit(X, y)
     slopes = tight.predict_proba(X) - np.eye(10)[y]

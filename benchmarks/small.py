@@ -37,6 +37,8 @@ def run() -> Iterator[Row]:
         for X, y in data[is_classifier(peer())]:
             if name == "LabelSpreading":
                 y = np.where(np.arange(len(y)) < 50, y, -1)
+            if name in ("GammaRegressor", "PoissonRegressor"):
+                y = np.exp(y)
             fits = [partial(kind().fit, X, y) for kind in (getattr(manifit, name), peer)]
             fits[0]()  # compiles
             times.append([timed(fit, runs=9)[0] for fit in fits])

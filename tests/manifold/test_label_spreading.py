@@ -43,7 +43,7 @@ def test_matches_a_dense_solve(method, X):
 
 @pytest.mark.parametrize(
     ("count", "method", "least"),
-    [(1, "poisson", 0.85), (10, "spreading", 0.96), (50, "harmonic", 0.98)],
+    [(1, "poisson", 0.85), (5, "spreading", 0.95), (10, "harmonic", 0.96), (50, "harmonic", 0.98)],
 )
 def test_the_default_follows_the_number_of_labels(digits, count, method, least):
     X, y = digits

@@ -17,6 +17,7 @@ from manifit._core.validation import (
     check_number,
     check_weights,
     in_memory,
+    is_plain,
     require_finite,
     require_length,
     require_target,
@@ -26,12 +27,15 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.warning import warn
 
+_WHOLE = "?" + np.typecodes["AllInteger"]  # An array of these types can only hold labels.
+
 
 def _label_vector(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
     """Return ``y`` as a vector, after checking that every row has a label."""
     require_target(y, estimator)
     try:
-        labels = column_or_1d(in_memory(y, "y"), warn=True)
+        values = in_memory(y, "y")
+        labels = values if is_plain(values, 1, _WHOLE) else column_or_1d(values, warn=True)
     except ValueError as error:
         raise InputError(str(error)) from error
     require_length(labels, rows, "y")
@@ -51,7 +55,8 @@ def _label_vector(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
 def _encode(labels: Array) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's code."""
     try:
-        kind = type_of_target(labels, input_name="y")
+        is_whole = is_plain(labels, 1, _WHOLE)
+        kind = "multiclass" if is_whole else type_of_target(labels, input_name="y")
     except (TypeError, ValueError) as error:
         raise InputError(f"y must hold class labels of one type: {error}") from error
     if kind not in ("binary", "multiclass"):
@@ -151,7 +156,9 @@ def class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
 def given_labels(y: ArrayLike, rows: int, estimator: Any) -> tuple[Array, Array]:
     """Return ``y`` as a vector, and the indices of the rows where it is not -1."""
     labels = _label_vector(y, rows, estimator)
-    given = np.flatnonzero(~np.isin(labels.astype(str), ["-1", "-1.0"]))
+    is_number = labels.dtype.kind in "if"
+    missing = labels == -1 if is_number else np.isin(labels.astype(str), ["-1", "-1.0"])
+    given = np.flatnonzero(~missing)
     if not len(given):
         raise InputError("no row has a label: y is -1 throughout; label at least one row a class")
     return labels, given

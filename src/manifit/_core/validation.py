@@ -137,7 +137,11 @@ def as_matrix(
     check_flags(estimator)
     X = in_memory(X, name)
     try:
-        if estimator is None:
+        if is_plain(X, 2, "df") and X.shape[1]:
+            matrix = X
+            if estimator is not None:
+                validate_data(estimator, X, reset=reset, skip_check_array=True)
+        elif estimator is None:
             matrix = check_array(X, input_name=name, **_MATRIX)
         else:
             matrix = validate_data(estimator, X, reset=reset, **_MATRIX)
@@ -150,6 +154,16 @@ def as_matrix(
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def is_plain(values: Any, ndim: int, type_codes: str) -> bool:
+    """Return whether ``values`` is an ordinary array of this kind, which needs no conversion.
+
+    scikit-learn's conversions take longer than some fits to a small table.
+    """
+    if type(values) is not np.ndarray:
+        return False
+    return values.ndim == ndim and values.dtype.char in type_codes and values.dtype.isnative
 
 
 def require_rows(rows: int, least: int = 1, name: str = "X") -> None:
@@ -228,7 +242,10 @@ def check_targets(y: ArrayLike | None, rows: int, estimator: Any) -> Array:
     y = in_memory(y, "y")
     try:
         options = _MATRIX | {"dtype": np.float64, "accept_sparse": False}
-        targets = check_array(y, ensure_2d=False, input_name="y", **options)
+        if is_plain(y, 1, "d"):
+            targets = np.ascontiguousarray(y)
+        else:
+            targets = check_array(y, ensure_2d=False, input_name="y", **options)
     except ValueError as error:
         raise InputError(f"y must hold numbers: {error}") from error
     require_length(targets, rows, "y")
@@ -243,7 +260,7 @@ def check_one_target(y: ArrayLike, rows: int, estimator: Any) -> Array:
         raise InputError(
             f"{owner_name(estimator)} fits one target, not {targets.shape[1]}; fit each in turn"
         )
-    return column_or_1d(targets, warn=True)
+    return targets if targets.ndim == 1 else column_or_1d(targets, warn=True)
 
 
 def check_weights(weights: ArrayLike | None, rows: int) -> Array:

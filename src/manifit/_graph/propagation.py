@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
+from scipy.linalg.lapack import dpotrf, dpotrs
 from scipy.sparse import csgraph
 
 from manifit._graph.direct import direct_solver
@@ -27,8 +28,12 @@ from manifit._optim.conjugate_gradient import conjugate_gradient
 from manifit._runtime.arrays import Array, Matrix
 
 METHODS = ("harmonic", "spreading", "poisson")
-_MANY_LABELS = 30  # With this many for each class, the harmonic solution is no longer flat.
+# The harmonic solution is no longer flat once each class has this many labels for each unit of the
+# square root of the vertices, or has _MANY_LABELS.
+_LABELS_PER_ROOT, _MANY_LABELS = 1 / 6, 30
+_DENSE_ROWS = 300  # Up to this size, a dense matrix is quicker than SciPy's sparse ones.
 _WEAK_COUPLING = 0.99  # Up to this coupling, any graph's system takes under 100 plain steps.
+_SHIFT = 1e-11  # This makes Poisson's singular matrix regular; the iteration removes its error.
 _SHARPNESS = 2.0  # turns Poisson's potentials, in units of their spread, into probabilities
 
 
@@ -49,7 +54,7 @@ class Propagator:
         self._roots = np.sqrt(W.sum(axis=1)).clip(1e-100)
         self._adjacency = normalised(W, self._roots)
         self._pieces = csgraph.connected_components(W, connection="strong")[1]
-        self._use_factorisation = extent(W).factors_cheaply
+        self._use_factorisation = W.shape[0] <= _DENSE_ROWS or extent(W).factors_cheaply
 
     def count(self, codes: Array, vertices: Array, classes: int) -> Array:
         """Return the number of labels of each class (rows) on each vertex (columns).
@@ -88,7 +93,7 @@ class Propagator:
         class with many labels would swamp those with few.
         """
         typical = np.median(np.count_nonzero(counts, axis=1))
-        if 2 <= typical < _MANY_LABELS:
+        if 2 <= typical < min(_LABELS_PER_ROOT * np.sqrt(counts.shape[1]), _MANY_LABELS):
             spread = self.spread("spreading", counts, balanced=True)
             if not (spread.unknown & self.reached(counts)).any():
                 return "spreading", spread
@@ -136,24 +141,31 @@ class Propagator:
         rows, solution = np.flatnonzero(free), np.zeros(sources.shape)
         if not len(rows):
             return solution, 0.0, 0
+        rows, product, inverse = self._system(rows, coupling)
+        targets = sources.take(rows, axis=1)
+        sizes = np.linalg.norm(targets, axis=1)
+        targets = np.ascontiguousarray(targets / np.where(sizes > 0, sizes, 1)[:, None])
+        found, n_iter = conjugate_gradient(product, targets, inverse, self._tol / 2, self._max_iter)
+        solution[:, rows] = found * sizes[:, None]
+        return solution, float(np.linalg.norm(targets - product(found), axis=1).max()), n_iter
+
+    def _system(self, rows: Array, coupling: float) -> tuple[Array, Operator, Operator]:
+        """Return the rows in the order of their matrix, its product, and its preconditioner."""
+        if len(self._pieces) <= _DENSE_ROWS:
+            A = np.eye(len(rows)) - coupling * self._adjacency.toarray()[rows][:, rows]
+            factor = dpotrf(A + _SHIFT * np.eye(len(rows)))[0]
+            return rows, lambda x: x @ A, lambda residual: dpotrs(factor, residual.T)[0].T
         A = (sparse.eye_array(len(rows)) - coupling * restricted(self._adjacency, rows)).tocsr()
         if not self._use_factorisation:
             A, order = banded(A)
             rows = rows[order]
-        targets = sources.take(rows, axis=1)
-        sizes = np.linalg.norm(targets, axis=1)
-        targets = np.ascontiguousarray(targets / np.where(sizes > 0, sizes, 1)[:, None])
-        product, inverse = multiplier(A), self._preconditioner(A, rows, coupling)
-        found, n_iter = conjugate_gradient(product, targets, inverse, self._tol / 2, self._max_iter)
-        solution[:, rows] = found * sizes[:, None]
-        return solution, float(np.linalg.norm(targets - product(found), axis=1).max()), n_iter
+        return rows, multiplier(A), self._preconditioner(A, rows, coupling)
 
     def _preconditioner(self, A: Matrix, rows: Array, coupling: float) -> Operator:
         """Return a factorisation if that is cheap, or else multigrid if plain steps are slow."""
         if not self._use_factorisation and coupling <= _WEAK_COUPLING:
             return lambda residual: residual
-        # The shift makes Poisson's singular matrix regular; the iteration removes its error.
-        shifted = A + 1e-11 * sparse.eye_array(len(rows))
+        shifted = A + _SHIFT * sparse.eye_array(len(rows))
         if not self._use_factorisation:
             return approximate_inverse(shifted, self._roots[rows], is_wide=True)
         solver = direct_solver(shifted)

@@ -52,8 +52,9 @@ class LabelSpreading(SemiSupervised, Estimator):
     method : {"auto", "harmonic", "spreading", "poisson"}, default="auto"
         ``"harmonic"`` holds the labels fixed. ``"spreading"`` trades them against smoothness, and
         so can overrule a wrong one. ``"poisson"`` suits the very fewest labels. ``"auto"`` takes
-        Poisson when a typical class has one label, and spreading when it has 2 to 29 or ``alpha``
-        is given. It takes harmonic for more, or where spreading would not reach every row.
+        Poisson when a typical class has one label, and spreading when it has a few or ``alpha``
+        is given. It takes harmonic from 30 labels, or from ``sqrt(n_rows) / 6`` if that is fewer,
+        and where spreading would not reach every row.
     gamma : float, default=None
         The coefficient of the ``"rbf"`` kernel. With None, the median edge weighs 1/e.
     n_neighbors : int, default=None

@@ -17,7 +17,7 @@ from manifit._optim.losses import Loss, Multinomial
 from manifit._optim.objective import Objective, block_scores
 from manifit._optim.tweedie import Tweedie
 from manifit._rows.moments import bordered_gram
-from manifit._rows.rows import Block, add_each, dense, row_range, stacked
+from manifit._rows.rows import Block, Rows, add_each, dense, row_range, stacked
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.threads import parallel_map, spans
 
@@ -30,8 +30,8 @@ _MAX_BLOCKS_COST = 300  # in gradients, for the classes' blocks
 _PYTHON_OVERHEAD = 4e6  # of a gradient, or of one class's block, in multiplications
 _CHEAP_HESSIAN = 1e9  # Below this many multiplications, every step gets a new Hessian.
 _DAMPINGS = 10.0 ** np.arange(-14, 8, 2)
-_SAMPLED_ROWS_PER_COLUMN = 6
-_COVARIANCE_SHARE = 0.05  # of a class's block, beside the sample
+_SAMPLED_ROWS_PER_COLUMN = 8
+_COVARIANCE_SHARE = 0.01  # of a class's block, beside the sample
 
 
 class Preconditioner(NamedTuple):
@@ -70,16 +70,22 @@ def choose_preconditioner(objective: Objective) -> Preconditioner:
 
 def _cholesky_solver(hessian: Array, free: Array) -> Inverse:
     """Return a solver for the ``free`` parameters. A singular matrix is damped just enough."""
-    diagonal = np.diag(hessian)
+    diagonal = hessian.diagonal()
     usable = free & (diagonal > 0)
     scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(free)), where=usable)
-    scaled = hessian * scale * scale[:, None]
+    scaled = hessian * scale
+    scaled *= scale[:, None]
     for damping in _DAMPINGS:
-        np.fill_diagonal(scaled, 1 + damping)
-        factor, failed = dpotrf(scaled.T)
+        scaled.flat[:: len(scaled) + 1] = 1 + damping
+        factor, failed = dpotrf(scaled.T, lower=True, clean=False)
         if not failed:
             break
-    return lambda gradient: scale * dtrsv(factor, dtrsv(factor, scale * gradient, trans=1))
+
+    def solve(gradient: Array) -> Array:
+        halfway = dtrsv(factor, scale * gradient, lower=True)
+        return scale * dtrsv(factor, halfway, lower=True, trans=1)
+
+    return solve
 
 
 def _summing_to_zero(inverse: Inverse, outputs: int) -> Inverse:
@@ -88,8 +94,8 @@ def _summing_to_zero(inverse: Inverse, outputs: int) -> Inverse:
         return inverse
 
     def apply(gradient: Array) -> Array:
-        step = inverse(gradient - gradient.mean(axis=0))
-        return step - step.mean(axis=0)
+        step = inverse(gradient - gradient.sum(axis=0) / outputs)
+        return step - step.sum(axis=0) / outputs
 
     return apply
 
@@ -155,13 +161,13 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
         shared = penalised_solver(covariance * curvature / 4)
         solvers = [shared] * outputs
     else:
-        size, model = _SAMPLED_ROWS_PER_COLUMN * len(covariance), (loss, coef, intercept)
-        totals = rows.reduce(lambda block: _curvatures(block, *model).sum(axis=1)) + 1e-300
-        samples = rows.reduce(_sample_rows, size / totals, *model, combine=operator.iadd)
+        size = _SAMPLED_ROWS_PER_COLUMN * len(covariance)
+        totals, samples = _samples_by_class(rows, size, loss, coef, intercept)
 
         def class_solver(k: int) -> Inverse:
-            X, counts = (stacked(parts) for parts in zip(*samples[k::outputs], strict=True))
-            sampled = bordered_gram(X, objective.columns.mean, counts) / max(counts.sum(), 1)
+            X, counts = samples(k)
+            shares = counts / max(counts.sum(), 1e-300)
+            sampled = bordered_gram(X, objective.columns.mean, shares, objective.hessian_dtype)
             # The covariance stands in for the directions that the sample misses.
             pooled = sampled * (1 - _COVARIANCE_SHARE) + covariance * _COVARIANCE_SHARE
             return penalised_solver(pooled * (totals[k] / rows.total_weight))
@@ -172,6 +178,23 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
         return np.array([solve(row) for solve, row in zip(solvers, gradient, strict=True)])
 
     return _summing_to_zero(apply, outputs)
+
+
+def _samples_by_class(
+    rows: Rows, size: int, *model: Any
+) -> tuple[Array, Callable[[int], tuple[Matrix, Array]]]:
+    """Return each class's total curvature, and a function from a class to its weighted rows."""
+    if rows.in_memory and rows.n_rows <= size // 2:  # A sample would hold most of the rows.
+        curvatures = _curvatures(Block(rows.whole, rows.y, rows.weight), *model)
+        return curvatures.sum(axis=1) + 1e-300, lambda k: (rows.whole, curvatures[k])
+    totals = rows.reduce(lambda block: _curvatures(block, *model).sum(axis=1)) + 1e-300
+    picked = rows.reduce(_sample_rows, size / totals, *model, combine=operator.iadd)
+
+    def of_class(k: int) -> tuple[Matrix, Array]:
+        parts, counts = zip(*picked[k :: len(totals)], strict=True)
+        return stacked(parts), stacked(counts)
+
+    return totals, of_class
 
 
 def _curvatures(block: Block, loss: Loss, coef: Array, intercept: Array) -> Array:

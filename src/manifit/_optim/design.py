@@ -1,4 +1,4 @@
-"""Products with the centred design matrix of a linear model. No centred copy of X is ever kept."""
+"""Products with the centred design matrix of a linear model. Only a tiny X is kept centred."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from manifit._runtime.caching import cached_property
 # Subtracting the mean after a product loses accuracy in proportion to mean / spread. Beyond this
 # ratio, each block is centred before the product instead.
 _MAX_MEAN_RATIO = 1e3
+_TINY_VALUES = 1 << 15  # With so few, going through the blocks costs more than a product does.
 
 
 def some_columns(X: Matrix, chosen: Array) -> Matrix:
@@ -72,6 +73,14 @@ class Design:
         self._centring = _Centring(self.mean, bool(far_from_zero) and not rows.is_sparse)
 
     @cached_property
+    def tiny(self) -> Array | None:
+        """``X - mean`` with zeros for its constant columns, or None unless X is dense and tiny."""
+        rows = self.rows
+        if rows.is_sparse or not rows.in_memory or rows.n_values > _TINY_VALUES:
+            return None
+        return (rows.whole - self.mean) * self.varying
+
+    @cached_property
     def shares(self) -> Array:
         """Each row's share of the total weight."""
         return self.rows.weight / self.rows.total_weight
@@ -101,6 +110,8 @@ class Design:
 
     def scores(self, coef: Array) -> Array:
         """Return ``coef @ (X - mean).T``."""
+        if self.tiny is not None:
+            return coef @ self.tiny.T
         centring = self._centring
         by_row = self.rows.stack(lambda block: centring.scores(block.X, coef).T)
         return np.ascontiguousarray(by_row.T)
@@ -111,6 +122,8 @@ class Design:
 
     def total(self, weighted: Array) -> Array:
         """Return ``weighted @ (X - mean)``."""
+        if self.tiny is not None:
+            return weighted @ self.tiny
         return self.rows.reduce(self._centring.total, PerRow(weighted)) * self.varying
 
     @cached_property

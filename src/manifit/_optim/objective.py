@@ -12,11 +12,14 @@ from typing import Self
 import numpy as np
 
 from manifit._optim.losses import Loss
+from manifit._optim.tweedie import Tweedie
 from manifit._rows.moments import Columns, gram
 from manifit._rows.products import combinations, scores
 from manifit._rows.rows import Block, Rows, add_each
 from manifit._runtime.arrays import Array
 from manifit._runtime.caching import cached_property
+
+_FLOAT32_NOISE = 1e-6  # of a Gram matrix, as a share of its diagonal
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Objective:
     ridge: Array
     fit_intercept: bool
 
-    @property
+    @cached_property
     def free(self) -> Array:
         """The mask of an output's parameters that can move. Those of constant columns cannot."""
         return np.append(self.columns.varying, self.fit_intercept)
@@ -43,10 +46,20 @@ class Objective:
         return replace(self, columns=self.columns._replace(spread=spread))
 
     @cached_property
+    def hessian_dtype(self) -> type:
+        """Float32 if the penalty outweighs that type's rounding in a Hessian, or else float64."""
+        variance = self.columns.spread[self.columns.varying] ** 2
+        in_range = (variance > 1e-20) & (variance < 1e20)
+        is_damped = self.ridge[self.columns.varying] > _FLOAT32_NOISE * variance
+        is_bounded = not isinstance(self.loss, Tweedie)  # A log loss's curvature is at most 1/4.
+        return np.float32 if is_bounded and np.all(in_range & is_damped) else np.float64
+
+    @cached_property
     def covariance(self) -> Array:
-        """The second moments of the centred columns and the column of ones."""
+        """The second moments of the centred columns and the column of ones, for a Hessian."""
         moments = np.eye(self.rows.n_columns + 1)
-        moments[:-1, :-1] = gram(self.rows, self.columns.mean) / self.rows.total_weight
+        moments[:-1, :-1] = gram(self.rows, self.columns.mean, self.hessian_dtype)
+        moments[:-1, :-1] /= self.rows.total_weight
         return moments
 
     def unpack(self, parameters: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy, ddot
 
 from manifit._optim.curvature import Preconditioner, choose_preconditioner
 from manifit._optim.objective import Objective
@@ -34,7 +35,7 @@ class Minimum(NamedTuple):
 
 
 class SecantPair(NamedTuple):
-    """A remembered step, and the change in the gradient along it."""
+    """A remembered step, and the change in the gradient along it, as flat vectors."""
 
     step: Array
     change: Array
@@ -86,7 +87,8 @@ def minimise(
             preconditioned_change = new_preconditioned - preconditioned
             curvature = float(np.vdot(step, change))
             if curvature > 0 and np.vdot(change, preconditioned_change) > 0:
-                pairs.append(SecantPair(step, change, preconditioned_change, curvature))
+                vectors = step.ravel(), change.ravel(), preconditioned_change.ravel()
+                pairs.append(SecantPair(*vectors, curvature))
             point, value = point + step, new_value
             gradient, preconditioned = new_gradient, new_preconditioned
     return Minimum(point, value, norm, n_iter)
@@ -112,17 +114,19 @@ def converge(
 
 def two_loop(gradient: Array, preconditioned: Array, pairs: deque[SecantPair]) -> Array:
     """Return the ``preconditioned`` gradient, corrected by L-BFGS's two-loop recursion."""
-    gradient, result, alphas = gradient.copy(), preconditioned.copy(), []
+    shape, alphas = gradient.shape, []
+    # BLAS updates these copies in place.
+    gradient, result = (v.astype(np.float64).ravel() for v in (gradient, preconditioned))
     for pair in reversed(pairs):
-        alphas.append(np.vdot(pair.step, gradient) / pair.curvature)
-        gradient -= alphas[-1] * pair.change
-        result -= alphas[-1] * pair.preconditioned_change
+        alphas.append(ddot(pair.step, gradient) / pair.curvature)
+        daxpy(pair.change, gradient, a=-alphas[-1])
+        daxpy(pair.preconditioned_change, result, a=-alphas[-1])
     if pairs:
         newest = pairs[-1]
-        result *= newest.curvature / np.vdot(newest.change, newest.preconditioned_change)
+        result *= newest.curvature / ddot(newest.change, newest.preconditioned_change)
     for pair, alpha in zip(pairs, reversed(alphas), strict=True):
-        result += (alpha - np.vdot(pair.change, result) / pair.curvature) * pair.step
-    return result
+        daxpy(pair.step, result, a=alpha - ddot(pair.change, result) / pair.curvature)
+    return result.reshape(shape)
 
 
 def line_search(

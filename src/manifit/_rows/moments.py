@@ -1,7 +1,7 @@
 """Weighted means, spreads and second moments of the columns, accumulated in float64."""
 
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -106,16 +106,19 @@ def centred(X: Matrix, centre: Array, weight: Array) -> Array:
     return result
 
 
-def block_gram(X: Matrix, centre: Array, weight: Array) -> Array:
-    """Return ``(X - centre)ᵀ diag(weight) (X - centre)`` for a block with no negative weight."""
-    upper = _upper_gram_of_block(X, centre, weight)
+def block_gram(X: Matrix, centre: Array, weight: Array, dtype: Any = np.float64) -> Array:
+    """Return ``(X - centre)ᵀ diag(weight) (X - centre)`` for a block with no negative weight.
+
+    A ``dtype`` of float32 allows the products of a large block to be that rough, for speed.
+    """
+    upper = _upper_gram_of_block(X, centre, weight, dtype)
     return _mirrored(upper) if _suits_kernel(X) or sparse.issparse(X) else upper
 
 
-def bordered_gram(X: Matrix, mean: Array, weight: Array) -> Array:
+def bordered_gram(X: Matrix, mean: Array, weight: Array, dtype: Any = np.float64) -> Array:
     """Return the weighted Gram matrix of the centred columns, followed by a column of ones."""
     result = np.empty((len(mean) + 1, len(mean) + 1))
-    result[:-1, :-1] = block_gram(X, mean, weight)
+    result[:-1, :-1] = block_gram(X, mean, weight, dtype)
     result[-1, :-1] = result[:-1, -1] = combinations(X, weight[None])[0] - weight.sum() * mean
     result[-1, -1] = weight.sum()
     return result
@@ -130,11 +133,11 @@ def _suits_kernel(X: Matrix) -> bool:
     return not sparse.issparse(X) and X.shape[1] >= 32 and X.size >= _KERNEL_VALUES
 
 
-def _upper_gram_of_block(X: Matrix, centre: Array, weight: Array) -> Array:
+def _upper_gram_of_block(X: Matrix, centre: Array, weight: Array, dtype: Any) -> Array:
     """Return ``block_gram``, except that the lower triangle may not be filled in."""
     rows, columns = X.shape
     if _suits_kernel(X):
-        return upper_gram(X, centre, weight)
+        return upper_gram(X, centre, weight, dtype)
     if not sparse.issparse(X) or X.nnz * 8 >= rows * columns:
         scaled = centred(X, centre, weight)
         return scaled.T @ scaled
@@ -167,11 +170,11 @@ def _add_sparse_gram(csr: tuple[Array, ...], weight: Array, cursors: Array, uppe
             cursors[i] = at
 
 
-def gram(rows: Rows, centre: Array) -> Array:
+def gram(rows: Rows, centre: Array, dtype: Any = np.float64) -> Array:
     """Return the weighted Gram matrix of all the rows, after subtracting ``centre``."""
 
     def of_block(block: Block) -> Array:
-        return _upper_gram_of_block(block.X, centre, block.weight)
+        return _upper_gram_of_block(block.X, centre, block.weight, dtype)
 
     return _mirrored(rows.reduce(of_block, combine=iadd, coarse=True))
 

@@ -199,6 +199,8 @@ def parallel_reduce(
 
     A result is combined as soon as all the earlier ones have been, so few are in memory at once.
     """
+    if len(items) == 1:
+        return parallel_map(function, items)[0]
     lock = threading.Lock()
     waiting: dict[int, Result] = {}
     total: Any = None

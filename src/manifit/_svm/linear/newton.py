@@ -42,7 +42,13 @@ class _Hessian:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.weight = design.rows.weight
-        self.matrix = linalg.block_diag(design.covariance, 1.0) * design.rows.total_weight
+        self.matrix = np.eye(design.rows.n_columns + 1)
+        self.matrix[:-1, :-1] = design.covariance
+        self.matrix *= design.rows.total_weight
+        # These are the rows z of a tiny problem, whose matrix is quicker to rebuild.
+        self.bordered = None
+        if design.tiny is not None:
+            self.bordered = np.column_stack([design.tiny, np.ones(design.rows.n_rows)])
         self.largest_diagonal = self.matrix.diagonal().copy()
         # Constant columns, and the offset of a model with no intercept, stay at zero.
         self.fixed = np.flatnonzero(~np.append(design.varying, design.fit_intercept))
@@ -57,8 +63,9 @@ class _Hessian:
         ridge[:-1] += 1
         ridge[-1] += factor * self.offset_ridge
         hessian = factor * self.matrix
-        hessian[self.fixed] = hessian[:, self.fixed] = 0
-        hessian.flat[:: len(hessian) + 1] += ridge
+        if len(self.fixed):
+            hessian[self.fixed] = hessian[:, self.fixed] = 0
+        hessian.reshape(-1)[:: len(hessian) + 1] += ridge
         _, step, failed = dposv(hessian.T, descent, lower=True, overwrite_a=True)
         if failed:
             raise linalg.LinAlgError("the Newton step's matrix is not positive definite")
@@ -67,6 +74,11 @@ class _Hessian:
 
     def _reweight(self, weight: Array) -> None:
         """Bring the matrix to these weights, starting from zero if that touches no more rows."""
+        if self.bordered is not None:
+            used = self.bordered[weight > 0]
+            self.matrix = used.T * weight[weight > 0] @ used
+            self.largest_diagonal = self.matrix.diagonal()
+            return
         change = weight - self.weight
         if np.count_nonzero(change) >= np.count_nonzero(weight):
             self.matrix = np.zeros_like(self.matrix)
@@ -111,7 +123,7 @@ def newton(design: Design, loss: Loss, tol: float, max_iter: int) -> Solution:
         if gap.relative <= tol or n_iter == max_iter or stalled_steps == _MAX_STALLED_STEPS:
             return Solution(coef[None], np.array([offset]), gap.relative, n_iter)
 
-        descent = np.append(gap.implied_coef - coef, beta.sum())
+        descent = np.concatenate([gap.implied_coef - coef, [beta.sum()]])
         step = hessian.newton_step(hessian_weight.copy(), sharpness, descent)
         coef_step, offset_step = step[:-1], step[-1]
         score_step = design.scores(coef_step[None])[0] + offset_step

@@ -63,15 +63,24 @@ def duality_gap(design: Design, loss: Loss, coef: Array, scores: Array, beta: Ar
 
     To make β sum to zero, the multipliers of whichever sign is heavier are scaled down.
     """
-    by_sign = np.array([np.maximum(beta, 0), np.minimum(beta, 0)])
-    coef_by_sign, totals = design.total(by_sign), np.abs(by_sign.sum(axis=1))
-    factors = np.ones(2)
-    if design.fit_intercept and totals.any():
-        factors[totals.argmax()] = totals.min() / totals.max()
+    by_sign, factors = np.empty((2, len(beta))), np.empty(2)
+    _split_by_sign(beta, bool(design.fit_intercept), by_sign, factors)
+    coef_by_sign = design.total(by_sign)
     total_loss, row_gap, feasible_row_gap = _row_sums(tuple(loss), scores, beta, factors)
     mismatch = coef - factors @ coef_by_sign
     gap = float(mismatch @ mismatch) / 2 + feasible_row_gap
-    return Gap(float(coef @ coef) / 2 + total_loss, gap, row_gap, coef_by_sign.sum(axis=0))
+    return Gap(float(coef @ coef) / 2 + total_loss, gap, row_gap, np.add(*coef_by_sign))
+
+
+@kernel
+def _split_by_sign(beta: Array, must_balance: bool, by_sign: Array, factors: Array) -> None:
+    """Write β's positive and negative parts, and the factors that make them cancel if they must."""
+    above = below = 0.0
+    for i in range(len(beta)):
+        by_sign[0, i], by_sign[1, i] = max(beta[i], 0.0), min(beta[i], 0.0)
+        above, below = above + by_sign[0, i], below - by_sign[1, i]
+    factors[0] = below / above if must_balance and above > below else 1.0
+    factors[1] = above / below if must_balance and below > above else 1.0
 
 
 @kernel
