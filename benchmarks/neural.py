@@ -102,8 +102,9 @@ def run() -> Iterator[Row]:
         model = module.MLPClassifier((32,), batch_size=32, max_iter=50, random_state=seed)
         return model.fit(pixels[:1500] / 16, digit[:1500])
 
-    def perceptron(module, seed):
-        return module.Perceptron(max_iter=5, tol=None, n_jobs=-1, random_state=seed).fit(X, y)
+    def perceptron(module, seed, shuffle=True):
+        options = {"max_iter": 5, "tol": None, "n_jobs": -1, "shuffle": shuffle}
+        return module.Perceptron(**options, random_state=seed).fit(X, y)
 
     def rbm(module, seed):
         return module.BernoulliRBM(n_iter=1, random_state=seed).fit(X)
@@ -117,8 +118,8 @@ def run() -> Iterator[Row]:
         f"{ours[0]:.3g} s",
         f"BLAS {floor:.3g} s",
         f"{share:.2f} of their time",
-        "1.25",
-        share <= 1.25,
+        "1.15",
+        share <= 1.15,
     )
     seconds, score = over_seeds(
         partial(by_torch, X, y),
@@ -131,9 +132,12 @@ def run() -> Iterator[Row]:
         (pixels[1500:] / 16, digit[1500:]),
     )
     yield from compared(work, small, neural_network, lambda m: m.score(*held_out), 5, "accuracy")
+    work = "perceptron, F60, 5 epochs, both taking the rows in the same order"
     yield from compared(
-        "perceptron, F60, 5 epochs", perceptron, linear_model, accuracy, 5, "accuracy"
+        work, partial(perceptron, shuffle=False), linear_model, accuracy, 5, "accuracy"
     )
+    work, quality = "perceptron, F60, 5 epochs, shuffled", "accuracy, over 40 seeds"
+    yield from compared(work, perceptron, linear_model, accuracy, 5, quality, range(40))
     yield from compared(
         "RBM, F60, 1 epoch",
         rbm,

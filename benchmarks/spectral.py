@@ -67,7 +67,7 @@ def run() -> Iterator[Row]:
     for data in (X, roll):  # compiles
         LaplacianEigenmaps().fit(data[:30_000])
     time_lle(X[:30_000])
-    yield from lle("Swiss roll of 100,000 rows", roll, 8)
+    yield from lle("Swiss roll of 100,000 rows", roll, 15)
     yield from lle("10,000 rows of F70", X[:10_000], 6)
     peak, seconds = peak_gigabytes(time_lle, X)
     yield Row("LLE, F70", f"{seconds:.3g} s", target="80 s", met=seconds < 80)

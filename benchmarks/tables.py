@@ -40,7 +40,10 @@ def run() -> Iterator[Row]:
             ours, theirs = (timed(partial(f, path))[0] for f in (read_and_encode, pl.read_csv))
             found.append((ours, peak_gigabytes(read_and_encode, path)[0]))
             if name:
-                yield speed(f"1,000,000 × 50, {name}", ours, "Polars, only reading,", theirs, 0.5)
+                row = speed(f"1,000,000 × 50, {name}", ours, "Polars, only reading,", theirs)
+                share = ours / theirs
+                result = f"{share:.1f} of its time"
+                yield row._replace(result=result, target="1.7", met=share <= 1.7)
     for what, unit, small, large in zip(
         ("time", "peak memory"), ("s", "GB"), *found[:2], strict=True
     ):

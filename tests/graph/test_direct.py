@@ -15,7 +15,8 @@ from tests.oracles import R
     [R(1500, 2), R(1500, 12), R(1500, 3) + 100 * (np.arange(1500) % 7)[:, None]],
     ids=["thin", "wide", "in pieces"],
 )
-def test_multifrontal_solves_with_the_matrix_and_its_transpose(X):
+def test_multifrontal_solves_with_the_matrix_and_its_transpose(X, monkeypatch):
+    monkeypatch.setattr("manifit._graph.direct._PANEL", 100)  # Fronts then have several panels.
     A = 4 * sparse.eye_array(1500) + directed(neighbor_graph(X, 6).indices, R(1500, 6))
     factor, targets = Multifrontal(A, dissect(pattern(A))), R(3, 1500, seed=1)
     np.testing.assert_allclose(factor.solve(targets, False) @ A.T, targets, atol=1e-10)

@@ -11,12 +11,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from manifit._graph.eigen import largest_eigenpairs
 from manifit._graph.structure import restricted
 from manifit._runtime.arrays import Array, Matrix
 
-_LEAF = 192
-_LANCZOS_STEPS = 40
+_LEAF = 320
+_LANCZOS_STEPS = 60
 _BALANCE = 0.2  # the least share of the rows on either side of a cut
 
 
@@ -47,18 +46,11 @@ def _bisection(graph: Matrix) -> Array:
     if sizes.max() < (1 - _BALANCE / 2) * n:  # Its pieces split it, with no edge to cut.
         by_size = np.argsort(-sizes, kind="stable")
         return np.isin(labels, by_size[: max(1, np.searchsorted(sizes[by_size].cumsum(), n / 2))])
-    degrees = graph.sum(axis=1).astype(np.float64)
-    scale = (labels == sizes.argmax()) / np.sqrt(np.maximum(degrees, 1))
-    constant = scale * degrees / np.linalg.norm(scale * degrees)
-
-    def smooth(block: Array) -> Array:
-        return (graph @ (block * scale).T).T * scale - np.outer(block @ constant, constant)
-
-    start = np.random.default_rng(0).normal(size=(1, n))
     best, side = np.inf, np.zeros(n, bool)
     edges = sparse.triu(graph, format="coo")
-    for vector in largest_eigenpairs(smooth, start, 3, 1e-3, _LANCZOS_STEPS).vectors:
-        position = np.argsort(np.argsort(vector * scale))
+    for vector in _smooth_vectors(graph, labels == sizes.argmax()):
+        position = np.empty(n, np.intp)
+        position[np.argsort(vector)] = np.arange(n)
         # Sweep along the vector. An edge is cut from its first end until its second.
         ends = position[edges.row], position[edges.col]
         opened = np.bincount(np.minimum(*ends), minlength=n)
@@ -68,6 +60,27 @@ def _bisection(graph: Matrix) -> Array:
         if costs.min() < best:
             best, side = costs.min(), position < count[costs.argmin()]
     return side
+
+
+def _smooth_vectors(graph: Matrix, piece: Array) -> Array:
+    """Return three rough Fiedler vectors of one connected ``piece``, by a fixed run of Lanczos.
+
+    A cut needs so little accuracy that this works in float32, and never tests for convergence.
+    """
+    degrees = graph.sum(axis=1)
+    scale = piece / np.sqrt(np.maximum(degrees, 1))
+    basis = np.zeros((_LANCZOS_STEPS + 1, len(piece)), np.float32)
+    projected = np.zeros((_LANCZOS_STEPS + 1, _LANCZOS_STEPS + 1))
+    basis[0] = scale * degrees / np.linalg.norm(scale * degrees)  # This is the constant vector.
+    image = np.random.default_rng(0).standard_normal(len(piece), np.float32)
+    for step in range(1, len(basis)):
+        image -= (basis[:step] @ image) @ basis[:step]
+        basis[step] = image / (np.sqrt(image @ image) or 1)
+        image = graph @ (basis[step] * scale) * scale
+        projected[step, step - 1 : step + 1] = parts = basis[step - 1 : step + 1] @ image
+        image -= parts @ basis[step - 1 : step + 1]
+    ritz = np.linalg.eigh(projected[1:, 1:], UPLO="L")[1][:, -3:]
+    return ritz.T.astype(np.float32) @ basis[1:] * scale
 
 
 def _vertex_cover(graph: Matrix, side: Array) -> Array:
@@ -88,3 +101,8 @@ def _vertex_cover(graph: Matrix, side: Array) -> Array:
     cover = np.zeros(len(side), bool)
     cover[left[~reached]] = cover[right[across]] = True
     return cover
+
+
+def postorder(node: Node) -> list[Node]:
+    """Return the nodes of a tree, each after all of its descendants."""
+    return [*(below for child in node.children for below in postorder(child)), node]

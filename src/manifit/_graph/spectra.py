@@ -121,6 +121,13 @@ def reconstruction_spectrum(W: Matrix, request: EigenRequest) -> Spectrum:
     null vector for each closed class of the directed graph. With a row and a column of each
     class removed the rest is regular, and its inverse gives the pseudo-inverse of the whole.
     """
+    W, order = banded(W)  # Everything that follows is quicker with neighbours close in memory.
+    found = _reconstruction_spectrum(W, request)
+    found.vectors[:, order] = found.vectors.copy()
+    return found
+
+
+def _reconstruction_spectrum(W: Matrix, request: EigenRequest) -> Spectrum:
     n = W.shape[0]
     A = (sparse.eye_array(n) - W).tocsr()
     anchors, classes = _closed_classes(W)
@@ -129,7 +136,7 @@ def reconstruction_spectrum(W: Matrix, request: EigenRequest) -> Spectrum:
             f"{len(anchors):,} groups of rows have no neighbour outside their own group, which "
             f"leaves LLE nothing to join them by; raise {neighbors_option()}"
         )
-    free = np.setdiff1d(np.arange(n), anchors)
+    free = np.delete(np.arange(n), anchors)
     try:
         solver = direct_solver(restricted(A, free))
     except SingularError:
@@ -137,7 +144,8 @@ def reconstruction_spectrum(W: Matrix, request: EigenRequest) -> Spectrum:
 
     def solve(block: Array, transposed: bool) -> Array:
         solution = np.zeros(block.shape)
-        solution[:, free] = solver(block[:, free], transposed)
+        for row, found in zip(solution, solver(block.take(free, axis=1), transposed), strict=True):
+            row[free] = found
         return solution
 
     indicators = sparse.eye_array(n, format="csr")[anchors].toarray()
@@ -154,7 +162,8 @@ def reconstruction_spectrum(W: Matrix, request: EigenRequest) -> Spectrum:
     vectors, residual, n_iter = _lanczos_on_inverse(
         lambda block: solve(_project_out(solve(block, True), left_null), False), right_null, request
     )
-    norm = abs(A).sum(axis=0).max() * abs(A).sum(axis=1).max()
+    sizes = abs(A)
+    norm = sizes.sum(axis=0).max() * sizes.sum(axis=1).max()
     found = _checked_spectrum(vectors, (vectors @ A.T) @ A, norm, residual, n_iter)
     return found._replace(values=((found.vectors @ A.T) ** 2).sum(axis=1), nullity=len(anchors))
 
@@ -165,14 +174,14 @@ def _closed_classes(W: Matrix) -> tuple[Array, Array]:
     A closed class is a strongly connected set of rows that no edge leaves.
     """
     count, labels = csgraph.connected_components(W, connection="strong")
-    edges = W.tocoo()
-    leaving = labels[edges.row][labels[edges.row] != labels[edges.col]]
+    source = np.repeat(labels, np.diff(W.indptr))
+    leaving = source[source != labels[W.indices]]
     closed = np.bincount(leaving, minlength=count) == 0
     classes = np.where(closed, np.cumsum(closed) - 1, -1)[labels]
     # The reduced matrix is best conditioned when the row removed is one that many lean on.
-    influence = np.ones(W.shape[0])
+    influence, sizes = np.ones(W.shape[0]), abs(W)
     for _ in range(3):
-        influence = influence @ abs(W)
+        influence = influence @ sizes
     order = np.argsort(-influence, kind="stable")
     found, first = np.unique(classes[order], return_index=True)
     return order[first[found >= 0]], classes

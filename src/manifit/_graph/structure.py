@@ -32,7 +32,7 @@ def restricted(A: Matrix, rows: Array) -> Matrix:
 
 
 def banded(A: Matrix) -> tuple[Matrix, Array]:
-    """Reorder a symmetric CSR matrix to put neighbours close in memory. Return it and the order."""
+    """Reorder a square CSR matrix to put neighbours close in memory. Return it and the order."""
     order = csgraph.reverse_cuthill_mckee(A, symmetric_mode=True)
     place, moved = np.empty(len(order), A.indices.dtype), A[order]
     place[order] = np.arange(len(order))

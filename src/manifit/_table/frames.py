@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import narwhals as nw
@@ -14,7 +14,11 @@ import polars as pl
 from manifit._core.validation import in_memory
 from manifit._rows.cluster import collected
 from manifit._runtime.errors import InputError, listing
+from manifit._runtime.threads import parallel_map
 from manifit._table.forking import using_polars
+
+Result = TypeVar("Result")
+_WORK_PER_CELL = 100  # Polars takes about as long over a cell as this many multiplications do.
 
 
 def is_frame(X: object) -> bool:
@@ -143,3 +147,12 @@ def workable(column: pl.Series) -> pl.Series:
 def is_vector(column: pl.Series) -> bool:
     """Return whether each cell is a list of numbers."""
     return isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric()
+
+
+def by_column(
+    function: Callable[[str], Result], columns: Mapping[str, pl.Series]
+) -> dict[str, Result]:
+    """Return ``function(name)`` for each column's name. Long columns are taken on the threads."""
+    names, rows = list(columns), max(map(len, columns.values()), default=0)
+    results = parallel_map(function, names, step_work=_WORK_PER_CELL * rows)
+    return dict(zip(names, results, strict=True))

@@ -40,13 +40,18 @@ def kind_of(column: pl.Series) -> str:
         return VECTOR if is_vector(column) else IDENTIFIER
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         return _kind_of_text(column)
-    if column.min() == column.max() or column.min() != column.min():  # The second is all NaN.
+    if _is_constant(column.head(_SAMPLE)) and _is_constant(column):
         return CONSTANT
     if column.dtype == pl.Boolean:
         return BOOLEAN
     if column.dtype in (pl.Date, pl.Datetime):
         return DATE
     return IDENTIFIER if column.dtype.is_integer() and _numbers_the_rows(column) else NUMBER
+
+
+def _is_constant(column: pl.Series) -> bool:
+    least = column.min()
+    return least == column.max() or least != least  # The second is true if all are NaN.
 
 
 def _numbers_the_rows(column: pl.Series) -> bool:

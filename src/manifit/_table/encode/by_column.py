@@ -10,8 +10,9 @@ from manifit._core.validation import check_choice, in_memory
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.errors import InputError, listing, unknown_name
 from manifit._runtime.spelling import by_caller, option
-from manifit._runtime.threads import parallel_spans
+from manifit._runtime.threads import parallel_spans, spans
 from manifit._table import kinds
+from manifit._table.columns import numbers
 from manifit._table.dates import ORDERS
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
 from manifit._table.encode.calendar import DateEncoder
@@ -19,7 +20,7 @@ from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.encode.numeric import BooleanEncoder, NumberEncoder, VectorEncoder
 from manifit._table.encode.prose import fit_text
 from manifit._table.encode.words import TopicEncoder, WordEncoder
-from manifit._table.frames import as_frame, is_frame
+from manifit._table.frames import as_frame, by_column, is_frame
 from manifit._table.names import Names
 
 # What fits an encoder to each kind of column.
@@ -48,7 +49,7 @@ def fit_encoders(
         check_choice("column type", kind, (*ENCODERS, kinds.IGNORED))
         if name not in columns:
             raise unknown_name("column", name, columns)
-    found = {name: types.get(name) or kinds.kind_of(column) for name, column in columns.items()}
+    found = by_column(lambda name: types.get(name) or kinds.kind_of(columns[name]), columns)
     if not any(kind in ENCODERS for kind in found.values()):
         found |= dict.fromkeys(kinds.free_texts(found, columns), kinds.TEXT)
     used = {name: kind for name, kind in found.items() if kind in ENCODERS}
@@ -99,13 +100,24 @@ def matched_columns(
     return {name: given[match].alias(name) for name, match in found.items() if match is not None}
 
 
-def side_by_side(parts: list[Array]) -> Array:
-    """Return ``numpy.hstack(parts)``, copied by blocks of rows that stay in the cache."""
-    dtype = np.result_type(*{part.dtype for part in parts})
-    whole = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), dtype)
+def side_by_side(parts: Sequence[Array | pl.Series]) -> Array:
+    """Return ``numpy.hstack(parts)``, copied by blocks of rows that stay in the cache.
 
-    def block(start: int, stop: int) -> None:
-        np.concatenate([part[start:stop] for part in parts], axis=1, out=whole[start:stop])
+    A part may be a numeric column. It is converted a span at a time, and never copied whole.
+    """
+    heads = [_as_array(part[:0]) for part in parts]
+    dtype = np.result_type(*{head.dtype for head in heads})
+    whole = np.empty((len(parts[0]), sum(head.shape[1] for head in heads)), dtype)
+    block_rows = max((1 << 17) // max(whole.shape[1], 1), 512)
 
-    parallel_spans(block, len(whole), max((1 << 17) // max(whole.shape[1], 1), 512))
+    def copy_span(first: int, last: int) -> None:
+        arrays, out = [_as_array(part[first:last]) for part in parts], whole[first:last]
+        for start, stop in spans(last - first, block_rows):
+            np.concatenate([array[start:stop] for array in arrays], axis=1, out=out[start:stop])
+
+    parallel_spans(copy_span, len(whole), 16 * block_rows)
     return whole
+
+
+def _as_array(part: Array | pl.Series) -> Array:
+    return numbers(part).to_numpy()[:, None] if isinstance(part, pl.Series) else part

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from manifit._runtime.arrays import Array, Matrix
 from manifit._table.columns import require_bounded
 from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.by_column import Columns, side_by_side
 from manifit._table.encode.extras import Gaps
+from manifit._table.encode.numeric import NumberEncoder
 from manifit._table.encode.scaling import extremes
 
 
@@ -27,12 +29,18 @@ def sources_of(encoders: Sequence[ColumnEncoder]) -> list[str]:
     return [encoder.name for encoder in encoders for _ in encoder.feature_names()]
 
 
+def _features(encoder: ColumnEncoder, column: pl.Series) -> Array | pl.Series:
+    """Return a column's features. Plain numbers are left for ``side_by_side`` to convert."""
+    is_plain = isinstance(encoder, NumberEncoder) and column.dtype.is_numeric()
+    return column if is_plain else encoder.encode(column)
+
+
 def filled_numbers(
     columns: Columns, encoders: Sequence[ColumnEncoder], gap_values: Array | None
 ) -> Numbers:
     """Return a new matrix of the encoders' features. With no ``gap_values``, gaps get the mean."""
     rows, fitting = len(next(iter(columns.values()))), gap_values is None
-    blocks = [encoder.encode(columns[encoder.name]) for encoder in encoders]
+    blocks = [_features(encoder, columns[encoder.name]) for encoder in encoders]
     matrix = side_by_side(blocks or [np.empty((rows, 0))])
     ends, sources, gaps = extremes(matrix), sources_of(encoders), {}
     if gap_values is None:

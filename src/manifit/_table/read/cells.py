@@ -17,7 +17,7 @@ from manifit._table.dates import (
     last_year_of,
     parse_dates,
 )
-from manifit._table.frames import workable
+from manifit._table.frames import by_column, workable
 from manifit._table.names import Names
 from manifit._table.numbers import fits, narrowest, plainly, proven_mark
 from manifit._table.read.gaps import gap_notes, gaps_among_words, without_own_gaps
@@ -39,10 +39,11 @@ def typed_table(
     With ``comma_groups``, 1,234 is a thousand and more unless another cell proves otherwise.
     """
     _warn_of_totals(table)
-    given = {c.name: without_own_gaps(workable(c), options.missing) for c in table.frame}
+    given = {column.name: workable(column) for column in table.frame}
+    given = by_column(lambda name: without_own_gaps(given[name], options.missing), given)
     texts = {name: column for name, column in given.items() if column.dtype == pl.String}
     plain = _found({name: narrowest(text) for name, text in texts.items()})
-    texts = {name: text if name in plain else tidy_text(text) for name, text in texts.items()}
+    texts = by_column(lambda name: texts[name] if name in plain else tidy_text(texts[name]), texts)
     has_floats = any(column.dtype.is_float() for column in given.values())
     numbers, others, mark = _numbers(texts, plain, options, has_floats, comma_groups)
     table, dates = _dates(with_reading(table, decimal=mark), others, options)
@@ -54,7 +55,7 @@ def typed_table(
     )
     words = {n: given[n] for n in (*rest, *empty) if n not in parsed and not _numeric(texts[n])}
     gaps = gaps_among_words(options.not_missing, has_nulls)
-    kept = {name: tidy_text(column, gaps) for name, column in words.items()}
+    kept = by_column(lambda name: tidy_text(words[name], gaps), words)
     kept = {name: text for name, text in kept.items() if text.null_count() < len(text)}
     frame = pl.DataFrame(given | rest | numbers | dates | parsed | kept)
     errors = _error_notes(

@@ -7,6 +7,7 @@ import polars as pl
 
 from manifit._runtime.errors import counted, listing
 from manifit._runtime.spelling import option
+from manifit._table.frames import by_column
 from manifit._table.text import GAPS, ONLY_BLANKS, tidy_text
 
 
@@ -34,8 +35,8 @@ def gaps_among_words(not_missing: Sequence[str], has_nulls: bool) -> list[str]:
 def gap_notes(words: dict[str, pl.Series], gaps: Sequence[str]) -> list[str]:
     """Return a note on each spelling that is taken for a gap in these columns of words."""
     counts: dict[str, Counter[str]] = {}
-    for name, column in words.items():
-        found = column.alias("cell").drop_nulls().value_counts()
+    counted_cells = by_column(lambda n: words[n].alias("cell").drop_nulls().value_counts(), words)
+    for name, found in counted_cells.items():
         cells = tidy_text(found["cell"], ONLY_BLANKS)
         lost = cells.str.to_lowercase().is_in([*gaps]).fill_null(False)
         for cell, count in zip(cells.filter(lost), found["count"].filter(lost), strict=True):
