@@ -14,6 +14,16 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import page
 
+_IS_CHILD = "MANIFIT_BENCHMARK_PROCESS"
+_HELD_TO_AVX2 = {
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
+
 
 def machine(packages: list[str]) -> str:
     """The hardware and versions behind a table."""
@@ -42,12 +52,13 @@ def measure(name: str) -> None:
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(page.suites()):
         sys.exit(f"there is no suite {unknown.pop()}; choose from {', '.join(page.suites())}")
-    if forced := [name for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE") if name in os.environ]:
-        sys.exit(f"unset {forced[0]}: BLAS must choose its own kernels")
-    if len(names) == 1:
+    if os.environ.get(_IS_CHILD):
         return measure(names[0])
+    if forced := [name for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE") if name in os.environ]:
+        sys.exit(f"unset {forced[0]}: BLAS must choose its own kernels, except in the avx2 suite")
     for name in names or page.suites():  # Each has its own process, free of other peers' threads.
-        subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
+        variables = os.environ | {_IS_CHILD: "1"} | (_HELD_TO_AVX2 if name == "avx2" else {})
+        subprocess.run([sys.executable, "-m", "benchmarks", name], env=variables, check=True)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,10 @@ def by_torch(X: np.ndarray, y: np.ndarray, seed: int) -> torch.nn.Module:
     return net
 
 
+def wide(module, seed: int):
+    return module.MLPClassifier((256,), max_iter=5, random_state=seed).fit(*fashion())
+
+
 def products_alone(X: np.ndarray) -> None:
     """The five products of each of the same steps, by BLAS, on arrays that stay in the cache."""
     rng = np.random.default_rng(0)
@@ -94,9 +98,6 @@ def run() -> Iterator[Row]:
 
     def accuracy(model) -> float:
         return model.score(new, truth)
-
-    def wide(module, seed):
-        return module.MLPClassifier((256,), max_iter=5, random_state=seed).fit(X, y)
 
     def small(module, seed):
         model = module.MLPClassifier((32,), batch_size=32, max_iter=50, random_state=seed)

@@ -39,13 +39,16 @@ def beside_opentsne(name: str, X: np.ndarray, target: float | None = None):
     return seconds
 
 
-def run() -> Iterator[Row]:
-    from sklearnex.manifold import TSNE as IntelexTSNE
+def intelex_seconds(X: np.ndarray) -> float:
+    from sklearnex.manifold import TSNE
 
+    return timed(lambda: TSNE(n_jobs=-1, random_state=0).fit_transform(X))[0]
+
+
+def run() -> Iterator[Row]:
     X = f70()[0]
-    seconds = yield from beside_opentsne("F70", X, 16)
-    theirs = timed(lambda: IntelexTSNE(n_jobs=-1, random_state=0).fit_transform(X))[0]
-    yield speed("F70", seconds, "intelex", theirs, 5)
+    seconds = yield from beside_opentsne("F70", X, 32)
+    yield speed("F70", seconds, "intelex", intelex_seconds(X), 11)
     peak = peak_gigabytes(fit_tsne, X)[0]
     yield Row("… peak memory of the process", f"{peak:.2f} GB", target="1 GB", met=peak < 1)
     theirs = timed(lambda: manifold.TSNE(n_jobs=-1, random_state=0).fit_transform(X[:10_000]))[0]

@@ -15,11 +15,11 @@ from sklearn.datasets import make_blobs
 import manifit
 from benchmarks import jobs
 from benchmarks.data import f70, noisy_f70, photo_patches
+from benchmarks.first_release import by_first_release
 from benchmarks.measure import Row, peak_gigabytes, speed, timed
 from benchmarks.quality import recall, ten_nearest
 
 PEERS = ["umap-learn", "pynndescent", "igraph"]
-_RELEASED_TSNE_SECONDS = 99  # what 0.1.0's t-SNE took on the million rows, on the same machine
 
 
 def trustworthiness(X: np.ndarray, Y: np.ndarray) -> float:
@@ -49,9 +49,11 @@ def beside_umap_learn(name: str, X: np.ndarray) -> Iterator[Row]:
 
 def a_million_rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder) / "rows.npz", *noisy_f70(1_000_000))
+        for rows in (30_000, 1_000_000):  # The first compiles.
+            np.savez(Path(folder) / "rows.npz", *noisy_f70(rows))
+            earlier = by_first_release(jobs.map_at_scale, Path(folder))
         peak, seconds = peak_gigabytes(jobs.umap_at_scale, Path(folder))
-    yield speed("UMAP of 1,000,000 × 50", seconds, "0.1.0's t-SNE", _RELEASED_TSNE_SECONDS, 2)
+    yield speed("UMAP of 1,000,000 × 50", seconds, "0.1.0's t-SNE", earlier, 2)
     yield Row("… peak memory of the process", f"{peak:.2f} GB", target="4 GB", met=peak < 4)
 
 
