@@ -5,7 +5,7 @@ from scipy import sparse
 from manifit import neighbor_graph
 from manifit._graph.direct import Multifrontal
 from manifit._graph.dissection import dissect
-from manifit._graph.structure import pattern
+from manifit._graph.structure import identity_less, pattern
 from manifit._graph.weights import directed
 from tests.oracles import R
 
@@ -26,3 +26,10 @@ def test_multifrontal_solves_with_the_matrix_and_its_transpose(X, monkeypatch):
 def test_a_grid_is_cut_by_about_one_line():
     line = sparse.eye_array(40, k=1) + sparse.eye_array(40, k=-1)
     assert len(dissect(pattern(sparse.kronsum(line, line, "csr"))).rows) <= 45
+
+
+def test_a_system_on_some_rows_equals_its_dense_form():
+    A = directed(neighbor_graph(R(300, 4), 6).indices, R(300, 6))
+    rows = np.random.default_rng(0).permutation(300)[:170]
+    expected = np.eye(170) - 0.9 * A.toarray()[np.ix_(rows, rows)]
+    np.testing.assert_array_equal(identity_less(A, 0.9, rows).toarray(), expected)

@@ -15,7 +15,7 @@ is its gradient, is below ``tol`` times its value at zero.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 from scipy.linalg.lapack import dpotrf, dpotrs
 from scipy.sparse import csgraph
 
@@ -23,9 +23,10 @@ from manifit._graph.direct import direct_solver
 from manifit._graph.eigen import Operator
 from manifit._graph.multigrid import approximate_inverse
 from manifit._graph.multiplier import multiplier
-from manifit._graph.structure import banded, extent, normalised, restricted
+from manifit._graph.structure import banded_order, extent, identity_less, normalised
 from manifit._optim.conjugate_gradient import conjugate_gradient
 from manifit._runtime.arrays import Array, Matrix
+from manifit._runtime.caching import cached_property
 
 METHODS = ("harmonic", "spreading", "poisson")
 # The harmonic solution is no longer flat once each class has this many labels for each unit of the
@@ -55,6 +56,11 @@ class Propagator:
         self._adjacency = normalised(W, self._roots)
         self._pieces = csgraph.connected_components(W, connection="strong")[1]
         self._use_factorisation = W.shape[0] <= _DENSE_ROWS or extent(W).factors_cheaply
+
+    @cached_property
+    def _order(self) -> Array:
+        """An order of the vertices in which an iteration finds neighbours close in memory."""
+        return banded_order(self._adjacency)
 
     def count(self, codes: Array, vertices: Array, classes: int) -> Array:
         """Return the number of labels of each class (rows) on each vertex (columns).
@@ -138,34 +144,35 @@ class Propagator:
 
         Return x, which is zero elsewhere, the largest relative residual, and the number of steps.
         """
-        rows, solution = np.flatnonzero(free), np.zeros(sources.shape)
-        if not len(rows):
+        solution = np.zeros(sources.shape)
+        if not free.any():
             return solution, 0.0, 0
-        rows, product, inverse = self._system(rows, coupling)
+        rows, product, inverse = self._system(free, coupling)
         targets = sources.take(rows, axis=1)
         sizes = np.linalg.norm(targets, axis=1)
         targets = np.ascontiguousarray(targets / np.where(sizes > 0, sizes, 1)[:, None])
         found, n_iter = conjugate_gradient(product, targets, inverse, self._tol / 2, self._max_iter)
-        solution[:, rows] = found * sizes[:, None]
+        for full, values, size in zip(solution, found, sizes, strict=True):
+            full[rows] = values * size
         return solution, float(np.linalg.norm(targets - product(found), axis=1).max()), n_iter
 
-    def _system(self, rows: Array, coupling: float) -> tuple[Array, Operator, Operator]:
-        """Return the rows in the order of their matrix, its product, and its preconditioner."""
+    def _system(self, free: Array, coupling: float) -> tuple[Array, Operator, Operator]:
+        """Return the free rows in their matrix's order, its product, and its preconditioner."""
         if len(self._pieces) <= _DENSE_ROWS:
+            rows = np.flatnonzero(free)
             A = np.eye(len(rows)) - coupling * self._adjacency.toarray()[rows][:, rows]
             factor = dpotrf(A + _SHIFT * np.eye(len(rows)))[0]
             return rows, lambda x: x @ A, lambda residual: dpotrs(factor, residual.T)[0].T
-        A = (sparse.eye_array(len(rows)) - coupling * restricted(self._adjacency, rows)).tocsr()
-        if not self._use_factorisation:
-            A, order = banded(A)
-            rows = rows[order]
+        rows = np.flatnonzero(free) if self._use_factorisation else self._order[free[self._order]]
+        A = identity_less(self._adjacency, coupling, rows)
         return rows, multiplier(A), self._preconditioner(A, rows, coupling)
 
     def _preconditioner(self, A: Matrix, rows: Array, coupling: float) -> Operator:
         """Return a factorisation if that is cheap, or else multigrid if plain steps are slow."""
         if not self._use_factorisation and coupling <= _WEAK_COUPLING:
             return lambda residual: residual
-        shifted = A + _SHIFT * sparse.eye_array(len(rows))
+        shifted = A.copy()
+        shifted.data[shifted.indptr[:-1]] += _SHIFT
         if not self._use_factorisation:
             return approximate_inverse(shifted, self._roots[rows], is_wide=True)
         solver = direct_solver(shifted)

@@ -31,9 +31,14 @@ def restricted(A: Matrix, rows: Array) -> Matrix:
     return A if len(rows) == A.shape[0] else A[rows][:, rows]
 
 
+def banded_order(A: Matrix) -> Array:
+    """Return an order of the rows of a square CSR matrix that puts neighbours close together."""
+    return csgraph.reverse_cuthill_mckee(A, symmetric_mode=True)
+
+
 def banded(A: Matrix) -> tuple[Matrix, Array]:
-    """Reorder a square CSR matrix to put neighbours close in memory. Return it and the order."""
-    order = csgraph.reverse_cuthill_mckee(A, symmetric_mode=True)
+    """Return a square CSR matrix with its rows and columns in ``banded_order``, and that order."""
+    order = banded_order(A)
     place, moved = np.empty(len(order), A.indices.dtype), A[order]
     place[order] = np.arange(len(order))
     return sparse.csr_array((moved.data, place[moved.indices], moved.indptr), A.shape), order
@@ -95,3 +100,35 @@ def normalised(A: Matrix, roots: Array) -> Matrix:
     """Return the CSR matrix with entries ``A[i, j] / (roots[i] * roots[j])``."""
     values = A.data / (np.repeat(roots, np.diff(A.indptr)) * roots[A.indices])
     return sparse.csr_array((values, A.indices, A.indptr), shape=A.shape)
+
+
+def identity_less(A: Matrix, factor: float, rows: Array) -> Matrix:
+    """Return ``I - factor · A`` on these rows and the same columns, in the order given.
+
+    Each row of the result stores its 1 first.
+    """
+    size = len(rows) + int(np.diff(A.indptr)[rows].sum())
+    index_type = np.int32 if size < 2**31 else np.int64
+    place = np.full(A.shape[0], -1, index_type)
+    place[rows] = np.arange(len(rows))
+    out = np.empty(size), np.empty(size, index_type), np.zeros(len(rows) + 1, index_type)
+    used = _identity_less(storage_of(A), float(factor), rows.astype(np.intp), place, out)
+    return sparse.csr_array((out[0][:used], out[1][:used], out[2]), (len(rows), len(rows)))
+
+
+@kernel
+def _identity_less(
+    csr: tuple[Array, ...], factor: float, rows: Array, place: Array, out: tuple[Array, ...]
+) -> int:
+    (values, columns, starts), (new_values, new_columns, new_starts), used = csr, out, 0
+    for i, row in enumerate(rows):
+        ahead = starts[rows[min(i + 4, len(rows) - 1)]]
+        prefetch(values, ahead)
+        prefetch(values, ahead + 8)
+        prefetch(columns, ahead)
+        new_values[used], new_columns[used], used = 1.0, i, used + 1
+        for at in range(starts[row], starts[row + 1]):
+            new_values[used], new_columns[used] = -factor * values[at], place[columns[at]]
+            used += place[columns[at]] >= 0
+        new_starts[i + 1] = used
+    return used
