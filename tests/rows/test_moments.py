@@ -35,3 +35,11 @@ def test_thin_products_match_blas_at_ragged_sizes(seed):
     vectors, weights = R(seed + 1, d), R(seed + 1, len(X))
     np.testing.assert_allclose(products.scores(X, vectors), vectors @ X.T, atol=1e-11)
     np.testing.assert_allclose(products.combinations(X, weights), weights @ X, atol=1e-10)
+
+
+@pytest.mark.parametrize("columns", [33, 64, 130])
+def test_a_gram_matrix_in_float32_is_off_by_only_its_rounding(columns):
+    X = R(5000, columns) + 1e6
+    mean = X.mean(axis=0)
+    found = gram(HeldRows(X), mean, np.float32) / len(X)
+    np.testing.assert_allclose(found, np.cov(X.T, bias=True), atol=3e-7)

@@ -117,6 +117,7 @@ def use_on_larger_data():
         ):
             for data, classes in ((X, 2), (X, 3), (words, 2), (R(100, 2500).astype(dtype), 2)):
                 fit_and_apply(model, data, classes)
+        fit_and_apply(manifit.LogisticRegression(max_iter=1), wide[:1000, :200], 10)
         fit_and_apply(manifit.SVC(), X[:, :8], 2)
         fit_and_apply(manifit.SVR(), X[:, :8], 2)
         fit_and_apply(manifit.MLPClassifier(max_iter=1), words, 2)
@@ -141,7 +142,7 @@ def use_on_larger_data():
     # Maps of some hundred thousand rows take this solver, which is too long to wait for here.
     graph = kneighbors_graph(R(3000, 3), 6)
     matrix = sparse.csr_array(graph + graph.T + 100 * sparse.eye_array(3000))
-    Multifrontal(matrix, dissect(pattern(matrix)))
+    Multifrontal(matrix, dissect(pattern(matrix))).solve(R(2, 3000), False)
 
 
 def use_on_a_table(folder):

@@ -86,6 +86,25 @@ def test_many_classes_are_scored_and_voted_as_in_scikit_learn(options):
     assert np.array_equal(ours.class_weight_, peer.class_weight_)
 
 
+def test_a_fit_with_a_thousand_free_variables_agrees_with_libsvm():
+    X, y = R(1600, 12), R(1600, seed=1) > 0
+    ours, peer = SVC(C=1000).fit(X, y), svm.SVC(C=1000, tol=1e-6).fit(X, y)
+    assert ours.certificate_.converged
+    assert np.count_nonzero(abs(ours.dual_coef_) < 1000) > 1000
+    np.testing.assert_allclose(ours.decision_function(X), peer.decision_function(X), atol=5e-3)
+
+
+@pytest.mark.parametrize("sizes", [[60] * 14, [500, 400, 300, 50, 40]], ids=["small", "mixed"])
+def test_pairs_of_any_size_agree_with_libsvm_on_any_number_of_threads(sizes):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    X = R(len(y), 5) + R(len(sizes), 5, seed=1)[y]
+    options = {"C": 10, "decision_function_shape": "ovo"}
+    one, three = (SVC(n_jobs=n, **options).fit(X, y).decision_function(X) for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
+    peer = svm.SVC(tol=1e-6, **options).fit(X, y)
+    np.testing.assert_allclose(one, peer.decision_function(X), atol=0.01)
+
+
 def test_the_sigmoid_kernel_reaches_a_stationary_point():
     X, y = problem("SVC", 900)
     model = SVC(kernel="sigmoid", gamma=0.3, coef0=-0.5).fit(X, y)

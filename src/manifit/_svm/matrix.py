@@ -19,6 +19,7 @@ from manifit._svm.columns import Columns, columns_of, padded_width
 from manifit._svm.kernels import Kernel, Magnitude
 
 SMALL_ROWS = 640  # A problem with up to this many rows holds its whole matrix, in float64.
+_MAX_SHARED_VALUES = 1 << 25  # Beyond this, small problems do not share one matrix.
 # With up to this many features, computing a value is as fast as storing it and reading it back, so
 # nothing is cached.
 _FEW_FEATURES = 128
@@ -107,11 +108,11 @@ class KernelMatrix:
     def whole(self) -> Array | None:
         """All of the matrix in float64, for the small pairs of classes to share.
 
-        It is None if it does not fit in the cache, or has more values than they need between them.
+        It is None if it is too large, or has more values than they need between them.
         """
         rows, sizes = np.concatenate(self.groups), [len(group) for group in self.groups]
         needed = sum((a + b) ** 2 for a, b in combinations(sizes, 2) if a + b <= SMALL_ROWS)
-        is_worthwhile = len(rows) ** 2 <= min(needed, self._cache_bytes / 8)
+        is_worthwhile = len(rows) ** 2 <= min(needed, self._cache_bytes / 8, _MAX_SHARED_VALUES)
         return self.among(rows, np.float64) if is_worthwhile else None
 
     @cached_property

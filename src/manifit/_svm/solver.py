@@ -167,7 +167,7 @@ class _WorkingSetSolver(_Solver):
             goal = max(tolerance * _TOL_SHARE ** (1 + checks), noise / 4)
             if self.kkt_violation > goal and self.steps < max_steps:
                 working_set = self._next_working_set(working_set, size, goal)
-                n_free = np.count_nonzero((lower < self.beta) & (self.beta < upper))
+                n_free = int(np.count_nonzero((lower < self.beta) & (self.beta < upper)))
                 size = min(2 * size, max(_USUAL_SET_SIZE, 2 * n_free), _MAX_SET_SIZE)
                 if self._optimise(working_set, max(0.7 * goal, self.kkt_violation / 10), max_steps):
                     continue

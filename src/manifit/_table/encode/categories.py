@@ -149,8 +149,8 @@ def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
     text = as_text(flat(column))
     if len(text) > _FEW_ROWS:
         distinct = text.unique().sort()
-        places = text.cast(pl.Enum(distinct.drop_nulls())).to_physical().cast(pl.Int64)
-        inverse = (places + 1).fill_null(0) if distinct.null_count() else places  # A gap is first.
+        codes = text.cast(pl.Enum(distinct.drop_nulls())).to_physical().cast(pl.Int64)
+        inverse = (codes + 1).fill_null(0) if distinct.null_count() else codes  # A gap is first.
         return tuple(distinct.to_list()), inverse.to_numpy()
     cells = text.to_list()
     places = {cell: at for at, cell in enumerate(sorted({*cells}, key=lambda cell: cell or ""))}
