@@ -30,6 +30,7 @@ nav:
   - Large data: large-data.md
   - Model files: model-files.md
   - Moving to manifit: migration.md
+  - Upgrading from 0.1: upgrading.md
   - Benchmarks: benchmarks.md
   - API: api.md
 
