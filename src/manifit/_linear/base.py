@@ -5,12 +5,13 @@ from typing import Any
 from sklearn.base import is_regressor
 
 from manifit._core.linear_model import ScoreClassifier, ScoreRegressor
-from manifit._linear.sandwich import (
-    RobustErrors,
-)
+from manifit._core.validation import column_names
+from manifit._linear.sandwich import RobustErrors
 from manifit._linear.summary import Summary
-from manifit._runtime.errors import InputError
+from manifit._optim.factor import Factor
+from manifit._runtime.errors import InputError, listing
 from manifit._runtime.spelling import by_caller
+from manifit._runtime.warning import warn
 
 
 class Summarised:
@@ -62,3 +63,19 @@ class LinearRegressor(Summarised, ScoreRegressor):
 
 class LinearClassifier(Summarised, ScoreClassifier):
     """A classifier of this family."""
+
+
+def warn_of_rank(estimator: Any, factor: Factor | None, *, least_norm: bool) -> None:
+    """Warn that X is rank deficient, and name the columns whose coefficients are not determined."""
+    cause = "some columns are constant or combinations of others"
+    if factor is not None:
+        names = listing(column_names(estimator, factor.undetermined))
+        cause = (
+            f"its rank is {factor.rank} of {factor.n_columns}, and these columns are constant or "
+            f"combinations of each other: {names}"
+        )
+    choice = "the one of least norm" if least_norm else "one of them"
+    warn(
+        f"X is rank deficient: {cause}. Many solutions fit equally well and this is {choice}; "
+        "drop such columns or add a penalty"
+    )

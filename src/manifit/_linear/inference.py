@@ -13,12 +13,7 @@ from scipy import stats
 
 from manifit._core.stored import stored
 from manifit._core.validation import check_number, column_names
-from manifit._linear.sandwich import (
-    Clusters,
-    RobustErrors,
-    check_robust,
-    with_leverage,
-)
+from manifit._linear.sandwich import Clusters, RobustErrors, check_robust, with_leverage
 from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
 from manifit._rows.moments import Columns
@@ -28,6 +23,9 @@ from manifit._runtime.errors import InputError, listing
 from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import parallel_map, parallel_reduce, spans
 
+EXACT_NOTE = "The fit is exact, so the errors and tests measure only rounding."
+ODDS_NOTE = "A coefficient is a change in log odds; its exponential is an odds ratio."
+RATIO_NOTE = "A coefficient is a change in the log of the mean; its exponential is a ratio."
 _SPAN_VALUES = 1 << 19  # in the rows that are made dense at one time
 
 

@@ -9,17 +9,14 @@ from scipy import linalg
 from manifit._core.stored import stored
 from manifit._core.validation import check_number
 from manifit._linear.inference import (
+    EXACT_NOTE,
     FitStatistics,
     Sample,
     quantile,
     require_fitted_rows,
     summarise,
 )
-from manifit._linear.sandwich import (
-    Clusters,
-    RobustErrors,
-    robust_errors,
-)
+from manifit._linear.sandwich import Clusters, RobustErrors, robust_errors
 from manifit._linear.summary import Summary
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError
@@ -124,7 +121,7 @@ class LeastSquaresEvidence:
             root = self._unit_root * deviation
             notes = [f"Residual standard error {deviation:.5g}, on {df:,} degrees of freedom."]
         if exact and root is not None:
-            notes.append("The fit is exact, so the errors and tests measure only rounding.")
+            notes.append(EXACT_NOTE)
         if not self.sample.fit_intercept:
             notes.append("With no intercept, R² is measured from 0.")
         terms = _terms(model, k)[None]

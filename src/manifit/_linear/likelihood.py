@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.validation import column_names
+from manifit._linear.base import warn_of_rank
 from manifit._linear.inference import Sample
-from manifit._optim.factor import Factor, factorise, least_norm_is_accurate
+from manifit._optim.factor import factorise, least_norm_is_accurate
 from manifit._optim.information import MAX_PARAMETERS, inverse_information_root
 from manifit._optim.losses import Loss
 from manifit._optim.objective import Objective
@@ -25,12 +26,10 @@ Solver = Callable[[Objective, Array, float, int], Minimum]
 
 
 class UnpenalisedFit(NamedTuple):
-    """A fit with no penalty. A model with too many parameters has no factor or sample."""
+    """A fit with no penalty. A model with too many parameters has no sample."""
 
     minimum: Minimum
     separating_columns: list[Any]
-    factor: Factor | None
-    least_norm: bool
     sample: Sample | None
     objective: Objective  # of the basis alone
     on_basis: Array  # the parameters that go with that objective
@@ -53,7 +52,8 @@ def maximum_likelihood(
 ) -> UnpenalisedFit:
     """Return the unpenalised fit. A solver whose answer is ``always_finite`` may stand in.
 
-    Dependent columns share the coefficients with the least norm, if that can be done accurately.
+    Dependent columns draw a warning. They share the coefficients with the least norm, if that can
+    be done accurately.
     """
     rows, columns = objective.rows, objective.columns
     factor = None
@@ -79,5 +79,7 @@ def maximum_likelihood(
         whitened = found.parameters[:, :-1] @ factor.full_root.T
         if least_norm := least_norm_is_accurate(rows, columns, factor, whitened):
             found.parameters[:, :-1] = factor.unwhiten(whitened)
+    if factor is not None and factor.rank < factor.n_columns:
+        warn_of_rank(model, factor, least_norm=least_norm)
     names = [] if separating is None else column_names(model, separating)
-    return UnpenalisedFit(found, names, factor, least_norm, sample, objective, on_basis)
+    return UnpenalisedFit(found, names, sample, objective, on_basis)

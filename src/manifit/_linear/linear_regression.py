@@ -17,22 +17,15 @@ from manifit._core.validation import (
     check_number,
     check_targets,
     check_weights,
-    column_names,
 )
-from manifit._linear.base import LinearRegressor
+from manifit._linear.base import LinearRegressor, warn_of_rank
 from manifit._linear.inference import Sample, check_errors, require_fitted_rows
 from manifit._linear.least_squares_inference import LEVERAGE_POWERS, LeastSquaresEvidence
-from manifit._linear.sandwich import (
-    RobustErrors,
-    check_clusters,
-)
+from manifit._linear.sandwich import RobustErrors, check_clusters
 from manifit._linear.summary import Summary
-from manifit._optim.factor import Factor
 from manifit._optim.least_squares import MAX_SPARSE_FACTOR, least_squares
 from manifit._runtime.arrays import Array, MatrixLike
-from manifit._runtime.errors import listing
 from manifit._runtime.threads import use_threads
-from manifit._runtime.warning import warn
 
 
 class LinearRegression(LinearRegressor):
@@ -288,19 +281,3 @@ class LinearRegression(LinearRegressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def warn_of_rank(estimator: Any, factor: Factor | None, *, least_norm: bool) -> None:
-    """Warn that X is rank deficient, and name the columns whose coefficients are not determined."""
-    cause = "some columns are constant or combinations of others"
-    if factor is not None:
-        names = listing(column_names(estimator, factor.undetermined))
-        cause = (
-            f"its rank is {factor.rank} of {factor.n_columns}, and these columns are constant or "
-            f"combinations of each other: {names}"
-        )
-    choice = "the one of least norm" if least_norm else "one of them"
-    warn(
-        f"X is rank deficient: {cause}. Many solutions fit equally well and this is {choice}; "
-        "drop such columns or add a penalty"
-    )

@@ -10,13 +10,15 @@ import numpy as np
 from scipy.special import xlogy
 
 from manifit._core.stored import stored
-from manifit._linear.inference import FitStatistics, Sample, require_fitted_rows, summarise
-from manifit._linear.likelihood import NEARLY_CONVERGED, UnpenalisedFit
-from manifit._linear.sandwich import (
-    Clusters,
-    RobustErrors,
-    robust_errors,
+from manifit._linear.inference import (
+    ODDS_NOTE,
+    FitStatistics,
+    Sample,
+    require_fitted_rows,
+    summarise,
 )
+from manifit._linear.likelihood import NEARLY_CONVERGED, UnpenalisedFit
+from manifit._linear.sandwich import Clusters, RobustErrors, robust_errors
 from manifit._linear.summary import Summary
 from manifit._optim.curvature import Preconditioner, full_inverse
 from manifit._optim.information import MAX_PARAMETERS, FirthObjective
@@ -87,7 +89,7 @@ class LogisticEvidence:
             distribution="z",
             measure="McFadden's R²",
         )
-        notes = ["A coefficient is a change in log odds; its exponential is an odds ratio."]
+        notes = [ODDS_NOTE]
         if model.separating_columns_:
             notes.append(f"No standard errors: {separation_message(model.separating_columns_)}.")
         elif not model.certificate_.converged:

@@ -15,16 +15,12 @@ from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_new_rows, check_number
 from manifit._linear.inference import check_errors, quantile, require_fitted_rows
 from manifit._linear.likelihood import maximum_likelihood
-from manifit._linear.linear_regression import warn_of_rank
 from manifit._linear.logistic_inference import LogisticEvidence, firth_fit
 from manifit._linear.logistic_model import PENALTIES, LogisticModel
 from manifit._linear.logistic_problem import LogisticProblem
 from manifit._linear.parameters import check_factors, check_stopping
 from manifit._linear.problem import as_solution
-from manifit._linear.sandwich import (
-    RobustErrors,
-    check_clusters,
-)
+from manifit._linear.sandwich import RobustErrors, check_clusters
 from manifit._linear.summary import Summary
 from manifit._optim.information import MAX_PARAMETERS
 from manifit._optim.penalties import Penalty
@@ -239,8 +235,6 @@ class LogisticRegression(LogisticModel):
         fit = maximum_likelihood(self, objective, parameters, firth_fit if self.firth else None)
         self.separating_columns_ = fit.separating_columns
         self._evidence = LogisticEvidence.of(fit, problem.totals)
-        if fit.factor is not None and fit.factor.rank < fit.factor.n_columns:
-            warn_of_rank(self, fit.factor, least_norm=fit.least_norm)
         return as_solution(fit.minimum)
 
     def summary(

@@ -10,8 +10,7 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_number
-from manifit._linear.base import LinearRegressor
-from manifit._linear.linear_regression import warn_of_rank
+from manifit._linear.base import LinearRegressor, warn_of_rank
 from manifit._linear.parameters import check_factors, check_numbers
 from manifit._optim.design import Design
 from manifit._optim.elastic_net import ElasticNetProblem

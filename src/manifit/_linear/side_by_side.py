@@ -99,6 +99,5 @@ def _cells(coef: float | None, error: float, p_value: float) -> tuple[str, str]:
     if coef is None:
         return "", ""
     stars = "*" * sum(p_value < limit for limit in _STARS)
-    return cell_text(coef, "#.4g") + stars, "" if np.isnan(
-        error
-    ) else f"({cell_text(error, '#.4g')})"
+    in_parentheses = "" if np.isnan(error) else f"({cell_text(error, '#.4g')})"
+    return cell_text(coef, "#.4g") + stars, in_parentheses

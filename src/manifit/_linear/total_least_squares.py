@@ -9,8 +9,7 @@ from manifit._core.certificate import certify
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_number, check_one_target, check_weights
-from manifit._linear.base import LinearRegressor
-from manifit._linear.linear_regression import warn_of_rank
+from manifit._linear.base import LinearRegressor, warn_of_rank
 from manifit._linear.parameters import check_numbers
 from manifit._optim.total_least_squares import total_least_squares
 from manifit._rows.rows import HeldRows

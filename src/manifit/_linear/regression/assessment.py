@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manifit._linear.inference import FitStatistics, fit_fields, wald_tests
+from manifit._linear.inference import EXACT_NOTE, FitStatistics, fit_fields, wald_tests
 from manifit._linear.regression.covariance import covariance_of
 from manifit._linear.regression.families import Binomial, Family, NegativeBinomial, Poisson
 from manifit._linear.regression.formula import Formula
@@ -47,18 +47,17 @@ def regression_of(
     covariance = covariance_of(sample, fit, kind, dispersion)
     deviance = 2 * float(weight @ family.half_deviances(y, fit.scores))
     unexplained = deviance / _null_deviance(sample, family)
-    has_constant = sample.terms.has_intercept or bool(sample.effects)
     statistics = FitStatistics(
         title=family.title,
         r_squared=1 - unexplained,
-        adjusted_r_squared=1 - unexplained * (len(y) - has_constant) / df,
+        adjusted_r_squared=1 - unexplained * (len(y) - sample.has_constant) / df,
         log_likelihood=family.log_likelihood(y, fit.scores, weight, dispersion),
         n_rows=len(y),
-        distribution="z" if family.ratio else "t",
+        distribution="t" if family.is_least_squares else "z",
         measure=family.measure,
     )
     within = np.nan
-    if sample.effects and not family.ratio:
+    if sample.effects and family.is_least_squares:
         with np.errstate(divide="ignore", invalid="ignore"):
             within = max(float(1 - deviance / (fit.projection.triangle[:, -1] ** 2).sum()), 0.0)
     alpha = family.alpha if isinstance(family, NegativeBinomial) else None
@@ -69,7 +68,7 @@ def regression_of(
         *_reading_notes(formula, offset, sample, family, within),
         *_error_notes(family, covariance.robust, pearson / df, df, unexplained),
         *sample.notes,
-        *_warned(sample, fit, None if kind else excess),
+        *_warn_of_faults(sample, fit, None if kind else excess),
     ]
     return Regression(
         names=sample.terms.names,
@@ -92,9 +91,9 @@ def regression_of(
 def _null_deviance(sample: Sample, family: Family) -> float:
     """Return the deviance with only the offset and, if the model has one, a constant."""
     y, weight, scores = sample.y, sample.weight, sample.offset
-    if (sample.terms.has_intercept or sample.effects) and not family.ratio:
+    if sample.has_constant and family.is_least_squares:
         scores = scores + np.average(y - scores, weights=weight)
-    elif sample.terms.has_intercept or sample.effects:
+    elif sample.has_constant:
         constant = sample._replace(X=np.ones((len(y), 1)), effects=FixedEffects([]))
         scores = estimate(constant, family, refit=False).scores
     return max(2 * float(weight @ family.half_deviances(y, scores)), 1e-300)
@@ -111,6 +110,7 @@ def _for_every_term(sample: Sample, fit: Estimates, basis_root: Array) -> tuple[
 
 
 def _excess_variance(sample: Sample, family: Family, pearson: float, df: int) -> str | None:
+    """Return the fault if Poisson counts or binomial shares vary more than their law allows."""
     is_share = isinstance(family, Binomial) and not family.boundaries(sample.y).all()
     return overdispersion(pearson, df) if is_share or type(family) is Poisson else None
 
@@ -118,6 +118,7 @@ def _excess_variance(sample: Sample, family: Family, pearson: float, df: int) ->
 def _reading_notes(
     formula: Formula, offset: Any, sample: Sample, family: Family, within: float
 ) -> list[str]:
+    """Return the notes that say how to read the coefficients."""
     notes = [family.note] if family.note else []
     if references := sample.terms.references():
         levels = ", ".join(f'{name} = "{level}"' for name, level in references.items())
@@ -140,13 +141,13 @@ def _error_notes(
     if isinstance(family, NegativeBinomial):
         alpha = "0, so this is the Poisson fit" if family.is_poisson else f"{family.alpha:.4g}"
         notes.append(f"The variance is mean + alpha * mean², and alpha is {alpha}.")
-    elif not family.ratio:
+    elif family.is_least_squares:
         deviation = cell_text(np.sqrt(dispersion), "#.5g")
         notes.append(f"Residual standard error {deviation}, on {df:,} degrees of freedom.")
     elif family.estimates_dispersion:
         notes.append(f"The dispersion is {dispersion:.4g}, from Pearson's residuals.")
     if family.estimates_dispersion and unexplained < 1e-24:
-        notes.append("The fit is exact, so the errors and tests measure only rounding.")
+        notes.append(EXACT_NOTE)
     return notes
 
 
@@ -170,7 +171,7 @@ def _facts(formula: Formula, title: str, within: float) -> dict[str, str]:
     return facts if np.isnan(within) else facts | {"Within R²": f"{within:.3f}"}
 
 
-def _warned(sample: Sample, fit: Estimates, excess_variance: str | None) -> list[str]:
+def _warn_of_faults(sample: Sample, fit: Estimates, excess_variance: str | None) -> list[str]:
     """Give each warning, and return them as notes, so that they stay with the table."""
     names, faults = np.array(sample.terms.names, object), []
     if len(fit.absorbed):

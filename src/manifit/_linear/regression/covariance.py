@@ -33,7 +33,7 @@ def kind_of_errors(
         kinds = ("HC0", "HC1", "HC3")
     elif has_effects:
         kinds = ("HC1", "HC0")
-    elif not family.ratio and not n_clusters:
+    elif family.is_least_squares and not n_clusters:
         kinds = tuple(LEVERAGE_POWERS)
     return check_robust(robust, kinds, n_clusters > 0)
 
@@ -48,7 +48,7 @@ def covariance_of(
         curvature if kind else family.information(sample.y, fit.scores)
     )
     projection, basis = fit.projection, fit.basis
-    if family.ratio:
+    if not family.is_least_squares:
         columns = np.column_stack([sample.X[:, basis], sample.y])  # With y, it is never empty.
         projection, basis = project(columns, weight, sample.effects), np.arange(size)
     triangle = projection.triangle_of(basis)[:size, :size]
@@ -142,6 +142,7 @@ def _counted_levels(sample: Sample) -> int:
 
 
 def _nested(inner: Array, outer: Array) -> bool:
+    """Return whether each level of ``inner`` lies within one level of ``outer``."""
     owners = np.empty(inner.max() + 1, np.intp)
     owners[inner] = outer
     return bool((owners[inner] == outer).all())

@@ -8,8 +8,9 @@ from scipy import optimize, stats
 from scipy.special import digamma, expit, gammaln, logit, polygamma, xlogy
 
 from manifit._core.validation import check_choice
+from manifit._linear.inference import ODDS_NOTE, RATIO_NOTE
 from manifit._linear.tweedie.base import out_of_range
-from manifit._linear.tweedie.inference import DEVIANCE_SHARE, RATIO_NOTE, log_likelihood
+from manifit._linear.tweedie.inference import DEVIANCE_SHARE, log_likelihood
 from manifit._optim.tweedie import Tweedie
 from manifit._runtime.arrays import Array
 
@@ -27,6 +28,11 @@ class Family:
     power = 0.0  # of the mean, in the variance
     estimates_dispersion = True
     absorbs = True  # whether fixed effects leave its other estimates consistent
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether the score is the mean itself, so that one linear solve gives the fit."""
+        return not self.ratio
 
     def out_of_range(self, y: Array) -> tuple[int, str] | None:
         """Return the first row that this family cannot fit, and why; or else None."""
@@ -53,7 +59,7 @@ class Family:
         return Tweedie(self.power).half_deviances(y, self.means(scores))
 
     def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
-        """Return the first and the second derivative of that in each score."""
+        """Return the first and the second derivative of each half deviance in its score."""
         return scores - y, np.ones(len(y))
 
     def information(self, y: Array, scores: Array) -> Array:
@@ -80,7 +86,7 @@ class Family:
 
 
 class _LogLink(Family):
-    measure = DEVIANCE_SHARE
+    measure, note = DEVIANCE_SHARE, RATIO_NOTE
 
     def means(self, scores: Array) -> Array:
         return Tweedie(self.power).means(scores)
@@ -106,7 +112,6 @@ class Poisson(_LogLink):
     """Counts, or with robust errors any outcome from zero up."""
 
     title, ratio, power = "Poisson regression", "rate ratio", 1.0
-    note = RATIO_NOTE
     estimates_dispersion = False
 
     def new_outcomes(self, means: Array, errors: Array, dispersion: float, df: float) -> Any:
@@ -120,7 +125,6 @@ class Gamma(_LogLink):
     """Positive amounts, whose spread is proportional to their mean."""
 
     title, ratio, power = "Gamma regression", "ratio of means", 2.0
-    note = RATIO_NOTE
     absorbs = False
 
     def information(self, y: Array, scores: Array) -> Array:
@@ -201,7 +205,7 @@ class Binomial(Family):
     """Outcomes of 0 or 1, or shares of as many trials as each row's weight."""
 
     title, ratio, measure = "Logistic regression", "odds ratio", DEVIANCE_SHARE
-    note = "A coefficient is a change in log odds; its exponential is an odds ratio."
+    note = ODDS_NOTE
     estimates_dispersion = absorbs = False
 
     def out_of_range(self, y: Array) -> tuple[int, str] | None:
@@ -221,8 +225,7 @@ class Binomial(Family):
         return logit((y + 0.5) / 2)
 
     def half_deviances(self, y: Array, scores: Array) -> Array:
-        loss = y * np.logaddexp(0, -scores) + (1 - y) * np.logaddexp(0, scores)
-        return loss + xlogy(y, y) + xlogy(1 - y, 1 - y)
+        return _log_losses(y, scores) + xlogy(y, y) + xlogy(1 - y, 1 - y)
 
     def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
         success, failure = expit(scores), expit(-scores)
@@ -233,8 +236,11 @@ class Binomial(Family):
 
     def log_likelihood(self, y: Array, scores: Array, weight: Array, dispersion: float) -> float:
         ways = gammaln(weight + 1) - gammaln(weight * y + 1) - gammaln(weight * (1 - y) + 1)
-        loss = y * np.logaddexp(0, -scores) + (1 - y) * np.logaddexp(0, scores)
-        return float(ways.sum() - weight @ loss)
+        return float(ways.sum() - weight @ _log_losses(y, scores))
+
+
+def _log_losses(y: Array, scores: Array) -> Array:
+    return y * np.logaddexp(0, -scores) + (1 - y) * np.logaddexp(0, scores)
 
 
 FAMILIES = {

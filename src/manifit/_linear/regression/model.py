@@ -34,39 +34,43 @@ class Model(NamedTuple):
 
 def marginal_effects(model: Model) -> tuple[list[str], Array, Array, list[str]]:
     """Return names, average marginal effects and their errors, and the columns that have none."""
-    sample, fit = model.sample, model.fit
-    shares, own = sample.weight / sample.weight.sum(), sample.X[:, fit.basis]
+    sample = model.sample
+    _require_row_by_row(sample)
     names: list[str] = []
     effects, errors, skipped = [], [], []
-
-    def average(name: str, values: Variable, scale: Array | float) -> tuple[Array, Array]:
-        """Return the mean outcome with these values of one variable, and its gradient."""
-        X = sample.terms.matrix({**sample.variables, name: values}, len(shares))
-        means = fit.family.means(fit.scores + (X[:, fit.basis] - own) @ fit.coef)
-        is_estimable.append(
-            _keeps_relations(fit, X - sample.X, np.abs(X - sample.X).max(axis=0)).all()
-        )
-        return (shares * scale) @ means, ((shares * scale * fit.family.slopes(means)) @ X)[
-            fit.basis
-        ]
-
-    _require_row_by_row(sample)
     for name, variable in sample.variables.items():
         if name.startswith(AS_FACTOR):
             continue
         count = len(names)
-        for label, low, high, scale in (
-            _changes(name, variable, sample) if _may_vary(model, name) else ()
-        ):
-            is_estimable: list[Any] = []
-            (start, before), (end, after) = (average(name, values, scale) for values in (low, high))
-            if all(is_estimable):
+        changes = _changes(name, variable, sample) if _may_vary(model, name) else ()
+        for label, low, high, scale in changes:
+            before, after = (_average(model, name, values, scale) for values in (low, high))
+            if before.is_estimable and after.is_estimable:
                 names.append(label)
-                effects.append(end - start)
-                errors.append(np.linalg.norm((after - before) @ model.covariance.root))
+                effects.append(after.mean - before.mean)
+                gradient = after.gradient - before.gradient
+                errors.append(np.linalg.norm(gradient @ model.covariance.root))
         if len(names) == count:
             skipped.append(name)
     return names, np.array(effects), np.array(errors), skipped
+
+
+class _Average(NamedTuple):
+    mean: Array
+    gradient: Array  # of the mean, in the coefficients
+    is_estimable: bool
+
+
+def _average(model: Model, name: str, values: Variable, scale: Array | float) -> _Average:
+    """Return the mean of ``scale`` times the outcome, if one variable had these ``values``."""
+    sample, fit = model.sample, model.fit
+    shares = sample.weight / sample.weight.sum() * scale
+    X = sample.terms.matrix({**sample.variables, name: values}, len(shares))
+    change = X - sample.X
+    means = fit.family.means(fit.scores + change[:, fit.basis] @ fit.coef)
+    gradient = (shares * fit.family.slopes(means)) @ X
+    is_estimable = _keeps_relations(fit, change, np.abs(change).max(axis=0)).all()
+    return _Average(shares @ means, gradient[fit.basis], bool(is_estimable))
 
 
 def _require_row_by_row(sample: Sample) -> None:
@@ -75,10 +79,10 @@ def _require_row_by_row(sample: Sample) -> None:
     again = sample.terms.matrix(_picked(sample.variables, rows), len(rows))
     is_same = np.abs(again - sample.X[rows]) <= 1e-9 * np.abs(sample.X[:1000]).max(axis=0)
     if not is_same.all():
+        term = sample.terms.names[int(is_same.all(axis=0).argmin())]
         raise InputError(
-            f"the term {sample.terms.names[int(is_same.all(axis=0).argmin())]} depends on the "
-            "other "
-            "rows, so it has no value for new ones; use center() or scale(), or make it a column"
+            f"the term {term} depends on the other rows, so it has no value for new ones; use "
+            "center() or scale(), or make it a column"
         )
 
 
@@ -97,9 +101,8 @@ def _keeps_relations(fit: Estimates, X: Array, sizes: Array) -> Array:
     rounding = (
         1e-10 * np.linalg.norm(triangle[:, omitted], axis=0) * (sizes[fit.basis] / lengths).sum()
     )
-    return (errors <= 1e-6 * (sizes[omitted] + sizes[fit.basis] @ np.abs(relation)) + rounding).all(
-        axis=1
-    )
+    tolerance = 1e-6 * (sizes[omitted] + sizes[fit.basis] @ np.abs(relation)) + rounding
+    return (errors <= tolerance).all(axis=1)
 
 
 def _may_vary(model: Model, name: str) -> bool:
@@ -145,9 +148,11 @@ def predictions(
     if offset is None and any(name.endswith(GIVEN) for name in columns_of(model.offset or ())):
         raise InputError("the fit's offset was given as values, so give these rows' as offset=")
     offset_terms = model.offset if offset is None else offset_expression(source, offset)
-    variables = {n: _like(source, n, fitted) for n, fitted in sample.variables.items()}
+    variables = {n: _read_as_fitted(source, n, fitted) for n, fitted in sample.variables.items()}
     keys = {
-        name: _like(source, name, sample.keys[name]) for e in model.formula.effects for name in e
+        name: _read_as_fitted(source, name, sample.keys[name])
+        for e in model.formula.effects
+        for name in e
     }
     offsets = {name: source.numbers(name) for name in columns_of(offset_terms or ())}
     known = np.ones(source.n_rows, bool)
@@ -177,9 +182,8 @@ def predictions(
             f"no prediction for {counted(missing, 'row')} with a gap, or with a level or a "
             "combination that the fitted rows say nothing of"
         )
-    return pl.DataFrame(dict(zip(("prediction", "lower", "upper"), found, strict=True))).fill_nan(
-        None
-    )
+    columns = dict(zip(("prediction", "lower", "upper"), found, strict=True))
+    return pl.DataFrame(columns).fill_nan(None)
 
 
 def _are_determined(model: Model, X: Array, places: list[Array]) -> Array:
@@ -210,7 +214,7 @@ def offset_expression(source: Source, offset: Any) -> Any:
     return parse_expression(f"0 + {{{offset}}}", source.names)
 
 
-def _like(source: Source, name: str, fitted: Variable) -> Any:
+def _read_as_fitted(source: Source, name: str, fitted: Variable) -> Any:
     """Read a column of new rows as it was read in the fit. A level that is new is a gap."""
     if not isinstance(fitted, Factor):
         return source.numbers(name)
@@ -220,6 +224,7 @@ def _like(source: Source, name: str, fitted: Variable) -> Any:
 
 
 def _picked(variables: Variables, rows: Array) -> Variables:
+    """Return some rows. Unlike ``at_rows``, a factor keeps all its levels, as the terms need."""
     return {
         name: Factor(own.codes[rows], own.levels) if isinstance(own, Factor) else own[rows]
         for name, own in variables.items()

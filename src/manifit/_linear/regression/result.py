@@ -55,13 +55,13 @@ class Regression(Summary):
             The tests are of a ratio of 1, and the intervals are the exponentials of the old ones.
         """
         family = self._model.fit.family
-        if not family.ratio:
+        if family.is_least_squares:
             raise InputError("least squares has no ratios: its coefficients are differences")
         with np.errstate(over="ignore"):
             ratios, low, high = np.exp([self.coef, self.ci_low, self.ci_high])
         notes = [note for note in self.notes if note != family.note]
         ends = {"coef": ratios, "std_err": ratios * self.std_err, "ci_low": low, "ci_high": high}
-        return replace(self._plain(family.ratio, notes, ends), _is_ratio=True)
+        return replace(self._derived_summary(family.ratio, notes, ends), _is_ratio=True)
 
     def marginal_effects(self) -> Summary:
         """Return how the outcome's mean changes with each column, averaged over the fitted rows.
@@ -75,7 +75,7 @@ class Regression(Summary):
             A row for each column or level, with standard errors by the delta method.
         """
         family = self._model.fit.family
-        if family.ratio and self._model.sample.effects:
+        if self._model.sample.effects and not family.is_least_squares:
             raise InputError(
                 "a Poisson model with fixed effects has no marginal effects; use ratios"
             )
@@ -85,9 +85,9 @@ class Regression(Summary):
         if skipped:
             notes.append(f"No effect is determined for {listing(skipped, 30)}.")
         tests = wald_tests(effects, errors, self._df, self.level)
-        return self._plain("effect", notes, {"names": names, **tests})
+        return self._derived_summary("effect", notes, {"names": names, **tests})
 
-    def _plain(self, estimate: str, notes: list[str], changes: dict[str, Any]) -> Summary:
+    def _derived_summary(self, estimate: str, notes: list[str], changes: dict[str, Any]) -> Summary:
         kept = {field.name: getattr(self, field.name) for field in fields(Summary)}
         return replace(Summary(**kept | changes), notes=notes, _estimate=estimate)
 
@@ -140,9 +140,11 @@ class Regression(Summary):
             The columns ``prediction``, which is the mean, ``lower`` and ``upper``.
         """
         family, y = self._model.fit.family, self._model.sample.y
-        has_law = not (isinstance(family, Binomial) or (family.power == 1 and (y % 1).any()))
-        kind = kind or ("prediction" if has_law else "confidence")
-        if kind == "prediction" and not has_law:
+        has_distribution = not (
+            isinstance(family, Binomial) or (family.power == 1 and (y % 1).any())
+        )
+        kind = kind or ("prediction" if has_distribution else "confidence")
+        if kind == "prediction" and not has_distribution:
             raise InputError('these outcomes have no prediction interval; use kind="confidence"')
         check_choice("kind", kind, ("prediction", "confidence"))
         level = self.level if level is None else level

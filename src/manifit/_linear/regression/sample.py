@@ -35,7 +35,7 @@ class Roles(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """The fitted rows. ``variables`` are those of the terms and the fixed effects."""
+    """The fitted rows. ``variables`` are the columns that the terms read."""
 
     y: Array
     X: Array
@@ -45,8 +45,13 @@ class Sample(NamedTuple):
     effects: FixedEffects
     clusters: Clusters | None
     variables: Variables
-    keys: Mapping[str, Factor]  # the columns behind the fixed effects
+    keys: Mapping[str, Factor]  # the columns behind the fixed effects and the clusters
     notes: list[str]
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model fits the outcome's level, by an intercept or by fixed effects."""
+        return self.terms.has_intercept or bool(self.effects)
 
 
 def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) -> Sample:
@@ -64,12 +69,12 @@ def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) ->
         rows = _weighted_rows(source, roles.weights, weight, rows, notes)
     y = _outcome(source, formula, family, outcome, rows)
     if formula.effects:
-        codes = effect_codes(formula, _at(keys, rows))
+        codes = _effect_codes(formula, _at(keys, rows))
         informative = _informative(codes, y if family.boundaries(y).any() else None, notes)
         rows, y = rows[informative], y[informative]
         _require_rows(rows, notes)
     variables, keys = _at(variables, rows), _at(keys, rows)
-    references = {n: _level(n, level, variables) for n, level in roles.references.items()}
+    references = {n: _reference_level(n, level, variables) for n, level in roles.references.items()}
     terms, X = fit_terms(formula.terms, variables, len(rows), references, bool(formula.effects))
     require_finite_terms(source, rows, X, terms.names)
     for name, level in references.items():
@@ -79,7 +84,7 @@ def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) ->
     clusters = None
     if roles.clusters:
         clusters = Clusters.checked(roles.clusters, [keys[name].codes for name in roles.clusters])
-    effects = FixedEffects(effect_codes(formula, keys))
+    effects = FixedEffects(_effect_codes(formula, keys))
     weight = weight if len(rows) == len(weight) else weight[rows]
     return Sample(y, X, weight, offset, terms, effects, clusters, variables, keys, notes)
 
@@ -99,13 +104,13 @@ def _at(variables: Variables, rows: Array) -> dict[str, Any]:
     return {name: at_rows(variable, rows) for name, variable in variables.items()}
 
 
-def effect_codes(formula: Formula, keys: Mapping[str, Factor]) -> list[Array]:
+def _effect_codes(formula: Formula, keys: Mapping[str, Factor]) -> list[Array]:
     """Return the codes of each fixed effect, whose levels may be those of several columns."""
     return [reduce(crossed, (keys[name].codes for name in effect)) for effect in formula.effects]
 
 
 def _outcome_variables(source: Source, formula: Formula) -> tuple[dict[str, Variable], list[str]]:
-    """Return the outcome's columns and any note. Of two words, one is taken for 1."""
+    """Return the outcome's columns and any note. Of two levels, "yes" or else the last is 1."""
     found = {name: source.variable(name) for name in columns_of(formula.outcome)}
     name = str(formula.outcome[0].factors[0].expr)
     if not isinstance(words := found.get(name), Factor):
@@ -178,7 +183,7 @@ def offset_of(
         return np.zeros(len(rows))
     offset = evaluated(terms, _at(variables, rows), len(rows), "offset")
     require_finite_terms(source, rows, offset[:, None], [str(terms)])
-    if family.ratio and offset.max() > LARGEST_OFFSET:
+    if not family.is_least_squares and offset.max() > LARGEST_OFFSET:
         fault = f"an offset of {offset.max():g} is too large; for an exposure, use log({terms})"
         raise source.cell_error(str(terms), int(rows[offset.argmax()]), fault)
     return offset
@@ -218,7 +223,7 @@ def _informative(effects: list[Array], counts: Array | None, notes: list[str]) -
     return kept
 
 
-def _level(name: str, wanted: Any, variables: Variables) -> Any:
+def _reference_level(name: str, wanted: Any, variables: Variables) -> Any:
     """Return the level of a factor that is to be its reference."""
     if name not in variables:
         raise unknown_name("factor", name, variables)

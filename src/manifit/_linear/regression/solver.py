@@ -45,7 +45,7 @@ class Projection(NamedTuple):
 
 
 class Estimates(NamedTuple):
-    """The ``coef`` belong to the columns ``basis``. The other three lists name columns of X."""
+    """``basis``, ``absorbed`` and ``separating`` are columns of X. Only the first have ``coef``."""
 
     coef: Array
     effects: Array
@@ -84,7 +84,7 @@ def estimate(sample: Sample, family: Family, refit: bool = True) -> Estimates:
     y, X, effects = sample.y, sample.X, sample.effects
     guess = family.start(y, np.average(y, weights=sample.weight))
     target, weight = guess - sample.offset, sample.weight
-    if family.ratio:
+    if not family.is_least_squares:
         curvature = family.information(y, guess)
         target, weight = target - family.derivatives(y, guess)[0] / curvature, weight * curvature
     first = project(side_by_side([X, target[:, None]]), weight, effects)
@@ -94,7 +94,7 @@ def estimate(sample: Sample, family: Family, refit: bool = True) -> Estimates:
         X if len(basis) == X.shape[1] else X[:, basis], effects, coef, levels
     )
     found = Estimates(coef, levels, scores, family, basis, absorbed, None, first)
-    return _newton(sample, found, refit) if family.ratio else found
+    return found if family.is_least_squares else _newton(sample, found, refit)
 
 
 def _scores(X: Array, effects: FixedEffects, coef: Array, levels: Array) -> Array:

@@ -27,7 +27,6 @@ from manifit._core.validation import (
 from manifit._linear.base import Summarised
 from manifit._linear.inference import check_errors
 from manifit._linear.likelihood import maximum_likelihood
-from manifit._linear.linear_regression import warn_of_rank
 from manifit._linear.parameters import check_stopping
 from manifit._linear.problem import Problem, as_solution, is_smooth
 from manifit._linear.sandwich import RobustErrors, check_clusters
@@ -142,8 +141,6 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         fit = maximum_likelihood(self, problem.objective(penalty), problem.parameters(start))
         self.separating_columns_ = fit.separating_columns
         self._evidence = TweedieEvidence.of(fit, self._loss(), problem.zero.offset[0])
-        if fit.factor is not None and fit.factor.rank < fit.factor.n_columns:
-            warn_of_rank(self, fit.factor, least_norm=fit.least_norm)
         return as_solution(fit.minimum)
 
     def _certify(self, found: Solution, penalty: Penalty) -> Certificate:

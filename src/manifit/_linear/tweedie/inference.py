@@ -8,7 +8,13 @@ from scipy import stats
 from scipy.special import gammaln, xlogy
 
 from manifit._core.stored import stored
-from manifit._linear.inference import FitStatistics, Sample, require_fitted_rows, summarise
+from manifit._linear.inference import (
+    RATIO_NOTE,
+    FitStatistics,
+    Sample,
+    require_fitted_rows,
+    summarise,
+)
 from manifit._linear.likelihood import UnpenalisedFit
 from manifit._linear.sandwich import Clusters, RobustErrors, robust_errors
 from manifit._linear.summary import Summary
@@ -19,7 +25,6 @@ from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import as_sentence, listing
 from manifit._runtime.warning import warn
 
-RATIO_NOTE = "A coefficient is a change in the log of the mean; its exponential is a ratio."
 DEVIANCE_SHARE = "Share of the deviance explained"
 _TITLES = {1.0: "Poisson regression", 2.0: "Gamma regression"}
 
