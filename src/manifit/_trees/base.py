@@ -22,10 +22,11 @@ from manifit._trees.growing import Rule
 from manifit._trees.histograms import BLOCK
 from manifit._trees.inputs import directions_for, fit_inputs, level_counts, new_inputs
 
-_FEWEST_TO_HOLD_OUT, _TREES_IF_FEWER, _MOST_HELD_OUT = 30, 200, 20_000
-_BAGS, _MOST_BAGGED_VALUES = 8, 1_500_000
+_FEWEST_TO_HOLD_OUT, _TREES_IF_FEWER = 30, 200  # With fewer rows, nothing stops the trees early.
+_MOST_HELD_OUT = 20_000  # rows, in each bag
+_BAGS, _MOST_BAGGED_VALUES = 8, 1_500_000  # A table of more values gets one bag.
 _RANDOMNESS = 1.5  # Noise in the choice of splits varies the trees, and so smooths their sum.
-_ROWS_FOR_DEPTHS = (700, 1500, 50_000, 300_000)  # Past each, the trees get one level more than 4.
+_ROWS_FOR_DEPTHS = (700, 1500, 50_000, 300_000)  # The depth is 4, and one more past each of these.
 
 
 class BoostedTrees(Estimator):
@@ -78,25 +79,25 @@ class BoostedTrees(Estimator):
         return inputs
 
     def _boost(
-        self, inputs: Inputs, target: Array, weight: Array, classes: int, held_out: Any = None
+        self, inputs: Inputs, target: Array, weight: Array, n_classes: int, held_out: Any = None
     ) -> None:
         """Grow the trees. ``held_out`` may give each bag's rows, in place of random ones."""
         directions = directions_for(
             self.monotonic_cst, self, self._encoders, inputs.numbers.shape[1]
         )
-        if classes > 2 and directions.any():
-            raise InputError(f"monotonic_cst is for a number or two classes, and y has {classes}")
+        if n_classes > 2 and directions.any():
+            raise InputError(f"monotonic_cst is for a number or two classes, and y has {n_classes}")
         if not weight.all():
             kept = np.flatnonzero(weight)
             inputs = Inputs(inputs.numbers[kept], [codes[kept] for codes in inputs.codes])
             target, weight = target[kept], weight[kept]
         weight = weight / weight.max()
-        problem = Problem(inputs, target, weight / weight.mean(), classes, directions)
+        problem = Problem(inputs, target, weight / weight.mean(), n_classes, directions)
         rng, rows = check_seed(self.random_state), len(target)
         bins = self.max_bins if self.max_bins != "auto" else min(max(rows // 32, 128), MAX_BINS)
-        averaged = category_targets(problem) if inputs.codes else np.empty((rows, 0))
+        targets = category_targets(problem) if inputs.codes else np.empty((rows, 0))
         levels = level_counts(self._encoders)
-        self._binning = Binning.fit(inputs, levels, averaged, problem.weight, bins, rng)
+        self._binning = Binning.fit(inputs, levels, targets, problem.weight, bins, rng)
         schedule = self._schedule(problem, held_out, rng)
         boosted = boost(problem, self._binning, schedule, rng)
         self._start, (self._features, self._cuts, self._values) = boosted.start, boosted.trees
@@ -106,20 +107,22 @@ class BoostedTrees(Estimator):
     def _rule(self, problem: Problem) -> tuple[Rule, float, float]:
         """Return the rule, the last learning rate, and a tree's share of the blocks."""
         rows, features = len(problem.target), int(self._binning.places.max()) + 1
-        many = problem.classes > 2  # Each tree then fits far more values, and overfits sooner.
-        last_rate = _given(self.learning_rate, 0.1 if many else 0.3)
-        rate = _given(self.learning_rate, np.clip(0.04 * (rows / 4000) ** 0.25, 0.025, last_rate))
-        depth = 4 + np.searchsorted(_ROWS_FOR_DEPTHS[: 2 if many else None], rows)
-        feature_share = _given(self.max_features, min(0.35, 4 / math.sqrt(features or 1)))
+        multiclass = problem.n_classes > 2  # Each tree then fits more values, and overfits sooner.
+        last_rate = _unless_auto(self.learning_rate, 0.1 if multiclass else 0.3)
+        rate = _unless_auto(
+            self.learning_rate, np.clip(0.04 * (rows / 4000) ** 0.25, 0.025, last_rate)
+        )
+        depth = 4 + np.searchsorted(_ROWS_FOR_DEPTHS[: 2 if multiclass else None], rows)
+        feature_share = _unless_auto(self.max_features, min(0.35, 4 / math.sqrt(features or 1)))
         # Leaving out whole blocks saves their time, but there must be enough to choose among.
         block_share = min(max(2 * feature_share, 4 / self._binning.blocks), 1)
         # The penalty counts in rows, and this is the Hessian of a row whose class is unknown.
-        hessian = (problem.classes - 1) / problem.classes**2 if problem.classes else 1.0
+        hessian = (problem.n_classes - 1) / problem.n_classes**2 if problem.n_classes else 1.0
         rule = Rule(
-            depth=int(_given(self.max_depth, depth)),
+            depth=int(_unless_auto(self.max_depth, depth)),
             rate=rate,
             l2=self.l2_regularization * hessian,
-            row_share=_given(self.subsample, min(0.4, 100_000 / rows)),
+            row_share=_unless_auto(self.subsample, min(0.4, 100_000 / rows)),
             lane_share=feature_share / block_share,
             randomness=_RANDOMNESS,
         )
@@ -129,7 +132,7 @@ class BoostedTrees(Estimator):
         """Decide the bags, and the rows that each holds out."""
         rows, (rule, last_rate, block_share) = len(problem.target), self._rule(problem)
         values = rows * max(self._binning.blocks * BLOCK, 16)
-        bags = int(_given(self.n_bags, _BAGS if values <= _MOST_BAGGED_VALUES else 1))
+        bags = int(_unless_auto(self.n_bags, _BAGS if values <= _MOST_BAGGED_VALUES else 1))
         most_trees = self.max_iter
         if held_out is None and self.early_stopping and rows >= _FEWEST_TO_HOLD_OUT:
             held_out = self._random_held_out(problem, bags, rng)
@@ -145,7 +148,7 @@ class BoostedTrees(Estimator):
         """Deal the rows, class by class, into parts of the wanted size; a bag holds out one."""
         order = rng.permutation(len(problem.target))
         parts = round(max(1 / self.validation_fraction, len(order) / _MOST_HELD_OUT))
-        if problem.classes:
+        if problem.n_classes:
             order = order[np.argsort(problem.target[order], kind="stable")]
             # The only row of a class must train.
             order = order[np.bincount(problem.target)[problem.target[order]] > 1]
@@ -201,5 +204,5 @@ class BoostedTrees(Estimator):
         return tags
 
 
-def _given(parameter: Any, automatic: Any) -> float:
+def _unless_auto(parameter: Any, automatic: Any) -> float:
     return float(automatic if parameter == "auto" else parameter)

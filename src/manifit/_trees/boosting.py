@@ -28,19 +28,19 @@ from manifit._trees.leaves import ROW_MULTIPLE
 _CALL_WORK = 2e7  # rows times blocks times trees in a kernel call, which is about 100 ms
 _THREAD_WORK = 20_000  # rows times blocks, for each thread that shares one tree
 _MOST_TREES_A_CALL = 50
-_DOUBLING_TREES = 60  # Each so many trees add the first learning rate to it again.
+_DOUBLING_TREES = 60  # The learning rate rises in a straight line, and has doubled after these.
 _LEAST_PROGRESS = 0.003  # the share by which the loss must fall within the patience
 # An average of bags overfits later than one bag does, so it keeps this many times the best count.
 _OVERSHOOT = 1.3
 
 
 class Problem(NamedTuple):
-    """The training rows. ``classes`` is 0 for regression, whose target is then standardised."""
+    """The training rows. ``n_classes`` is 0 for regression, whose target is then standardised."""
 
     inputs: Inputs
     target: Array
     weight: Array  # positive, with a mean of 1
-    classes: int
+    n_classes: int
     directions: Array  # the monotone constraint of each column of numbers
 
 
@@ -66,7 +66,7 @@ class Boosted(NamedTuple):
 
 def category_targets(problem: Problem) -> Array:
     """Return the columns whose means describe a category: the target, or the commonest classes."""
-    if problem.classes <= 2:
+    if problem.n_classes <= 2:
         return problem.target[:, None].astype(np.float64)
     totals = np.bincount(problem.target, problem.weight)
     return (problem.target[:, None] == np.argsort(-totals, kind="stable")[:10]).astype(np.float64)
@@ -91,7 +91,7 @@ def boost(
         count = int(
             min(_CALL_WORK / work + 1, _MOST_TREES_A_CALL, schedule.most_trees - len(losses))
         )
-        outputs = _outputs(growers[0], count, len(losses), rng)
+        outputs = _classes_to_split_for(growers[0], count, len(losses), rng)
         rate = min(schedule.rule.rate * (1 + len(losses) / _DOUBLING_TREES), schedule.last_rate)
         grow = partial(Grower.grow, outputs=outputs, rate=rate, threads=threads)
         grown = parallel_map(grow, growers)
@@ -99,20 +99,18 @@ def boost(
         losses = np.append(losses, sum(loss for _, loss in grown) / (held_out_weight or 1))
         if held_out_weight and _has_stalled(losses, schedule.patience):
             break
-    rounds = len(losses)
-    if held_out_weight:
-        rounds = min(round(_best_count(losses) * (_OVERSHOOT if bags > 1 else 1)), rounds)
-    return Boosted(
-        start, _averaged(runs, rounds), rounds, losses[: len(losses) if held_out_weight else 0]
-    )
+    if not held_out_weight:
+        return Boosted(start, _averaged(runs, len(losses)), len(losses), losses[:0])
+    rounds = min(round(_best_count(losses) * (_OVERSHOOT if bags > 1 else 1)), len(losses))
+    return Boosted(start, _averaged(runs, rounds), rounds, losses)
 
 
 def _start(problem: Problem) -> Array:
     """Return the best constant scores."""
-    if not problem.classes:
+    if not problem.n_classes:
         return np.zeros(1)
     log_shares = np.log(np.bincount(problem.target, problem.weight) / len(problem.target))
-    return np.diff(log_shares) if problem.classes == 2 else log_shares
+    return np.diff(log_shares) if problem.n_classes == 2 else log_shares
 
 
 def _bags(
@@ -146,11 +144,13 @@ def _bags(
                 statistics = ordered_features(codes, table, targets, counted, order)
                 binning.write_words(statistics, own, edges, words)
         weights = weight * ~is_held_out, weight * is_held_out
-        bags.append(Data(words, *lanes, target, *weights, problem.classes > 0))
+        bags.append(Data(words, *lanes, target, *weights, problem.n_classes > 0))
     return bags
 
 
-def _outputs(grower: Grower, count: int, grown: int, rng: np.random.Generator) -> Array:
+def _classes_to_split_for(
+    grower: Grower, count: int, grown: int, rng: np.random.Generator
+) -> Array:
     """Choose the class that each tree splits for, favouring those that are still in doubt."""
     if len(grower.means) == 1:
         return np.zeros(count, np.int64)

@@ -1,8 +1,9 @@
 """From a table or a matrix to the bins that trees split on.
 
 A number, a truth value, each part of a date and each element of a vector is one feature, and keeps
-its gaps. A category of few levels has a feature for each, and one of more has its target
-statistics. The features are sorted by their number of bins, since eight share each histogram.
+its gaps. A category of two levels is one feature. One of more has its target statistics and, if its
+levels are few, a feature for each too. The features are sorted by their number of bins, since eight
+share each histogram.
 """
 
 from collections.abc import Iterator, Sequence

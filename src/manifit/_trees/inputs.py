@@ -17,7 +17,7 @@ from manifit._table.frames import as_frame, is_frame
 from manifit._trees.features import Inputs
 
 FEW_LEVELS = 2  # A category with no more than these needs no statistics.
-INDICATED_LEVELS = 8  # One with no more than these also has a feature for each level.
+_ONE_HOT_LEVELS = 8  # One with no more than these also has a feature for each level.
 
 
 def fit_inputs(model: Any, X: MatrixLike) -> tuple[Inputs, list[ColumnEncoder]]:
@@ -51,10 +51,11 @@ def column_sources(encoders: Sequence[ColumnEncoder]) -> list[str]:
 
 
 def _width(encoder: ColumnEncoder) -> int:
+    """Return how many columns of ``Inputs.numbers`` come from this column of the table."""
     if not isinstance(encoder, CategoryEncoder):
         return len(encoder.feature_names())
     levels = len(encoder.levels)
-    return 1 if levels <= FEW_LEVELS else levels if levels <= INDICATED_LEVELS else 0
+    return 1 if levels <= FEW_LEVELS else levels if levels <= _ONE_HOT_LEVELS else 0
 
 
 def _matrix_inputs(model: Any, X: MatrixLike, reset: bool) -> Inputs:
