@@ -1,4 +1,4 @@
-"""Positions for new rows on a fixed t-SNE map.
+"""Positions for new rows on a fixed t-SNE map. UMAP rescales its map, and uses them too.
 
     minimise  Σ p log(1 + |y - yⱼ|²)  over a new row's position y
 

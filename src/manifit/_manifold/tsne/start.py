@@ -1,4 +1,4 @@
-"""The points' starting positions."""
+"""The points' starting positions, for t-SNE and for UMAP."""
 
 import numpy as np
 

@@ -37,8 +37,9 @@ from manifit._runtime.spelling import neighbors_option
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
-_MANY_ROWS, _REPORT_EVERY = 10_000, 10
-_PLACING_UNIT = 0.1
+_MANY_ROWS = 10_000  # Past these, the default number of epochs falls.
+_REPORT_EVERY = 10  # epochs
+_PLACING_UNIT = 0.1  # about the distance between neighbours on the map, as a share of ``spread``
 
 
 class UMAP(NeighborMap):
@@ -303,7 +304,7 @@ class UMAP(NeighborMap):
         return placement.NEIGHBORS
 
     def _place(self, X: Matrix, found: Neighbors, points: Array) -> Array:
-        # That placement expects neighbours to lie about one unit apart, as they do for t-SNE.
+        # The placement is t-SNE's, and expects neighbours to lie about one unit apart.
         unit = _PLACING_UNIT * self.spread
         return placement.place(found, points / unit) * unit
 
