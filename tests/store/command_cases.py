@@ -1,10 +1,9 @@
 """Models that commands saved, with the files that they were then given and what they answered.
 
-``python -m tests.store.command_cases FOLDER`` writes them. ``format1/commands`` was written with
-commit 5261414 on the path, and is never rewritten.
+``python -m tests.store.command_cases`` writes the newest format's folder, if there is none. One
+that a release has written is never rewritten.
 """
 
-import sys
 import warnings
 from contextlib import chdir
 from pathlib import Path
@@ -15,12 +14,13 @@ from typer.testing import CliRunner
 
 import manifit
 from manifit._cli.app import app
+from manifit._store.migrations import FORMAT
 from tests.oracles import R
 
 EUROPEAN = "shop.csv --missing -999"
 COUNTS = "cells.h5ad --use raw_counts --normalize"
-# For each case: the command that saved it, and the file of new rows.
-CASES = {
+# For each case: the command that saved it, and the file of new rows with any flags of `predict`.
+FORMAT_1 = {
     "threshold": (f"fit {EUROPEAN} --target late --model logistic", "new_shop.csv"),
     "score_threshold": (f"fit {EUROPEAN} --target late --model linear-svm", "new_shop.csv"),
     "evidence": (f"fit {EUROPEAN} --target late --model logistic --penalty firth", "new_shop.csv"),
@@ -31,6 +31,21 @@ CASES = {
     "tsne": (f"map {EUROPEAN} --perplexity 5", "new_shop.csv"),
     "reduced": ("map wide.npy --method eigenmaps", "new_wide.npy"),
 }
+SURE = "new_shop.csv --interval 0.8 --explain 2"
+FORMAT_2 = {
+    "trees": (f"fit {EUROPEAN} --target late --model trees --threshold yes=0.3", SURE),
+    "blend": (f"fit {EUROPEAN} --target price --model ridge --model svm --model blend", SURE),
+    "groups": (f"fit {EUROPEAN} --target price --model linear --group sold", SURE),
+    "gamma": (f"fit {EUROPEAN} --target price --model gamma", SURE),
+    "words": ("fit notes.csv --target y --model logistic --type note=text", "new_notes.csv"),
+    "topics": ("map notes.csv --method pca --type note=text", "new_notes.csv"),
+    "clusters": (f"map {EUROPEAN} --method umap --clusters", "new_shop.csv"),
+}
+CASES = {1: FORMAT_1, 2: FORMAT_2}
+
+
+def folder_of(version):
+    return Path(__file__).with_name(f"format{version}") / "commands"
 
 
 def run(line):
@@ -64,11 +79,21 @@ def write_people(path, count, seed):
     Path(path).write_text("\n".join(lines) + "\n")
 
 
+def write_notes(path, count, seed):
+    words, rng = (
+        ["the", "parcel", "came", "late", "early", "broken", "whole", "again", "today"],
+        np.random.default_rng(seed),
+    )
+    notes = [" ".join(rng.choice(words, 5)) for _ in range(count)]
+    Path(path).write_text("note,y\n" + "".join(f"{note},{'late' in note}\n" for note in notes))
+
+
 def write_inputs(prefix, count, seed):
     import anndata
 
     write_shop(f"{prefix}shop.csv", count, seed)
     write_people(f"{prefix}people.csv", count, seed)
+    write_notes(f"{prefix}notes.csv", count, seed)
     X = R(count, 4, seed=seed)
     # Only the training file has an index 0, which shows where the indices start.
     pairs = (" ".join(f"{j}:{x[j]:.3f}" for j in range(seed, 4)) for x in X)
@@ -80,15 +105,16 @@ def write_inputs(prefix, count, seed):
     (cells[:, ::-1].copy() if seed else cells).write_h5ad("new.h5ad" if seed else "cells.h5ad")
 
 
-def write_cases(folder):
+def write_cases(folder, cases):
     folder.mkdir(parents=True)
     with TemporaryDirectory() as scratch, chdir(scratch):
         write_inputs("", 80, seed=0)
         write_inputs("new_", 12, seed=1)
-        for name, (line, new_rows) in CASES.items():
+        for name, (line, asked) in cases.items():
+            new_rows = asked.split()[0]
             run(f"{line} --save {folder / name}.manifit")
             (folder / new_rows).write_bytes(Path(new_rows).read_bytes())
-            (folder / f"{name}.csv").write_text(run(f"predict {folder / name}.manifit {new_rows}"))
+            (folder / f"{name}.csv").write_text(run(f"predict {folder / name}.manifit {asked}"))
             (folder / f"{name}.txt").write_text(run(f"show {folder / name}.manifit"))
     manifit.save(manifit.neighbor_graph(R(30, 3), 4), folder / "graph.manifit")
 
@@ -103,5 +129,5 @@ def write_unfitted(folder):
 
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore"):
-        write_cases(Path(sys.argv[1]).resolve())
-        write_unfitted(Path(sys.argv[1]))
+        write_cases(folder_of(FORMAT), CASES[FORMAT])
+        write_unfitted(folder_of(FORMAT))

@@ -20,13 +20,14 @@ import manifit
 from manifit._cli.app import app
 from manifit._store.migrations import FORMAT
 from tests.oracles import R
-from tests.store.command_cases import CASES, run
+from tests.store.command_cases import CASES, folder_of, run
 from tests.test_estimators import CLASSES, output, seeded
 
 FOLDER = Path(__file__).with_name("format1")
 NEWEST = FOLDER.with_name(f"format{FORMAT}")
 STORED = sorted(FOLDER.parent.glob("format*/*.manifit"))
-COMMANDS = FOLDER / "commands"
+COMMANDS = folder_of(1)
+PLACED_BY_DESCENT = ("tsne", "clusters")
 NAMES = [*(kind.__name__ for kind in CLASSES), "Pipeline"]
 TAKE_TABLES = ("Pipeline", "TableEncoder", "BoostedTreesClassifier", "BlendRegressor")
 SMALL = {"hidden_layer_sizes": (3,), "alphas": [0.1, 1], "Cs": 2, "probability": True}
@@ -66,16 +67,17 @@ def test_a_stored_file_gives_the_answers_that_it_gave(path):
     assert ("TableEncoder" if name == "Pipeline" else name) in shown.stdout
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_model_that_a_command_saved_reads_new_rows_as_it_did(name, tmp_path):
+@pytest.mark.parametrize(("version", "name"), [(v, name) for v in CASES for name in CASES[v]])
+def test_a_model_that_a_command_saved_reads_new_rows_as_it_did(version, name, tmp_path):
     """Also once it has been saved again, in today's format."""
-    stored, new_rows = COMMANDS / f"{name}.manifit", COMMANDS / CASES[name][1]
-    manifit.save(manifit.load(stored), tmp_path / "again")
-    expected = pl.read_csv(COMMANDS / f"{name}.csv")
+    folder = folder_of(version)
+    new_rows, *flags = CASES[version][name][1].split()
+    manifit.save(manifit.load(stored := folder / f"{name}.manifit"), tmp_path / "again")
+    expected = pl.read_csv(folder / f"{name}.csv")
     for path in (stored, tmp_path / "again"):
-        found = pl.read_csv(run(["predict", path, new_rows]).encode())
-        assert_frame_equal(found, expected, abs_tol=0.05 if name == "tsne" else 1e-5)
-        figures = re.findall(r"\d[\d.]+", (COMMANDS / f"{name}.txt").read_text())
+        found = pl.read_csv(run(["predict", path, folder / new_rows, *flags]).encode())
+        assert_frame_equal(found, expected, abs_tol=0.05 if name in PLACED_BY_DESCENT else 1e-5)
+        figures = re.findall(r"\d[\d.]+", (folder / f"{name}.txt").read_text())
         assert {*figures} <= {*re.findall(r"\d[\d.]+", run(["show", path]))}
 
 
@@ -88,9 +90,10 @@ def test_a_stored_graph_and_stored_folds():
     assert [test.tolist() for _, test in folds] == [test.tolist() for _, test in expected]
 
 
-def test_stored_models_that_were_never_fitted():
-    models = [model for _, model in manifit.load(COMMANDS / "unfitted.manifit").steps]
-    assert len(models) == 34
+@pytest.mark.parametrize(("version", "count"), [(1, 34), (2, 43)])
+def test_stored_models_that_were_never_fitted(version, count):
+    models = [model for _, model in manifit.load(folder_of(version) / "unfitted.manifit").steps]
+    assert len(models) == count
     for model in models:
         assert vars(model) == vars(type(model)())
 
