@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 
-from manifit._core.labels import class_factors, present_classes
+from manifit._core.labels import check_classes
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
@@ -318,10 +318,8 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
     def _fit(self, X: MatrixLike, y: Any, sample_weight: Any = None, held_out: Any = None) -> Self:
         with use_threads(self.n_jobs):
             inputs = self._read(X)
-            weight = check_weights(sample_weight, inputs.numbers.shape[0])
-            classes, codes, factors = class_factors(y, weight, self)
-            weight = weight * factors[codes]
-            self.classes_, codes, _ = present_classes(classes, codes, weight)
+            rows = inputs.numbers.shape[0]
+            self.classes_, codes, weight = check_classes(y, sample_weight, rows, self)
             self._boost(inputs, codes, weight, len(self.classes_), held_out)
         return self
 
