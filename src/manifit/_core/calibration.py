@@ -19,7 +19,7 @@ _LEAST_SLOPE = 1e-3  # Scores that rank the classes backwards by chance are give
 
 @dataclass(frozen=True)
 class Calibration:
-    """Scores have a column for each class."""
+    """A map from scores, which have a column for each class, to probabilities."""
 
     slope: float
     offsets: Array

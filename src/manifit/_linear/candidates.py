@@ -34,7 +34,7 @@ _PENALTIES: dict[str, dict[str, Any]] = {
 # The columns have unit variance, so this range goes from almost no shrinkage on a small table to
 # strong shrinkage on a large one.
 _RIDGE_ALPHAS = np.logspace(-5, 6.5, 47).tolist()
-_FEW = 5
+_FEW = 5  # A target whose least value is above this is not taken for a count.
 
 
 def _with_p_values(model: Any) -> Recipe:

@@ -25,7 +25,7 @@ from manifit._runtime.arrays import Array, Matrix
 # falls with the noise, as a Gaussian prior's would, and in practice a little faster.
 _MOST_DECAY, _DECAY_POWER = 30.0, 1.4
 _PILOT_NOISE = {True: 0.4, False: 0.15}  # what the first fit assumes, for classes and for a number
-_TIED_FACTOR = 5
+_TIED_FACTOR = 5  # Rows in groups or in time also try this multiple of the noise.
 _EPOCHS, _MOST_ROWS_SEEN, _PILOT_ROWS = 45, 3_000_000, 50_000
 
 
