@@ -58,3 +58,13 @@ def test_a_fitted_temperature_cures_the_svms_timid_probabilities():
     np.testing.assert_array_equal(timid.argmax(axis=1), sure.argmax(axis=1))
     assert metrics.log_loss(y[1::2], sure) < 0.7 * metrics.log_loss(y[1::2], timid)
     assert sure.max(axis=1).mean() == pytest.approx(fitted.score(X[1::2], y[1::2]), abs=0.015)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("model", ["linear-svm", "perceptron"])
+def test_probabilities_add_up_to_a_rare_class_whatever_penalty_each_fold_chose(model, seed):
+    X = R(300, 2, seed=seed)
+    rare = X[:, 0] + R(300, seed=seed + 10) > 1.4
+    found = manifit.compare(X, np.where(rare, "bad", "ok"), models=[model])
+    probabilities = manifit.predict(found.model, X)["probability_bad"]
+    assert probabilities.mean() == pytest.approx(rare.mean(), abs=0.015)

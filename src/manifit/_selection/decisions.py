@@ -13,7 +13,8 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, unknown_name
 from manifit._runtime.spelling import option
 from manifit._runtime.warning import silenced
-from manifit._selection.trials import FoldPlan, Trial
+from manifit._selection.plan import FoldPlan
+from manifit._selection.trials import Trial
 from manifit._table.names import Names
 
 _UNBALANCED = 0.7  # the larger class's share
@@ -128,22 +129,25 @@ def calibration_for(
     """Return what turns the final ``model``'s scores into probabilities, and the tested rows' own.
 
     The first is None for a model that gives probabilities itself.
-    The scale of a perceptron's scores differs from one fit to the next, so each fit's are first
-    divided by their spread.
+    The level and the scale of the scores differ from one fit to the next, as each fold may choose
+    another penalty. So each fit's are first standardised.
     """
     if plan.classes is None or (margins := best._predictions.margins) is None:
         return None, best._predictions.probabilities
-    folds = plan.fold_numbers()
-    spreads = np.array([_spread(margins[folds == k]) for k in range(len(plan.splits))])
+    folds, standardised = plan.fold_numbers(), np.empty(margins.shape)
+    for fold in np.unique(folds):
+        level, spread = _level_and_spread(margins[folds == fold])
+        standardised[folds == fold] = (margins[folds == fold] - level) / spread
     codes = np.searchsorted(plan.classes, plan.y[best._rows])
-    found = Calibration.fit(
-        margins / spreads[folds, None], codes, np.ones(len(codes)), offsets=True
-    )
+    found = Calibration.fit(standardised, codes, np.ones(len(codes)), offsets=True)
     with silenced():  # The fit has given its warnings.
         final = Predictions.of(model, plan.X[:: len(plan.y) // _SPREAD_ROWS + 1]).margins
-    held_out = found.probabilities(margins / spreads[folds, None])
-    return Calibration(found.slope / _spread(final), found.offsets), held_out
+    level, spread = _level_and_spread(final)
+    slope = found.slope / spread
+    return Calibration(slope, found.offsets - slope * level), found.probabilities(standardised)
 
 
-def _spread(margins: Any) -> float:
-    return float(np.sqrt(margins.var(axis=1).mean())) or 1.0
+def _level_and_spread(margins: Any) -> tuple[Array, float]:
+    """Return each class's mean score, and how far the classes' scores vary about those means."""
+    level = margins.mean(axis=0)
+    return level, float(np.sqrt((margins - level).var(axis=1).mean())) or 1.0
