@@ -21,9 +21,8 @@ from manifit._runtime.warning import warn
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.frames import frame_of
 from manifit._table.names import Names
-from manifit._table.table import Table, as_written, matrix_places, reading_of
-from manifit._workflow.new_rows import features_for, require_pairing
-from manifit._workflow.steps import reading_of_model
+from manifit._table.table import Table, as_written
+from manifit._workflow.new_rows import features_for, pairing_of
 
 _LEAST_SHARE = 0.1  # With fewer of the columns, all rows land in about the same place.
 _BLOCK_VALUES = 1 << 23  # Means fill in a sparse matrix, so only this many are held at once.
@@ -35,31 +34,30 @@ def completed_features(steps: Sequence[Any], table: Table, allow_missing: bool) 
     Unless ``allow_missing`` is set, a missing column is refused.
     """
     first = steps[0]
-    wanted, given = reading_of_model(first).matrix_columns, reading_of(table).matrix_columns
     if isinstance(first, TableEncoder) and first.kinds_:
         yield features_for(first, _with_empty_columns(first, table) if allow_missing else table)
         return
-    if wanted is None or given is None or min(places := matrix_places(wanted, given)) >= 0:
+    if (pairing := pairing_of(first, table)) is None or not (missing := pairing.missing()):
         yield features_for(first, table)
         return
-    missing = [name for name, place in zip(wanted, places, strict=True) if place < 0]
-    _require_enough(table, missing, wanted, given)
+    wanted = pairing.wanted
+    _require_enough(table, missing, wanted, pairing.given)
     if not allow_missing:
-        raise InputError(
-            f"{table.source} lacks columns that the model needs: {listing(missing)}; "
+        pairing.require_all(
             f"--allow-missing goes on without these {len(missing):,} of the {len(wanted):,}"
         )
-    require_pairing(table, wanted, given, places)
+    pairing.require_unambiguous()
     means = _training_means(steps)
     filling = "counts as zero" if means is None else "takes its mean in the training rows"
-    warn(f"{_lack(table, missing, wanted)}; each {filling}")
+    warn(f"{_shortfall(table, missing, wanted)}; each {filling}")
     values = np.zeros(len(wanted)) if means is None else means
     size = max(_BLOCK_VALUES // len(missing), 1)
     for start in range(0, len(table), size):
-        yield _filled(table.matrix[start : start + size], np.array(places), values)
+        yield _filled(table.matrix[start : start + size], np.array(pairing.places), values)
 
 
-def _lack(table: Table, missing: Sequence[str], wanted: Sequence[str]) -> str:
+def _shortfall(table: Table, missing: Sequence[str], wanted: Sequence[str]) -> str:
+    """Return the words that say how many of the model's columns the table lacks."""
     count = f"{len(missing):,} of the model's {len(wanted):,} columns"
     return f"{table.source} lacks {count} ({listing(missing, 3)})"
 
@@ -69,7 +67,7 @@ def _require_enough(
 ) -> None:
     if len(wanted) - len(missing) < _LEAST_SHARE * len(wanted):
         raise InputError(
-            f"{_lack(table, missing, wanted)}, too many even for --allow-missing; its own are "
+            f"{_shortfall(table, missing, wanted)}, too many even for --allow-missing; its own are "
             f"{listing(given, 3)}, so check that both files name them in the same way"
         )
 
@@ -80,7 +78,7 @@ def _with_empty_columns(encoder: TableEncoder, table: Table) -> Table:
     if not (missing := [name for name in wanted if names.find(name, encoder.kinds_) is None]):
         return table
     _require_enough(table, missing, wanted, table.frame.columns)
-    warn(f"{_lack(table, missing, wanted)}; their cells count as empty")
+    warn(f"{_shortfall(table, missing, wanted)}; their cells count as empty")
     gaps = pl.repeat(None, len(table), dtype=pl.String, eager=True)
     added = [gaps.alias(name) for name in missing]
     return replace(

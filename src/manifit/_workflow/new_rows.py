@@ -1,6 +1,6 @@
 """Bring a table of new rows into the form that a fitted model's first step takes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,42 @@ from manifit._table.names import Names
 from manifit._table.numbers import plainly
 from manifit._table.table import Table, as_written, encodable_columns, matrix_places, reading_of
 from manifit._workflow.steps import reading_of_model
+
+
+class Pairing(NamedTuple):
+    """The names of a model's columns and of a new matrix's, such as genes, and how they pair."""
+
+    source: str  # the name of the new matrix's file
+    wanted: list[str]
+    given: list[str]
+    places: list[int]  # of each wanted name among those given, or -1
+
+    def missing(self) -> list[str]:
+        """Return the model's columns that the new matrix lacks."""
+        return [name for name, place in zip(self.wanted, self.places, strict=True) if place < 0]
+
+    def require_all(self, remedy: str = "") -> None:
+        """Refuse a matrix that lacks any of the model's columns."""
+        if missing := self.missing():
+            fault = f"{self.source} lacks columns that the model needs: {listing(missing)}"
+            raise InputError(f"{fault}; {remedy}" if remedy else fault)
+
+    def require_unambiguous(self) -> None:
+        """Refuse a name that the new matrix repeats more often than the training file did."""
+        left_over = {self.given[place] for place in {*range(len(self.given))} - {*self.places}}
+        if unclear := sorted(left_over & {*self.wanted}):
+            raise InputError(
+                f"{self.source} has more columns called {listing(unclear)} than the model was "
+                "fitted to, so they cannot be paired; give each a name of its own"
+            )
+
+
+def pairing_of(first: Any, table: Table) -> Pairing | None:
+    """Pair the matrix's columns with the fitted ones, unless they agree or either has no names."""
+    wanted, given = reading_of_model(first).matrix_columns, reading_of(table).matrix_columns
+    if wanted is None or given is None or wanted == given:
+        return None
+    return Pairing(table.source, wanted, given, matrix_places(wanted, given))
 
 
 def features_for(first: Any, table: Table) -> Any:
@@ -37,24 +73,11 @@ def features_for(first: Any, table: Table) -> Any:
 
 def _by_name(first: Any, table: Table) -> Any:
     """Order the matrix's columns as the fitted ones, if both have names, such as genes."""
-    wanted, given = reading_of_model(first).matrix_columns, reading_of(table).matrix_columns
-    if wanted is None or given is None or wanted == given:
+    if (pairing := pairing_of(first, table)) is None:
         return table.matrix
-    places = matrix_places(wanted, given)
-    if missing := [name for name, place in zip(wanted, places, strict=True) if place < 0]:
-        raise InputError(f"{table.source} lacks columns that the model needs: {listing(missing)}")
-    require_pairing(table, wanted, given, places)
-    return table.matrix[:, places]
-
-
-def require_pairing(table: Table, wanted: list[str], given: list[str], places: list[int]) -> None:
-    """Refuse a name that the table repeats more often than the training file did."""
-    left_over = {given[place] for place in {*range(len(given))} - {*places}}
-    if unclear := sorted(left_over & {*wanted}):
-        raise InputError(
-            f"{table.source} has more columns called {listing(unclear)} than the model was fitted "
-            "to, so they cannot be paired; give each a name of its own"
-        )
+    pairing.require_all()
+    pairing.require_unambiguous()
+    return table.matrix[:, pairing.places]
 
 
 def _by_index(first: Any, table: Table) -> Any:
