@@ -1,7 +1,5 @@
 """From a table to a matrix of features: each column's encoder, and then what they all share."""
 
-import re
-from collections import Counter
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +15,7 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, in_memory
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
-from manifit._runtime.errors import InputError, counted, listing
+from manifit._runtime.errors import InputError, counted
 from manifit._runtime.memory import require_memory
 from manifit._table import kinds
 from manifit._table.dates import ORDERS
@@ -32,10 +30,10 @@ from manifit._table.encode.by_column import (
 from manifit._table.encode.categories import MAX_LEVELS
 from manifit._table.encode.extras import MAX_PIECES, Extras, gaps_to_flag
 from manifit._table.encode.filling import Numbers, filled_numbers, sources_of
-from manifit._table.encode.notes import column_notes, gap_notes
+from manifit._table.encode.notes import column_notes, extra_notes, gap_notes
 from manifit._table.encode.powers import MAX_DEGREE, product_names, product_terms
 from manifit._table.encode.prose import SentenceEncoder
-from manifit._table.encode.scaling import Group, Scaling, extremes
+from manifit._table.encode.scaling import Group, Scaling, extremes, groups_of
 from manifit._table.encode.sentence_model import fitted_model
 from manifit._table.encode.words import WordEncoder
 from manifit._table.frames import as_frame, is_frame, workable
@@ -43,7 +41,6 @@ from manifit._table.leaks import warn_of_leaks
 from manifit._table.names import unused_name
 from manifit._table.reading import Reading
 
-_SERIES_COLUMNS = 10  # This many columns named like pixel1, pixel2 may share a unit.
 # The length of a text's features. It then weighs as much as nine standardised columns, and the
 # default penalty of a linear model suits it.
 _TEXT_LENGTH = 3
@@ -277,6 +274,14 @@ class TableEncoder(TransformerMixin, Estimator):
         return [tuple(dict.fromkeys(term)) for term in terms] + levels + extras + texts
 
     def _fit(self, X: MatrixLike, y: ArrayLike | None) -> tuple[Numbers, Columns | None]:
+        """Fit, and return the numeric features before scaling, with the columns of a table."""
+        self._check_parameters()
+        self.kinds_: dict[str, str] = {}
+        self.notes_: list[str] = []
+        self._encoders: list[ColumnEncoder] = []
+        return self._fit_table(as_frame(X), y) if is_frame(X) else (self._fit_matrix(X), None)
+
+    def _check_parameters(self) -> None:
         check_choice("scale", self.scale, ("auto", "columns", "common", "none"))
         check_number("max_categories", self.max_categories, 2, MAX_LEVELS, integer=True)
         check_number("degree", self.degree, 1, MAX_DEGREE, integer=True)
@@ -284,28 +289,27 @@ class TableEncoder(TransformerMixin, Estimator):
         check_number("text_components", self.text_components, 0, _MAX_TEXT_COMPONENTS, integer=True)
         if self.dates is not None:
             check_choice("order of dates", self.dates, ORDERS)
-        self.kinds_: dict[str, str] = {}
-        self.notes_: list[str] = []
-        self._encoders: list[ColumnEncoder] = []
-        if not is_frame(X):
-            if self.text_model is not None:
-                raise no_text_error()
-            matrix = check_matrix(_compact(X), self)
-            if self.drop_empty and sparse.issparse(matrix) and matrix.nnz:
-                self._kept_columns = np.unique(matrix.indices)
-                empty = counted(matrix.shape[1] - len(self._kept_columns), "empty column")
-                self.notes_.append(f"{empty} left out")
-                matrix = self._without_empty(matrix)
-            numbers = Numbers(matrix, extremes(matrix), {})
-            self._fit_scale(numbers, [Group(slice(None), may_share_unit=True)])
-            self._fit_extras(numbers, None)
-            return numbers, None
-        frame = as_frame(X)
+
+    def _fit_matrix(self, X: MatrixLike) -> Numbers:
+        if self.text_model is not None:
+            raise no_text_error()
+        matrix = check_matrix(_compact(X), self)
+        if self.drop_empty and sparse.issparse(matrix) and matrix.nnz:
+            self._kept_columns = np.unique(matrix.indices)
+            empty = counted(matrix.shape[1] - len(self._kept_columns), "empty column")
+            self.notes_.append(f"{empty} left out")
+            matrix = self._without_empty(matrix)
+        numbers = Numbers(matrix, extremes(matrix), {})
+        self._fit_scale(numbers, [Group(slice(None), may_share_unit=True)])
+        self._fit_extras(numbers, None)
+        return numbers
+
+    def _fit_table(self, frame: pl.DataFrame, y: ArrayLike | None) -> tuple[Numbers, Columns]:
         columns = {column.name: column for column in frame.get_columns()}
         self._fit_columns(columns)
         numbers = self._numbers(columns, None)
         self._gap_values = numbers.gap_values
-        self._fit_scale(numbers, self._groups())
+        self._fit_scale(numbers, groups_of(self._scaled(), self.kinds_))
         self.notes_ += gap_notes(numbers.gaps, self._numeric_sources(), not self.passthrough)
         self._fit_extras(numbers, columns)
         self.notes_ += column_notes(self._encoders, columns, not self.passthrough)
@@ -353,20 +357,6 @@ class TableEncoder(TransformerMixin, Estimator):
     def _numeric_sources(self) -> list[str]:
         return sources_of(self._scaled())
 
-    def _groups(self) -> list[Group]:
-        """Return the places of the table's single numbers, and of each column scaled on its own."""
-        shared = [e for e in self._encoders if e.scaled is Scaled.WITH_THE_TABLE]
-        start = sum(len(encoder.feature_names()) for encoder in shared)
-        numbers = (name for name, kind in self.kinds_.items() if kind == kinds.NUMBER)
-        stems = Counter(re.sub(r"\d+", "", name) for name in numbers)
-        is_series = max(stems.values(), default=0) >= max(_SERIES_COLUMNS, start)
-        groups = [Group(slice(0, start), is_series)] if start else []
-        for encoder in self._scaled()[len(shared) :]:
-            stop = start + len(encoder.feature_names())
-            groups.append(Group(slice(start, stop), True, f' from the vectors in "{encoder.name}"'))
-            start = stop
-        return groups
-
     def _fit_scale(self, numbers: Numbers, groups: list[Group]) -> None:
         matrix, how = numbers.matrix, "none" if self.passthrough else self.scale
         self._scaling, notes = Scaling.of(matrix, numbers.ends, groups, how)
@@ -394,11 +384,7 @@ class TableEncoder(TransformerMixin, Estimator):
             shown = (workable(columns[e.name]).is_null().to_numpy() for e in self._unscaled())
             flagged = gaps_to_flag(numbers.gaps, shown)
         self._extras = Extras.fit(numbers.matrix, self.pieces, flagged)
-        if count := len(np.unique(self._extras.columns)):
-            self.notes_.append(f"{counted(count, 'numeric column')} also cut into linear pieces")
-        if flagged:
-            names = listing([self._numeric_sources()[j] for j in flagged])
-            self.notes_.append(f"a feature marks the empty cells of {names}")
+        self.notes_ += extra_notes(self._extras, self._numeric_sources())
 
     def _features(self, numbers: Numbers, columns: Columns | None) -> Matrix:
         if self.passthrough and columns:

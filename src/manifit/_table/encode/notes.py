@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from manifit._runtime.errors import counted, listing
 from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.by_column import Columns
-from manifit._table.encode.extras import Gaps
+from manifit._table.encode.extras import Extras, Gaps
 
 FILLED = "given the mean"
 _MOST_ASSUMPTIONS = 10  # that the notes list
@@ -17,6 +17,16 @@ def gap_notes(gaps: Gaps, sources: Sequence[str], were_filled: bool) -> list[str
     cells, fate = counted(sum(counts.values()), "empty cell"), "left for the model"
     fate = FILLED if were_filled else fate
     return [f"{cells} {fate}, in {listing([*counts])}"] if counts else []
+
+
+def extra_notes(extras: Extras, sources: Sequence[str]) -> list[str]:
+    """Count the columns that were cut into pieces, and name those whose gaps are flagged."""
+    notes = []
+    if count := len({*extras.columns.tolist()}):
+        notes.append(f"{counted(count, 'numeric column')} also cut into linear pieces")
+    if flagged := [sources[j] for j in extras.flagged]:
+        notes.append(f"a feature marks the empty cells of {listing(flagged)}")
+    return notes
 
 
 def column_notes(encoders: Sequence[ColumnEncoder], columns: Columns, encoded: bool) -> list[str]:

@@ -1,7 +1,9 @@
 """The numeric features' scale, the range that they were fitted on, and their products."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,8 +17,11 @@ from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, counted, listing
 from manifit._runtime.threads import parallel_spans
 from manifit._runtime.warning import warn
+from manifit._table.encode.base import ColumnEncoder, Scaled
 from manifit._table.encode.powers import plan_products, with_products
+from manifit._table.kinds import NUMBER
 
+_SERIES_COLUMNS = 10  # This many columns named like pixel1, pixel2 may share a unit.
 _SPREAD_RATIO = 30  # Columns whose spreads differ by more do not share a unit.
 _THIN = 0.2  # The spread of a column this empty shows how rare it is, and not its unit.
 _WORDS = {"columns": "each standardised", "common": "on one scale", "none": "as they are"}
@@ -48,6 +53,23 @@ class Group(NamedTuple):
     places: slice
     may_share_unit: bool
     source: str = ""
+
+
+def groups_of(encoders: Sequence[ColumnEncoder], kinds: Mapping[str, str]) -> list[Group]:
+    """Return the places of a table's single numbers, and of each column scaled on its own.
+
+    The ``encoders`` are those whose features are scaled, in the order of those features.
+    """
+    shared = [e for e in encoders if e.scaled is Scaled.WITH_THE_TABLE]
+    start = sum(len(encoder.feature_names()) for encoder in shared)
+    stems = Counter(re.sub(r"\d+", "", name) for name, kind in kinds.items() if kind == NUMBER)
+    is_series = max(stems.values(), default=0) >= max(_SERIES_COLUMNS, start)
+    groups = [Group(slice(0, start), is_series)] if start else []
+    for encoder in encoders[len(shared) :]:
+        stop = start + len(encoder.feature_names())
+        groups.append(Group(slice(start, stop), True, f' from the vectors in "{encoder.name}"'))
+        start = stop
+    return groups
 
 
 @dataclass(frozen=True)
