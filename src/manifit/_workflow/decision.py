@@ -7,8 +7,8 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
 from manifit._runtime.spelling import option
 from manifit._selection.decisions import flagged_class, parse_threshold
-from manifit._selection.record import TrainingRecord
 from manifit._table.names import unused_name
+from manifit._workflow.steps import find_record
 
 
 class Decision(NamedTuple):
@@ -45,11 +45,7 @@ def decision_of(model: Any, given: Any = None) -> Decision:
     # A file of release 0.1.0 may hold the threshold of an earlier fit, to other classes.
     if not (cut := getattr(model, "_threshold", None)) or cut.label not in model.classes_.tolist():
         return Decision("prediction")
-    column = (
-        "prediction"
-        if isinstance(model._training_record, TrainingRecord)
-        else f"flagged_{cut.label}"
-    )
+    column = "prediction" if find_record(model) else f"flagged_{cut.label}"
     return Decision(column, cut.label, "probability" if has_probabilities else "score", cut.value)
 
 
@@ -59,7 +55,6 @@ def likeliest_classes(model: Any, predicted: Array, probabilities: Array | None)
     Calibration can reorder a row's scores, and a winner's decision must agree with the
     probabilities beside it. Any other model, or one of release 0.1.0, keeps what it ``predicted``.
     """
-    record = getattr(model, "_training_record", None)
-    if isinstance(record, TrainingRecord) and probabilities is not None:
+    if find_record(model) and probabilities is not None:
         return model.classes_[probabilities.argmax(axis=1)]
     return predicted

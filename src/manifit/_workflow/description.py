@@ -4,15 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
-from manifit._core.estimator import Estimator
 from manifit._core.linear_model import LinearModel
 from manifit._linear.base import Summarised
 from manifit._report.contents import Description
 from manifit._runtime.errors import InputError, as_sentence, counted, in_words, listing
 from manifit._runtime.spelling import by_caller
-from manifit._selection.record import TrainingRecord
 from manifit._table.encode.calendar import DateEncoder
 from manifit._table.encode.categories import GAP, OTHER, CategoryEncoder
 from manifit._table.encode.encoder import TableEncoder
@@ -21,7 +18,7 @@ from manifit._table.encode.numeric import BooleanEncoder, NumberEncoder, VectorE
 from manifit._table.kinds import BOOLEAN, CATEGORY, DATE, NUMBER, TEXT, VECTOR
 from manifit._workflow.decision import decision_of
 from manifit._workflow.explain.api import column_names_of
-from manifit._workflow.steps import steps_of
+from manifit._workflow.steps import find_record, is_fitted_estimator, predicts_classes, steps_of
 
 _MAX_TERMS = 30
 # Trees record no kinds, so their encoders show them.
@@ -38,7 +35,7 @@ def describe(model: Any) -> Description:
     """Describe anything that a model file can hold."""
     steps = steps_of(model)
     first, last, title = steps[0], steps[-1], " → ".join(type(step).__name__ for step in steps)
-    if not all(isinstance(step, Estimator) and step._is_fitted() for step in steps):
+    if not all(map(is_fitted_estimator, steps)):
         return Description([title, repr(last)])
     described = Description(
         [title, *first._input_facts(), *last._output_facts(), *_use_facts(last)], last._findings()
@@ -65,19 +62,18 @@ def interface_of(model: Any) -> dict[str, Any]:
     steps = steps_of(model)
     first, last = steps[0], steps[-1]
     found: dict[str, Any] = {"steps": [type(step).__name__ for step in steps]}
-    if not all(isinstance(step, Estimator) and step._is_fitted() for step in steps):
+    if not all(map(is_fitted_estimator, steps)):
         return found
-    record: Any = getattr(last, "_training_record", None)
-    has_record = isinstance(record, TrainingRecord)
-    found |= {"inputs": _inputs(first), "target": record.target if has_record else None}
-    if hasattr(last, "predict") and is_classifier(last):
+    record = find_record(last)
+    found |= {"inputs": _inputs(first), "target": record.target if record else None}
+    if predicts_classes(last):
         decision = decision_of(last)._asdict()
         found |= {
             "classes": np.asarray(last.classes_).tolist(),
             "threshold": decision["threshold"],
             "decision": decision,
         }
-    return found | {"gives_reasons_and_intervals": has_record}
+    return found | {"gives_reasons_and_intervals": record is not None}
 
 
 def _inputs(first: Any) -> list[dict[str, Any]]:
@@ -99,14 +95,10 @@ def _inputs(first: Any) -> list[dict[str, Any]]:
 
 def _use_facts(last: Any) -> list[str]:
     """Return lines on the model's decision, and on what it keeps for reasons and intervals."""
-    facts = (
-        [decision_of(last).in_words()] if hasattr(last, "predict") and is_classifier(last) else []
-    )
-    if isinstance(record := getattr(last, "_training_record", None), TrainingRecord):
-        rows, errors = (
-            counted(record.background.shape[0], "training row"),
-            len(record.conformal.scores),
-        )
+    facts = [decision_of(last).in_words()] if predicts_classes(last) else []
+    if record := find_record(last):
+        rows = counted(record.background.shape[0], "training row")
+        errors = len(record.conformal.scores)
         facts.append(
             f'predicts "{record.target}"; holds {rows} for reasons, and {errors:,} held-out '
             "errors for intervals"

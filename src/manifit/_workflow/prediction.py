@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
 
-from manifit._core.estimator import Estimator
 from manifit._core.predictions import Predictions
 from manifit._core.validation import check_number
 from manifit._manifold.base import NeighborMap
@@ -28,7 +27,7 @@ from manifit._workflow.explain.api import model_input, supervised_steps
 from manifit._workflow.explain.wording import reason_columns
 from manifit._workflow.map.mapping import coordinates
 from manifit._workflow.missing_columns import completed_features
-from manifit._workflow.steps import record_of, steps_of
+from manifit._workflow.steps import is_fitted_estimator, predicts_classes, record_of, steps_of
 
 
 class Asked(NamedTuple):
@@ -102,7 +101,7 @@ def checked_steps(model: Any, asked: Asked) -> list[Any]:
     """Return a model's steps, and refuse what it cannot give."""
     steps = steps_of(model)
     for step in steps:
-        if not (isinstance(step, Estimator) and step._is_fitted()):
+        if not is_fitted_estimator(step):
             raise InputError(
                 f"this is a {type(step).__name__}, which is no fitted model of manifit's"
             )
@@ -121,7 +120,7 @@ def checked_steps(model: Any, asked: Asked) -> list[Any]:
 def notes_on(model: Any, asked: Asked, taken: Container[str]) -> list[str]:
     """Return what a reader should know of the columns that are added beside the ``taken`` ones."""
     last, notes = checked_steps(model, asked)[-1], []
-    if hasattr(last, "predict") and is_classifier(last):
+    if predicts_classes(last):
         notes.append(decision_of(last, asked.threshold).in_words(taken))
     if asked.interval is not None:
         classes, lower, upper = (unused_name(name, taken) for name in ("classes", "lower", "upper"))

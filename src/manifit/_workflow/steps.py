@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
+from manifit._core.estimator import Estimator
 from manifit._runtime.errors import InputError
 from manifit._runtime.spelling import by_caller, option
 from manifit._selection.record import TrainingRecord
@@ -21,10 +23,29 @@ def steps_of(model: Any) -> list[Any]:
     return [part for step in given for part in steps_of(step)] or [None]
 
 
+def is_fitted_estimator(step: Any) -> bool:
+    """Return whether a step is one of manifit's own estimators, and is fitted."""
+    return isinstance(step, Estimator) and step._is_fitted()
+
+
+def predicts_classes(step: Any) -> bool:
+    """Return whether a step is a classifier that can label new rows."""
+    return hasattr(step, "predict") and is_classifier(step)
+
+
 def reading_of_model(model: Any) -> Reading:
     """Return how a model's training file was read, if a command fitted it."""
     first = steps_of(model)[0]
     return first._reading if isinstance(first, TableEncoder) else Reading()
+
+
+def find_record(step: Any) -> TrainingRecord | None:
+    """Return what a model's last step kept of its training, if it won a comparison.
+
+    A winner from a release that kept no record holds that release's number, and gives None too.
+    """
+    record = getattr(step, "_training_record", None)
+    return record if isinstance(record, TrainingRecord) else None
 
 
 def record_of(model: Any, wanted: str) -> TrainingRecord:
