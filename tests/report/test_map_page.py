@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from manifit import map_page
 from manifit._cli.app import app
 from manifit._report.map_figure import map_figure
-from manifit._report.map_page import HeldOut, RowReasons, held_out_map
+from manifit._report.map_page import HeldOut, RowReasons, full_map_page
 from manifit._report.pages import Page
 from tests.oracles import R
 from tests.report.browsing import (
@@ -144,7 +144,7 @@ def report_map(errors):
     held_out = HeldOut(1000 - 7 * np.arange(40), errors, ["error"], reasons)
     points = np.vstack([CORNERS, np.sign(R(37, 2)) * 0.6 + R(37, 2, seed=1) / 20])
     data = {"error": errors, MARKUP: ["a", "b"] * 20}
-    return held_out_map(points, held_out, data=data, color="error")
+    return full_map_page(points, data=data, color="error", title="Map", notes=(), held_out=held_out)
 
 
 def test_row_n_is_the_same_row_everywhere(show_map):

@@ -130,30 +130,6 @@ def map_page(
     return page
 
 
-def held_out_map(
-    embedding: Any,
-    held_out: HeldOut,
-    *,
-    data: Any = None,
-    color: str | ArrayLike | None = None,
-    X: MatrixLike = None,
-    selected: ArrayLike | None = None,
-    title: str = "Map",
-    notes: Sequence[str] = (),
-) -> Page:
-    """Return a report's map, which knows its rows' numbers in the table, errors and reasons."""
-    return full_map_page(
-        embedding,
-        data=data,
-        color=color,
-        X=X,
-        selected=selected,
-        title=title,
-        notes=notes,
-        held_out=held_out,
-    )
-
-
 def full_map_page(
     embedding: Any,
     *,
@@ -170,7 +146,10 @@ def full_map_page(
     map_notes: Mapping[str, Sequence[str]] | None = None,
     held_out: HeldOut | None = None,
 ) -> Page:
-    """Return the page of ``map_page``. Each of the ``map_notes`` shows only with its named map."""
+    """Return the page of ``map_page``, with what only the commands can add.
+
+    Each of the ``map_notes`` shows only with its named map. ``held_out`` is for a report's map.
+    """
     maps = named_maps(embedding)
     rows = len(next(iter(maps.values())))
     hover = [hover] if isinstance(hover, str) else hover

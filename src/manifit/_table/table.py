@@ -18,7 +18,8 @@ from manifit._table.names import Names
 from manifit._table.reading import Reading
 
 
-def _by_number(row: int) -> str:
+def place_by_number(row: int) -> str:
+    """Return where a row stands in a file that has no lines."""
     return f"row {row} (counting from 0)"
 
 
@@ -48,7 +49,7 @@ class Table:
     _chosen: tuple[str, ...] | None = None  # the features, if not the matrix or all the columns
     _with_offsets: Mapping[str, pl.Series] = field(default_factory=dict)  # such times, as text
     _reading: Reading = field(default_factory=Reading)
-    _place: Callable[[int], str] = field(default=_by_number)
+    _place: Callable[[int], str] = field(default=place_by_number)
 
     def __len__(self) -> int:
         return self.frame.height if self.matrix is None else self.matrix.shape[0]

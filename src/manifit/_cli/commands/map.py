@@ -11,7 +11,7 @@ from manifit._core.map_method import MapSettings
 from manifit._runtime.errors import printable
 from manifit._table.table import Table
 from manifit._table.write.single_cell import is_h5ad
-from manifit._table.write.writers import check_table_output, with_results
+from manifit._table.write.writers import check_table_output, with_results, write_frame
 from manifit._workflow.cell_results import mapped_cells
 from manifit._workflow.map.clustering import summary_lines, traits_table
 from manifit._workflow.map.drawing import FIGURES, View, draw, scores_of, view_of
@@ -49,9 +49,8 @@ def map_file(
             rows = with_results(table, added_columns(mapped), coords)
             write_rows(terminal, [rows], coords)
         if traits and mapped.clusters:
-            write_rows(
-                terminal, [with_results(Table(traits_table(mapped.clusters)), {}, traits)], traits
-            )
+            write_frame(traits_table(mapped.clusters), traits)
+            terminal.say(f"wrote {traits}")
         save_model(terminal, mapped.model, model_file)
 
 

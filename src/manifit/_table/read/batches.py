@@ -29,6 +29,7 @@ from manifit._table.read.matrices import from_array
 from manifit._table.read.options import Options
 from manifit._table.read.readers import (
     GZIP,
+    HDF5,
     binary_reader,
     explaining,
     parsed,
@@ -38,7 +39,14 @@ from manifit._table.read.readers import (
     text_reader,
 )
 from manifit._table.reading import Reading
-from manifit._table.table import Table, as_written, reading_of, with_features, with_notes
+from manifit._table.table import (
+    Table,
+    as_written,
+    place_by_number,
+    reading_of,
+    with_features,
+    with_notes,
+)
 
 BATCH_BYTES = 1 << 24
 
@@ -58,7 +66,7 @@ def read_batches(path: Path, options: Options) -> Iterator[Table]:
         tables = _columnar(path, start, options)
     elif start.startswith(b"\x93NUMPY"):
         tables = _arrays(path)
-    elif start.startswith((b"\x89HDF", b"PK\x03\x04")):
+    elif start.startswith((HDF5, b"PK\x03\x04")):
         yield read_whole(path, options)
         return
     else:
@@ -68,7 +76,7 @@ def read_batches(path: Path, options: Options) -> Iterator[Table]:
 
 
 def _numbered(table: Table, first: int) -> Table:
-    return replace(table, _place=lambda row: f"row {first + row} (counting from 0)")
+    return replace(table, _place=lambda row: place_by_number(first + row))
 
 
 def _columnar(path: Path, start: bytes, options: Options) -> Iterator[Table]:

@@ -14,7 +14,7 @@ from manifit._linear.logistic_regression import LogisticRegression
 from manifit._linear.paths import lasso_path
 from manifit._manifold.tsne.estimator import TSNE
 from manifit._report.contents import Description, Diagnosis, LearningCurve, PenaltyPath, Reasons
-from manifit._report.map_page import HeldOut, held_out_map
+from manifit._report.map_page import HeldOut, full_map_page
 from manifit._report.pages import Page
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
@@ -142,9 +142,11 @@ def _error_map(
     X = reducer.fit_transform(X) if (reducer := reducer_for(X, workings.seed)) else X
     is_number = workings.plan.classes is None
     badness = errors["error"][picks] if is_number else errors["error"][picks] == "wrong"
-    return held_out_map(
+    return full_map_page(
         TSNE(random_state=workings.seed).fit_transform(X),
-        HeldOut(_row_numbers(workings, picks), badness, [*errors], reasons and reasons.by_row),
+        held_out=HeldOut(
+            _row_numbers(workings, picks), badness, [*errors], reasons and reasons.by_row
+        ),
         data=_tested_rows(workings, errors, picks),
         color="error",
         X=X,
