@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.charts import short_name
-from manifit._report.colors import value_text
+from manifit._report.colors import brief_text
 from manifit._runtime.arrays import Array
 from manifit._table.traits import DATE, SHARE, Trait, name_from
 
@@ -67,4 +67,4 @@ def _in_words(trait: Trait) -> str:
 
 
 def _value(kind: str, mean: float) -> str:
-    return f"{mean:.0%}" if kind == SHARE else value_text(mean, kind == DATE)
+    return f"{mean:.0%}" if kind == SHARE else brief_text(mean, kind == DATE)

@@ -56,7 +56,7 @@ def coloring(column: pl.Series) -> Scale | Levels:
     return Levels(codes, names.to_list())
 
 
-def value_text(value: float, is_date: bool = False) -> str:
+def brief_text(value: float, is_date: bool = False) -> str:
     """Return a number, or a date in days, briefly. Four digits may be a year, and get no comma."""
     if is_date:
         return str(np.datetime64(math.floor(value), "D"))

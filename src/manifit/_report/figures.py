@@ -30,7 +30,7 @@ from manifit._core.charts import (
     Points,
     short_name,
 )
-from manifit._report.colors import Scale, coloring, value_text
+from manifit._report.colors import Scale, brief_text, coloring
 from manifit._runtime.arrays import Array
 from manifit._runtime.files import atomic_write
 
@@ -121,7 +121,7 @@ def _add_color_bar(ax: Any, drawn: Any, color: pl.Series, scale: Scale) -> None:
     ends = {(True, True): "both", (True, False): "min", (False, True): "max"}
     extend = ends.get((least < low, greatest > high), "neither")
     if extend != "neither":
-        span = f"{value_text(least, is_date)} to {value_text(greatest, is_date)}"
+        span = f"{brief_text(least, is_date)} to {brief_text(greatest, is_date)}"
         label += f"\n(clipped; values run from {span})"
     bar = ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.6, extend=extend)
     if is_date:

@@ -24,8 +24,8 @@ def fit_page(report: FitReport, path: PathLike | None) -> Page:
     general: list[str] = []
     for warning in report.warnings:
         name = warning.partition(": ")[0]
-        is_losers = name in warnings and name not in (best, *report.members)
-        (warnings[name] if is_losers else general).append(warning)
+        is_about_loser = name in warnings and name not in (best, *report.members)
+        (warnings[name] if is_about_loser else general).append(warning)
     html = render(
         "report.html",
         **report._asdict() | {"warnings": general},

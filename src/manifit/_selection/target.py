@@ -77,7 +77,7 @@ def _values(column: pl.Series, task: str | None) -> tuple[str, Array, Array]:
     is_numeric = cells.dtype.is_numeric() or (task != CLASSIFICATION and kind_of(cells) == NUMBER)
     if not (is_numeric or task == REGRESSION):
         is_boolean = cells.dtype == pl.Boolean
-        rows = _filled(cells if is_boolean else levels(cells))
+        rows = _rows_with_values(cells if is_boolean else levels(cells))
         values = cells[rows].to_numpy() if is_boolean else _one_spelling(cells[rows])
         return CLASSIFICATION, values, rows
     rows, values = _numbers(column)
@@ -114,7 +114,8 @@ def truth_like(column: pl.Series, target: Target) -> tuple[Array, Array]:
     if target.task == REGRESSION:
         rows, values = _numbers(column)
     else:
-        rows, classes = _filled(found := levels(workable(column))), np.unique(target.values)
+        found, classes = levels(workable(column)), np.unique(target.values)
+        rows = _rows_with_values(found)
         known = levels(pl.Series(classes.tolist())).to_list()
         codes = found.replace_strict(known, range(len(known)), default=-1).to_numpy()[rows]
         if (codes < 0).any():
@@ -126,7 +127,7 @@ def truth_like(column: pl.Series, target: Target) -> tuple[Array, Array]:
     return rows, values
 
 
-def _filled(column: pl.Series) -> Array:
+def _rows_with_values(column: pl.Series) -> Array:
     return np.flatnonzero(column.is_not_null().to_numpy())
 
 

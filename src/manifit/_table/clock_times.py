@@ -4,7 +4,7 @@ import polars as pl
 
 from manifit._table.text import by_distinct
 
-_DAY = 86_400
+_SECONDS_A_DAY = 86_400
 # Such as 6:11, 06:11:00.5, 6:11 pm, 31:00:00, "0 days 06:11:00", "-1 day, 23:00:00" or "3 days".
 _CLOCK = (
     r"^(?:(?<days>-?\d+) days?,? *\+?)?"
@@ -29,7 +29,7 @@ def _seconds(text: pl.Series, pattern: str) -> pl.Series:
     days, hours, minutes, seconds = (pl.col(unit).cast(pl.Float64).fill_null(0) for unit in units)
     half = pl.col("half").fill_null("")
     hours = pl.when(half == "").then(hours).otherwise(hours % 12 + 12 * (half == "pm"))
-    total = _DAY * days + 3600 * hours + 60 * minutes + seconds
+    total = _SECONDS_A_DAY * days + 3600 * hours + 60 * minutes + seconds
     signed = pl.when(pl.col("minus").is_null()).then(total).otherwise(-total)
     matched = pl.any_horizontal(pl.col(units).is_not_null())
     return fields.select(pl.when(matched).then(signed)).to_series().alias(text.name)
@@ -41,5 +41,5 @@ def as_times(text: pl.Series) -> pl.Series | None:
     if seconds.null_count() > text.null_count():
         return None
     nanoseconds = (seconds * 1e6).round().cast(pl.Int64) * 1000
-    of_day = text.str.contains(r"^\d\d?:").all() and (seconds < _DAY).all()
+    of_day = text.str.contains(r"^\d\d?:").all() and (seconds < _SECONDS_A_DAY).all()
     return nanoseconds.cast(pl.Time) if of_day else (nanoseconds // 1000).cast(pl.Duration("us"))

@@ -14,7 +14,8 @@ from manifit._selection.target import read_target, target_column
 from manifit._table.table import Table, place_of
 from manifit._workflow.points import PointSettings, points_of
 
-_SUSPECT, _LISTED = 0.8, 5
+_SUSPECT = 0.8  # The notes count the labels whose suspicion is higher.
+_LISTED = 5  # how many of those labels the notes point to
 
 
 class Labelling(NamedTuple):

@@ -13,7 +13,7 @@ from manifit._table import columns
 from manifit._table.dates import century_note, date_order, last_year_of
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
 
-_DAY = 86_400e6  # microseconds
+_MICROSECONDS_A_DAY = 86_400e6
 _CYCLES = {"season": 365.2425, "hour": 1.0}  # in days
 
 
@@ -53,7 +53,7 @@ class DateEncoder(ColumnEncoder):
 
 
 def _days(moments: pl.Series) -> pl.Series:
-    return moments.dt.epoch("us") / _DAY
+    return moments.dt.epoch("us") / _MICROSECONDS_A_DAY
 
 
 def _parts_for(moments: pl.Series) -> list[str]:

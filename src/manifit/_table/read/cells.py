@@ -20,7 +20,7 @@ from manifit._table.dates import (
 from manifit._table.frames import by_column, workable
 from manifit._table.names import Names
 from manifit._table.numbers import fits, narrowest, plainly, proven_mark
-from manifit._table.read.gaps import gap_notes, gaps_among_words, without_own_gaps
+from manifit._table.read.gaps import gap_spelling_notes, gaps_among_words, without_own_gaps
 from manifit._table.read.options import Options
 from manifit._table.table import Table, with_notes, with_reading
 from manifit._table.text import SPREADSHEET_ERRORS, tidy_text
@@ -53,7 +53,9 @@ def typed_table(
     empty = (
         n for n, found in numbers.items() if found.null_count() == len(found) and n not in plain
     )
-    words = {n: given[n] for n in (*rest, *empty) if n not in parsed and not _numeric(texts[n])}
+    words = {
+        n: given[n] for n in (*rest, *empty) if n not in parsed and not _mostly_numbers(texts[n])
+    }
     gaps = gaps_among_words(options.not_missing, has_nulls)
     kept = by_column(lambda name: tidy_text(words[name], gaps), words)
     kept = {name: text for name, text in kept.items() if text.null_count() < len(text)}
@@ -61,7 +63,7 @@ def typed_table(
     errors = _error_notes(
         {name: given[name] for name in texts if name not in plain and name not in words}
     )
-    notes = gap_notes({name: words[name] for name in kept}, gaps)
+    notes = gap_spelling_notes({name: words[name] for name in kept}, gaps)
     return with_notes(replace(table, frame=frame), *notes, *errors)
 
 
@@ -92,7 +94,7 @@ def _sample(text: pl.Series) -> pl.Series:
     return known.gather_every(len(known) // _SAMPLE + 1)
 
 
-def _numeric(text: pl.Series) -> bool:
+def _mostly_numbers(text: pl.Series) -> bool:
     cells = _sample(text)
     return 2 * (fits(cells, ".") | fits(cells, ",")).sum() > len(cells)
 
@@ -105,7 +107,9 @@ def _numbers(
     ``plain`` holds those that were written as a program writes numbers.
     """
     found = plain | _found({name: narrowest(t) for name, t in texts.items() if name not in plain})
-    spelt = {name: text for name, text in texts.items() if name not in found and _numeric(text)}
+    spelt = {
+        name: text for name, text in texts.items() if name not in found and _mostly_numbers(text)
+    }
     # A column that has come as floats shows a decimal point.
     mark, earlier = options.decimal, None if has_floats else options.earlier.decimal
     if spelt or "," in (mark, earlier):
@@ -148,7 +152,7 @@ def _vectors(text: pl.Series) -> pl.Series | None:
     return numbers if whole and text.str.ends_with("]").all() else None
 
 
-def _dated(text: pl.Series) -> bool:
+def _mostly_dates(text: pl.Series) -> bool:
     cells = _sample(text)
     if not cells.str.contains(r"\d").all():
         return False
@@ -157,7 +161,7 @@ def _dated(text: pl.Series) -> bool:
 
 def _dates(table: Table, texts: Columns, options: Options) -> tuple[Table, Columns]:
     """Return the table with a record of what was assumed, and the columns that are all dates."""
-    texts = {name: text for name, text in texts.items() if _dated(text)}
+    texts = {name: text for name, text in texts.items() if _mostly_dates(text)}
     proven = {name: date_order(text) for name, text in texts.items()}
     order = options.dates or next(filter(None, proven.values()), None)
     earlier, earlier_names = options.earlier.last_years, Names(options.earlier.last_years)

@@ -75,7 +75,7 @@ def read_json_lines(data: bytes, source: str, options: Options) -> Table:
             if not _is_object(line):
                 raise InputError(f"line {number:,} is not one valid JSON object") from error
         raise
-    written = _flat(frame)
+    written = _unnested(frame)
     blank = [options.lines_before + at for at in _blank_lines(data, written.height)]
     notes = tuple(blank_rows_note(blank, "line", filler="{}"))
     table = Table(frame_of([*map(plain_column, written)]), None, source, notes, lambda: written)
@@ -98,14 +98,14 @@ def _is_object(line: bytes) -> bool:
 
 def table_of(frame: pl.DataFrame, source: str, options: Options) -> Table:
     """Return the table for a frame whose columns keep their types. Its text stays text."""
-    written, columns = _flat(frame), {}
+    written, columns = _unnested(frame), {}
     for column in written:
         cells = without_own_gaps(workable(plain_column(column)), options.missing)
         columns[column.name] = tidy_text(cells, ONLY_BLANKS) if cells.dtype == pl.String else cells
     return Table(pl.DataFrame(columns), None, source, _written=lambda: written)
 
 
-def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+def _unnested(frame: pl.DataFrame) -> pl.DataFrame:
     """Return the frame with a column such as ``address.town`` for each field of a nested object."""
     columns: dict[str, pl.Series] = {}
 

@@ -32,7 +32,7 @@ def gaps_among_words(not_missing: Sequence[str], has_nulls: bool) -> list[str]:
     return [*ONLY_BLANKS] if has_nulls else [gap for gap in GAPS if gap not in kept]
 
 
-def gap_notes(words: dict[str, pl.Series], gaps: Sequence[str]) -> list[str]:
+def gap_spelling_notes(words: dict[str, pl.Series], gaps: Sequence[str]) -> list[str]:
     """Return a note on each spelling that is taken for a gap in these columns of words."""
     counts: dict[str, Counter[str]] = {}
     counted_cells = by_column(lambda n: words[n].alias("cell").drop_nulls().value_counts(), words)

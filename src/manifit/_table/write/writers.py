@@ -27,7 +27,7 @@ from manifit._table.write.joining import Batch, joined
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 _NUMBER = r"^\s*[-+]?[$€£¥₹]?[\d.,' ]*(?:[eE][-+]?\d+)?\s*[%$€£¥₹]?\s*$"
 _TYPED = (".parquet", ".pq", ".xlsx")
-_UNWRITTEN = (
+_UNWRITABLE = (
     ".xls",
     ".ods",
     ".json",
@@ -43,14 +43,14 @@ _UNWRITTEN = (
 )
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 _SHEET_DIGITS = 15
-# Excel has no earlier days but two months that other spreadsheets number differently.
-_DAYS = date(1900, 3, 1), date(9999, 12, 31)
+# Excel's dates start in January 1900, but other spreadsheets agree with it only from March.
+_SHEET_DATES = date(1900, 3, 1), date(9999, 12, 31)
 
 
 def check_table_output(path: Path | None, table: Table | None = None) -> None:
     """Refuse, before any long work, a format that cannot be written or cannot hold the table."""
     suffix = path.suffix.lower() if path else ""
-    if suffix in _UNWRITTEN:
+    if suffix in _UNWRITABLE:
         raise InputError(
             f"cannot write {path}: a table is written as .csv, .tsv, .parquet or .xlsx"
         )
@@ -144,7 +144,7 @@ def _write_csv(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> N
             )
         gaps = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
         frame = pl.DataFrame({name: present.get(name, gaps) for name in names})
-        stream.write(_safe(frame).write_csv(separator=separator, include_header=not at).encode())
+        stream.write(_for_csv(frame).write_csv(separator=separator, include_header=not at).encode())
         stream.flush()
 
 
@@ -169,16 +169,17 @@ def _one_sheet(batches: Iterable[Batch], path: Path) -> pl.DataFrame:
     return joined(held, pl.DataFrame.lazy).collect()
 
 
-def _safe(frame: pl.DataFrame) -> pl.DataFrame:
+def _for_csv(frame: pl.DataFrame) -> pl.DataFrame:
     columns: dict[str, pl.Series] = {}
-    for name, column in zip(_as_text(pl.Series(frame.columns)), map(_flat, frame), strict=True):
+    names = _without_formulas(pl.Series(frame.columns))
+    for name, column in zip(names, map(_for_cells, frame), strict=True):
         columns[unused_name(name, columns)] = (
-            _as_text(column) if column.dtype == pl.String else column
+            _without_formulas(column) if column.dtype == pl.String else column
         )
     return pl.DataFrame(columns)
 
 
-def _flat(column: pl.Series) -> pl.Series:
+def _for_cells(column: pl.Series) -> pl.Series:
     """Return the column with text for what a cell cannot hold."""
     exact = column.dtype == pl.Decimal
     column = workable(column.cast(pl.String) if exact else plain_column(column))
@@ -193,7 +194,8 @@ def _flat(column: pl.Series) -> pl.Series:
     return column.cast(pl.String) if column.dtype == pl.Categorical else column
 
 
-def _as_text(cells: pl.Series) -> pl.Series:
+def _without_formulas(cells: pl.Series) -> pl.Series:
+    """Put an apostrophe before each cell that a spreadsheet would run."""
     risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
     return ("'" + cells).zip_with(risky.fill_null(False), cells) if risky.any() else cells
 
@@ -217,13 +219,16 @@ def _write_excel(frame: pl.DataFrame, stream: BinaryIO) -> None:
 
 def _for_sheet(given: pl.Series) -> pl.Series:
     """Return the column as text if a sheet's numbers or dates cannot hold all of its values."""
-    column = _flat(given)
+    column = _for_cells(given)
     if given.dtype == pl.Decimal:
         digits = column.str.replace_all(r"\D", "").str.strip_chars("0").str.len_chars()
         return column if (digits > _SHEET_DIGITS).any() else column.cast(pl.Float64)
     if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= 10**_SHEET_DIGITS).any():
         return column.cast(pl.String)
-    if column.dtype in (pl.Date, pl.Datetime) and not column.cast(pl.Date).is_between(*_DAYS).all():
+    if (
+        column.dtype in (pl.Date, pl.Datetime)
+        and not column.cast(pl.Date).is_between(*_SHEET_DATES).all()
+    ):
         return column.dt.to_string("iso")
     if column.dtype == pl.String and (column.str.len_chars() > _CELL_LENGTH).any():
         raise InputError(

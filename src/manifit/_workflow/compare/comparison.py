@@ -42,7 +42,7 @@ from manifit._table.kinds import set_aside
 from manifit._table.leaks import warn_of_leaks
 from manifit._table.table import Table, naming_places, reading_of
 from manifit._workflow.compare.diagnosis import Workings
-from manifit._workflow.compare.held_out import finish
+from manifit._workflow.compare.held_out import finish_winner
 from manifit._workflow.compare.result import Comparison
 from manifit._workflow.compare.snippet import ReadCall, rebuilding_code
 from manifit._workflow.description import describe
@@ -128,7 +128,7 @@ def compare_models(
                 descriptions[name] = describe(fitted)
         test_score = plan.score(model, *test_rows) if test_rows else None
     model[0]._reading = reading_of(table)
-    answers = finish(model, best, plan, target.name, settings.threshold)
+    answers = finish_winner(model, best, plan, target.name, settings.threshold)
     rivals_notes = [f"{trial.name} {trial._note}" for trial in trials if trial._note]
     columns = plan.X.to_dict() if plan.encoder.kinds_ else {}
     encoding_notes = [*model[0].notes_, *set_aside(plan.encoder.kinds_, columns)]

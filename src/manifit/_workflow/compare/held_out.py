@@ -36,7 +36,7 @@ class HeldOutAnswers(NamedTuple):
     widths: Array  # of the intervals of the rows that calibrate them
 
 
-def finish(
+def finish_winner(
     model: Any, best: Trial, plan: FoldPlan, target: str, given_threshold: Any
 ) -> HeldOutAnswers:
     """Give the refitted winner what its held-out rows teach, and return its answers for those."""

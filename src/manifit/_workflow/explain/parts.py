@@ -111,16 +111,14 @@ def _tree_part(
 ) -> Part:
     trees = BinnedTrees(model)
     reference, owners = trees.bins(background), owners[trees.sources()]
-    is_binary, is_exact = (
-        len(getattr(model, "classes_", ())) == 2,
-        not (weight and is_classifier(model)),
-    )
+    is_binary = len(getattr(model, "classes_", ())) == 2
+    is_exact = not (weight and is_classifier(model))
 
     def evaluate(bins: Array) -> tuple[Array, Array]:
         scores = _for_each_class(trees.scores(bins), model)
-        return scores if is_exact else expit(scores) if is_binary else softmax(
-            scores, axis=1
-        ), scores
+        if is_exact:
+            return scores, scores
+        return expit(scores) if is_binary else softmax(scores, axis=1), scores
 
     def shapley(bins: Array, output: int, width: int) -> Array:
         values = trees.shapley(bins, reference, owners, width, 0 if is_binary else output)
