@@ -29,11 +29,12 @@ def machine(packages: list[str]) -> str:
     """The hardware and versions behind a table."""
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    kernels = sorted({pool.get("architecture") or pool["internal_api"] for pool in pools})
     versions = ", ".join(f"{name} {version(name)}" for name in ["numpy", "numba", *packages])
     return (
         f"{os.cpu_count()} cores of {named[1] if named else platform.machine()}; "
-        f"{blas['internal_api']} with {blas.get('architecture')} kernels; {versions}."
+        f"BLAS with {' and '.join(kernels)} kernels; {versions}."
     )
 
 

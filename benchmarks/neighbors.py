@@ -8,6 +8,7 @@ import faiss
 import numpy as np
 from pynndescent import NNDescent
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_info
 
 import manifit
 from benchmarks.data import f70, fashion
@@ -68,6 +69,9 @@ def by_descent(
 
 
 def run() -> Iterator[Row]:
+    # faiss carries an old OpenBLAS, which falls back to these on a processor that it does not know.
+    if slow := {pool.get("architecture") for pool in threadpool_info()} & {"Barcelona", "Prescott"}:
+        yield Row(f"faiss ran on {slow.pop()} kernels, without AVX, which flatters manifit", "")
     noise = np.random.default_rng(0).normal(size=(70_000, 50)).astype(np.float32)
     for name, X, k in (
         ("F70", f70()[0], 90),
