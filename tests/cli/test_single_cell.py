@@ -1,7 +1,6 @@
 """Results written into an .h5ad, as scanpy reads them, and new cells that lack some genes."""
 
 import io
-import shutil
 from pathlib import Path
 
 import anndata
@@ -18,6 +17,7 @@ import manifit
 from manifit._table.write import single_cell
 from manifit._workflow import missing_columns
 from tests.cli.test_commands import run
+from tests.oracles import R
 
 KINDS = np.array(["B", "CD4/CD8 T", "NK"])
 
@@ -95,18 +95,28 @@ def test_the_graph_has_the_nearest_cells_and_umaps_weights():
     np.testing.assert_allclose(out.obsp["connectivities"].toarray(), either, atol=1e-3)
 
 
+def write_in_the_layout_of_anndata_0_6(path, X):
+    """Its frames are arrays of records, and its categories lie apart from their codes."""
+    genes = np.array([(f"g{j}",) for j in range(X.shape[1])], [("index", "S8")])
+    with h5py.File(path, "w") as file:
+        file["X"], file["var"], file["raw.X"], file["raw.var"] = X, genes, 2 * X, genes
+        cells = [(f"c{i}", i % 2) for i in range(len(X))]
+        file["obs"] = np.array(cells, [("index", "S8"), ("kind", "i1")])
+        file["uns/kind_categories"] = np.array([b"B", b"T"])
+        file["obsm"] = np.array([(row[:3],) for row in X], [("X_pca", "f4", 3)])
+
+
 @pytest.mark.filterwarnings("ignore")
-def test_a_file_in_the_old_layout(sc):
-    shutil.copy(Path(sc.__file__).parent / "datasets/10x_pbmc68k_reduced.h5ad", "old.h5ad")
-    old, table = sc.read_h5ad("old.h5ad"), manifit.read_table("old.h5ad", use="raw")
-    assert table.column("bulk_labels").to_list() == old.obs["bulk_labels"].tolist()
-    assert (table.matrix != old.raw.X).nnz == 0
-    run("map old.h5ad --method pca --color CD79A --coords out.h5ad")
-    out = sc.read_h5ad("out.h5ad")
-    pd.testing.assert_frame_equal(out.obs, old.obs)
-    assert np.array_equal(out.obsm["X_pca"], old.obsm["X_pca"])
-    assert (out.obsp["distances"] != old.obsp["distances"]).nnz == 0
-    assert out.obsm["X_pca_2"].shape == (700, 2)
+def test_a_file_in_the_old_layout():
+    write_in_the_layout_of_anndata_0_6("old.h5ad", X := R(60, 8).astype(np.float32))
+    table = manifit.read_table("old.h5ad", use="raw")
+    assert table.column("kind").to_list() == ["B", "T"] * 30
+    np.testing.assert_array_equal(table.matrix, 2 * X)
+    run("map old.h5ad --method pca --color g3 --coords out.h5ad")
+    out = anndata.read_h5ad("out.h5ad")
+    assert out.obs["kind"].tolist() == ["B", "T"] * 30
+    np.testing.assert_array_equal(out.obsm["X_pca"], X[:, :3])
+    assert out.obsm["X_pca_2"].shape == (60, 2)
 
 
 def test_all_of_the_input_is_kept_when_names_clash(cells):

@@ -128,6 +128,7 @@ def use_on_larger_data():
         fit_and_apply(manifit.SVC(), wide[:1500, :150], 2)
         fit_and_apply(manifit.SVC(gamma=5.0), wide[:1500, :150], 2)
         fit_and_apply(manifit.SVC(gamma=5.0), X[:1500, :20] / 4 + 3 * (X[:1500, :1] > 0), 2)
+        fit_and_apply(manifit.SVC(tol=1e-8), wide[:1500, :150], 2)
         fit_and_apply(manifit.SVC(), words, 2)
         fit_and_apply(manifit.TSNE(max_iter=2), words[:200], 2)
         fit_and_apply(manifit.LaplacianEigenmaps(), X[:, :3], 2)

@@ -126,6 +126,7 @@ def _add_map(file: Any, method: str, points: Array) -> str:
 
 def _add_columns(cells: Any, columns: Sequence[pl.Series]) -> list[str]:
     added, notes = [], []
+    earlier = [*cells.attrs["column-order"]]  # From 0.14, anndata adds to this as it writes.
     for column in columns:
         usual = column.name.replace("/", "_")  # HDF5 takes a slash for a folder.
         _write(cells, key := unused_name(usual, cells), _for_pandas(column))
@@ -134,7 +135,7 @@ def _add_columns(cells: Any, columns: Sequence[pl.Series]) -> list[str]:
             notes.append(f'the new "{usual}" is in obs["{key}"], as the input\'s is kept')
     if not added:
         return []
-    cells.attrs["column-order"] = [*cells.attrs["column-order"], *added]
+    cells.attrs["column-order"] = [*earlier, *added]
     return [f"obs gains {listing(added)}", *notes]
 
 
