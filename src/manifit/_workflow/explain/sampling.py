@@ -7,7 +7,7 @@ between the part and a multiple of its guide is sampled, and that varies far les
 itself.
 
 A value errs for two reasons: the choice of orders, and the choice of background rows. The second
-fades as the walks cover the background, so a few pairs are repeated in other orders to tell the two
+fades as the walks cover the background, so each row is then walked by two pairs, to tell the two
 apart (the variance of a two-stage sample: Cochran, 1977, chapter 10).
 
 Every row takes the same walks, so its values do not depend on the other rows.
@@ -22,7 +22,6 @@ from manifit._runtime.threads import parallel_spans
 from manifit._workflow.explain.parts import Part
 
 _BATCH_VALUES = 1 << 22  # in the mixed rows that are evaluated together
-_REPEATS = 25
 
 
 class Shares(NamedTuple):
@@ -60,21 +59,20 @@ def shares_of(part: Part, outputs: Array, width: int, pairs: int) -> Shares:
         count = len(part.background)
         pairs -= pairs % count if pairs > count else 0  # Each background row counts equally.
         covered = min(pairs / count, 1)
-        repeats = min(_REPEATS, pairs) if covered > 0.5 else 0
-        walks = _walks(part, width, pairs, repeats)
+        rounds = 2 if covered > 0.5 else 1
+        walks = _walks(part, width, pairs, rounds)
         size = max(_BATCH_VALUES // (walks.orders.size * len(part.owners)), 1)
 
         def some_rows(first: int, last: int) -> None:
             rows = slice(first, last)
             origins = (starts[rows] - slopes[rows, None] * start_scores[rows])[:, walks.starts]
             changes = _changes(part, part.rows[rows], outputs[rows], slopes[rows], origins, walks)
-            by_pair, again = np.split(
-                np.mean(np.split(changes, 2, axis=1), axis=0), [pairs], axis=1
-            )
-            values[rows] += by_pair.mean(axis=1)
-            spread = by_pair.var(axis=1, ddof=1)
-            if repeats:
-                of_orders = ((again - by_pair[:, :repeats]) ** 2).mean(axis=1) / 2
+            # The axes are the row, the direction, the round, the start and the column.
+            by_pair = changes.reshape(len(changes), 2, rounds, pairs, width).mean(axis=1)
+            values[rows] += by_pair.mean(axis=(1, 2))
+            spread = by_pair.mean(axis=1).var(axis=1, ddof=1)
+            if rounds > 1:
+                of_orders = by_pair.var(axis=1, ddof=1).mean(axis=1) / rounds
                 spread = (1 - covered) * spread + covered * of_orders
             variances[rows] = spread / pairs
 
@@ -85,10 +83,10 @@ def shares_of(part: Part, outputs: Array, width: int, pairs: int) -> Shares:
     return Shares(values, variances, base)
 
 
-def _walks(part: Part, width: int, pairs: int, repeats: int) -> _Walks:
+def _walks(part: Part, width: int, pairs: int, rounds: int) -> _Walks:
     rng = np.random.default_rng(0)
     starts = np.resize(rng.permutation(len(part.background)), pairs)
-    starts = np.append(starts, starts[:repeats])
+    starts = np.tile(starts, rounds)
     forward = rng.permuted(np.tile(np.arange(width), (len(starts), 1)), axis=1)
     orders = np.vstack([forward, forward[:, ::-1]])
     return _Walks(np.tile(starts, 2), orders, np.argsort(orders)[:, part.owners].astype(np.int32))
