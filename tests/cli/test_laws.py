@@ -56,7 +56,10 @@ def mixed_table(seed, rows=40):
         "day": pl.Series(rng.integers(15_000, 20_000, rows)).cast(pl.Date),
         "moment": pl.Series(rng.integers(10**9, 2 * 10**9, rows) * 1000).cast(pl.Datetime("ms")),
     }
-    gappy = {n: pl.Series(c).scatter(rng.integers(1, rows, 3), None) for n, c in columns.items()}
+    gappy = {
+        n: pl.Series(c).scatter(np.unique(rng.integers(1, rows, 3)), None)
+        for n, c in columns.items()
+    }
     return pl.DataFrame(gappy | {"y": rng.choice(["cat", "dog"], rows)})
 
 
