@@ -6,7 +6,6 @@ With ``MANIFIT_WHEEL_FOR_OTHERS=1``, as in ``make wheel``, they are for every co
 
 import os
 import platform
-import re
 import subprocess
 import sys
 import tempfile
@@ -24,18 +23,13 @@ from hatchling.build import (  # noqa: F401  (the hooks that need no change)
 )
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-# The dependencies that the modules with kernels import. An editable install does not wait for them.
-_NEEDED_TO_COMPILE = {"joblib", "numba", "numpy", "scikit-learn", "scipy", "threadpoolctl"}
-
 
 def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) -> list[str]:
-    """Return what pip must install before it builds a wheel."""
-    project = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]
-    needed = [
-        requirement
-        for requirement in project["dependencies"]
-        if re.split("[<>=!]", requirement)[0] in _NEEDED_TO_COMPILE
-    ]
+    """Return what pip must install before it builds a wheel.
+
+    A module with kernels may import any of the dependencies, so the build gets them all.
+    """
+    needed = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     return [*hatchling.build.get_requires_for_build_wheel(config_settings), *needed]
 
 

@@ -110,8 +110,8 @@ def vectors(column: pl.Series, width: int | None = None) -> Array:
     if len(odd := (lengths != width).arg_true()):
         fault = f"the vector has {lengths[odd[0]]} values, where the others have {width}"
         raise CellError(column.name, odd[0], fault)
-    elements = cells.drop_nulls().explode()
+    elements = cells.drop_nulls().explode(empty_as_null=False)
     values = (elements if elements.dtype == pl.Float32 else elements.cast(pl.Float64)).to_numpy()
     matrix = np.full((len(cells), width), np.nan, values.dtype)
-    matrix[cells.is_not_null().to_numpy()] = values.reshape(-1, width or 1)[:, :width]
+    matrix[cells.is_not_null().to_numpy()] = values.reshape(len(cells) - cells.null_count(), width)
     return matrix

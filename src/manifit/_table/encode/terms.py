@@ -36,7 +36,7 @@ def terms_of(column: pl.Series, keywords: bool) -> pl.DataFrame:
         text = text.str.replace_all(r"https?://[!-~]+", " ")
     lists = text.str.extract_all(_WORD).to_frame("term").with_row_index("row")
     row, term = pl.col("row"), pl.col("term")
-    words = lists.filter(term.list.len() > 0).explode("term")
+    words = lists.filter(term.list.len() > 0).explode("term", empty_as_null=False)
     unspaced = term.str.contains(f"^{UNSPACED}") if text.str.contains(UNSPACED).any() else False
     marked = words.with_columns(unspaced=unspaced)
     joined = pl.col("unspaced") & pl.col("unspaced").shift(-1)
