@@ -90,3 +90,11 @@ def test_a_build_that_cannot_compile_gives_a_pure_wheel(tmp_path):
 
 def test_an_editable_install_compiles_nothing(tmp_path):
     assert kernels_in(build(tmp_path, "build_editable")) == []
+
+
+def test_an_isolated_build_gets_every_package_that_the_kernels_modules_import():
+    script = "import wheel_backend; print(*wheel_backend.get_requires_for_build_wheel())"
+    root = Path(__file__).parents[1]
+    variables = os.environ | {"PYTHONPATH": str(root / "tools")}
+    asked = subprocess.check_output([sys.executable, "-c", script], cwd=root, env=variables)
+    assert {b"numba", b"polars", b"rich", b"scikit-learn"} <= {*re.findall(rb"[\w-]+", asked)}
