@@ -94,7 +94,6 @@ def test_an_editable_install_compiles_nothing(tmp_path):
 
 def test_an_isolated_build_gets_every_package_that_the_kernels_modules_import():
     script = "import wheel_backend; print(*wheel_backend.get_requires_for_build_wheel())"
-    root = Path(__file__).parents[1]
-    variables = os.environ | {"PYTHONPATH": str(root / "tools")}
-    asked = subprocess.check_output([sys.executable, "-c", script], cwd=root, env=variables)
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "tools")}
+    asked = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=variables)
     assert {b"numba", b"polars", b"rich", b"scikit-learn"} <= {*re.findall(rb"[\w-]+", asked)}
