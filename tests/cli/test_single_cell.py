@@ -95,26 +95,35 @@ def test_the_graph_has_the_nearest_cells_and_umaps_weights():
     np.testing.assert_allclose(out.obsp["connectivities"].toarray(), either, atol=1e-3)
 
 
-def write_in_the_layout_of_anndata_0_6(path, X):
+def write_in_the_layout_of_anndata_0_6(path, X, graph):
     """Its frames are arrays of records, and its categories lie apart from their codes."""
     genes = np.array([(f"g{j}",) for j in range(X.shape[1])], [("index", "S8")])
     with h5py.File(path, "w") as file:
-        file["X"], file["var"], file["raw.X"], file["raw.var"] = X, genes, 2 * X, genes
-        cells = [(f"c{i}", i % 2) for i in range(len(X))]
-        file["obs"] = np.array(cells, [("index", "S8"), ("kind", "i1")])
+        file["X"], file["var"], file["raw.var"] = X, genes, genes
+        cells = [(f"c{i}", i % 2, i / 4) for i in range(len(X))]
+        file["obs"] = np.array(cells, [("index", "S8"), ("kind", "i1"), ("depth", "f8")])
         file["uns/kind_categories"] = np.array([b"B", b"T"])
         file["obsm"] = np.array([(row[:3],) for row in X], [("X_pca", "f4", 3)])
+        for name, values in (("raw.X", 2 * X.clip(0)), ("uns/neighbors/distances", graph)):
+            group, matrix = file.create_group(name), sparse.csr_array(values)
+            group.attrs.update(h5sparse_format="csr", h5sparse_shape=matrix.shape)
+            for part in ("data", "indices", "indptr"):
+                group[part] = getattr(matrix, part)
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_file_in_the_old_layout():
-    write_in_the_layout_of_anndata_0_6("old.h5ad", X := R(60, 8).astype(np.float32))
+    X, graph = R(60, 8).astype(np.float32), np.eye(60, k=1)
+    write_in_the_layout_of_anndata_0_6("old.h5ad", X, graph)
     table = manifit.read_table("old.h5ad", use="raw")
     assert table.column("kind").to_list() == ["B", "T"] * 30
-    np.testing.assert_array_equal(table.matrix, 2 * X)
+    np.testing.assert_array_equal(table.matrix.toarray(), 2 * X.clip(0))
     run("map old.h5ad --method pca --color g3 --coords out.h5ad")
     out = anndata.read_h5ad("out.h5ad")
-    assert out.obs["kind"].tolist() == ["B", "T"] * 30
+    assert out.obs.to_dict("index") == {
+        f"c{i}": {"kind": "BT"[i % 2], "depth": i / 4} for i in range(60)
+    }
+    np.testing.assert_array_equal(out.obsp["distances"].toarray(), graph)
     np.testing.assert_array_equal(out.obsm["X_pca"], X[:, :3])
     assert out.obsm["X_pca_2"].shape == (60, 2)
 

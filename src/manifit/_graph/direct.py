@@ -97,6 +97,7 @@ class Multifrontal:
         done = dict(zip(map(id, subtrees), updates, strict=True))
         del updates  # Each is freed as soon as its parent has used it.
         self._factor(tree, self._trunk, done)
+        del self._by_row, self._by_column, self._ends  # A solve needs only the fronts.
 
     def _factor(self, node: Node, fronts: list[_Front], done: dict[int, _Update]) -> _Update:
         """Eliminate a subtree, unless it is ``done``, and add its steps to ``fronts``."""

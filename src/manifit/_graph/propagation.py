@@ -55,7 +55,8 @@ class Propagator:
         self._roots = np.sqrt(W.sum(axis=1)).clip(1e-100)
         self._adjacency = normalised(W, self._roots)
         self._pieces = csgraph.connected_components(W, connection="strong")[1]
-        self._use_factorisation = W.shape[0] <= _DENSE_ROWS or extent(W).factors_cheaply
+        self._is_small = W.shape[0] <= _DENSE_ROWS
+        self._is_factored = self._is_small or extent(W).factors_cheaply
 
     @cached_property
     def _order(self) -> Array:
@@ -117,7 +118,7 @@ class Propagator:
         solution, residual, n_iter = self._solve(self._alpha, reached, shares)
         # Scores decay with distance from the labels. Below the solver's error they say nothing.
         size = np.sqrt(np.mean(shares.sum(axis=0) ** 2))
-        floor = 0 if self._use_factorisation else residual * size / (1 - self._alpha)
+        floor = 0 if self._is_factored else residual * size / (1 - self._alpha)
         scores = np.where(solution.max(axis=0) > floor, solution.clip(0), 0.0)
         return scores, residual, n_iter
 
@@ -158,22 +159,22 @@ class Propagator:
 
     def _system(self, free: Array, coupling: float) -> tuple[Array, Operator, Operator]:
         """Return the free rows in their matrix's order, its product, and its preconditioner."""
-        if len(self._pieces) <= _DENSE_ROWS:
+        if self._is_small:
             rows = np.flatnonzero(free)
             A = np.eye(len(rows)) - coupling * self._adjacency.toarray()[rows][:, rows]
             factor = dpotrf(A + _SHIFT * np.eye(len(rows)))[0]
             return rows, lambda x: x @ A, lambda residual: dpotrs(factor, residual.T)[0].T
-        rows = np.flatnonzero(free) if self._use_factorisation else self._order[free[self._order]]
+        rows = np.flatnonzero(free) if self._is_factored else self._order[free[self._order]]
         A = identity_less(self._adjacency, coupling, rows)
         return rows, multiplier(A), self._preconditioner(A, rows, coupling)
 
     def _preconditioner(self, A: Matrix, rows: Array, coupling: float) -> Operator:
         """Return a factorisation if that is cheap, or else multigrid if plain steps are slow."""
-        if not self._use_factorisation and coupling <= _WEAK_COUPLING:
+        if not self._is_factored and coupling <= _WEAK_COUPLING:
             return lambda residual: residual
         shifted = A.copy()
         shifted.data[shifted.indptr[:-1]] += _SHIFT
-        if not self._use_factorisation:
+        if not self._is_factored:
             return approximate_inverse(shifted, self._roots[rows], is_wide=True)
         solver = direct_solver(shifted)
         return lambda residual: solver(residual, False)

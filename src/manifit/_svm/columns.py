@@ -27,6 +27,7 @@ from manifit._svm.kernels import Kernel, Layout
 
 _BATCH_ROWS = 1020  # This many rows of Z are prepared at a time.
 _TASK_MULTIPLICATIONS = 40_000_000  # These take about 0.4 ms. Fewer are not worth a thread.
+_FINISHING_COST = 24  # Turning a dot product into a kernel value costs this many multiplications.
 _PACKED_VALUES = 1 << 17  # A thread packs this many values of X at a time.
 _MAX_SUPPLIED_VALUES = 1 << 22  # The user's kernel is asked for about this many values at a time.
 
@@ -85,7 +86,8 @@ class Columns:
 
         # A few groups are taken in turn, and each spreads its own work over the threads.
         in_turn = self.kernel.is_user_supplied or len(groups) < 2 * thread_count()
-        work = 0 if in_turn else 4 * len(z_rows) / len(groups) * self.width * (Z.shape[1] + 24)
+        n_values = len(z_rows) / len(groups) * self.width
+        work = 0 if in_turn else 4 * n_values * (Z.shape[1] + _FINISHING_COST)
         parallel_map(add, range(len(groups)), step_work=work)
         return sums[:, :, : self.count]
 
@@ -132,8 +134,8 @@ class _DenseColumns(Columns):
         left = np.empty((len(z_rows), n_features), self.dtype)
         left_norms = np.empty(len(z_rows), self.dtype)
         tiles.gather(self._source(Z, z_rows), left, left_norms)
-        # Turning a dot product into a kernel value is counted as 24 more features.
-        step = _TASK_MULTIPLICATIONS // (len(z_rows) * (n_features + 24) * panel_width) + 1
+        panel_cost = len(z_rows) * (n_features + _FINISHING_COST) * panel_width
+        step = _TASK_MULTIPLICATIONS // panel_cost + 1
         arguments = self._panels, self._norms, left, left_norms, self.kernel.parameters, outputs
         parallel_spans(tiles.dense_values, n_panels, step, *arguments)
 

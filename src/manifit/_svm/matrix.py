@@ -103,17 +103,17 @@ class KernelMatrix:
         self._cache_bytes = megabytes * 2**20
         self._n_rows = int(rows.max()) + 1
         self._blocks: dict[int, _CachedBlock] = {}
+        self.whole: Array | None = None
 
-    @cached_property
-    def whole(self) -> Array | None:
-        """All of the matrix in float64, for the small pairs of classes to share.
+    def share_among_small_pairs(self) -> None:
+        """Compute all of the matrix in float64, as ``whole``, for small pairs of classes to copy.
 
-        It is None if it is too large, or has more values than they need between them.
+        Nothing is done if it is too large, or has more values than they need between them.
         """
         rows, sizes = np.concatenate(self.groups), [len(group) for group in self.groups]
         needed = sum((a + b) ** 2 for a, b in combinations(sizes, 2) if a + b <= SMALL_ROWS)
-        is_worthwhile = len(rows) ** 2 <= min(needed, self._cache_bytes / 8, _MAX_SHARED_VALUES)
-        return self.among(rows, np.float64) if is_worthwhile else None
+        if len(rows) ** 2 <= min(needed, self._cache_bytes / 8, _MAX_SHARED_VALUES):
+            self.whole = self.among(rows, np.float64)
 
     @cached_property
     def group_slices(self) -> list[slice]:
@@ -137,7 +137,7 @@ class KernelMatrix:
         if self.is_cached or len(a) + len(b) <= SMALL_ROWS:
             return Submatrix(self, pair)
         alone = copy(self)
-        alone.groups, alone._blocks = [np.concatenate([a, b])], {}
+        alone.groups, alone._blocks, alone.whole = [np.concatenate([a, b])], {}, None
         return Submatrix(alone, (0,))
 
     def switch_to_float64(self) -> None:
@@ -179,9 +179,9 @@ class Submatrix:
     @cached_property
     def whole(self) -> Array:
         """All of a small submatrix, in float64 and padded on the right."""
-        if len(self._groups) == len(self.matrix.groups) or self.matrix.whole is None:
-            return self.matrix.among(self.rows, np.float64)
         shared = self.matrix.whole
+        if shared is None:
+            return self.matrix.among(self.rows, np.float64)
         a, b = (self.matrix.group_slices[group] for group in self._groups)
         split, n = self.sizes[0], len(self.rows)
         result = np.zeros((n, padded_width(n)))

@@ -50,7 +50,7 @@ def map_pairs(matrix: KernelMatrix, work: Callable[[Submatrix, Array], Result]) 
         threaded.sort(key=lambda pair: -pairs[pair])
     with serial_blas():
         if len(pairs) > 1:
-            matrix.whole  # noqa: B018  This is computed now, on every thread, and not by one pair.
+            matrix.share_among_small_pairs()
         done = dict(zip(threaded, parallel_map(run, threaded), strict=True))
         return [done[pair] if pair in done else run(pair) for pair in pairs]
 
