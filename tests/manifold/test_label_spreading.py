@@ -56,6 +56,19 @@ def test_the_default_follows_the_number_of_labels(digits, count, method, least):
     assert not model.is_unknown(X[1500:]).any()
 
 
+@pytest.mark.parametrize(("count", "power"), [(10, 0.5), (30, 1)])
+def test_the_default_evens_the_weights_until_labels_are_many(count, power):
+    X, y = R(400, 4), few_labels(np.arange(400) % 2, count)
+    (indices, distances), W = brute_neighbors(X, 10), np.zeros((400, 400))
+    widths = distances[:, -1] / 2
+    np.put_along_axis(W, indices, np.exp(-(distances**2) / widths[:, None] / widths[indices]), 1)
+    W, free = (W + W.T) ** power, y < 0
+    L = np.diag(W.sum(axis=1)) - W
+    expected = np.linalg.solve(L[free][:, free], W[free] @ (y == 1))
+    found = LabelSpreading(tol=1e-9).fit(X, y).label_distributions_
+    np.testing.assert_allclose(found[free, 1], expected, atol=1e-6)
+
+
 @every_method
 def test_a_line_labelled_at_its_ends(method):
     y = np.r_[0, [-1] * 198, 1]

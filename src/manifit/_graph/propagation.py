@@ -51,7 +51,7 @@ class Propagator:
     """A weighted graph, prepared so that any number of sets of labels can be spread over it."""
 
     def __init__(self, W: Matrix, alpha: float, tol: float, max_iter: int) -> None:
-        self._alpha, self._tol, self._max_iter = alpha, tol, max_iter
+        self._weights, self._alpha, self._tol, self._max_iter = W, alpha, tol, max_iter
         self._roots = np.sqrt(W.sum(axis=1)).clip(1e-100)
         self._adjacency = normalised(W, self._roots)
         self._pieces = csgraph.connected_components(W, connection="strong")[1]
@@ -62,6 +62,11 @@ class Propagator:
     def _order(self) -> Array:
         """An order of the vertices in which an iteration finds neighbours close in memory."""
         return banded_order(self._adjacency)
+
+    @cached_property
+    def _evened(self) -> "Propagator":
+        """The same graph with the square roots of its weights, as if its kernel were wider."""
+        return Propagator(self._weights.sqrt(), self._alpha, self._tol, self._max_iter)
 
     def count(self, codes: Array, vertices: Array, classes: int) -> Array:
         """Return the number of labels of each class (rows) on each vertex (columns).
@@ -97,10 +102,13 @@ class Propagator:
         """Return the method that suits this many labels, and its result.
 
         Spreading and Poisson add up the labels' effects, so they are balanced here. Otherwise a
-        class with many labels would swamp those with few.
+        class with many labels would swamp those with few. Until the labels are many, the harmonic
+        method gets evened weights, so that a label in a sparse place still has a say.
         """
         typical = np.median(np.count_nonzero(counts, axis=1))
-        if 2 <= typical < min(_LABELS_PER_ROOT * np.sqrt(counts.shape[1]), _MANY_LABELS):
+        if 2 <= typical < _MANY_LABELS:
+            if typical >= _LABELS_PER_ROOT * np.sqrt(counts.shape[1]):
+                return "harmonic", self._evened.spread("harmonic", counts)
             spread = self.spread("spreading", counts, balanced=True)
             if not (spread.unknown & self.reached(counts)).any():
                 return "spreading", spread

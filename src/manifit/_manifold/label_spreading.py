@@ -53,8 +53,8 @@ class LabelSpreading(SemiSupervised, Estimator):
         ``"harmonic"`` holds the labels fixed. ``"spreading"`` trades them against smoothness, and
         so can overrule a wrong one. ``"poisson"`` suits the very fewest labels. ``"auto"`` takes
         Poisson when a typical class has one label, and spreading when it has a few or ``alpha``
-        is given. It takes harmonic from 30 labels, or from ``sqrt(n_rows) / 6`` if that is fewer,
-        and where spreading would not reach every row.
+        is given. It takes harmonic from 30 labels, and where spreading would not reach every row.
+        From ``sqrt(n_rows) / 6`` labels up to 30, it takes harmonic on the weights' square roots.
     gamma : float, default=None
         The coefficient of the ``"rbf"`` kernel. With None, the median edge weighs 1/e.
     n_neighbors : int, default=None
