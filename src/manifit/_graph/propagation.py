@@ -52,11 +52,24 @@ class Propagator:
 
     def __init__(self, W: Matrix, alpha: float, tol: float, max_iter: int) -> None:
         self._weights, self._alpha, self._tol, self._max_iter = W, alpha, tol, max_iter
-        self._roots = np.sqrt(W.sum(axis=1)).clip(1e-100)
-        self._adjacency = normalised(W, self._roots)
-        self._pieces = csgraph.connected_components(W, connection="strong")[1]
         self._is_small = W.shape[0] <= _DENSE_ROWS
-        self._is_factored = self._is_small or extent(W).factors_cheaply
+
+    @cached_property
+    def _roots(self) -> Array:
+        """The square root of each vertex's degree."""
+        return np.sqrt(self._weights.sum(axis=1)).clip(1e-100)
+
+    @cached_property
+    def _adjacency(self) -> Matrix:
+        return normalised(self._weights, self._roots)
+
+    @cached_property
+    def _pieces(self) -> Array:
+        return csgraph.connected_components(self._weights, connection="strong")[1]
+
+    @cached_property
+    def _is_factored(self) -> bool:
+        return self._is_small or extent(self._weights).factors_cheaply
 
     @cached_property
     def _order(self) -> Array:
@@ -73,7 +86,7 @@ class Propagator:
 
         ``codes`` gives each row's class, or -1 if it has none, and ``vertices`` gives its vertex.
         """
-        counts = np.zeros((classes, len(self._pieces)))
+        counts = np.zeros((classes, self._weights.shape[0]))
         np.add.at(counts, (codes[codes >= 0], vertices[codes >= 0]), 1)
         return counts
 
