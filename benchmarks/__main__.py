@@ -28,12 +28,16 @@ _HELD_TO_AVX2 = {
 def machine(packages: list[str]) -> str:
     """The hardware and versions behind a table."""
     cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    described = cpuinfo.read_text() if cpuinfo.exists() else ""
+    named = re.search(r"model name\s*: (.*)", described)
+    processor = named[1] if named else platform.machine()
+    if "avx2" in described:  # Cloud machines give several generations the same name.
+        processor += " with AVX-512" if "avx512f" in described else " without AVX-512"
     pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
     kernels = sorted({pool.get("architecture") or pool["internal_api"] for pool in pools})
     versions = ", ".join(f"{name} {version(name)}" for name in ["numpy", "numba", *packages])
     return (
-        f"{os.cpu_count()} cores of {named[1] if named else platform.machine()}; "
+        f"{os.cpu_count()} cores of {processor}; "
         f"BLAS with {' and '.join(kernels)} kernels; {versions}."
     )
 
