@@ -52,10 +52,10 @@ class Install:
         """Return the seconds and the output of a process that finds no cache of any library."""
         with tempfile.TemporaryDirectory() as empty:
             caches = dict.fromkeys(["NUMBA_CACHE_DIR", "MPLCONFIGDIR"], empty)
+            # A search path that led to the checkout would hide the wheel, and its compiled kernels.
+            variables = os.environ | {"PYTHONPATH": ""} | caches | settings
             line, began = [self.programs / program, *map(str, arguments)], time.perf_counter()
-            done = subprocess.run(
-                line, cwd=self.folder, env=os.environ | caches | settings, capture_output=True
-            )
+            done = subprocess.run(line, cwd=self.folder, env=variables, capture_output=True)
             if done.returncode:
                 sys.exit(done.stderr.decode())
             return time.perf_counter() - began, done.stdout.decode()
