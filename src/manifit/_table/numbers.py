@@ -1,7 +1,8 @@
 """Numbers in text, under either decimal mark, with thousands separators, currency or percent."""
 
+import math
 import re
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -48,7 +49,7 @@ def plainly(text: pl.Series, mark: str) -> pl.Series:
 
 def narrowest(text: pl.Series) -> pl.Series | None:
     """Return the cells as integers or floats, or None unless all are numbers. Codes stay text."""
-    for cells in (text.head(100), text):
+    for cells in (text.head(100), text) if len(text) > 100 else (text,):
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count():
             return None
@@ -56,7 +57,9 @@ def narrowest(text: pl.Series) -> pl.Series | None:
     if whole.null_count() == text.null_count():
         return text if is_code(text) else whole
     # Digits too many for an integer are a serial number, which a float would round.
-    return text if text.str.contains(r"^\d+$").all() else numbers.fill_nan(None)
+    if cast(float, numbers.max()) >= 2**63 and text.str.contains(r"^\d+$").all():
+        return text
+    return numbers.fill_nan(None) if math.isnan(numbers.sum()) else numbers  # The sum is quicker.
 
 
 def plain_type(sample: pl.Series) -> Any:

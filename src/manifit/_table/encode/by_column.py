@@ -105,13 +105,14 @@ def side_by_side(parts: Sequence[Array | pl.Series]) -> Array:
 
     A part may be a numeric column. It is converted a span at a time, and never copied whole.
     """
-    heads = [_as_array(part[:0]) for part in parts]
+    float_column = np.empty((0, 1))
+    heads = [float_column if isinstance(part, pl.Series) else part for part in parts]
     dtype = np.result_type(*{head.dtype for head in heads})
     whole = np.empty((len(parts[0]), sum(head.shape[1] for head in heads)), dtype)
     block_rows = max((1 << 17) // max(whole.shape[1], 1), 512)
 
     def copy_span(first: int, last: int) -> None:
-        arrays, out = [_as_array(part[first:last]) for part in parts], whole[first:last]
+        arrays, out = [_span_of(part, first, last) for part in parts], whole[first:last]
         for start, stop in spans(last - first, block_rows):
             np.concatenate([array[start:stop] for array in arrays], axis=1, out=out[start:stop])
 
@@ -119,5 +120,9 @@ def side_by_side(parts: Sequence[Array | pl.Series]) -> Array:
     return whole
 
 
-def _as_array(part: Array | pl.Series) -> Array:
-    return numbers(part).to_numpy()[:, None] if isinstance(part, pl.Series) else part
+def _span_of(part: Array | pl.Series, first: int, last: int) -> Array:
+    """Return some rows of a part. Polars is asked for little, as a wide table has many parts."""
+    if not isinstance(part, pl.Series):
+        return part[first:last]
+    cells = part if last - first == len(part) else part[first:last]
+    return (cells if cells.dtype == pl.Float64 else numbers(cells)).to_numpy()[:, None]
