@@ -12,6 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 
 import manifit
+from manifit._workflow.compare import reasons
 from tests.oracles import R
 
 Z = R(400, 4)
@@ -188,3 +189,21 @@ def test_a_class_can_be_chosen_and_is_named():
 def test_bad_input_is_named(model, options, message):
     with pytest.raises(manifit.InputError, match=message):
         manifit.explain(model, Z[:1], **options)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pl.DataFrame])
+def test_the_responses_of_a_wide_table_repeat_only_the_rows_that_fit(form, monkeypatch):
+    X = R(400, 20)
+    found = manifit.compare(form(X), 3 * X[:, 7] + R(400, seed=1), models=["linear"])
+    plan, sizes, outputs = found._workings.plan, [], reasons._outputs
+    account = reasons.reasons_for(found.model, plan.X, plan.y)
+
+    def counted_outputs(model, rows, plan):
+        sizes.append(rows.shape[0] * rows.shape[1])
+        return outputs(model, rows, plan)
+
+    monkeypatch.setattr(reasons, "_outputs", counted_outputs)
+    monkeypatch.setattr(reasons, "_MOST_VALUES", 3000)
+    main = reasons.responses_of(found.model, plan, account)[0]
+    assert max(sizes) <= 3000
+    assert_allclose(np.diff(main.curves[""]) / np.diff(main.values), 3, rtol=0.05)

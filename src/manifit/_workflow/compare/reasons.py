@@ -1,5 +1,6 @@
 """The report's account of the final model: its reasons, and how it responds to the main columns."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,9 @@ def responses_of(model: Any, plan: FoldPlan, reasons: Reasons | None) -> list[Re
     if reasons is None or sparse.issparse(plan.X):
         return []
     background = record_of(model, "reasons").background
+    # Each row is repeated for each value, so a very wide table keeps only some of them.
+    step = math.ceil(_GRID * math.prod(background.shape) / _MOST_VALUES)
+    kept = np.arange(0, background.shape[0], step)
     responses: list[Response] = []
     for at in np.argsort(-reasons.sizes, kind="stable")[: 5 * _RESPONSES].tolist():
         name, is_table = reasons.columns[at], isinstance(plan.X, pl.DataFrame)
@@ -73,8 +77,8 @@ def responses_of(model: Any, plan: FoldPlan, reasons: Reasons | None) -> list[Re
         grid = _grid(column, plan.encoder.kinds_.get(name, NUMBER))
         if grid is None or len(grid) < 2 or not reasons.sizes[at] or len(responses) == _RESPONSES:
             continue
-        count = background.shape[0]
-        rows = background[np.tile(np.arange(count), len(grid))]
+        count = len(kept)
+        rows = background[np.tile(kept, len(grid))]
         values = grid[np.arange(len(grid)).repeat(count)]
         if is_table:
             rows = frame_of([values.alias(name) if c.name == name else c for c in rows])
