@@ -34,6 +34,8 @@ def _require_all(name: str, text: pl.Series, parsed: pl.Series, kind: str) -> pl
 
 def numbers(column: pl.Series) -> pl.Series:
     """Return the cells as float64. Times of day and durations are in seconds."""
+    if column.dtype == pl.Float64:
+        return workable(column)
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         return workable(column).cast(pl.Float64)
     cells = flat(column)

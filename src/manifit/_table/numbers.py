@@ -49,7 +49,7 @@ def plainly(text: pl.Series, mark: str) -> pl.Series:
 
 def narrowest(text: pl.Series) -> pl.Series | None:
     """Return the cells as integers or floats, or None unless all are numbers. Codes stay text."""
-    for cells in (text.head(100), text) if len(text) > 100 else (text,):
+    for cells in (text.head(100), text):
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() > cells.null_count():
             return None

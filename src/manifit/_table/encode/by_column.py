@@ -121,8 +121,8 @@ def side_by_side(parts: Sequence[Array | pl.Series]) -> Array:
 
 
 def _span_of(part: Array | pl.Series, first: int, last: int) -> Array:
-    """Return some rows of a part. Polars is asked for little, as a wide table has many parts."""
+    """Return some rows of a part. A whole column is not sliced, as a wide table has many."""
     if not isinstance(part, pl.Series):
         return part[first:last]
     cells = part if last - first == len(part) else part[first:last]
-    return (cells if cells.dtype == pl.Float64 else numbers(cells)).to_numpy()[:, None]
+    return numbers(cells).to_numpy()[:, None]
