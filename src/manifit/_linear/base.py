@@ -1,23 +1,30 @@
 """The family's base classes. Every linear model either gives p-values, or says why it cannot."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from sklearn.base import is_regressor
+from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.linear_model import ScoreClassifier, ScoreRegressor
 from manifit._core.validation import column_names
-from manifit._linear.sandwich import RobustErrors
+from manifit._linear.inference.evidence import Evidence
+from manifit._linear.inference.sandwich import RobustErrors, kind_of_errors
 from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.spelling import by_caller
 from manifit._runtime.warning import warn
 
+if TYPE_CHECKING:
+    import polars as pl
+
 
 class Summarised:
     """A model with a ``summary`` method. Those that can give one override it."""
 
-    # ``compare`` sets this when the rows come in groups. They are then the default errors.
+    _evidence: Any = None  # the ``Evidence`` of a fit, if it has any
+    # If the fitted rows came in groups, these are the default errors.
     _clustered: RobustErrors | None = None
 
     def summary(self, *args: Any, **options: Any) -> Summary:
@@ -37,11 +44,40 @@ class Summarised:
         """
         raise self._no_summary()
 
-    def _robust_errors(
-        self, kind: str, cluster: Any, X: Any, y: Any, sample_weight: Any = None
-    ) -> RobustErrors | None:
-        """Return the robust or clustered errors of the fitted rows, if the estimates exist."""
-        raise self._no_summary()
+    def _summary(
+        self, evidence: Evidence, robust: Any, cluster: Any, level: float, X: Any, *targets: Any
+    ) -> Summary:
+        """Return the summary with the errors that are asked for. ``targets`` follow X in a fit."""
+        if np.isscalar(X):
+            raise InputError(
+                f"summary takes the fitted rows first, not {X!r}; name level= or robust="
+            )
+        clustered = cluster is not None
+        kind = kind_of_errors(robust, clustered, evidence.statistics(self).family.is_least_squares)
+        if not kind:
+            return evidence.summary(self, self._clustered if robust is None else None, level)
+        if X is None:
+            what, how = ("clustered", "cluster=...") if clustered else ("robust", f"{robust=}")
+            raise InputError(f"{what} errors need the fitted rows again: summary(X, y, {how})")
+        errors = evidence.robust_errors(self, kind, cluster, X, *targets)
+        return evidence.summary(self, errors, level)
+
+    def _cluster_errors_by(self, groups: "pl.Series", X: Any, y: Any) -> None:
+        """If this fit of X and y gives p-values, make them allow for the groups by default."""
+        if self._gives_p_values():
+            self._clustered = self._robust_errors("HC1", groups, X, y)
+
+    def _robust_errors(self, kind: str, cluster: Any, X: Any, y: Any) -> RobustErrors | None:
+        return self._checked_evidence().robust_errors(self, kind, cluster, X, y, None)
+
+    def _gives_p_values(self) -> bool:
+        return self._evidence is not None
+
+    def _checked_evidence(self) -> Any:
+        check_is_fitted(self)
+        if not self._gives_p_values():
+            raise self._no_summary()
+        return self._evidence
 
     def _no_summary(self) -> InputError:
         return InputError(f"this {type(self).__name__} gives no p-values: {self._why_no_summary()}")

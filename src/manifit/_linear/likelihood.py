@@ -8,7 +8,7 @@ import numpy as np
 
 from manifit._core.validation import column_names
 from manifit._linear.base import warn_of_rank
-from manifit._linear.inference import Sample
+from manifit._linear.inference.evidence import Sample
 from manifit._optim.factor import factorise, least_norm_is_accurate
 from manifit._optim.information import MAX_PARAMETERS, inverse_information_root
 from manifit._optim.losses import Loss

@@ -4,24 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.certificate import certify
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.stored import stored
-from manifit._core.validation import (
-    check_choice,
-    check_new_rows,
-    check_number,
-    check_targets,
-    check_weights,
-)
+from manifit._core.validation import check_choice, check_new_rows, check_number, check_weights
 from manifit._linear.base import LinearRegressor, warn_of_rank
-from manifit._linear.inference import Sample, check_errors, require_fitted_rows
-from manifit._linear.least_squares_inference import LEVERAGE_POWERS, LeastSquaresEvidence
-from manifit._linear.sandwich import RobustErrors, check_clusters
+from manifit._linear.inference.evidence import Sample
+from manifit._linear.inference.models import LeastSquaresEvidence
 from manifit._linear.summary import Summary
 from manifit._optim.least_squares import MAX_SPARSE_FACTOR, least_squares
 from manifit._runtime.arrays import Array, MatrixLike
@@ -195,24 +187,8 @@ class LinearRegression(LinearRegressor):
         >>> LinearRegression().fit(X, y).summary().std_err.round(3)
         array([1.579, 0.476])
         """
-        evidence = self._checked_evidence()
-        kind = check_errors(robust, cluster, tuple(LEVERAGE_POWERS), X)
-        k = evidence.checked_output(output)
-        errors = self._clustered if robust is None else None
-        if kind:
-            errors = self._robust_errors(kind, cluster, X, y, sample_weight, k)
-        return evidence.summary(self, k, level, errors)
-
-    def _robust_errors(
-        self, kind: str, cluster: Any, X: Any, y: Any, sample_weight: Any = None, k: int = 0
-    ) -> RobustErrors:
-        evidence, fitted = self._checked_evidence(), self._scores(X)[:, k]
-        X = check_new_rows(X, self)
-        targets = check_targets(y, len(fitted), self).reshape(len(fitted), -1)
-        require_fitted_rows(targets.shape[1] == len(evidence.total_squares))
-        weight = check_weights(sample_weight, len(fitted))
-        clusters, residuals = check_clusters(cluster, weight), targets[:, k] - fitted
-        return evidence.robust_errors(kind, clusters, X, residuals, weight, k, self)
+        evidence = self._checked_evidence().of_output(output)
+        return self._summary(evidence, robust, cluster, level, X, y, sample_weight)
 
     @row_by_row
     def predict_interval(
@@ -247,19 +223,15 @@ class LinearRegression(LinearRegressor):
             The low and the high end of each interval.
         """
         check_choice("kind", kind, ("prediction", "confidence"))
-        evidence = self._checked_evidence()
-        k = evidence.checked_output(output)
-        fitted = self._scores(X)[:, [k]]
+        evidence = self._checked_evidence().of_output(output)
+        fitted = self._scores(X)[:, [evidence.output]]
         X = check_new_rows(X, self)
         with np.errstate(divide="ignore"):
             noise = 1 / check_weights(sample_weight, len(fitted)) if kind == "prediction" else 0.0
-        return fitted + np.outer(evidence.half_widths(X, k, level, noise), [-1, 1])
+        return fitted + np.outer(evidence.half_widths(self, X, level, noise), [-1, 1])
 
-    def _checked_evidence(self) -> LeastSquaresEvidence:
-        check_is_fitted(self)
-        if self._evidence is None or self.positive:
-            raise self._no_summary()
-        return self._evidence
+    def _gives_p_values(self) -> bool:
+        return super()._gives_p_values() and not self.positive
 
     def _why_no_summary(self) -> str:
         if self.positive:
@@ -269,9 +241,8 @@ class LinearRegression(LinearRegressor):
     @property
     def singular_(self) -> Array:
         """The singular values of the centred X."""
-        if getattr(self, "_evidence", None) is None:
+        if self._evidence is None:
             raise AttributeError("singular_ needs a fit, of at most 2,500 columns if sparse")
-        assert self._evidence is not None
         values = np.zeros(min(self._n_rows, self.n_features_in_))
         root = self._evidence.sample.factor.full_root
         values[: self.rank_] = np.linalg.svd(root, compute_uv=False)

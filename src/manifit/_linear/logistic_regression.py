@@ -5,22 +5,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.utils.validation import check_is_fitted
 
-from manifit._core.labels import check_classes
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.sources import classified_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_new_rows, check_number
-from manifit._linear.inference import check_errors, quantile, require_fitted_rows
+from manifit._linear.inference.models import LogisticEvidence
+from manifit._linear.inference.statistics import quantile
 from manifit._linear.likelihood import maximum_likelihood
-from manifit._linear.logistic_inference import LogisticEvidence, firth_fit
+from manifit._linear.logistic_inference import firth_fit
 from manifit._linear.logistic_model import PENALTIES, LogisticModel
 from manifit._linear.logistic_problem import LogisticProblem
 from manifit._linear.parameters import check_factors, check_stopping
 from manifit._linear.problem import as_solution
-from manifit._linear.sandwich import RobustErrors, check_clusters
 from manifit._linear.summary import Summary
 from manifit._optim.information import MAX_PARAMETERS
 from manifit._optim.penalties import Penalty
@@ -198,7 +196,7 @@ class LogisticRegression(LogisticModel):
                 last_fit = problem.start_at(self.coef_, self.intercept_)
                 start = problem.best_start(penalty, last_fit, start)
             self.separating_columns_: list[Any] = []
-            self._evidence: LogisticEvidence | None = None
+            self._evidence = None
             if np.inf == C and not self.positive:
                 found = self._unpenalised(problem, penalty, start)
             else:
@@ -274,21 +272,7 @@ class LogisticRegression(LogisticModel):
         Summary
             The table, which can be printed, or indexed by a term's name.
         """
-        evidence = self._checked_evidence()
-        errors = self._clustered if robust is None else None
-        if kind := check_errors(robust, cluster, ("HC0", "HC1"), X):
-            errors = self._robust_errors(kind, cluster, X, y, sample_weight)
-        return evidence.summary(self, level, errors)
-
-    def _robust_errors(
-        self, kind: str, cluster: Any, X: Any, y: Any, sample_weight: Any = None
-    ) -> RobustErrors | None:
-        evidence, probabilities = self._checked_evidence(), self.predict_proba(X).T
-        X = check_new_rows(X, self)
-        classes, codes, weight = check_classes(y, sample_weight, X.shape[0], self)
-        require_fitted_rows(np.array_equal(classes, self.classes_))
-        clusters = check_clusters(cluster, weight)
-        return evidence.robust_errors(kind, clusters, X, probabilities, codes, weight)
+        return self._summary(self._checked_evidence(), robust, cluster, level, X, y, sample_weight)
 
     @row_by_row
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> Array:
@@ -320,12 +304,6 @@ class LogisticRegression(LogisticModel):
         if evidence.covariance_root is not None:
             errors = evidence.sample.standard_errors(X, evidence.covariance_root)
         return expit(scores + np.outer(errors * quantile(level), [-1, 1]))
-
-    def _checked_evidence(self) -> LogisticEvidence:
-        check_is_fitted(self)
-        if self._evidence is None:
-            raise self._no_summary()
-        return self._evidence
 
     def _why_no_summary(self) -> str:
         if self._strength()[0] == np.inf and not self.positive:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from manifit._runtime.errors import InputError, printable
 from manifit._runtime.files import PathLike, atomic_write
+from manifit._runtime.text_tables import text_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -63,17 +64,11 @@ class Publishable:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        tables = [*self._tables(), self._footer()]
-        tables = [[[*map(_one_line, row)] for row in table] for table in tables if table]
-        rows = (row for table in tables for row in table)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        parts = ["\n".join(map(_one_line, self._heading()))]
-        for table in tables:
-            lines = (
-                [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in table
-            )
-            parts.append("\n".join("  ".join(line).rstrip() for line in lines))
-        return "\n\n".join(filter(None, [*parts, "\n".join(map(_one_line, self.notes))]))
+        # All the tables are laid out as one, with an empty row between them, so that they line up.
+        tables = filter(None, [*self._tables(), self._footer()])
+        rows = [row for table in tables for row in ([""] * len(table[0]), *table)][1:]
+        heading, notes = ("\n".join(map(_one_line, part)) for part in (self._heading(), self.notes))
+        return "\n\n".join(filter(None, [heading, text_table(rows), notes]))
 
     def to_html(self) -> str:
         """Return the table, with its notes, as a piece of HTML.

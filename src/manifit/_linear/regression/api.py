@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from manifit._core.validation import check_number
+from manifit._linear.inference.sandwich import kind_of_errors
 from manifit._linear.regression.assessment import regression_of
-from manifit._linear.regression.covariance import kind_of_errors
 from manifit._linear.regression.families import family_called
 from manifit._linear.regression.formula import parse
 from manifit._linear.regression.model import offset_expression
@@ -34,8 +34,8 @@ def regress(
 ) -> Regression:
     """Fit a regression from a formula, for its coefficients and their errors.
 
-    Rows with a gap are left out and counted, and no level of a factor is pooled. It warns of
-    separation, overdispersion, few clusters and absorbed terms. It needs ``manifit[formula]``.
+    Rows with a missing value are left out and counted, and no level of a factor is pooled. It warns
+    of separation, overdispersion, few clusters and absorbed terms. It needs ``manifit[formula]``.
 
     Parameters
     ----------
@@ -100,7 +100,13 @@ def regress(
         offset=offset_expression(source, offset),
         references=reference or {},
     )
-    kind = kind_of_errors(robust, distribution, len(roles.clusters), bool(parsed.effects))
+    kind = kind_of_errors(
+        robust,
+        clustered=bool(roles.clusters),
+        is_least_squares=distribution.is_least_squares,
+        has_jackknife=len(roles.clusters) == 1,
+        has_effects=bool(parsed.effects),
+    )
     with serial_blas():
         sample = sample_of(source, parsed, distribution, roles)
         fit = estimate(sample, distribution)

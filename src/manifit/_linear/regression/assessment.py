@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from manifit._linear.inference import EXACT_NOTE, FitStatistics, fit_fields, wald_tests
+from manifit._linear.inference.sandwich import RobustErrors
+from manifit._linear.inference.statistics import EXACT_NOTE, FitStatistics
 from manifit._linear.regression.covariance import covariance_of
 from manifit._linear.regression.families import Binomial, Family, NegativeBinomial, Poisson
 from manifit._linear.regression.formula import Formula
@@ -13,9 +14,7 @@ from manifit._linear.regression.result import Regression
 from manifit._linear.regression.sample import Sample
 from manifit._linear.regression.solver import Estimates, estimate
 from manifit._linear.regression.variables import AS_FACTOR
-from manifit._linear.sandwich import RobustErrors
 from manifit._linear.summary import cell_text
-from manifit._linear.tweedie.inference import overdispersion
 from manifit._optim.absorption import FixedEffects
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, as_sentence, counted, listing
@@ -34,6 +33,39 @@ def regression_of(
     n_given: int,
 ) -> Regression:
     """Return the table of a fit. ``kind`` is that of its errors, and ``offset`` an expression."""
+    family, statistics = fit.family, _statistics(sample, fit)
+    covariance = covariance_of(sample, fit, kind, statistics.dispersion)
+    coef, root = _for_every_term(sample, fit, covariance.root)
+    within = np.nan
+    if sample.effects and family.is_least_squares:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share = statistics.pearson / (fit.projection.triangle[:, -1] ** 2).sum()
+        within = max(float(1 - share), 0.0)
+    is_share = isinstance(family, Binomial) and not family.boundaries(sample.y).all()
+    excess = statistics.overdispersion() if is_share or type(family) is Poisson else None
+    outcome_dispersion = statistics.pearson_dispersion if excess else statistics.dispersion
+    notes = [
+        *_reading_notes(formula, offset, sample, family, within),
+        *_error_notes(family, statistics, covariance.robust),
+        *sample.notes,
+        *_warn_of_faults(sample, fit, None if kind else excess),
+    ]
+    return Regression(
+        names=sample.terms.names,
+        contrasts=[],
+        notes=notes,
+        _formula=formula.text,
+        _more_facts=_facts(formula, family.traits.title, within),
+        covariance=root @ root.T,
+        dispersion=getattr(family, "alpha", statistics.pearson_dispersion),
+        within_r_squared=within,
+        n_left_out=n_given - len(sample.y),
+        _model=Model(formula, offset, sample, fit, covariance, outcome_dispersion),
+        **statistics.summary_fields(coef, np.linalg.norm(root, axis=1), covariance.robust, level),
+    )
+
+
+def _statistics(sample: Sample, fit: Estimates) -> FitStatistics:
     y, weight, family = sample.y, sample.weight, fit.family
     n_parameters = len(fit.basis) + sample.effects.rank()
     if (df := len(y) - n_parameters) <= 0:
@@ -43,48 +75,16 @@ def regression_of(
         )
     means = family.means(fit.scores)
     pearson = float(weight @ ((y - means) ** 2 / family.variances(means).clip(1e-200)))
-    dispersion = pearson / df if family.estimates_dispersion else 1.0
-    covariance = covariance_of(sample, fit, kind, dispersion)
     deviance = 2 * float(weight @ family.half_deviances(y, fit.scores))
-    unexplained = deviance / _null_deviance(sample, family)
-    statistics = FitStatistics(
-        title=family.title,
-        r_squared=1 - unexplained,
-        adjusted_r_squared=1 - unexplained * (len(y) - sample.has_constant) / df,
-        log_likelihood=family.log_likelihood(y, fit.scores, weight, dispersion),
-        n_rows=len(y),
-        distribution="t" if family.is_least_squares else "z",
-        measure=family.measure,
-    )
-    within = np.nan
-    if sample.effects and family.is_least_squares:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            within = max(float(1 - deviance / (fit.projection.triangle[:, -1] ** 2).sum()), 0.0)
-    alpha = family.alpha if isinstance(family, NegativeBinomial) else None
-    whole = fit_fields(statistics, n_parameters + (alpha is not None), covariance.robust)
-    coef, root = _for_every_term(sample, fit, covariance.root)
-    excess = _excess_variance(sample, family, pearson, df)
-    notes = [
-        *_reading_notes(formula, offset, sample, family, within),
-        *_error_notes(family, covariance.robust, pearson / df, df, unexplained),
-        *sample.notes,
-        *_warn_of_faults(sample, fit, None if kind else excess),
-    ]
-    return Regression(
-        names=sample.terms.names,
-        contrasts=[],
-        notes=notes,
-        _formula=formula.text,
-        _more_facts=_facts(formula, family.title, within),
-        covariance=root @ root.T,
-        dispersion=pearson / df if alpha is None else alpha,
-        within_r_squared=within,
-        n_left_out=n_given - len(y),
-        _model=Model(
-            formula, offset, sample, fit, covariance, pearson / df if excess else dispersion
-        ),
-        **whole,
-        **wald_tests(coef, np.linalg.norm(root, axis=1), whole["_df"], level),
+    return FitStatistics(
+        family.traits,
+        len(y),
+        n_parameters,
+        sample.has_constant,
+        family.log_likelihood(y, fit.scores, weight, pearson / df),
+        unexplained=deviance / _null_deviance(sample, family),
+        pearson=pearson,
+        n_shapes=int(isinstance(family, NegativeBinomial)),
     )
 
 
@@ -109,17 +109,11 @@ def _for_every_term(sample: Sample, fit: Estimates, basis_root: Array) -> tuple[
     return coef, root
 
 
-def _excess_variance(sample: Sample, family: Family, pearson: float, df: int) -> str | None:
-    """Return the fault if Poisson counts or binomial shares vary more than their law allows."""
-    is_share = isinstance(family, Binomial) and not family.boundaries(sample.y).all()
-    return overdispersion(pearson, df) if is_share or type(family) is Poisson else None
-
-
 def _reading_notes(
     formula: Formula, offset: Any, sample: Sample, family: Family, within: float
 ) -> list[str]:
     """Return the notes that say how to read the coefficients."""
-    notes = [family.note] if family.note else []
+    notes = [family.traits.note] if family.traits.note else []
     if references := sample.terms.references():
         levels = ", ".join(f'{name} = "{level}"' for name, level in references.items())
         notes.append(f"Reference levels: {levels}.")
@@ -135,18 +129,14 @@ def _reading_notes(
 
 
 def _error_notes(
-    family: Family, robust: RobustErrors | None, dispersion: float, df: int, unexplained: float
+    family: Family, statistics: FitStatistics, robust: RobustErrors | None
 ) -> list[str]:
     notes = [robust.note if robust else "Standard errors are classical, for independent rows."]
     if isinstance(family, NegativeBinomial):
         alpha = "0, so this is the Poisson fit" if family.is_poisson else f"{family.alpha:.4g}"
         notes.append(f"The variance is mean + alpha * mean², and alpha is {alpha}.")
-    elif family.is_least_squares:
-        deviation = cell_text(np.sqrt(dispersion), "#.5g")
-        notes.append(f"Residual standard error {deviation}, on {df:,} degrees of freedom.")
-    elif family.estimates_dispersion:
-        notes.append(f"The dispersion is {dispersion:.4g}, from Pearson's residuals.")
-    if family.estimates_dispersion and unexplained < 1e-24:
+    notes += statistics.dispersion_notes(lambda deviation: cell_text(deviation, "#.5g"))
+    if family.traits.estimates_dispersion and statistics.unexplained < 1e-24:
         notes.append(EXACT_NOTE)
     return notes
 

@@ -8,9 +8,8 @@ from scipy import optimize, stats
 from scipy.special import digamma, expit, gammaln, logit, polygamma, xlogy
 
 from manifit._core.validation import check_choice
-from manifit._linear.inference import ODDS_NOTE, RATIO_NOTE
+from manifit._linear.inference import statistics
 from manifit._linear.tweedie.base import out_of_range
-from manifit._linear.tweedie.inference import DEVIANCE_SHARE, log_likelihood
 from manifit._optim.tweedie import Tweedie
 from manifit._runtime.arrays import Array
 
@@ -21,18 +20,15 @@ _LEAST_ALPHA, _MOST_ALPHA = 1e-7, 1e6
 class Family:
     """The Gaussian family, which the others amend. A *score* is the link of a row's mean."""
 
-    title = "Least squares"
-    measure = "R²"
+    traits = statistics.GAUSSIAN
     ratio = ""  # what the exponential of a coefficient is called
-    note = ""
     power = 0.0  # of the mean, in the variance
-    estimates_dispersion = True
     absorbs = True  # whether fixed effects leave its other estimates consistent
 
     @property
     def is_least_squares(self) -> bool:
         """Whether the score is the mean itself, so that one linear solve gives the fit."""
-        return not self.ratio
+        return self.traits.is_least_squares
 
     def out_of_range(self, y: Array) -> tuple[int, str] | None:
         """Return the first row that this family cannot fit, and why; or else None."""
@@ -76,9 +72,8 @@ class Family:
 
     def log_likelihood(self, y: Array, scores: Array, weight: Array, dispersion: float) -> float:
         """Return the log-likelihood."""
-        with np.errstate(divide="ignore"):
-            variance = weight @ (y - scores) ** 2 / len(y)
-            return float(np.log(weight).sum() - len(y) * (np.log(2 * np.pi * variance) + 1)) / 2
+        squares = weight @ (y - scores) ** 2
+        return statistics.gaussian_log_likelihood(squares, len(y), np.log(weight).sum())
 
     def new_outcomes(self, means: Array, errors: Array, dispersion: float, df: float) -> Any:
         """Return the distribution of new outcomes, whose scores have these standard ``errors``."""
@@ -86,8 +81,6 @@ class Family:
 
 
 class _LogLink(Family):
-    measure, note = DEVIANCE_SHARE, RATIO_NOTE
-
     def means(self, scores: Array) -> Array:
         return Tweedie(self.power).means(scores)
 
@@ -105,14 +98,14 @@ class _LogLink(Family):
         return np.where(y == 0, -1.0, 0.0)
 
     def log_likelihood(self, y: Array, scores: Array, weight: Array, dispersion: float) -> float:
-        return log_likelihood(self.power, y, self.means(scores), weight, dispersion)
+        means = self.means(scores)
+        return statistics.tweedie_log_likelihood(self.power, y, means, weight, dispersion)
 
 
 class Poisson(_LogLink):
     """Counts, or with robust errors any outcome from zero up."""
 
-    title, ratio, power = "Poisson regression", "rate ratio", 1.0
-    estimates_dispersion = False
+    traits, ratio, power = statistics.POISSON, "rate ratio", 1.0
 
     def new_outcomes(self, means: Array, errors: Array, dispersion: float, df: float) -> Any:
         """Return the negative binomial that has the outcomes' variance and that of their means."""
@@ -124,7 +117,7 @@ class Poisson(_LogLink):
 class Gamma(_LogLink):
     """Positive amounts, whose spread is proportional to their mean."""
 
-    title, ratio, power = "Gamma regression", "ratio of means", 2.0
+    traits, ratio, power = statistics.GAMMA, "ratio of means", 2.0
     absorbs = False
 
     def information(self, y: Array, scores: Array) -> Array:
@@ -141,7 +134,7 @@ class NegativeBinomial(Poisson):
 
     alpha: float = _LEAST_ALPHA
 
-    title = "Negative binomial regression"
+    traits = statistics.POISSON._replace(title="Negative binomial regression")
     absorbs = False
 
     @property
@@ -163,13 +156,13 @@ class NegativeBinomial(Poisson):
         inflation = 1 + self.alpha * means
         return (means - y) / inflation, means / inflation * (1 + self.alpha * y) / inflation
 
-    def size_derivatives(self, y: Array, scores: Array) -> tuple[Array, Array, Array]:
+    def size_derivatives(self, y: Array, scores: Array) -> Array:
         """Return the loss's first and second derivative in 1 / alpha, and the mixed one."""
         means, size = self.means(scores), 1 / self.alpha
         total = size + means
         second = polygamma(1, size) - polygamma(1, y + size) - means / (size * total)
         first = _size_gradients(y, means, size)
-        return first, second + (means - y) / total**2, means * (means - y) / total**2
+        return np.array([first, second + (means - y) / total**2, means * (means - y) / total**2])
 
     def refitted(self, y: Array, scores: Array, weight: Array) -> Self:
         means = self.means(scores)
@@ -204,9 +197,8 @@ def _size_gradients(y: Array, means: Array, size: float) -> Array:
 class Binomial(Family):
     """Outcomes of 0 or 1, or shares of as many trials as each row's weight."""
 
-    title, ratio, measure = "Logistic regression", "odds ratio", DEVIANCE_SHARE
-    note = ODDS_NOTE
-    estimates_dispersion = absorbs = False
+    traits, ratio = statistics.BINOMIAL, "odds ratio"
+    absorbs = False
 
     def out_of_range(self, y: Array) -> tuple[int, str] | None:
         bad = (y < 0) | (y > 1)

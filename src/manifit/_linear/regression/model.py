@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from manifit._linear.inference import quantile
+from manifit._linear.inference.statistics import quantile
 from manifit._linear.regression.covariance import Covariance
 from manifit._linear.regression.formula import Formula, columns_of, parse_expression
 from manifit._linear.regression.sample import Sample, offset_of, require_finite_terms

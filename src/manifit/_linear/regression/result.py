@@ -8,7 +8,7 @@ import polars as pl
 from scipy import stats
 
 from manifit._core.validation import check_choice, check_number
-from manifit._linear.inference import wald_tests
+from manifit._linear.inference.statistics import wald_tests
 from manifit._linear.regression.families import Binomial
 from manifit._linear.regression.model import Model, marginal_effects, predictions
 from manifit._linear.summary import Summary
@@ -59,7 +59,7 @@ class Regression(Summary):
             raise InputError("least squares has no ratios: its coefficients are differences")
         with np.errstate(over="ignore"):
             ratios, low, high = np.exp([self.coef, self.ci_low, self.ci_high])
-        notes = [note for note in self.notes if note != family.note]
+        notes = [note for note in self.notes if note != family.traits.note]
         ends = {"coef": ratios, "std_err": ratios * self.std_err, "ci_low": low, "ci_high": high}
         return replace(self._derived_summary(family.ratio, notes, ends), _is_ratio=True)
 
@@ -81,7 +81,7 @@ class Regression(Summary):
             )
         names, effects, errors, skipped = marginal_effects(self._model)
         notes = ["These are average marginal effects: changes in the outcome's own mean."]
-        notes += [note for note in self.notes if note != family.note]
+        notes += [note for note in self.notes if note != family.traits.note]
         if skipped:
             notes.append(f"No effect is determined for {listing(skipped, 30)}.")
         tests = wald_tests(effects, errors, self._df, self.level)
@@ -124,7 +124,7 @@ class Regression(Summary):
         Parameters
         ----------
         data : data frame, dict of columns or Table
-            The rows. One with a gap, or with a level that was not fitted, gets nulls.
+            The rows. One with a missing value, or with a level that was not fitted, gets nulls.
         level : float, default=None
             The probability that an interval holds the truth. The default is the summary's.
         kind : {"prediction", "confidence"}, default=None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._linear.inference.sandwich import Clusters
 from manifit._linear.regression.families import Family
 from manifit._linear.regression.formula import (
     Formula,
@@ -15,7 +16,6 @@ from manifit._linear.regression.formula import (
 )
 from manifit._linear.regression.terms import Terms, Variables, evaluated, fit_terms
 from manifit._linear.regression.variables import AS_FACTOR, Source, Variable, at_rows, gaps_of
-from manifit._linear.sandwich import Clusters
 from manifit._linear.tweedie.base import LARGEST_OFFSET
 from manifit._optim.absorption import FixedEffects
 from manifit._runtime.arrays import Array

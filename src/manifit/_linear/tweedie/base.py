@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.certificate import Certificate, certify
 from manifit._core.lazy import row_by_row
@@ -17,7 +16,6 @@ from manifit._core.sources import offset_rows
 from manifit._core.stored import stored
 from manifit._core.supervised import Regressor
 from manifit._core.validation import (
-    check_new_rows,
     check_number,
     check_one_target,
     check_weights,
@@ -25,13 +23,11 @@ from manifit._core.validation import (
     row_name,
 )
 from manifit._linear.base import Summarised
-from manifit._linear.inference import check_errors
+from manifit._linear.inference.models import TweedieEvidence, zeros_separation_message
 from manifit._linear.likelihood import maximum_likelihood
 from manifit._linear.parameters import check_stopping
 from manifit._linear.problem import Problem, as_solution, is_smooth
-from manifit._linear.sandwich import RobustErrors, check_clusters
 from manifit._linear.summary import Summary
-from manifit._linear.tweedie.inference import TweedieEvidence, separation_message
 from manifit._optim.information import MAX_PARAMETERS
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import Solution
@@ -126,7 +122,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
                 last_fit = problem.start_at(self.coef_[None], np.array([self.intercept_]))
                 start = problem.best_start(penalty, last_fit, start)
             self.separating_columns_: list[Any] = []
-            self._evidence: TweedieEvidence | None = None
+            self._evidence = None
             if self.alpha == 0:
                 found = self._unpenalised(problem, penalty, start)
             else:
@@ -145,7 +141,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
 
     def _certify(self, found: Solution, penalty: Penalty) -> Certificate:
         if self.separating_columns_:
-            warn(separation_message(self.separating_columns_), ConvergenceWarning)
+            warn(zeros_separation_message(self.separating_columns_), ConvergenceWarning)
             return Certificate("gradient norm", np.inf, self.tol, found.n_iter)
         kind = "gradient norm" if is_smooth(penalty) else "duality gap"
         remedy = "raise max_iter" if found.n_iter == self.max_iter else "raise alpha or tol"
@@ -241,25 +237,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
             The table, which can be printed, or indexed by a term's name.
         """
         evidence = self._checked_evidence()
-        errors = self._clustered if robust is None else None
-        if kind := check_errors(robust, cluster, ("HC0", "HC1"), X):
-            errors = self._robust_errors(kind, cluster, X, y, sample_weight, offset)
-        return evidence.summary(self, self._loss(), level, errors)
-
-    def _robust_errors(
-        self, kind: str, cluster: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
-    ) -> RobustErrors | None:
-        evidence, scores = self._checked_evidence(), self._scores(X).T
-        targets, weight = self._checked_targets(scores.size, y, sample_weight, offset)
-        losses, derivatives = self._loss().evaluate(scores, targets)
-        X, clusters = check_new_rows(X, self), check_clusters(cluster, weight)
-        return evidence.robust_errors(kind, clusters, X, losses, derivatives, weight)
-
-    def _checked_evidence(self) -> TweedieEvidence:
-        check_is_fitted(self)
-        if self._evidence is None:
-            raise self._no_summary()
-        return self._evidence
+        return self._summary(evidence, robust, cluster, level, X, y, sample_weight, offset)
 
     def _why_no_summary(self) -> str:
         if self.alpha == 0:

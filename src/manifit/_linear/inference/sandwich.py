@@ -5,6 +5,7 @@ With ``root rootᵀ`` the inverse of the loss's Hessian, the covariance is ``roo
 errors the gradients are first added up within each cluster (Liang and Zeger, 1986).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,10 +16,15 @@ from manifit._core.stored import stored
 from manifit._core.validation import check_choice, require_length
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
+from manifit._runtime.memory import require_memory
 from manifit._runtime.spelling import by_caller
+from manifit._runtime.threads import parallel_map, parallel_reduce, spans
 from manifit._runtime.warning import warn
 
 _FEW_CLUSTERS = 40  # With fewer, tests reject too often (Cameron and Miller, 2015).
+# Each kind of robust error divides a residual by this power of 1 - leverage.
+_LEVERAGE_POWERS = {"HC3": 1.0, "HC2": 0.5, "HC1": 0.0, "HC0": 0.0}
+_BLOCK_VALUES = 1 << 19  # in the rows that are made dense at one time
 
 
 class Clusters(NamedTuple):
@@ -45,35 +51,6 @@ class Clusters(NamedTuple):
         """The number of clusters, each way."""
         return [int(own.max()) + 1 for own in self.codes]
 
-    def meat(self, gradients: Array) -> Array:
-        """Return the meat. Two ways, it follows Cameron, Gelbach and Miller (2011)."""
-        meat = sum(_outer_sums(own, gradients) for own in self.codes)
-        if len(self.codes) == 1:
-            return np.asarray(meat)
-        from manifit._table.factors import crossed  # Polars is slow to import.
-
-        return meat - _outer_sums(crossed(*self.codes), gradients)
-
-
-def _outer_sums(codes: Array, gradients: Array) -> Array:
-    members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
-    sums = members @ gradients
-    return sums.T @ sums
-
-
-def with_leverage(
-    gradients: Array, whitened: Array, weight: Array, power: float, pooled_deviation: float
-) -> Array:
-    """Divide each row's gradient by ``(1 - leverage) ** power``. ``whitened`` is X times the root.
-
-    A row of leverage 1 has no residual to inflate, so it is given the pooled deviation instead.
-    """
-    one_less_leverage = 1 - weight * (whitened**2).sum(axis=1)
-    fits_itself = one_less_leverage <= 1e-10
-    divisors = np.where(fits_itself, np.inf, one_less_leverage) ** power
-    stand_ins = np.where(fits_itself, np.sqrt(weight) * pooled_deviation, 0)
-    return gradients / divisors[:, None] + stand_ins[:, None] * whitened
-
 
 def check_clusters(given: Any, weight: Array) -> Clusters | None:
     """Return the clusters of a ``summary``, from one or two columns with a value for each row."""
@@ -94,19 +71,47 @@ def check_clusters(given: Any, weight: Array) -> Clusters | None:
     for column in columns:
         require_length(column, len(weight), "cluster")
         own = factor_of(column).codes
-        if (gaps := (own < 0) & (weight > 0)).any():
-            raise InputError(f"cluster is empty at row {gaps.argmax()} (counting from 0)")
+        if (missing := (own < 0) & (weight > 0)).any():
+            raise InputError(f"cluster is empty at row {missing.argmax()} (counting from 0)")
         # A row with no weight must not count as a cluster. It adds nothing to whichever it joins.
         codes.append(compacted(np.where(weight > 0, own, own[weight.argmax()]))[0])
     return Clusters.checked([column.name for column in columns], codes)
 
 
-def check_robust(robust: Any, kinds: tuple[str, ...], clustered: bool = False) -> str | None:
-    """Return the kind of robust error, or None for classical ones. True means the first kind."""
+def kind_of_errors(
+    robust: Any,
+    clustered: bool,
+    is_least_squares: bool,
+    has_jackknife: bool = False,
+    has_effects: bool = False,
+) -> str | None:
+    """Return the kind of robust error that is asked for, or None for classical errors."""
+    kinds: tuple[str, ...] = ("HC0", "HC1")  # The first is what True means.
+    if has_jackknife:
+        kinds = ("HC0", "HC1", "HC3")
+    elif has_effects:
+        kinds = ("HC1", "HC0")
+    elif is_least_squares and not clustered:
+        kinds = tuple(_LEVERAGE_POWERS)
     if robust is None or isinstance(robust, bool | np.bool_):
         return "HC1" if clustered else kinds[0] if robust else None
     check_choice(f"kind of {'clustered' if clustered else 'robust'} error", robust, kinds)
     return str(robust)
+
+
+class Gradients(NamedTuple):
+    """What the sandwich needs of a fit.
+
+    ``of_rows`` takes a slice or some positions. It returns those rows of the design matrix and
+    their gradients, both multiplied by ``root``. So no more than a block need be dense at once.
+    """
+
+    root: Array
+    of_rows: Callable[[slice | Array], tuple[Array, Array]]
+    weight: Array  # each row's factor in the Hessian, which gives its leverage
+    dispersion: float
+    n_rows: float  # N and K, in the small-sample rules
+    n_parameters: int
 
 
 @dataclass(frozen=True)
@@ -121,22 +126,20 @@ class RobustErrors:
     _stored = stored("root", "label", "note", "df")
 
 
-def robust_errors(
-    root: Array, meat: Array, kind: str, clusters: Clusters | None, n_rows: float, n_parameters: int
-) -> RobustErrors:
-    """Apply the small-sample rule of this ``kind``, and warn if the clusters are few."""
-    values, axes = np.linalg.eigh(meat)
-    root, df = root @ axes * np.sqrt(values.clip(0)), max(n_rows - n_parameters, 1)
+def robust_errors(fit: Gradients, kind: str, clusters: Clusters | None) -> RobustErrors:
+    """Return errors of this ``kind``, with its small-sample rule. Warn if the clusters are few."""
+    values, axes = np.linalg.eigh(_meat(fit, kind, clusters))
+    root, df = fit.root @ axes * np.sqrt(values.clip(0)), max(fit.n_rows - fit.n_parameters, 1)
     if clusters is None:
         note = f"Standard errors are robust to unequal variances ({kind})."
-        root = root * np.sqrt(n_rows / df) if kind == "HC1" else root
+        root = root * np.sqrt(fit.n_rows / df) if kind == "HC1" else root
         return RobustErrors(root, f"robust ({kind})", note, None)
     count = min(clusters.counts)
     factor, rule = {
         "HC0": (1, "no small-sample factor (CR0)"),
         "HC1": (
-            count / (count - 1) * (n_rows - 1) / df,
-            f"the factor G/(G-1) * (N-1)/(N-K) on the variance (CR1, K = {n_parameters:,})",
+            count / (count - 1) * (fit.n_rows - 1) / df,
+            f"the factor G/(G-1) * (N-1)/(N-K) on the variance (CR1, K = {fit.n_parameters:,})",
         ),
         "HC3": ((count - 1) / count, "the jackknife that leaves out each cluster (CR3)"),
     }[kind]
@@ -159,3 +162,61 @@ def robust_errors(
         warn(f"there are {fault}{remedy}")
     label = f"clustered by {' and '.join(clusters.names)}"
     return RobustErrors(root * np.sqrt(factor), label, note, count - 1)
+
+
+def _meat(fit: Gradients, kind: str, clusters: Clusters | None) -> Array:
+    """Return the meat. Clustered two ways, it follows Cameron, Gelbach and Miller (2011)."""
+    blocks = row_blocks(len(fit.weight), len(fit.root))
+    if clusters is None:
+        return parallel_reduce(lambda rows: _row_meat(fit, rows, _LEVERAGE_POWERS[kind]), blocks)
+    if kind == "HC3":
+        return _jackknife(fit, clusters.codes[0])
+    require_memory(16 * len(fit.weight) * len(fit.root), "clustering the errors")
+    gradients = np.concatenate(parallel_map(lambda rows: fit.of_rows(rows)[1], blocks))
+    meat = sum(_cluster_meat(gradients, own) for own in clusters.codes)
+    if len(clusters.codes) == 1:
+        return np.asarray(meat)
+    from manifit._table.factors import crossed  # Polars is slow to import.
+
+    return meat - _cluster_meat(gradients, crossed(*clusters.codes))
+
+
+def _row_meat(fit: Gradients, rows: slice, power: float) -> Array:
+    """Return the meat of some rows, with each gradient divided by ``(1 - leverage) ** power``.
+
+    A row of leverage 1 has no residual to inflate, so it is given the pooled variance instead.
+    """
+    (whitened, gradients), weight = fit.of_rows(rows), fit.weight[rows]
+    if power:
+        one_less_leverage = 1 - weight * (whitened**2).sum(axis=1)
+        fits_itself = one_less_leverage <= 1e-10
+        divisors = np.where(fits_itself, np.inf, one_less_leverage) ** power
+        stand_ins = np.where(fits_itself, np.sqrt(weight * fit.dispersion), 0)
+        gradients = gradients / divisors[:, None] + stand_ins[:, None] * whitened
+    return gradients.T @ gradients
+
+
+def _cluster_meat(gradients: Array, codes: Array) -> Array:
+    members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
+    sums = members @ gradients
+    return sums.T @ sums
+
+
+def _jackknife(fit: Gradients, codes: Array) -> Array:
+    """Sum the outer products of the change that leaving out each cluster would make.
+
+    That change is exact for least squares, and is otherwise one step of Newton's method (MacKinnon,
+    Nielsen and Webb, 2023).
+    """
+    changes, identity = [], np.eye(len(fit.root))
+    for own in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
+        whitened, gradients = fit.of_rows(own)
+        values, axes = np.linalg.eigh(identity - whitened.T * fit.weight[own] @ whitened)
+        known = values > 1e-9  # The other directions are determined by this cluster alone.
+        changes.append(axes[:, known] @ (gradients.sum(axis=0) @ axes[:, known] / values[known]))
+    return np.transpose(changes) @ np.array(changes)
+
+
+def row_blocks(n_rows: int, width: int) -> list[slice]:
+    """Cut the rows into blocks that are small enough to make dense."""
+    return [slice(*span) for span in spans(n_rows, max(64, _BLOCK_VALUES // max(width, 1)))]
