@@ -7,8 +7,7 @@ from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.linear_model import ScoreClassifier, ScoreRegressor
-from manifit._core.validation import column_names
-from manifit._linear.inference.evidence import Evidence
+from manifit._core.validation import check_new_rows, column_names
 from manifit._linear.inference.sandwich import RobustErrors, kind_of_errors
 from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
@@ -23,9 +22,10 @@ if TYPE_CHECKING:
 class Summarised:
     """A model with a ``summary`` method. Those that can give one override it."""
 
-    _evidence: Any = None  # the ``Evidence`` of a fit, if it has any
+    _evidence: Any = None  # the sums that a summary needs, from ``inference/models.py``
     # If the fitted rows came in groups, these are the default errors.
     _clustered: RobustErrors | None = None
+    _is_least_squares = False
 
     def summary(self, *args: Any, **options: Any) -> Summary:
         """Raise an error that says why this model has no p-values.
@@ -45,7 +45,7 @@ class Summarised:
         raise self._no_summary()
 
     def _summary(
-        self, evidence: Evidence, robust: Any, cluster: Any, level: float, X: Any, *targets: Any
+        self, evidence: Any, robust: Any, cluster: Any, level: float, X: Any, *targets: Any
     ) -> Summary:
         """Return the summary with the errors that are asked for. ``targets`` follow X in a fit."""
         if np.isscalar(X):
@@ -53,22 +53,28 @@ class Summarised:
                 f"summary takes the fitted rows first, not {X!r}; name level= or robust="
             )
         clustered = cluster is not None
-        kind = kind_of_errors(robust, clustered, evidence.statistics(self).family.is_least_squares)
-        if not kind:
-            return evidence.summary(self, self._clustered if robust is None else None, level)
-        if X is None:
+        kind = kind_of_errors(robust, clustered, self._is_least_squares)
+        if kind and X is None:
             what, how = ("clustered", "cluster=...") if clustered else ("robust", f"{robust=}")
             raise InputError(f"{what} errors need the fitted rows again: summary(X, y, {how})")
-        errors = evidence.robust_errors(self, kind, cluster, X, *targets)
-        return evidence.summary(self, errors, level)
+        errors = self._clustered if robust is None else None
+        if kind:
+            errors = self._robust_errors(kind, cluster, X, *targets, evidence=evidence)
+        fit = evidence.describe(self, robust=bool(kind or errors))
+        return fit.summary(column_names(self, range(fit.sample.factor.n_columns)), errors, level)
 
     def _cluster_errors_by(self, groups: "pl.Series", X: Any, y: Any) -> None:
         """If this fit of X and y gives p-values, make them allow for the groups by default."""
         if self._gives_p_values():
             self._clustered = self._robust_errors("HC1", groups, X, y)
 
-    def _robust_errors(self, kind: str, cluster: Any, X: Any, y: Any) -> RobustErrors | None:
-        return self._checked_evidence().robust_errors(self, kind, cluster, X, y, None)
+    def _robust_errors(
+        self, kind: str, cluster: Any, X: Any, *targets: Any, evidence: Any = None
+    ) -> RobustErrors | None:
+        evidence = evidence or self._checked_evidence()
+        residuals, weight = evidence.residuals(self, X, *targets)
+        fit = evidence.describe(self, robust=True)
+        return fit.robust_errors(kind, cluster, check_new_rows(X, self), residuals, weight)
 
     def _gives_p_values(self) -> bool:
         return self._evidence is not None

@@ -85,6 +85,7 @@ class LinearRegression(LinearRegressor):
         n_rows="_n_rows",
         clustered_errors="_clustered",
     )
+    _is_least_squares = True
 
     def __init__(
         self,

@@ -4,13 +4,13 @@ Here a fit's parameters are the coefficients of a basis of its centred columns, 
 score at the columns' mean.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from manifit._core.stored import stored
-from manifit._core.validation import check_new_rows, column_names
 from manifit._linear.inference import sandwich
 from manifit._linear.inference.statistics import FitStatistics
 from manifit._linear.summary import Summary
@@ -91,47 +91,26 @@ class Sample:
         return np.where(np.isfinite(errors), errors, np.nan)
 
 
-class Evidence:
-    """The sums that a fitted estimator keeps. A subclass describes one kind of model."""
+class EstimatorFit(NamedTuple):
+    """A fitted estimator, in the one form that its errors and its summary are made from."""
 
     sample: Sample
-    weights_are_repeats = False  # Otherwise they are inverse variances.
-
-    def terms(self, model: Any) -> Array:
-        """Return a row for each contrast, which holds its intercept and then its coefficients."""
-        return np.append(model.intercept_, model.coef_)[None]
-
-    def contrasts(self, model: Any) -> list[str]:
-        """Return the names of the rows of ``terms``, if they have any."""
-        return []
-
-    def statistics(self, model: Any) -> FitStatistics:
-        """Return the sums that describe the fit as a whole."""
-        raise NotImplementedError
-
-    def root(self, statistics: FitStatistics, robust: bool) -> Array | None:
-        """Return the root of the inverse curvature, or None if the fit has no errors."""
-        raise NotImplementedError
-
-    def residuals(self, model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
-        """Return the loss's derivatives, with a row for each contrast, and the rows' weights.
-
-        It refuses rows other than the fitted ones, whose errors would be plausible but wrong.
-        """
-        raise NotImplementedError
-
-    def notes(self, model: Any, statistics: FitStatistics, robust: bool) -> list[str]:
-        """Return the notes that are particular to this kind of model."""
-        raise NotImplementedError
+    statistics: FitStatistics
+    terms: Array  # a row for each contrast, which holds its intercept and then its coefficients
+    root: Array | None  # of the inverse curvature, or None if the fit can have no errors
+    notes: list[str]
+    contrasts: Sequence[str] = ()
+    weights_are_repeats: bool = False  # Otherwise they are inverse variances.
 
     def robust_errors(
-        self, model: Any, kind: str, cluster: Any, X: Any, *targets: Any
+        self, kind: str, cluster: Any, X: Matrix, residuals: Array, weight: Array
     ) -> sandwich.RobustErrors | None:
-        """Return the errors from the fitted rows, if the estimates exist."""
-        residuals, weight = self.residuals(model, X, *targets)
-        X, clusters = check_new_rows(X, model), sandwich.check_clusters(cluster, weight)
-        fit = self.statistics(model)
-        if (root := self.root(fit, robust=True)) is None:
+        """Return the errors, if there can be any.
+
+        ``residuals`` are the loss's derivatives in the scores, with a row for each contrast.
+        """
+        clusters, root, fit = sandwich.check_clusters(cluster, weight), self.root, self.statistics
+        if root is None:
             return None
         # The repeats of a row are independent of each other, unless they share a cluster.
         are_independent = self.weights_are_repeats and not clusters
@@ -142,22 +121,22 @@ class Evidence:
             whitened = self.sample.design_matrix(X[rows]) @ root_by_contrast
             return whitened[0], np.einsum("ki,kij->ij", residuals[:, rows], whitened)
 
+        # These weights give the leverage only in least squares, so only it has HC2 and HC3.
         gradients = sandwich.Gradients(root, of_rows, weight, fit.dispersion, fit.n_rows, len(root))
         return sandwich.robust_errors(gradients, kind, clusters)
 
-    def summary(self, model: Any, robust: sandwich.RobustErrors | None, level: float) -> Summary:
+    def summary(
+        self, columns: list[Any], robust: sandwich.RobustErrors | None, level: float
+    ) -> Summary:
         """Return the summary, with classical errors unless ``robust`` ones are given."""
-        sample, statistics, coef = self.sample, self.statistics(model), self.terms(model)
-        columns = column_names(model, range(sample.factor.n_columns))
+        sample, coef = self.sample, self.terms
         names = [name if isinstance(name, str) else f"x{name}" for name in columns]
-        notes = self.notes(model, statistics, bool(robust))
-        if (root := self.root(statistics, bool(robust))) is None:
+        if self.root is None:
             robust, errors = None, np.full(coef.shape, np.nan)
         else:
-            root = robust.root if robust else root * np.sqrt(statistics.dispersion)
+            root = robust.root if robust else self.root * np.sqrt(self.statistics.dispersion)
             errors = np.array([sample.term_errors(own) for own in np.split(root, len(coef))])
-        if robust:
-            notes.append(robust.note)
+        notes = [*self.notes, robust.note] if robust else [*self.notes]
         if undetermined := [names[j] for j in sample.factor.undetermined]:
             notes.append(
                 "These columns are constant or collinear, so their coefficients are not "
@@ -169,5 +148,5 @@ class Evidence:
             coef, errors = coef[:, 1:], errors[:, 1:]
         if len(coef) == 1:
             coef, errors = coef[0], errors[0]
-        fields = statistics.summary_fields(coef, errors, robust, level)
-        return Summary(names=names, contrasts=self.contrasts(model), notes=notes, **fields)
+        fields = self.statistics.summary_fields(coef, errors, robust, level)
+        return Summary(names=names, contrasts=[*self.contrasts], notes=notes, **fields)

@@ -1,4 +1,10 @@
-"""The evidence of each estimator that gives p-values: least squares, logistic and Tweedie."""
+"""The evidence of each estimator that gives p-values: least squares, logistic and Tweedie.
+
+Each holds the sums that a model file stores, and has the same two methods. ``describe`` gives the
+fit that classical or ``robust`` errors start from. ``residuals`` gives the loss's derivatives and
+the rows' weights. It refuses rows other than the fitted ones, whose errors would be plausible but
+wrong.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,7 +18,7 @@ from manifit._core.labels import check_classes
 from manifit._core.stored import stored
 from manifit._core.validation import check_number, check_targets, check_weights
 from manifit._linear import logistic_inference
-from manifit._linear.inference.evidence import Evidence, Sample
+from manifit._linear.inference.evidence import EstimatorFit, Sample
 from manifit._linear.inference.statistics import (
     BINOMIAL,
     EXACT_NOTE,
@@ -34,7 +40,7 @@ from manifit._runtime.warning import warn
 
 
 @dataclass(frozen=True)
-class LeastSquaresEvidence(Evidence):
+class LeastSquaresEvidence:
     """The two sums of squares have a value for each target."""
 
     sample: Sample
@@ -55,25 +61,25 @@ class LeastSquaresEvidence(Evidence):
         check_number("output", output or 0, 0, count - 1, integer=True)
         return replace(self, output=output or 0)
 
-    def terms(self, model: Any) -> Array:
-        intercept = np.atleast_1d(model.intercept_)[self.output]
-        return np.append(intercept, np.atleast_2d(model.coef_)[self.output])[None]
+    def describe(self, model: Any, robust: bool) -> EstimatorFit:
+        statistics, root = self._statistics(model), None
+        if statistics.df <= 0:
+            notes = ["There are no more rows than coefficients, so no error can be estimated."]
+        elif np.isnan(statistics.unexplained):
+            notes = ["The target is constant, so there is nothing to test."]
+        else:
+            root, notes = self._unit_root(), [] if robust else statistics.dispersion_notes()
+            if np.sqrt(statistics.pearson) <= self._rounding(model):
+                notes.append(EXACT_NOTE)
+        if not self.sample.fit_intercept:
+            notes.append("With no intercept, R² is measured from 0.")
+        return EstimatorFit(self.sample, statistics, self._terms(model)[None], root, notes)
 
-    def statistics(self, model: Any) -> FitStatistics:
-        squares, total = self.residual_squares[self.output], self.total_squares[self.output]
-        unexplained = float(squares / total) if np.sqrt(total) > self._rounding(model) else np.nan
-        likelihood = gaussian_log_likelihood(squares, self.sample.n_rows, self.log_weights)
-        return FitStatistics(GAUSSIAN, *self.sample.sizes, likelihood, unexplained, squares)
-
-    def root(self, statistics: FitStatistics, robust: bool) -> Array | None:
-        is_testable = statistics.df > 0 and not np.isnan(statistics.unexplained)
-        return self._unit_root() if is_testable else None
-
-    def residuals(self, model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
+    def residuals(self, model: Any, X: Any, y: Any, weight: Any = None) -> tuple[Array, Array]:
         fitted = model._scores(X)[:, self.output]
         targets = check_targets(y, len(fitted), model).reshape(len(fitted), -1)
         _require_fitted_rows(targets.shape[1] == len(self.total_squares))
-        weight = check_weights(sample_weight, len(fitted))
+        weight = check_weights(weight, len(fitted))
         residuals = fitted - targets[:, self.output]
         norm, given_norm = np.sqrt([self.residual_squares[self.output], weight @ residuals**2])
         _require_fitted_rows(
@@ -83,30 +89,27 @@ class LeastSquaresEvidence(Evidence):
         )
         return residuals[None], weight
 
-    def notes(self, model: Any, statistics: FitStatistics, robust: bool) -> list[str]:
-        if statistics.df <= 0:
-            notes = ["There are no more rows than coefficients, so no error can be estimated."]
-        elif np.isnan(statistics.unexplained):
-            notes = ["The target is constant, so there is nothing to test."]
-        else:
-            notes = [] if robust else statistics.dispersion_notes()
-            if np.sqrt(statistics.pearson) <= self._rounding(model):
-                notes.append(EXACT_NOTE)
-        if not self.sample.fit_intercept:
-            notes.append("With no intercept, R² is measured from 0.")
-        return notes
-
     def half_widths(self, model: Any, X: Matrix, level: float, noise: Array | float) -> Array:
         """Return half the width of each row's interval.
 
         ``noise`` is the variance of a row's own noise, relative to that of a row of weight 1.
         """
-        if (statistics := self.statistics(model)).df <= 0:
+        if (statistics := self._statistics(model)).df <= 0:
             return np.full(X.shape[0], np.inf)
         spread = np.sqrt(self.sample.standard_errors(X, self._unit_root()) ** 2 + noise)
         scale = quantile(level, statistics.df) * np.sqrt(statistics.dispersion)
         # An infinite interval stays infinite even after an exact fit, whose scale is zero.
         return np.multiply(spread, scale, out=spread, where=np.isfinite(spread))
+
+    def _terms(self, model: Any) -> Array:
+        intercepts, coefs = np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)
+        return np.append(intercepts[self.output], coefs[self.output])
+
+    def _statistics(self, model: Any) -> FitStatistics:
+        squares, total = self.residual_squares[self.output], self.total_squares[self.output]
+        unexplained = float(squares / total) if np.sqrt(total) > self._rounding(model) else np.nan
+        likelihood = gaussian_log_likelihood(squares, self.sample.n_rows, self.log_weights)
+        return FitStatistics(GAUSSIAN, *self.sample.sizes, likelihood, unexplained, squares)
 
     def _unit_root(self) -> Array:
         """Return the root of the parameters' covariance, for noise of unit variance."""
@@ -118,12 +121,12 @@ class LeastSquaresEvidence(Evidence):
 
     def _rounding(self, model: Any) -> float:
         """Return the norm of the residuals that rounding the fitted values can leave."""
-        size = abs(self.terms(model)[0]) @ np.append(1, self.sample.column_sizes)
+        size = abs(self._terms(model)) @ np.append(1, self.sample.column_sizes)
         return float(1e-15 * size * np.sqrt(self.sample.total_weight))
 
 
 @dataclass(frozen=True)
-class LogisticEvidence(Evidence):
+class LogisticEvidence:
     """Each class is compared with the first. ``covariance_root`` is None under separation."""
 
     sample: Sample
@@ -131,11 +134,10 @@ class LogisticEvidence(Evidence):
     log_likelihood: float
     null_log_likelihood: float  # of the model that ignores the columns
 
-    weights_are_repeats = True
     _stored = stored("sample", "log_likelihood", "null_log_likelihood", "covariance_root")
 
     @classmethod
-    def of(cls, fit: UnpenalisedFit, totals: Array) -> "LogisticEvidence | None":
+    def of(cls, fit: UnpenalisedFit, totals: Array) -> Self | None:
         """Return the evidence of a fit, unless it is too large. ``totals`` weigh the classes."""
         if (sample := fit.sample) is None:
             return None
@@ -144,50 +146,40 @@ class LogisticEvidence(Evidence):
         null_likelihood = float(xlogy(totals, null_probabilities).sum())
         return cls(sample, fit.covariance_root(), likelihood, null_likelihood)
 
-    def terms(self, model: Any) -> Array:
+    def describe(self, model: Any, robust: bool) -> EstimatorFit:
+        sample, likelihood, null = self.sample, self.log_likelihood, self.null_log_likelihood
         terms = np.column_stack([model.intercept_, model.coef_])
-        return terms[1:] - terms[0] if len(terms) > 1 else terms
-
-    def contrasts(self, model: Any) -> list[str]:
-        return [f"{label} vs {model.classes_[0]}" for label in model.classes_[1:]]
-
-    def statistics(self, model: Any) -> FitStatistics:
+        if len(terms) > 1:
+            terms = terms[1:] - terms[0]
         title = BINOMIAL.title + (" with Firth's correction" if model.firth else "")
-        n_parameters = (len(model.classes_) - 1) * self.sample.n_parameters
-        return FitStatistics(
-            BINOMIAL._replace(title=title, measure="McFadden's R²"),
-            self.sample.total_weight,
-            n_parameters,
-            self.sample.fit_intercept,
-            self.log_likelihood,
-            unexplained=self.log_likelihood / self.null_log_likelihood,
-            adjusted_r_squared=1 - (self.log_likelihood - n_parameters) / self.null_log_likelihood,
-        )
-
-    def root(self, statistics: FitStatistics, robust: bool) -> Array | None:
-        return self.covariance_root
-
-    def residuals(self, model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
-        probabilities = model.predict_proba(X).T
-        classes, codes, weight = check_classes(y, sample_weight, probabilities.shape[1], model)
-        _require_fitted_rows(np.array_equal(classes, model.classes_))
-        likelihood = xlogy(weight, probabilities[codes, np.arange(len(codes))]).sum()
-        _require_fitted_rows(
-            abs(likelihood - self.log_likelihood) <= 1e-8 * self.sample.total_weight
-        )
-        return (probabilities - (np.arange(len(classes))[:, None] == codes))[1:], weight
-
-    def notes(self, model: Any, statistics: FitStatistics, robust: bool) -> list[str]:
-        notes = _likelihood_notes(model, statistics, logistic_inference.separation_message)
+        family = BINOMIAL._replace(title=title, measure="McFadden's R²")
+        n_parameters = len(terms) * sample.n_parameters
+        sizes = sample.total_weight, n_parameters, sample.fit_intercept
+        adjusted = 1 - (likelihood - n_parameters) / null
+        statistics = FitStatistics(family, *sizes, likelihood, likelihood / null, adjusted=adjusted)
+        notes = _likelihood_notes(model, family.note, logistic_inference.separation_message)
         if model.class_weight is not None:
             notes.append(
                 "Class weights count as repeated rows here, which overstates the evidence."
             )
-        return notes
+        contrasts = [f"{label} vs {model.classes_[0]}" for label in model.classes_[1:]]
+        root = self.covariance_root
+        return EstimatorFit(
+            sample, statistics, terms, root, notes, contrasts, weights_are_repeats=True
+        )
+
+    def residuals(self, model: Any, X: Any, y: Any, weight: Any = None) -> tuple[Array, Array]:
+        probabilities = model.predict_proba(X).T
+        classes, codes, weight = check_classes(y, weight, probabilities.shape[1], model)
+        _require_fitted_rows(np.array_equal(classes, model.classes_))
+        likelihood = xlogy(weight, probabilities[codes, np.arange(len(codes))]).sum()
+        tolerance = 1e-8 * self.sample.total_weight
+        _require_fitted_rows(abs(likelihood - self.log_likelihood) <= tolerance)
+        return (probabilities - (np.arange(len(classes))[:, None] == codes))[1:], weight
 
 
 @dataclass(frozen=True)
-class TweedieEvidence(Evidence):
+class TweedieEvidence:
     """The roots are for a dispersion of 1, and are None under separation."""
 
     sample: Sample
@@ -209,7 +201,7 @@ class TweedieEvidence(Evidence):
     )
 
     @classmethod
-    def of(cls, fit: UnpenalisedFit, loss: Tweedie, null_score: float) -> "TweedieEvidence | None":
+    def of(cls, fit: UnpenalisedFit, loss: Tweedie, null_score: float) -> Self | None:
         """Return the evidence of a fit, unless it is too large. The ``loss`` has no scale."""
         if (sample := fit.sample) is None:
             return None
@@ -224,37 +216,35 @@ class TweedieEvidence(Evidence):
         observed = expected if loss.power == 1 else fit.covariance_root(loss)
         return cls(sample, expected, observed, deviance, null_deviance, pearson, likelihood)
 
-    def statistics(self, model: Any) -> FitStatistics:
+    def describe(self, model: Any, robust: bool) -> EstimatorFit:
         loss = model._loss()
         family = POISSON if loss.power == 1 else GAMMA
         if loss.power not in (1, 2):
             family = family._replace(title=f"Tweedie regression of power {loss.power:g}")
-        if not loss.log_link:
-            family = family._replace(note="")
         share = self.deviance / self.null_deviance if self.null_deviance > 0 else np.nan
-        return FitStatistics(family, *self.sample.sizes, self.log_likelihood, share, self.pearson)
-
-    def root(self, statistics: FitStatistics, robust: bool) -> Array | None:
-        return self.hessian_root if robust else self.information_root
+        statistics = FitStatistics(
+            family, *self.sample.sizes, self.log_likelihood, share, self.pearson
+        )
+        reading = family.note if loss.log_link else ""
+        notes = _likelihood_notes(model, reading, zeros_separation_message)
+        if self.information_root is not None:
+            notes += statistics.dispersion_notes()
+            if not robust and (fault := statistics.overdispersion()):
+                warn(advice := f"{fault}; regress has robust errors, and the negative binomial")
+                notes.append(as_sentence(advice))
+        terms = np.append(model.intercept_, model.coef_)[None]
+        root = self.hessian_root if robust else self.information_root
+        return EstimatorFit(self.sample, statistics, terms, root, notes)
 
     def residuals(
-        self, model: Any, X: Any, y: Any, sample_weight: Any, offset: Any = None
+        self, model: Any, X: Any, y: Any, weight: Any = None, offset: Any = None
     ) -> tuple[Array, Array]:
         scores = model._scores(X).T
-        targets, weight = model._checked_targets(scores.size, y, sample_weight, offset)
+        targets, weight = model._checked_targets(scores.size, y, weight, offset)
         losses, derivatives = model._loss().evaluate(scores, targets)
         tolerance = 1e-6 * self.deviance + 1e-12 * self.null_deviance
         _require_fitted_rows(abs(2 * weight @ losses - self.deviance) <= tolerance)
         return derivatives, weight
-
-    def notes(self, model: Any, statistics: FitStatistics, robust: bool) -> list[str]:
-        notes = _likelihood_notes(model, statistics, zeros_separation_message)
-        if self.information_root is None:
-            return notes
-        if not robust and (fault := statistics.overdispersion()):
-            warn(advice := f"{fault}; regress has robust errors, and the negative binomial")
-            notes.append(as_sentence(advice))
-        return notes + statistics.dispersion_notes()
 
 
 def _weighted(block: Block, loss: Tweedie, coef: Array, intercept: Array) -> tuple[Array, ...]:
@@ -287,11 +277,9 @@ def zeros_separation_message(names: list[Any]) -> str:
     )
 
 
-def _likelihood_notes(
-    model: Any, statistics: FitStatistics, separation: Callable[[list[Any]], str]
-) -> list[str]:
+def _likelihood_notes(model: Any, reading: str, separation: Callable[..., str]) -> list[str]:
     """Return the notes on how to read a maximum-likelihood fit, and on whether it was reached."""
-    notes = [statistics.family.note] if statistics.family.note else []
+    notes = [reading] if reading else []
     if model.separating_columns_:
         notes.append(f"No standard errors: {separation(model.separating_columns_)}.")
     elif not model.certificate_.converged:

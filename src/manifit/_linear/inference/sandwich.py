@@ -81,17 +81,21 @@ def check_clusters(given: Any, weight: Array) -> Clusters | None:
 def kind_of_errors(
     robust: Any,
     clustered: bool,
-    is_least_squares: bool,
-    has_jackknife: bool = False,
-    has_effects: bool = False,
+    least_squares: bool,
+    jackknife: bool = False,
+    effects: bool = False,
 ) -> str | None:
-    """Return the kind of robust error that is asked for, or None for classical errors."""
+    """Return the kind of robust error that is asked for, or None for classical errors.
+
+    The last three say whether the fit is ``least_squares``, can give the ``jackknife`` of its
+    clusters, and has fixed ``effects``.
+    """
     kinds: tuple[str, ...] = ("HC0", "HC1")  # The first is what True means.
-    if has_jackknife:
+    if jackknife:
         kinds = ("HC0", "HC1", "HC3")
-    elif has_effects:
+    elif effects:
         kinds = ("HC1", "HC0")
-    elif is_least_squares and not clustered:
+    elif least_squares and not clustered:
         kinds = tuple(_LEVERAGE_POWERS)
     if robust is None or isinstance(robust, bool | np.bool_):
         return "HC1" if clustered else kinds[0] if robust else None

@@ -43,7 +43,7 @@ class FitStatistics(NamedTuple):
     unexplained: float  # the deviance, as a share of that of a model that ignores the columns
     pearson: float = np.nan  # the sum of the squared residuals, each over its variance
     n_shapes: int = 0  # further parameters of the likelihood, as the negative binomial's alpha is
-    adjusted_r_squared: float | None = None  # if it does not follow the usual rule
+    adjusted: float | None = None  # the adjusted R², if it does not follow the usual rule
 
     @property
     def df(self) -> float:
@@ -86,7 +86,7 @@ class FitStatistics(NamedTuple):
         distribution, test_df = ("t", self.df) if self.family.is_least_squares else ("z", np.inf)
         if robust and robust.df is not None:
             distribution, test_df = "t", robust.df
-        if (adjusted := self.adjusted_r_squared) is None:
+        if (adjusted := self.adjusted) is None:
             total_df = self.n_rows - self.has_constant
             adjusted = 1 - self.unexplained * total_df / self.df if self.df > 0 else np.nan
         n_parameters = self.n_parameters + self.n_shapes

@@ -103,9 +103,9 @@ def regress(
     kind = kind_of_errors(
         robust,
         clustered=bool(roles.clusters),
-        is_least_squares=distribution.is_least_squares,
-        has_jackknife=len(roles.clusters) == 1,
-        has_effects=bool(parsed.effects),
+        least_squares=distribution.is_least_squares,
+        jackknife=len(roles.clusters) == 1,
+        effects=bool(parsed.effects),
     )
     with serial_blas():
         sample = sample_of(source, parsed, distribution, roles)
