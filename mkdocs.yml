@@ -59,6 +59,7 @@ plugins:
             docstring_style: numpy
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             docstring_section_style: list
+            extensions: [tools/completed_docstrings.py]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true
