@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -75,6 +76,33 @@ def test_a_saved_model_of_grouped_rows_has_clustered_errors_until_it_is_refitted
     assert_allclose(describe(model).summary.std_err, clustered(peer).bse)
     assert_allclose(model[-1].summary(robust=False).std_err, peer.fit().bse)
     assert_allclose(model.fit(X, Y)[-1].summary().std_err, peer.fit().bse)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "family"),
+    [
+        (manifit.LinearRegression(), Y, "gaussian"),
+        (manifit.LogisticRegression(None, tol=1e-14), (Y > 0) * 1, "binomial"),
+        (manifit.PoissonRegressor(alpha=0, tol=1e-14), np.exp(Y / 4).round(), "poisson"),
+        (manifit.GammaRegressor(alpha=0, tol=1e-14), np.exp(Y / 4), "gamma"),
+    ],
+)
+def test_errors_that_are_clustered_by_default_are_those_of_regress(model, y, family):
+    model.fit(X, y)._cluster_errors_by(pl.Series("id", GROUP), X, y)
+    data = {"y": y, "a": X[:, 0], "b": X[:, 1], "id": GROUP}
+    expected = manifit.regress("y ~ a + b", data, family=family, cluster="id")
+    assert_allclose(model.summary().std_err, expected.std_err, rtol=1e-6)
+    assert model.summary().notes[-1] in expected.notes
+
+
+@pytest.mark.parametrize(
+    "model",
+    [manifit.Ridge(), manifit.LinearRegression(positive=True), manifit.TweedieRegressor()],
+)
+def test_a_model_with_no_p_values_ignores_its_groups(model):
+    model.fit(X, Y)._cluster_errors_by(pl.Series("id", GROUP), X, Y)
+    with pytest.raises(manifit.InputError, match="gives no p-values"):
+        model.summary()
 
 
 def test_p_values_come_with_a_note_on_filled_gaps_and_pooled_levels():

@@ -18,6 +18,36 @@ from manifit._runtime.warning import warn
 if TYPE_CHECKING:
     import polars as pl
 
+# What the docstrings of ``summary`` and ``predict_interval`` share.
+INFERENCE_DOCS = """
+Parameters
+----------
+level : float, default=0.95
+    The probability that an interval holds the true value.
+cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
+    Each row's cluster, such as its person, or two of them. The errors then allow for any
+    correlation within a cluster, and the tests use t on one less than the clusters.
+output : int, default=None
+    The position of the target in question, if the model has several.
+
+Returns
+-------
+Summary
+    The table, which can be printed, or indexed by a term's name.
+"""
+FITTED_ROWS_DOCS = """
+Parameters
+----------
+X : array-like or sparse matrix of shape (n_samples, n_features), default=None
+    The rows that the model was fitted to. Only robust and clustered errors need them.
+y : array-like, default=None
+    The targets that it was fitted to, for robust errors.
+sample_weight : array-like of shape (n_samples,), default=None
+    The weights that it was fitted with, for robust errors.
+offset : array-like of shape (n_samples,), default=None
+    The offsets that it was fitted with, for robust errors.
+"""
+
 
 class Summarised:
     """A model with a ``summary`` method. Those that can give one override it."""

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manifit._core.certificate import certify
+from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_new_rows, check_number, check_weights
-from manifit._linear.base import LinearRegressor, warn_of_rank
+from manifit._linear.base import FITTED_ROWS_DOCS, INFERENCE_DOCS, LinearRegressor, warn_of_rank
 from manifit._linear.inference.evidence import Sample
 from manifit._linear.inference.models import LeastSquaresEvidence
 from manifit._linear.summary import Summary
@@ -20,6 +21,7 @@ from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.threads import use_threads
 
 
+@shared_docs(INFERENCE_DOCS)
 class LinearRegression(LinearRegressor):
     """Ordinary least squares, solved to the last digits that the data determines.
 
@@ -31,15 +33,11 @@ class LinearRegression(LinearRegressor):
 
     Parameters
     ----------
-    fit_intercept : bool, default=True
-        Whether to fit an intercept. Without one, ``intercept_`` is zero.
     copy_X : bool, default=True
         Accepted from scikit-learn code, with no effect: X is never changed.
     tol : float, default=1e-6
         The largest gradient norm to accept. That is the distance of the fitted values from the
         best ones, relative to the spread of y. The solver goes well beyond it where it can.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
     positive : bool, default=False
         Whether to forbid negative coefficients. Such a fit has no p-values.
 
@@ -54,12 +52,7 @@ class LinearRegression(LinearRegressor):
         ``positive`` is set.
     singular_ : ndarray of shape (min(n_samples, n_features),)
         The singular values of the centred X, which are computed when asked for.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -108,17 +101,8 @@ class LinearRegression(LinearRegressor):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target, or a column for each of several targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight. A weight of 2 fits as the row given twice, and 0 leaves it out.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
         """
         check_number("tol", self.tol)
         with use_threads(self.n_jobs):
@@ -142,6 +126,7 @@ class LinearRegression(LinearRegressor):
         )
         return self
 
+    @shared_docs(FITTED_ROWS_DOCS, INFERENCE_DOCS)
     def summary(
         self,
         X: MatrixLike = None,
@@ -159,27 +144,13 @@ class LinearRegression(LinearRegressor):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features), default=None
-            The rows that the model was fitted to. Only robust and clustered errors need them.
-        y : array-like, default=None
-            The targets that it was fitted to, for robust errors.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weights that it was fitted with, for robust errors.
         robust : bool or {"HC0", "HC1", "HC2", "HC3"}, default=None
             The kind of standard error that stays valid when the noise's variance differs from row
             to row. True means ``"HC3"``, and None gives the classical errors.
-        level : float, default=0.95
-            The probability that an interval holds the true value.
-        output : int, default=None
-            The position of the target in question, if the model has several.
-        cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
-            Each row's cluster, such as its person, or two of them. The errors then allow for any
-            correlation within a cluster, and the tests use t on one less than the clusters.
 
         Returns
         -------
         Summary
-            The table, which can be printed, or indexed by a term's name.
 
         Examples
         --------
@@ -207,16 +178,10 @@ class LinearRegression(LinearRegressor):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
-        level : float, default=0.95
-            The probability that an interval holds the true value.
         kind : {"prediction", "confidence"}, default="prediction"
             A prediction interval holds a new observation, and a confidence interval its mean.
         sample_weight : array-like of shape (n_samples,), default=None
             The new observations' weights, as inverse variances, for a prediction interval.
-        output : int, default=None
-            The position of the target in question, if the model has several.
 
         Returns
         -------

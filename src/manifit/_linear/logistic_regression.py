@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.sources import classified_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_new_rows, check_number
+from manifit._linear.base import FITTED_ROWS_DOCS, INFERENCE_DOCS
 from manifit._linear.inference.models import LogisticEvidence
 from manifit._linear.inference.statistics import quantile
 from manifit._linear.likelihood import maximum_likelihood
@@ -28,6 +30,7 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 
 
+@shared_docs(INFERENCE_DOCS)
 class LogisticRegression(LogisticModel):
     """Binary or multinomial logistic regression, with any penalty or none.
 
@@ -49,8 +52,6 @@ class LogisticRegression(LogisticModel):
     tol : float, default=1e-6
         The objective's largest relative excess over the optimum. With an L1 penalty or
         ``positive``, the duality gap bounds it. Otherwise the squared gradient norm estimates it.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised. Without one, ``intercept_`` is zero.
     intercept_scaling : float, default=1
         Accepted from scikit-learn code, with no effect.
     class_weight : dict or "balanced", default=None
@@ -66,14 +67,9 @@ class LogisticRegression(LogisticModel):
         Accepted from scikit-learn code, with no effect.
     warm_start : bool, default=False
         Whether to start from the last fit's coefficients.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
     firth : bool, default=False
         Whether to use Firth's correction in place of any penalty. It removes most of the bias of a
         small sample, and keeps the estimates finite when the classes are separated.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
     positive : bool, default=False
         Whether to forbid negative coefficients.
 
@@ -90,12 +86,7 @@ class LogisticRegression(LogisticModel):
         the coefficients have no finite optimum.
     n_iter_ : ndarray of shape (1,)
         The number of steps that the solver took.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -168,22 +159,7 @@ class LogisticRegression(LogisticModel):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the coefficients.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            Each row's class.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight. A weight of 2 fits as the row given twice, and 0 leaves it out.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+        """Fit the coefficients."""
         check_stopping(self)
         C, l1_ratio = self._strength()
         with use_threads(self.n_jobs):
@@ -235,6 +211,7 @@ class LogisticRegression(LogisticModel):
         self._evidence = LogisticEvidence.of(fit, problem.totals)
         return as_solution(fit.minimum)
 
+    @shared_docs(FITTED_ROWS_DOCS, INFERENCE_DOCS)
     def summary(
         self,
         X: MatrixLike = None,
@@ -252,25 +229,13 @@ class LogisticRegression(LogisticModel):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features), default=None
-            The rows that the model was fitted to. Only robust and clustered errors need them.
-        y : array-like, default=None
-            The targets that it was fitted to, for robust errors.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weights that it was fitted with, for robust errors.
         robust : bool or {"HC0", "HC1"}, default=None
             The kind of standard error that stays valid when the model's form is wrong. True means
             ``"HC0"``, and None gives the classical errors.
-        level : float, default=0.95
-            The probability that an interval holds the true value.
-        cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
-            Each row's cluster, such as its person, or two of them. The errors then allow for any
-            correlation within a cluster, and the tests use t on one less than the clusters.
 
         Returns
         -------
         Summary
-            The table, which can be printed, or indexed by a term's name.
         """
         return self._summary(self._checked_evidence(), robust, cluster, level, X, y, sample_weight)
 
@@ -280,13 +245,6 @@ class LogisticRegression(LogisticModel):
 
         As for :meth:`summary`, the fit must have no penalty. Where the data does not determine a
         row's probability, its interval runs from 0 to 1.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
-        level : float, default=0.95
-            The probability that an interval holds the true value.
 
         Returns
         -------

@@ -215,7 +215,7 @@ def offset_expression(source: Source, offset: Any) -> Any:
 
 
 def _read_as_fitted(source: Source, name: str, fitted: Variable) -> Any:
-    """Read a column of new rows as it was read in the fit. A level that is new is a gap."""
+    """Read a column of new rows as it was read in the fit. A level that is new is missing."""
     if not isinstance(fitted, Factor):
         return source.numbers(name)
     given, known = source.factor(name), {str(level): at for at, level in enumerate(fitted.levels)}

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from manifit._core.certificate import Certificate, certify
+from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.linear_model import LinearModel
 from manifit._core.refit import all_or_nothing
@@ -22,7 +23,7 @@ from manifit._core.validation import (
     offset_vector,
     row_name,
 )
-from manifit._linear.base import Summarised
+from manifit._linear.base import FITTED_ROWS_DOCS, INFERENCE_DOCS, Summarised
 from manifit._linear.inference.models import TweedieEvidence, zeros_separation_message
 from manifit._linear.likelihood import maximum_likelihood
 from manifit._linear.parameters import check_stopping
@@ -81,6 +82,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
     def _loss(self) -> Tweedie:
         raise NotImplementedError
 
+    @shared_docs()
     @all_or_nothing
     def fit(
         self,
@@ -93,19 +95,8 @@ class TweedieModel(Summarised, Regressor, LinearModel):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            The target.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight. A weight of 2 fits as the row given twice, and 0 leaves it out.
         offset : array-like of shape (n_samples,), default=None
             A known part of each row's score, such as the logarithm of its time at risk.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
         """
         check_stopping(self)
         check_number("alpha", self.alpha)
@@ -151,13 +142,12 @@ class TweedieModel(Summarised, Regressor, LinearModel):
     def _linear_scores(self, X: MatrixLike) -> Array:
         return self._scores(X)[:, 0]
 
+    @shared_docs()
     def predict(self, X: MatrixLike, offset: ArrayLike | None = None) -> Array:
         """Return each row's expected target.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
         offset : array-like of shape (n_samples,), default=None
             As in :meth:`fit`. The default is zero, which gives the rate for one unit of exposure.
             With an offset, the answer for a Dask collection is computed at once.
@@ -203,6 +193,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         _require_in_range(self._loss().power, target := check_one_target(y, count, self))
         return np.column_stack([target, offset_vector(offset, count)]), check_weights(weight, count)
 
+    @shared_docs(FITTED_ROWS_DOCS, INFERENCE_DOCS)
     def summary(
         self,
         X: MatrixLike = None,
@@ -220,21 +211,13 @@ class TweedieModel(Summarised, Regressor, LinearModel):
 
         Parameters
         ----------
-        X, y, sample_weight, offset : default=None
-            What the model was fitted to. Only robust and clustered errors need them.
         robust : bool or {"HC0", "HC1"}, default=None
             The kind of standard error that stays valid whatever the targets' variance. True means
             ``"HC0"``, and None gives the classical errors.
-        level : float, default=0.95
-            The probability that an interval holds the true value.
-        cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
-            Each row's cluster, such as its person, or two of them. The errors then allow for any
-            correlation within a cluster, and the tests use t on one less than the clusters.
 
         Returns
         -------
         Summary
-            The table, which can be printed, or indexed by a term's name.
         """
         evidence = self._checked_evidence()
         return self._summary(evidence, robust, cluster, level, X, y, sample_weight, offset)
