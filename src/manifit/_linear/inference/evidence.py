@@ -117,7 +117,7 @@ class EstimatorFit(NamedTuple):
         residuals = residuals * (np.sqrt(weight) if are_independent else weight)
         root_by_contrast = root.reshape(len(residuals), self.sample.n_parameters, len(root))
 
-        def of_rows(rows: slice | Array) -> tuple[Array, Array]:
+        def of_rows(rows: slice) -> tuple[Array, Array]:
             whitened = self.sample.design_matrix(X[rows]) @ root_by_contrast
             return whitened[0], np.einsum("ki,kij->ij", residuals[:, rows], whitened)
 

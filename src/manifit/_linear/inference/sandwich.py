@@ -106,12 +106,12 @@ def kind_of_errors(
 class Gradients(NamedTuple):
     """What the sandwich needs of a fit.
 
-    ``of_rows`` takes a slice or some positions. It returns those rows of the design matrix and
-    their gradients, both multiplied by ``root``. So no more than a block need be dense at once.
+    ``of_rows`` returns some rows of the design matrix and their gradients, both multiplied by
+    ``root``. So no more than a block of rows need be dense at once.
     """
 
     root: Array
-    of_rows: Callable[[slice | Array], tuple[Array, Array]]
+    of_rows: Callable[[slice], tuple[Array, Array]]
     weight: Array  # each row's factor in the Hessian, which gives its leverage
     dispersion: float
     n_rows: float  # N and K, in the small-sample rules
@@ -212,12 +212,13 @@ def _jackknife(fit: Gradients, codes: Array) -> Array:
     That change is exact for least squares, and is otherwise one step of Newton's method (MacKinnon,
     Nielsen and Webb, 2023).
     """
+    whitened, gradients = fit.of_rows(slice(None))
     changes, identity = [], np.eye(len(fit.root))
     for own in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
-        whitened, gradients = fit.of_rows(own)
-        values, axes = np.linalg.eigh(identity - whitened.T * fit.weight[own] @ whitened)
+        rows, total = whitened[own], gradients[own].sum(axis=0)
+        values, axes = np.linalg.eigh(identity - rows.T * fit.weight[own] @ rows)
         known = values > 1e-9  # The other directions are determined by this cluster alone.
-        changes.append(axes[:, known] @ (gradients.sum(axis=0) @ axes[:, known] / values[known]))
+        changes.append(axes[:, known] @ (total @ axes[:, known] / values[known]))
     return np.transpose(changes) @ np.array(changes)
 
 

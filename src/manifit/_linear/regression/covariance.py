@@ -49,7 +49,7 @@ def covariance_of(
         root, whitening = root @ correction, whitening @ correction
         from_alpha = coupling / second.sum() @ correction
 
-    def of_rows(rows: slice | Array) -> tuple[Array, Array]:
+    def of_rows(rows: slice) -> tuple[Array, Array]:
         whitened = projection.columns[rows] @ whitening
         gradients = whitened * residuals[rows, None]
         if from_alpha is not None:
