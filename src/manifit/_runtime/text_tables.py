@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Container, Sequence
+from itertools import zip_longest
 
 from manifit._runtime.errors import printable
 
@@ -21,8 +22,9 @@ def text_table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> st
     table = Table(box=None, show_header=False, pad_edge=False)
     for number in range(len(rows[0])):
         table.add_column(justify="left" if number in left else "right", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(printable(cell).replace("\n", " ")) for cell in row))
+    # Rich lays out one tall cell for each column several times faster than many small ones.
+    lines = ([printable(cell).replace("\n", " ") for cell in row] for row in rows)
+    table.add_row(*(Text("\n".join(column)) for column in zip_longest(*lines, fillvalue="")))
     out = io.StringIO()
     Console(file=out, width=_WIDTH, color_system=None, force_jupyter=False).print(table)
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
