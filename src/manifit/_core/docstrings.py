@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import cache
 from inspect import CO_VARARGS, CO_VARKEYWORDS, cleandoc, isfunction, unwrap
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 Documented = TypeVar("Documented")
 
+_SECTION_ORDER = ("", "Parameters", "Returns", "Attributes", "Raises", "Notes", "References")
 GLOSSARY = """
 Parameters
 ----------
@@ -23,6 +24,28 @@ penalty_factor : array-like of shape (n_features,) or dict, default=None
 n_jobs : int, default=None
     The number of threads. None means as many as BLAS may use, and -1 means every core.
 
+Parameters of fit
+-----------------
+X : array-like or sparse matrix of shape (n_samples, n_features)
+    The training rows.
+y : array-like of shape (n_samples,)
+    Each row's target: its class for a classifier, or its value for a regressor.
+
+Returns of fit
+--------------
+self
+    The fitted estimator.
+
+Returns of predict
+------------------
+ndarray of shape (n_samples,)
+    Each row's prediction: one of ``classes_`` for a classifier, or a value for a regressor.
+
+Returns of predict_proba
+------------------------
+ndarray of shape (n_samples, n_classes)
+    The probabilities, in the order of ``classes_``. Each row sums to 1.
+
 Attributes
 ----------
 certificate_ : Certificate
@@ -33,15 +56,6 @@ n_features_in_ : int
     The number of columns of X.
 feature_names_in_ : ndarray of shape (n_features_in_,)
     The columns' names. It is set only if X had names that are all text.
-"""
-# In ``fit`` and ``partial_fit``, these come before the glossary.
-_TRAINING = """
-Parameters
-----------
-X : array-like or sparse matrix of shape (n_samples, n_features)
-    The training rows.
-y : array-like of shape (n_samples,)
-    Each row's target: its class for a classifier, or its value for a regressor.
 """
 UNSUPERVISED = """
 Parameters
@@ -54,19 +68,22 @@ y : None, default=None
 def shared_docs(*sources: Any) -> Callable[[Documented], Documented]:
     """Complete the docstring of a function, or those of a class and its public methods.
 
-    A parameter that the docstring leaves out is copied from the first of ``sources`` that
-    describes it, or else from the glossary. So is an attribute or a result that is only named, as
-    in a line ``coef_, intercept_``. A method that returns ``Self`` need not say so.
+    What a docstring leaves out is copied from the first of ``sources`` that has it, or else from
+    the glossary. That goes for a parameter, and for an attribute that is only named, as in a line
+    ``coef_, intercept_``. A missing section, other than the examples, is copied whole from the
+    first source if that is a class or a function.
 
-    A source is a class, a function or a text in the form of a docstring. The methods of a class
-    copy from a source's methods of the same name.
+    A source may also be a text like the glossary. Its sections such as "Returns of predict" serve
+    only that method, and those "of fit" serve ``partial_fit`` too. The methods of a class copy
+    from a source's methods of the same name.
     """
 
     def decorate(target: Any) -> Any:
         if not isinstance(target, type):
             _complete(target, unwrap(target), sources)
             return target
-        _complete(target, target.__init__, sources)  # type: ignore[misc]
+        if isfunction(constructor := target.__init__):  # type: ignore[misc]
+            _complete(target, constructor, sources)
         for name, member in vars(target).items():
             if not name.startswith("_") and isfunction(method := unwrap(member)):
                 namesakes = [s if isinstance(s, str) else getattr(s, name, "") for s in sources]
@@ -80,26 +97,31 @@ def _complete(target: Any, function: Any, sources: Any) -> None:
     """Rewrite the docstring of ``target``, whose parameters are those of ``function``."""
     if not target.__doc__:  # Python's -OO removes docstrings.
         return
-    texts = [source if isinstance(source, str) else source.__doc__ or "" for source in sources]
-    training = _TRAINING if function.__name__ in ("fit", "partial_fit") else ""
-    texts = [target.__doc__, *texts, training, GLOSSARY]
+    own = _sections(target.__doc__)
+    shared = [_sections(s if isinstance(s, str) else s.__doc__ or "") for s in (*sources, GLOSSARY)]
+    method = function.__name__.removeprefix("partial_")
 
     def described(title: str, names: list[str]) -> str:
-        known = {k: v for text in reversed(texts) for k, v in _entries(text, title).items()}
-        return "\n".join(known.get(name, name) for name in names)
+        known: dict[str, str] = {}
+        for found in (own, *shared):
+            for heading in (f"{title} of {method}", title):
+                known = _entries(found.get(heading, "")) | known
+        # An entry that describes several names appears once.
+        return "\n".join(dict.fromkeys(known.get(name, name) for name in names))
 
-    sections = dict(_sections(target.__doc__))
-    for title in sections.keys() & {"Attributes", "Returns"}:
-        sections[title] = "\n".join(
-            entry if "\n" in entry else described(title, entry.rstrip(",").split(", "))
-            for entry in _split(sections[title])
-        )
+    sections = dict.fromkeys(_SECTION_ORDER, "")
+    for found in shared:
+        sections["Returns"] = sections["Returns"] or found.get(f"Returns of {method}", "")
+    if sources and not isinstance(sources[0], str):
+        sections |= {title: body for title, body in shared[0].items() if title != "Examples"}
+    sections |= own
     sections["Parameters"] = described("Parameters", _parameters(function))
-    if function.__annotations__.get("return") is Self:
-        sections.setdefault("Returns", "self\n    The fitted estimator.")
-    ordered = dict.fromkeys(["", "Parameters", "Returns"], "") | sections
+    sections["Attributes"] = "\n".join(
+        entry if "\n" in entry else described("Attributes", entry.split(", "))
+        for entry in _split(sections["Attributes"])
+    )
     docstring = "\n\n".join(
-        f"{title}\n{'-' * len(title)}\n{body}".lstrip() for title, body in ordered.items() if body
+        f"{title}\n{'-' * len(title)}\n{body}".lstrip() for title, body in sections.items() if body
     )
     while target is not None:  # Some decorators show the docstring of what they wrap.
         target.__doc__, target = docstring, getattr(target, "__wrapped__", None)
@@ -131,10 +153,10 @@ def _sections(docstring: str) -> dict[str, str]:
 
 
 @cache
-def _entries(docstring: str, title: str) -> dict[str, str]:
-    """Return the entries of one section that have a description, by name."""
-    entries = _split(_sections(docstring).get(title, ""))
-    return {entry.split()[0].rstrip(","): entry for entry in entries if "\n" in entry}
+def _entries(section: str) -> dict[str, str]:
+    """Return the entries of a section that have a description, by name."""
+    entries = [entry for entry in _split(section) if "\n" in entry]
+    return {name: entry for entry in entries for name in entry.split(" :")[0].split(", ")}
 
 
 def _split(section: str) -> list[str]:
