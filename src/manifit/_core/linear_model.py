@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from manifit._core.charts import Figure
+from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.model_charts import coefficients_chart
@@ -14,6 +15,45 @@ from manifit._rows.products import scores as block_scores
 from manifit._rows.rows import HeldRows
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.threads import use_threads
+
+# What the docstrings of the linear models share.
+LINEAR_DOCS = """
+Parameters
+----------
+positive : bool, default=False
+    Whether to forbid negative coefficients.
+warm_start : bool, default=False
+    Whether to start from the last fit's coefficients.
+copy_X : bool, default=True
+    Accepted from scikit-learn code, with no effect: X is never changed.
+solver : str, default="auto"
+    Accepted from scikit-learn code, with no effect: the solver follows from the data.
+selection : str, default="cyclic"
+    Accepted from scikit-learn code, with no effect.
+random_state : int, RandomState or Generator, default=None
+    Accepted from scikit-learn code, with no effect.
+verbose : int or bool, default=0
+    Accepted from scikit-learn code, with no effect.
+precompute : bool, str or array-like, default="auto"
+    Accepted from scikit-learn code, with no effect.
+eps : float, default=1e-3
+    The smallest alpha of an automatic grid, as a share of the largest.
+intercept_scaling : float, default=1.0
+    Accepted from scikit-learn code, with no effect.
+
+Parameters of fit
+-----------------
+**params : dict
+    Only ``groups`` is accepted. It goes to a splitter that needs it, such as
+    ``GroupKFold``.
+
+Attributes
+----------
+coef_ : ndarray of shape (n_features,)
+    The coefficients w.
+intercept_ : float
+    The intercept b.
+"""
 
 
 class LinearModel(Estimator):
@@ -39,17 +79,13 @@ class LinearModel(Estimator):
         return coefficients_chart(self)
 
 
+@shared_docs()
 class ScoreRegressor(Regressor, LinearModel):
     """A linear model that predicts its scores."""
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return the predicted targets, ``X @ coef_.T + intercept_``.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
 
         Returns
         -------
@@ -65,6 +101,7 @@ class ScoreRegressor(Regressor, LinearModel):
         self.intercept_ = intercept[0] if flat else intercept
 
 
+@shared_docs()
 class ScoreClassifier(Classifier, LinearModel):
     """A linear model that predicts the class with the highest score."""
 
@@ -73,11 +110,6 @@ class ScoreClassifier(Classifier, LinearModel):
     @row_by_row
     def decision_function(self, X: MatrixLike) -> Array:
         """Return the scores, ``X @ coef_.T + intercept_``.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
 
         Returns
         -------
@@ -89,18 +121,7 @@ class ScoreClassifier(Classifier, LinearModel):
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Return the class with the highest score.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Each row's predicted class, from ``classes_``.
-        """
+        """Return the class with the highest score."""
         scores = self.decision_function(X)
         positions = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         return self.classes_[positions]

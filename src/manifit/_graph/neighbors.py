@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
 from manifit._graph import pairwise
@@ -19,6 +20,39 @@ from manifit._runtime.threads import use_threads
 
 _DEFAULT_NEIGHBORS = 90  # what t-SNE needs at its default perplexity; other methods need fewer
 _NARROW = 64  # Sparse rows this short take no more room as dense rows than their graph does.
+
+# What the docstrings of the estimators on a neighbour graph share.
+GRAPH_DOCS = """
+Parameters
+----------
+n_components : int, default=2
+    The number of dimensions of the map.
+metric : str, default="euclidean"
+    The distance between rows, as for :func:`neighbor_graph`. A graph passed to ``fit`` brings
+    its own metric.
+X : array, sparse matrix or data frame of shape (n_rows, n_features)
+    The rows. After a fit to precomputed distances, their distances to every fitted row.
+
+Parameters of fit
+-----------------
+X : array, sparse matrix or data frame of shape (n_rows, n_features)
+    The rows or, with ``metric="precomputed"``, the square matrix of their distances.
+graph : NeighborGraph, default=None
+    A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
+
+Attributes
+----------
+n_neighbors_ : int
+    The number of neighbours that was used.
+embedding_ : ndarray of shape (n_rows, n_components)
+    The rows' coordinates. Equal rows have equal coordinates.
+n_pieces_ : int
+    The number of connected pieces of the graph. Each is mapped alone.
+n_iter_ : int
+    The steps that the eigensolver took.
+certificate_ : Certificate
+    The largest eigen residual, and whether it is within ``tol``.
+"""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +102,7 @@ class NeighborGraph:
         )
 
 
+@shared_docs()
 def neighbor_graph(
     X: MatrixLike,
     n_neighbors: int | None = None,
@@ -96,8 +131,6 @@ def neighbor_graph(
         that is as cheap. Small data and wide sparse data are always searched exactly.
     random_state : int, RandomState or None, default=None
         Seeds the approximate search.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means every core.
 
     Returns
     -------

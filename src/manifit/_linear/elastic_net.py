@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from manifit._core.certificate import certify
+from manifit._core.docstrings import shared_docs
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.stored import stored
@@ -58,6 +60,7 @@ class SparseRegressor(LinearRegressor):
         return sparse.csr_matrix(np.atleast_2d(self.coef_))
 
 
+@shared_docs(LINEAR_DOCS)
 class ElasticNet(SparseRegressor):
     """Least squares with L1 and L2 penalties, solved to a certified duality gap.
 
@@ -72,29 +75,12 @@ class ElasticNet(SparseRegressor):
         The strength of the penalty, from 0 upwards.
     l1_ratio : float, default=0.5
         The L1 part's share of the penalty, from 0, which is ridge, to 1, which is the lasso.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised. Without one, ``intercept_`` is zero.
     precompute : bool, str or array-like, default=False
         Accepted from scikit-learn code, with no effect.
     max_iter : int, default=1000
         The most times that the set of non-zero coefficients is revised, for one penalty.
-    copy_X : bool, default=True
-        Accepted from scikit-learn code, with no effect: X is never changed.
     tol : float, default=1e-6
         The largest duality gap to accept, as a share of the objective at w = 0.
-    warm_start : bool, default=False
-        Whether to start from the last fit's coefficients.
-    positive : bool, default=False
-        Whether to forbid negative coefficients.
-    random_state : int, RandomState or Generator, default=None
-        Accepted from scikit-learn code, with no effect.
-    selection : str, default="cyclic"
-        Accepted from scikit-learn code, with no effect.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
 
     Attributes
     ----------
@@ -106,12 +92,7 @@ class ElasticNet(SparseRegressor):
         The duality gap in the objective's units. ``certificate_`` has the relative gap.
     n_iter_ : int or list of int
         The number of iterations, for each target if there are several.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -172,19 +153,10 @@ class ElasticNet(SparseRegressor):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target, or a column for each of several targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight. A weight of 2 fits as the row given twice, and 0 leaves it out.
         check_input : bool, default=True
             Accepted from scikit-learn code, with no effect: the input is always checked.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
         """
         check_number("alpha", self.alpha)
         check_number("l1_ratio", self.l1_ratio, 0, 1)
@@ -205,6 +177,7 @@ class ElasticNet(SparseRegressor):
         return tags
 
 
+@shared_docs(ElasticNet)
 class Lasso(ElasticNet):
     """Least squares with an L1 penalty, which sets coefficients to exactly zero.
 
@@ -212,51 +185,6 @@ class Lasso(ElasticNet):
 
     It is :class:`ElasticNet` with ``l1_ratio=1``. The penalty depends on the columns' units, so put
     them on one scale first.
-
-    Parameters
-    ----------
-    alpha : float, default=1.0
-        The strength of the penalty, from 0 upwards.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised. Without one, ``intercept_`` is zero.
-    precompute : bool, str or array-like, default=False
-        Accepted from scikit-learn code, with no effect.
-    copy_X : bool, default=True
-        Accepted from scikit-learn code, with no effect: X is never changed.
-    max_iter : int, default=1000
-        The most times that the set of non-zero coefficients is revised, for one penalty.
-    tol : float, default=1e-6
-        The largest duality gap to accept, as a share of the objective at w = 0.
-    warm_start : bool, default=False
-        Whether to start from the last fit's coefficients.
-    positive : bool, default=False
-        Whether to forbid negative coefficients.
-    random_state : int, RandomState or Generator, default=None
-        Accepted from scikit-learn code, with no effect.
-    selection : str, default="cyclic"
-        Accepted from scikit-learn code, with no effect.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
-        The coefficients w.
-    intercept_ : float or ndarray of shape (n_outputs,)
-        The intercept b.
-    dual_gap_ : float or ndarray of shape (n_outputs,)
-        The duality gap in the objective's units. ``certificate_`` has the relative gap.
-    n_iter_ : int or list of int
-        The number of iterations, for each target if there are several.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
 
     References
     ----------

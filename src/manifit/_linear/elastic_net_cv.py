@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike
 
 from manifit._core.certificate import certify
 from manifit._core.charts import Figure
+from manifit._core.docstrings import shared_docs
 from manifit._core.folds import Fold, make_folds
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.model_charts import penalty_choice_chart
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_one_target, check_weights
-from manifit._linear.elastic_net import SparseRegressor
+from manifit._linear.elastic_net import ElasticNet, SparseRegressor
 from manifit._linear.parameters import check_factors, check_numbers, check_stopping
 from manifit._linear.paths import alpha_grid
 from manifit._optim.design import Design
@@ -25,6 +27,7 @@ from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.threads import parallel_map, use_threads
 
 
+@shared_docs(LINEAR_DOCS, ElasticNet)
 class ElasticNetCV(SparseRegressor):
     """:class:`ElasticNet`, with the alpha and ``l1_ratio`` of least cross-validated squared error.
 
@@ -36,36 +39,11 @@ class ElasticNetCV(SparseRegressor):
     l1_ratio : float or list of float, default=0.5
         The L1 part's share of the penalty, from 0 to 1, or several shares to choose among. A share
         of 0 needs a list of ``alphas``.
-    eps : float, default=1e-3
-        The smallest alpha of an automatic grid, as a share of the largest.
     alphas : int or array-like, default=100
         The alphas to try, or their number. A number gives an even grid on a log scale, from the
         least alpha that leaves no coefficient down to ``eps`` times that.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised. Without one, ``intercept_`` is zero.
-    precompute : bool, str or array-like, default="auto"
-        Accepted from scikit-learn code, with no effect.
-    max_iter : int, default=1000
-        The most times that the set of non-zero coefficients is revised, for one penalty.
-    tol : float, default=1e-6
-        The largest duality gap to accept, as a share of the objective at w = 0.
     cv : int, splitter or list of (train, test), default=None
         The folds, or their number. None means 5 folds, which are not shuffled.
-    copy_X : bool, default=True
-        Accepted from scikit-learn code, with no effect: X is never changed.
-    verbose : int or bool, default=0
-        Accepted from scikit-learn code, with no effect.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
-    positive : bool, default=False
-        Whether to forbid negative coefficients.
-    random_state : int, RandomState or Generator, default=None
-        Accepted from scikit-learn code, with no effect.
-    selection : str, default="cyclic"
-        Accepted from scikit-learn code, with no effect.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
 
     Attributes
     ----------
@@ -77,20 +55,12 @@ class ElasticNetCV(SparseRegressor):
         The alphas that were tried, in descending order. An automatic grid differs for each share.
     mse_path_ : ndarray of shape (n_alphas, n_folds) or (n_l1_ratios, n_alphas, n_folds)
         The mean squared error of each penalty on each fold's test rows.
-    coef_ : ndarray of shape (n_features,)
-        The coefficients w.
-    intercept_ : float
-        The intercept b.
+    coef_, intercept_
     dual_gap_ : float
         The final fit's duality gap, in the objective's units.
     n_iter_ : int
         The number of iterations in the final fit.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -155,20 +125,10 @@ class ElasticNetCV(SparseRegressor):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
         y : array-like of shape (n_samples,)
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight, both in the fits and in the folds' scores.
-        **params : dict
-            Only ``groups`` is accepted. It goes to a splitter that needs it, such as
-            ``GroupKFold``.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
         """
         check_stopping(self)
         ratios = check_numbers("l1_ratio", self.l1_ratio, 1)
@@ -221,6 +181,7 @@ def _squared_errors(block: Block, coefs: Array, intercepts: Array) -> Array:
     return (block_scores(block, coefs, intercepts) - block.y) ** 2 @ block.weight
 
 
+@shared_docs(ElasticNetCV)
 class LassoCV(ElasticNetCV):
     """:class:`Lasso`, with the alpha of least cross-validated squared error.
 
@@ -229,61 +190,19 @@ class LassoCV(ElasticNetCV):
 
     Parameters
     ----------
-    eps : float, default=1e-3
-        The smallest alpha of an automatic grid, as a share of the largest.
-    alphas : int or array-like, default=100
-        The alphas to try, or their number. A number gives an even grid on a log scale, from the
-        least alpha that leaves no coefficient down to ``eps`` times that.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised. Without one, ``intercept_`` is zero.
-    precompute : bool, str or array-like, default="auto"
-        Accepted from scikit-learn code, with no effect.
-    max_iter : int, default=1000
-        The most times that the set of non-zero coefficients is revised, for one penalty.
-    tol : float, default=1e-6
-        The largest duality gap to accept, as a share of the objective at w = 0.
-    copy_X : bool, default=True
-        Accepted from scikit-learn code, with no effect: X is never changed.
-    cv : int, splitter or list of (train, test), default=None
-        The folds, or their number. None means 5 folds, which are not shuffled.
     verbose : int or bool, default=False
         Accepted from scikit-learn code, with no effect.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
-    positive : bool, default=False
-        Whether to forbid negative coefficients.
-    random_state : int, RandomState or Generator, default=None
-        Accepted from scikit-learn code, with no effect.
-    selection : str, default="cyclic"
-        Accepted from scikit-learn code, with no effect.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
 
     Attributes
     ----------
-    alpha_ : float
-        The chosen alpha.
+    alpha_
     l1_ratio_ : float
         Always 1.
     alphas_ : ndarray of shape (n_alphas,)
         The alphas that were tried, in descending order.
     mse_path_ : ndarray of shape (n_alphas, n_folds)
         The mean squared error of each alpha on each fold's test rows.
-    coef_ : ndarray of shape (n_features,)
-        The coefficients w.
-    intercept_ : float
-        The intercept b.
-    dual_gap_ : float
-        The final fit's duality gap, in the objective's units.
-    n_iter_ : int
-        The number of iterations in the final fit.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    coef_, intercept_, dual_gap_, n_iter_, certificate_, n_features_in_, feature_names_in_
 
     References
     ----------

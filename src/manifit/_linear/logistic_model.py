@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from manifit._core.certificate import Certificate, certify
+from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.validation import column_names
 from manifit._linear.base import LinearClassifier
@@ -22,6 +23,7 @@ from manifit._runtime.warning import warn
 PENALTIES = ("auto", "deprecated", "l2", "l1", "elasticnet")
 
 
+@shared_docs()
 class LogisticModel(LinearClassifier):
     """A classifier whose scores are log odds, so that it can give probabilities."""
 
@@ -30,29 +32,13 @@ class LogisticModel(LinearClassifier):
 
     @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
-        """Return each class's probability.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
+        """Return each class's probability."""
         scores = self._scores(X)
         return np.ascontiguousarray(logistic_loss(len(self.classes_)).probabilities(scores.T).T)
 
     @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """Return the logarithm of each class's probability.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
 
         Returns
         -------

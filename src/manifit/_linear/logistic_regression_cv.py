@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import metrics
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.folds import Fold, make_folds, score_fold
 from manifit._core.labels import check_classes
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import (
@@ -59,6 +61,7 @@ class _Trials(NamedTuple):
     n_iter: Array
 
 
+@shared_docs(LINEAR_DOCS)
 class LogisticRegressionCV(LogisticModel):
     """:class:`LogisticRegression`, with the C and L1 ratio of the best cross-validated score.
 
@@ -72,8 +75,6 @@ class LogisticRegressionCV(LogisticModel):
         1e-4 to 1e4. A smaller C penalises more.
     l1_ratios : array-like, default=None
         The shares of L1 to try, each from 0 to 1. None means an L2 penalty.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised. Without one, ``intercept_`` is zero.
     cv : int, splitter or list of (train, test), default=None
         The folds, or their number. None means 5 stratified folds, which are not shuffled.
     dual : bool, default=False
@@ -83,8 +84,6 @@ class LogisticRegressionCV(LogisticModel):
     scoring : str or callable, default=None
         A scikit-learn scorer or its name, which :meth:`score` uses too. None means accuracy.
         ``"neg_log_loss"`` gives a steadier choice.
-    solver : str, default="auto"
-        Accepted from scikit-learn code, with no effect: the solver follows from the data.
     tol : float, default=1e-6
         The objective's largest relative excess over the optimum. With an L1 penalty or
         ``positive``, the duality gap bounds it. Otherwise the squared gradient norm estimates it.
@@ -93,24 +92,11 @@ class LogisticRegressionCV(LogisticModel):
     class_weight : dict or "balanced", default=None
         A factor for the weights of each class's rows. ``"balanced"`` gives every class the same
         total weight.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
-    verbose : int or bool, default=0
-        Accepted from scikit-learn code, with no effect.
     refit : bool, default=True
         Whether to fit all the rows with the best penalty at the end. Otherwise the folds' best fits
         are averaged, and the certificate is that of the worst of them.
-    intercept_scaling : float, default=1.0
-        Accepted from scikit-learn code, with no effect.
-    random_state : int, RandomState or Generator, default=None
-        Accepted from scikit-learn code, with no effect.
     use_legacy_attributes : bool, default=True
         Whether to lay the attributes out as scikit-learn 1.9 does by default, as described below.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
-    positive : bool, default=False
-        Whether to forbid negative coefficients.
 
     Attributes
     ----------
@@ -137,12 +123,7 @@ class LogisticRegressionCV(LogisticModel):
     n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
         Each fit's number of steps. The legacy layout has an axis of length 1, and then axes as for
         ``scores_``.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -224,20 +205,8 @@ class LogisticRegressionCV(LogisticModel):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            Each row's class.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight, both in the fits and in the folds' scores.
-        **params : dict
-            Only ``groups`` is accepted. It goes to a splitter that needs it, such as
-            ``GroupKFold``.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
         """
         check_stopping(self)
         self.Cs_, ratios = self._grid()
@@ -353,8 +322,6 @@ class LogisticRegressionCV(LogisticModel):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict for.
         y : array-like of shape (n_samples,)
             Their true classes.
         sample_weight : array-like of shape (n_samples,), default=None

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manifit._core.certificate import certify
+from manifit._core.docstrings import shared_docs
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.sources import regression_rows
 from manifit._core.validation import check_matrix, check_number
-from manifit._linear.elastic_net import REMEDY
+from manifit._linear.elastic_net import REMEDY, ElasticNet
 from manifit._linear.parameters import check_factors, check_numbers
 from manifit._optim.design import Design
 from manifit._optim.elastic_net import ElasticNetProblem
@@ -44,6 +46,7 @@ def alpha_grid(
     return np.geomspace(largest, largest * eps, int(alphas))
 
 
+@shared_docs(LINEAR_DOCS, ElasticNet, ElasticNet.fit)
 def enet_path(
     X: MatrixLike,
     y: ArrayLike,
@@ -74,50 +77,23 @@ def enet_path(
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        The training rows.
     y : array-like of shape (n_samples,)
         The target.
     l1_ratio : float, default=0.5
         The L1 part's share of the penalty, from 0 to 1. A share of 0 needs a list of ``alphas``.
-    eps : float, default=1e-3
-        The smallest alpha of an automatic grid, as a share of the largest.
     n_alphas : int, default=100
         The number of alphas, if ``alphas`` is None.
     alphas : array-like or int, default=None
         The alphas, or their number. A number gives an even grid on a log scale, from the least
         alpha that leaves no coefficient down to ``eps`` times that.
-    precompute : bool, str or array-like, default="auto"
-        Accepted from scikit-learn code, with no effect.
     Xy : array-like, default=None
         Accepted from scikit-learn code, with no effect.
-    copy_X : bool, default=True
-        Accepted from scikit-learn code, with no effect: X is never changed.
     coef_init : array-like of shape (n_features,), default=None
         The coefficients to start from. None means zeros.
     verbose : int or bool, default=False
         Accepted from scikit-learn code, with no effect.
     return_n_iter : bool, default=False
         Whether to return the numbers of iterations too.
-    positive : bool, default=False
-        Whether to forbid negative coefficients.
-    check_input : bool, default=True
-        Accepted from scikit-learn code, with no effect: the input is always checked.
-    tol : float, default=1e-6
-        The largest duality gap to accept, as a share of the objective at w = 0.
-    max_iter : int, default=1000
-        The most times that the set of non-zero coefficients is revised, for one penalty.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Each row's weight. A weight of 2 fits as the row given twice, and 0 leaves it out.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
-    selection : str, default="cyclic"
-        Accepted from scikit-learn code, with no effect.
-    random_state : int, RandomState or Generator, default=None
-        Accepted from scikit-learn code, with no effect.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
 
     Returns
     -------
@@ -165,6 +141,7 @@ def enet_path(
     return (*found, n_iter) if return_n_iter else found
 
 
+@shared_docs(enet_path)
 def lasso_path(X: MatrixLike, y: ArrayLike, **options: Any) -> tuple[Any, ...]:
     """Solve :class:`Lasso` for many alphas. It is :func:`enet_path` with ``l1_ratio=1``.
 
@@ -172,23 +149,8 @@ def lasso_path(X: MatrixLike, y: ArrayLike, **options: Any) -> tuple[Any, ...]:
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        The training rows.
-    y : array-like of shape (n_samples,)
-        The target.
     **options : dict
         Any keyword of :func:`enet_path` but ``l1_ratio``, such as ``alphas`` or ``positive``.
-
-    Returns
-    -------
-    alphas : ndarray of shape (n_alphas,)
-        The alphas, in descending order.
-    coefs : ndarray of shape (n_features, n_alphas)
-        The coefficients at each alpha.
-    dual_gaps : ndarray of shape (n_alphas,)
-        The duality gap at each alpha, in the objective's units.
-    n_iters : list of int
-        The iterations at each alpha. They are returned only with ``return_n_iter=True``.
 
     References
     ----------

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manifit._core.certificate import certify
+from manifit._core.docstrings import shared_docs
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.stored import stored
@@ -78,6 +80,7 @@ class RidgeRegressor(LinearRegressor):
         return tags
 
 
+@shared_docs(LINEAR_DOCS)
 class Ridge(RidgeRegressor):
     """Least squares with an L2 penalty, which shrinks every coefficient towards zero.
 
@@ -89,29 +92,16 @@ class Ridge(RidgeRegressor):
     ----------
     alpha : float or array-like of shape (n_outputs,), default=1.0
         The strength of the penalty, for all the targets or for each. 0 is plain least squares.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised. Without one, ``intercept_`` is zero.
-    copy_X : bool, default=True
-        Accepted from scikit-learn code, with no effect: X is never changed.
     max_iter : int, default=None
         The most iterations, where the solver iterates. None means 10,000.
     tol : float, default=1e-6
         The largest gradient norm to accept. That is the distance of the fitted values from the
         best ones, relative to the spread of y.
-    solver : str, default="auto"
-        Accepted from scikit-learn code, with no effect: the solver follows from the data.
     positive : bool, default=False
         Whether to forbid negative coefficients. The certificate is then a duality gap.
-    random_state : int, RandomState or Generator, default=None
-        Accepted from scikit-learn code, with no effect.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
     warm_start : bool, default=False
         Whether to start from the last fit's coefficients. This matters only where the solver
         iterates, which is on large sparse data or with ``positive``.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
 
     Attributes
     ----------
@@ -123,12 +113,7 @@ class Ridge(RidgeRegressor):
         The most iterations that any target took, repeated for each target.
     solver_ : str
         The method that was used: ``"cholesky"``, ``"conjugate gradient"`` or ``"active set"``.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -177,17 +162,8 @@ class Ridge(RidgeRegressor):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target, or a column for each of several targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight. A weight of 2 fits as the row given twice, and 0 leaves it out.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
         """
         alphas = check_numbers("alpha", self.alpha)
         max_iter = _MAX_ITER if self.max_iter is None else self.max_iter

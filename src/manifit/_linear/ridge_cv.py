@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.folds import Fold, make_folds, score_fold
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_targets, check_weights
 from manifit._linear.parameters import check_factors, check_numbers, check_scoring
-from manifit._linear.ridge import RidgeRegressor
+from manifit._linear.ridge import Ridge, RidgeRegressor
 from manifit._optim.design import Design
 from manifit._optim.ridge import RidgeSolver, ridge_solver
 from manifit._rows.rows import HeldRows
@@ -22,6 +24,7 @@ from manifit._runtime.threads import use_threads
 _MAX_LEFT_OUT = 15_000  # the side of the largest matrix that leave-one-out will decompose
 
 
+@shared_docs(Ridge, LINEAR_DOCS)
 class RidgeCV(RidgeRegressor):
     """:class:`Ridge`, with the best of several alphas, by default by exact leave-one-out error.
 
@@ -32,8 +35,6 @@ class RidgeCV(RidgeRegressor):
     ----------
     alphas : array-like of shape (n_alphas,), default=(0.1, 1.0, 10.0)
         The alphas to try. For leave-one-out they must be above zero.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised. Without one, ``intercept_`` is zero.
     scoring : str or callable, default=None
         A scikit-learn scorer or its name. None means minus the squared error or, with ``cv``, R².
     cv : int, splitter or list of (train, test), default=None
@@ -44,11 +45,6 @@ class RidgeCV(RidgeRegressor):
         Whether to keep ``cv_results_``. It needs ``cv=None``.
     alpha_per_target : bool, default=False
         Whether each of several targets gets its own alpha.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
-        names to factors, and the other columns get 1.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
 
     Attributes
     ----------
@@ -59,16 +55,10 @@ class RidgeCV(RidgeRegressor):
     cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_outputs, n_alphas)
         Each row's weighted left-out squared error or, with ``scoring``, its left-out prediction.
         It is set only with ``store_cv_results=True``.
-    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
-        The coefficients w.
-    intercept_ : float or ndarray of shape (n_outputs,)
-        The intercept b.
+    coef_, intercept_
     certificate_ : Certificate
         How far the final fit is from the optimum, against a tolerance of 1e-6.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -117,20 +107,8 @@ class RidgeCV(RidgeRegressor):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The target, or a column for each of several targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight, both in the fits and in the folds' scores.
-        **params : dict
-            Only ``groups`` is accepted. It goes to a splitter that needs it, such as
-            ``GroupKFold``.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
         """
         leave_one_out = self.cv is None
         alphas = check_numbers("alphas", self.alphas, above=leave_one_out)

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manifit._core.certificate import certify
+from manifit._core.docstrings import shared_docs
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_number, check_one_target, check_weights
@@ -18,6 +20,7 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 
 
+@shared_docs(LINEAR_DOCS)
 class TotalLeastSquares(LinearRegressor):
     """The plane nearest to the points when X is measured with error too (Deming regression).
 
@@ -35,21 +38,10 @@ class TotalLeastSquares(LinearRegressor):
     tol : float, default=1e-6
         The largest gradient norm to accept. That is the distance of the fitted values from the
         best ones, relative to the spread of y.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,)
-        The coefficients w.
-    intercept_ : float
-        The intercept b.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    coef_, intercept_, certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -80,22 +72,7 @@ class TotalLeastSquares(LinearRegressor):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the plane that is nearest to the points (X, y).
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            The target.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight. A weight of 2 fits as the row given twice, and 0 leaves it out.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+        """Fit the plane that is nearest to the points (X, y)."""
         ratios = check_numbers("variance_ratio", self.variance_ratio, above=True)
         check_number("tol", self.tol)
         with use_threads(self.n_jobs):

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from manifit._core.certificate import certify
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
@@ -23,7 +24,7 @@ from manifit._core.validation import (
 )
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
 from manifit._graph.reference import positions_of
 from manifit._graph.search import Neighbors
 from manifit._graph.spectra import EigenRequest, laplacian_spectrum
@@ -38,6 +39,7 @@ from manifit._runtime.threads import serial_blas, use_threads
 _DEFAULT_NEIGHBORS = 15
 
 
+@shared_docs(GRAPH_DOCS, UNSUPERVISED)
 class LaplacianEigenmaps(NeighborMap):
     """Map rows to the smoothest coordinates on their neighbour graph.
 
@@ -46,8 +48,6 @@ class LaplacianEigenmaps(NeighborMap):
 
     Parameters
     ----------
-    n_components : int, default=2
-        The number of dimensions of the map.
     n_neighbors : int, default=None
         The neighbours that each row is joined to. None means 15, or as many as the data has.
     affinity : {"connectivity", "heat", "self-tuning", "precomputed"}, default="connectivity"
@@ -58,38 +58,23 @@ class LaplacianEigenmaps(NeighborMap):
         and its diagonal is ignored.
     gamma : float, default=None
         The coefficient of the ``"heat"`` kernel. With None, the median edge weighs 1/e.
-    metric : str, default="euclidean"
-        The distance between rows, as for :func:`neighbor_graph`. A graph passed to ``fit`` brings
-        its own metric.
     tol : float, default=1e-5
         The largest eigen residual to accept, relative to its eigenvalue.
     max_iter : int, default=2000
         The most steps that the eigensolver may take.
     random_state : int, RandomState or None, default=None
         Seeds the eigensolver's start, and the neighbour search of large data.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means every core.
 
     Attributes
     ----------
-    embedding_ : ndarray of shape (n_rows, n_components)
-        The rows' coordinates. Equal rows have equal coordinates.
+    embedding_
     eigenvalues_ : ndarray of shape (n_components,)
         Each axis's λ, ascending. For a graph in several pieces, they are those of the largest.
     affinity_matrix_ : sparse matrix
         W, among the distinct rows in the order of their first appearance.
     n_neighbors_ : int
         The number of neighbours that was used. It is 0 with ``affinity="precomputed"``.
-    n_pieces_ : int
-        The number of connected pieces of the graph. Each is mapped alone.
-    n_iter_ : int
-        The steps that the eigensolver took.
-    certificate_ : Certificate
-        The largest eigen residual, and whether it is within ``tol``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names. It is set only if X had names that are all text.
+    n_pieces_, n_iter_, certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -154,15 +139,6 @@ class LaplacianEigenmaps(NeighborMap):
         X : array, sparse matrix or data frame of shape (n_rows, n_features)
             The rows. If ``metric`` or ``affinity`` is ``"precomputed"``, it is the square matrix
             of their distances or their weights.
-        y : None, default=None
-            Ignored.
-        graph : NeighborGraph, default=None
-            A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         check_choice("affinity", self.affinity, (*AFFINITIES, "precomputed"))
         if self.gamma is not None:
@@ -235,11 +211,6 @@ class LaplacianEigenmaps(NeighborMap):
         """Measure how unlike the fitted rows each row is.
 
         This needs distances, so it is refused with ``affinity="precomputed"``.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows. After a fit to precomputed distances, their distances to every fitted row.
 
         Returns
         -------

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.certificate import certify
 from manifit._core.charts import Figure
+from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.labels import check_partial_labels
 from manifit._core.lazy import row_by_row
@@ -24,7 +25,7 @@ from manifit._core.validation import (
     check_seed,
 )
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
 from manifit._graph.propagation import METHODS, Propagator, Spread
 from manifit._graph.reference import Reference
 from manifit._graph.weights import Weighting, symmetric
@@ -39,6 +40,7 @@ _MAX_NOVELTY = 2  # A new row with more is too far from the fitted ones to be la
 _FOLDS = 5  # ``suspicion`` hides the labels in this many turns.
 
 
+@shared_docs(GRAPH_DOCS)
 class LabelSpreading(SemiSupervised, Estimator):
     """Extend a few labels to all the rows, smoothly over their neighbour graph.
 
@@ -62,17 +64,12 @@ class LabelSpreading(SemiSupervised, Estimator):
     alpha : float, default=None
         For spreading, a number between 0 and 1: smoothness weighs ``alpha / (1 - alpha)`` times
         as much as the labels. None means 0.99.
-    metric : str, default="euclidean"
-        The distance between rows, as for :func:`neighbor_graph`. A graph passed to ``fit`` brings
-        its own metric.
     max_iter : int, default=5000
         The most steps of conjugate gradients.
     tol : float, default=1e-5
         The largest residual to accept, relative to the right-hand side.
     random_state : int, RandomState or None, default=None
         Seeds the neighbour search of large data.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means every core.
 
     Attributes
     ----------
@@ -86,16 +83,12 @@ class LabelSpreading(SemiSupervised, Estimator):
         The rows that no label reaches. Their probabilities are equal, and their class is arbitrary.
     method_ : str
         The method that was used.
-    n_neighbors_ : int
-        The number of neighbours that was used.
+    n_neighbors_
     n_iter_ : int
         The steps that the solver took.
     certificate_ : Certificate
         The largest relative residual, and whether it is within ``tol``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names. It is set only if X had names that are all text.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -164,17 +157,8 @@ class LabelSpreading(SemiSupervised, Estimator):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows or, with ``metric="precomputed"``, the square matrix of their distances.
         y : array of shape (n_rows,)
             Each row's class, or -1 if it has none.
-        graph : NeighborGraph, default=None
-            A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         self._check_parameters()
         with use_threads(self.n_jobs), serial_blas():
@@ -259,11 +243,6 @@ class LabelSpreading(SemiSupervised, Estimator):
     def predict_proba(self, X: MatrixLike) -> Array:
         """Return each row's probabilities, as the weighted mean of its fitted neighbours'.
 
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows. After a fit to precomputed distances, their distances to every fitted row.
-
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
@@ -274,11 +253,6 @@ class LabelSpreading(SemiSupervised, Estimator):
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return each row's most probable class.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows. After a fit to precomputed distances, their distances to every fitted row.
 
         Returns
         -------
@@ -291,11 +265,6 @@ class LabelSpreading(SemiSupervised, Estimator):
     @row_by_row
     def is_unknown(self, X: MatrixLike) -> Array:
         """Flag the rows that the labels say nothing about.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows. After a fit to precomputed distances, their distances to every fitted row.
 
         Returns
         -------

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.certificate import certify
 from manifit._core.charts import Figure
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.model_charts import variance_chart
@@ -27,6 +28,7 @@ from manifit._runtime.warning import warn
 _DEFAULT_TOL = 1e-8
 
 
+@shared_docs(UNSUPERVISED)
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Project rows on the directions in which they vary most.
 
@@ -53,8 +55,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Accepted from scikit-learn code, with no effect.
     random_state : int, RandomState or None, default=None
         Seeds the iteration on wide data. The result varies only within ``tol``.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means every core.
 
     Attributes
     ----------
@@ -76,10 +76,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The number of rows that were fitted.
     certificate_ : Certificate
         The largest eigen residual, and whether it is within ``tol``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names. It is set only if X had names that are all text.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -141,13 +138,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_features)
             The rows. A Dask collection or a large memory map is read a block at a time.
-        y : None, default=None
-            Ignored.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         check_number("tol", self.tol)
         tol = self.tol or _DEFAULT_TOL
@@ -273,14 +263,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         within = (axes[variances > 0].T / variances[variances > 0]) @ axes[variances > 0]
         return within + (np.eye(axes.shape[1]) - axes.T @ axes) / noise if noise else within
 
+    @shared_docs(transform)
     @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
         """Return each row's log density under the probabilistic PCA model.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            Rows with the columns that were fitted.
 
         Returns
         -------
@@ -303,15 +289,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         return HeldRows(X).stack(log_density)
 
+    @shared_docs(transform)
     def score(self, X: MatrixLike, y: None = None) -> float:
         """Return the rows' mean log density under the probabilistic PCA model.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            Rows with the columns that were fitted.
-        y : None, default=None
-            Ignored.
 
         Returns
         -------

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_new_rows, check_number
-from manifit._neural.base import Network
+from manifit._neural.base import NETWORK_DOCS, Network
 from manifit._neural.engine.inputs import Inputs
 from manifit._neural.engine.stack import Weights
 from manifit._neural.engine.units import ACTIVATIONS, IDENTITY, LOGISTIC
@@ -24,6 +25,7 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 
 
+@shared_docs(NETWORK_DOCS, UNSUPERVISED)
 class Autoencoder(Network):
     """A network that encodes each row in a few numbers, and decodes them again.
 
@@ -47,13 +49,6 @@ class Autoencoder(Network):
         standard deviation ``noise``, in the units of X.
     pretrain : "autoencoder" or None, default=None
         If given, each layer of the encoder is first trained alone with its layer of the decoder.
-    pretrain_iter : int, default=10
-        The number of epochs of pretraining for each layer.
-    solver : {"adam", "sgd", "lbfgs"}, default="adam"
-        The optimiser. Adam and SGD take a step for each batch. L-BFGS uses all the rows in every
-        step, and suits small data.
-    alpha : float, default=1e-4
-        The weight decay. The mean loss of a batch of m rows gains ``alpha ‖W‖² / 2m``.
     batch_size : int or "auto", default="auto"
         The number of rows in a step. ``"auto"`` is a fiftieth of the rows, from 16 to 200.
     learning_rate_init : float, default=2e-3
@@ -63,24 +58,8 @@ class Autoencoder(Network):
     tol : float, default=1e-4
         The least fall in the monitored loss that counts as progress, as a share of the squared
         error of predicting the mean. L-BFGS stops when no element of the gradient exceeds it.
-    n_iter_no_change : int, default=10
-        Training stops after more than this many epochs in a row without progress.
-    early_stopping : bool, default=False
-        Whether to monitor the loss on held-out rows, in place of the training loss, and keep the
-        weights of the best epoch. L-BFGS ignores it.
-    validation_fraction : float, default=0.1
-        The share of the rows that early stopping holds out.
-    n_init : int, default=1
-        The number of random starts. The one that reaches the lowest monitored loss is kept.
-    warm_start : bool, default=False
-        Whether ``fit`` continues from the last fit, with its weights, its optimiser's state and its
-        sequence of shuffles.
-    verbose : bool, default=False
-        Whether to print the loss after each epoch.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the starting weights, the shuffles, the noise and the held-out rows.
-    n_jobs : int or None, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means one for each core.
 
     Attributes
     ----------
@@ -90,37 +69,15 @@ class Autoencoder(Network):
         One scale for all the columns: the root of their mean variance, or 1 for the log loss.
     coefs_ : list of ndarray
         The weights of the encoder's layers and then the decoder's, each as inputs by outputs.
-    intercepts_ : list of ndarray
-        Each layer's biases.
-    loss_ : float
-        The training loss in the last epoch, with the weight decay.
-    best_loss_ : float or None
-        The lowest value in ``loss_curve_``. It is None with early stopping.
-    loss_curve_ : list of float
-        The training loss in each epoch, or after each step of L-BFGS. A warm start extends it.
-    gradient_norms_ : ndarray of shape (len(loss_curve_), len(coefs_))
-        The norm of each layer's gradient without the weight decay, as a root mean square over each
-        epoch's batches.
-    validation_loss_curve_ : list of float or None
-        The loss on the held-out rows after each epoch. It is None without early stopping.
+    intercepts_, loss_, best_loss_, loss_curve_, gradient_norms_, validation_loss_curve_
     validation_scores_ : list of float or None
         The negatives of ``validation_loss_curve_``. It is None without early stopping.
-    best_validation_score_ : float or None
-        The held-out score of the weights that were kept. It is None without early stopping.
-    n_iter_ : int
-        The number of epochs, or of L-BFGS steps, in the last call.
-    t_ : int
-        The number of rows that Adam or SGD has seen, over all epochs.
-    n_layers_ : int
-        The number of layers, counting the input and the output.
+    best_validation_score_, n_iter_, t_, n_layers_
     n_outputs_ : int
         The number of output units, which is the number of columns.
     out_activation_ : str
         ``"identity"`` for squared error, or ``"logistic"`` for the log loss.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -191,20 +148,7 @@ class Autoencoder(Network):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Train the network to reproduce the rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+        """Train the network to reproduce the rows."""
         hidden = self._check_parameters()
         with use_threads(self.n_jobs):
             X = check_matrix(X, self, reset=not self._continues())
@@ -269,11 +213,6 @@ class Autoencoder(Network):
     def transform(self, X: MatrixLike) -> Array:  # type: ignore[override]
         """Return each row's code.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to encode.
-
         Returns
         -------
         ndarray of shape (n_samples, n_code_units)
@@ -311,11 +250,6 @@ class Autoencoder(Network):
     def reconstruct(self, X: MatrixLike) -> Array:
         """Encode each row and decode it again, which removes the noise that was trained on.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to reconstruct.
-
         Returns
         -------
         ndarray of shape (n_samples, n_features)
@@ -327,11 +261,6 @@ class Autoencoder(Network):
     def score_samples(self, X: MatrixLike) -> Array:
         """Return how well each row is reconstructed. An unusual row scores low.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to score.
-
         Returns
         -------
         ndarray of shape (n_samples,)
@@ -342,13 +271,6 @@ class Autoencoder(Network):
 
     def score(self, X: MatrixLike, y: None = None) -> float:
         """Return how well the rows are reconstructed on average. Higher is better.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to score.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
 
         Returns
         -------

@@ -11,6 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from manifit._core.charts import Figure, steps_chart
+from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.folds import hold_out
 from manifit._core.lazy import row_by_row
@@ -40,7 +41,65 @@ _VANISHING_RATIO = 1e-3
 # The steps are too long if the final loss is above this multiple of the best one.
 _DIVERGING_RATIO = 10
 
+# What the docstrings of the multilayer networks share.
+NETWORK_DOCS = """
+Parameters
+----------
+hidden_layer_sizes : int or sequence of int, default=(100,)
+    The number of units in each hidden layer. An empty sequence gives a linear model.
+activation : {"relu", "logistic", "tanh", "identity"}, default="relu"
+    The function that each hidden unit applies to its weighted inputs.
+solver : {"adam", "sgd", "lbfgs"}, default="adam"
+    The optimiser. Adam and SGD take a step for each batch. L-BFGS uses all the rows in every
+    step, and suits small data.
+alpha : float, default=1e-4
+    The weight decay. The mean loss of a batch of m rows gains ``alpha ‖W‖² / 2m``.
+verbose : bool, default=False
+    Whether to print the loss after each epoch.
+warm_start : bool, default=False
+    Whether ``fit`` continues from the last fit, with its weights, its optimiser's state and its
+    sequence of shuffles.
+early_stopping : bool, default=False
+    Whether to monitor the loss on held-out rows, in place of the training loss, and keep the
+    weights of the best epoch. L-BFGS ignores it.
+validation_fraction : float, default=0.1
+    The share of the rows that early stopping holds out.
+n_iter_no_change : int, default=10
+    Training stops after more than this many epochs in a row without progress.
+n_init : int, default=1
+    The number of random starts. The one that reaches the lowest monitored loss is kept.
+pretrain_iter : int, default=10
+    The number of epochs of pretraining for each layer.
 
+Attributes
+----------
+coefs_ : list of ndarray
+    Each layer's weights, as a matrix of inputs by outputs, in the floating-point type of X.
+intercepts_ : list of ndarray
+    Each layer's biases.
+n_layers_ : int
+    The number of layers, counting the input and the output.
+n_iter_ : int
+    The number of epochs, or of L-BFGS steps, in the last call.
+t_ : int
+    The number of rows that Adam or SGD has seen, over all epochs.
+loss_ : float
+    The training loss in the last epoch, with the weight decay.
+best_loss_ : float or None
+    The lowest value in ``loss_curve_``. It is None with early stopping.
+loss_curve_ : list of float
+    The training loss in each epoch, or after each step of L-BFGS. A warm start extends it.
+gradient_norms_ : ndarray of shape (len(loss_curve_), len(coefs_))
+    The norm of each layer's gradient without the weight decay, as a root mean square over each
+    epoch's batches.
+validation_loss_curve_ : list of float or None
+    The loss on the held-out rows after each epoch. It is None without early stopping.
+best_validation_score_ : float or None
+    The held-out score of the weights that were kept. It is None without early stopping.
+"""
+
+
+@shared_docs()
 class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A multilayer network. A subclass's ``fit`` builds a ``Task``, and passes it to ``_train``."""
 
@@ -273,8 +332,6 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to pass through the network.
         layer : int, default=-1
             The index of the hidden layer. The first is 0, and the last is -1.
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from manifit._core.charts import Figure, steps_chart
+from manifit._core.docstrings import shared_docs
 from manifit._core.folds import hold_out
 from manifit._core.labels import class_factors, class_weights, codes_in_batch, present_classes
 from manifit._core.linear_model import ScoreClassifier
@@ -33,6 +34,7 @@ from manifit._runtime.warning import warn
 _PATIENCE_ROWS = 30_000
 
 
+@shared_docs()
 class Perceptron(ScoreClassifier):
     """A linear classifier that learns from its mistakes, one row at a time.
 
@@ -66,8 +68,6 @@ class Perceptron(ScoreClassifier):
         If not 0, the number of mistakes is printed after each epoch.
     eta0 : float, default=1.0
         The learning rate, by which each update is multiplied.
-    n_jobs : int or None, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means one for each core.
     random_state : int, RandomState, Generator or None, default=0
         The seed of the shuffles and the held-out rows.
     early_stopping : bool, default=False
@@ -85,8 +85,7 @@ class Perceptron(ScoreClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The classes, in sorted order.
+    classes_
     coef_ : ndarray of shape (n_outputs, n_features)
         Each output's weights.
     intercept_ : ndarray of shape (n_outputs,)
@@ -102,10 +101,7 @@ class Perceptron(ScoreClassifier):
         The number of epochs in the last call.
     t_ : float
         One more than the number of rows seen by the output that ran longest.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -196,21 +192,12 @@ class Perceptron(ScoreClassifier):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            Each row's class.
         coef_init : array-like of shape (n_outputs, n_features), default=None
             The weights to start from.
         intercept_init : array-like of shape (n_outputs,), default=None
             The intercepts to start from.
         sample_weight : array-like of shape (n_samples,), default=None
             A factor for each row's updates. A row with a weight of zero is left out.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         self._check_parameters()
         continues = self.warm_start and hasattr(self, "coef_")
@@ -231,6 +218,7 @@ class Perceptron(ScoreClassifier):
             )
         return self
 
+    @shared_docs(fit)
     @all_or_nothing
     def partial_fit(
         self,
@@ -245,19 +233,8 @@ class Perceptron(ScoreClassifier):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A batch of training rows.
-        y : array-like of shape (n_samples,)
-            Each row's class.
         classes : array-like of shape (n_classes,), default=None
             All the classes that any batch may hold. The first call needs them.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A factor for each row's updates. A row with a weight of zero is left out.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         self._check_parameters()
         if self.early_stopping or self.class_weight == "balanced":

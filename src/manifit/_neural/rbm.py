@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 from manifit._core.charts import Figure
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.model_charts import components_heatmap
@@ -31,6 +32,7 @@ from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
 
+@shared_docs(UNSUPERVISED)
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A restricted Boltzmann machine, whose binary hidden units model binary rows.
 
@@ -57,8 +59,6 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     random_state : int, RandomState, Generator or None, default=None
         The seed of the starting weights, the shuffles and the Gibbs sampling. It also chooses the
         features that :meth:`score_samples` flips, for which it cannot be a Generator.
-    n_jobs : int or None, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means one for each core.
 
     Attributes
     ----------
@@ -72,10 +72,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         The hidden states of the Gibbs chains.
     random_state_ : RandomState
         The generator that :meth:`partial_fit` and :meth:`gibbs` go on drawing from.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -131,35 +128,16 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows, with values from 0 to 1.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         check_number("n_iter", self.n_iter, integer=True)
         return self._train(X, self.n_iter, fresh=True)
 
+    @shared_docs(fit, UNSUPERVISED)
     @all_or_nothing
     def partial_fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Train for one epoch on these rows, from the weights so far.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A batch of training rows, with values from 0 to 1.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+        """Train for one epoch on these rows, from the weights so far."""
         return self._train(X, 1, fresh=not hasattr(self, "components_"))
 
     def _train(self, X: MatrixLike, epochs: int, fresh: bool) -> Self:
@@ -220,7 +198,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The states of the visible units.
 
         Returns
@@ -236,7 +214,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
         Parameters
         ----------
-        v : {array-like, sparse matrix} of shape (n_samples, n_features) or (n_features,)
+        v : array-like or sparse matrix of shape (n_samples, n_features) or (n_features,)
             The visible states to start from.
 
         Returns
@@ -262,7 +240,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The binary rows to score.
 
         Returns

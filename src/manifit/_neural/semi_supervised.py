@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.labels import check_partial_labels
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
@@ -24,7 +25,7 @@ from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
 from manifit._graph.propagation import METHODS, Propagator
 from manifit._graph.weights import Weighting, symmetric
-from manifit._neural.base import Network
+from manifit._neural.base import NETWORK_DOCS, Network
 from manifit._neural.engine.inputs import Inputs
 from manifit._neural.engine.stack import Weights
 from manifit._neural.outputs import outputs
@@ -37,6 +38,7 @@ from manifit._runtime.threads import serial_blas, use_threads
 _DEFAULT_NEIGHBORS = 10
 
 
+@shared_docs(NETWORK_DOCS)
 class SemiSupervisedMLP(SemiSupervised, Network):
     """A classifier whose probabilities are kept smooth along the neighbour graph.
 
@@ -47,10 +49,6 @@ class SemiSupervisedMLP(SemiSupervised, Network):
 
     Parameters
     ----------
-    hidden_layer_sizes : int or sequence of int, default=(100,)
-        The number of units in each hidden layer. An empty sequence gives a linear model.
-    activation : {"relu", "logistic", "tanh", "identity"}, default="relu"
-        The function that each hidden unit applies to its weighted inputs.
     smoothness : float, default=1.0
         The factor of the graph's penalty. With 0, the unlabelled rows play no part.
     n_neighbors : int or None, default=None
@@ -71,16 +69,10 @@ class SemiSupervisedMLP(SemiSupervised, Network):
         The limit on epochs, in each of the two stages of training.
     tol : float, default=1e-3
         The least fall in the training loss that counts as progress.
-    n_iter_no_change : int, default=10
-        Training stops after more than this many epochs in a row without progress.
     n_init : int, default=1
         The number of random starts. The one that reaches the lowest loss is kept.
-    verbose : bool, default=False
-        Whether to print the loss after each epoch.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the neighbour search, the starting weights, the batches and the dropout.
-    n_jobs : int or None, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means one for each core.
 
     Attributes
     ----------
@@ -88,10 +80,7 @@ class SemiSupervisedMLP(SemiSupervised, Network):
         The classes, in sorted order and without -1.
     transduction_ : ndarray of shape (n_samples,)
         The most probable class of each training row.
-    coefs_ : list of ndarray
-        Each layer's weights, as a matrix of inputs by outputs, in the floating-point type of X.
-    intercepts_ : list of ndarray
-        Each layer's biases.
+    coefs_, intercepts_
     loss_ : float
         The loss in the last epoch, with both penalties.
     best_loss_ : float
@@ -99,9 +88,7 @@ class SemiSupervisedMLP(SemiSupervised, Network):
     loss_curve_ : list of float
         The loss in each epoch. This and the next attributes leave out the first stage, in which the
         spread labels are learnt.
-    gradient_norms_ : ndarray of shape (len(loss_curve_), len(coefs_))
-        The norm of each layer's gradient without the weight decay, as a root mean square over each
-        epoch's batches.
+    gradient_norms_
     validation_loss_curve_ : None
         This network holds out no rows, so it has no validation loss.
     validation_scores_ : None
@@ -112,16 +99,12 @@ class SemiSupervisedMLP(SemiSupervised, Network):
         The number of epochs.
     t_ : int
         The number of rows seen, counting both ends of each edge.
-    n_layers_ : int
-        The number of layers, counting the input and the output.
+    n_layers_
     n_outputs_ : int
         The number of output units, which is the number of classes.
     out_activation_ : str
         The activation of the output layer, which is always ``"softmax"``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -187,17 +170,10 @@ class SemiSupervisedMLP(SemiSupervised, Network):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows.
         y : array-like of shape (n_samples,)
             Each row's class, or -1 if it has no label.
         graph : NeighborGraph, default=None
             The result of :func:`neighbor_graph` for the same rows, which saves the search.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         check_number("smoothness", self.smoothness)
         with use_threads(self.n_jobs), serial_blas():
@@ -240,34 +216,12 @@ class SemiSupervisedMLP(SemiSupervised, Network):
 
     @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
-        """Return each class's probability.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
+        """Return each class's probability."""
         return self._outputs(X)
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Return each row's most probable class.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The classes.
-        """
+        """Return each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

@@ -29,6 +29,66 @@ _HARD_MARGIN_C = 1e100  # An infinite C is replaced by this.
 _BATCH_VALUES = 1 << 23
 _BATCH_ROWS = 16_384
 
+# What the docstrings of the kernel machines share.
+KERNEL_DOCS = """
+Parameters
+----------
+kernel : str or callable, default="rbf"
+    One of ``"rbf"``, ``"linear"``, ``"poly"``, ``"sigmoid"`` and ``"laplacian"``, which are
+    ``exp(-gamma ‖x - z‖²)``, ``x·z``, ``(gamma x·z + coef0)^degree``,
+    ``tanh(gamma x·z + coef0)`` and ``exp(-gamma ‖x - z‖₁)``. With ``"precomputed"``, X is
+    itself the kernel matrix. A function must take two sets of rows and return the matrix
+    between them.
+degree : int, default=3
+    The degree of the polynomial kernel.
+gamma : {"scale", "auto"} or float, default="scale"
+    The kernel's scale. A larger value lets the model bend more sharply. ``"scale"`` is
+    ``1 / (n_features · X.var())``, with ``X.std()`` in place of the variance for the Laplacian
+    kernel. Both follow ``sample_weight``. ``"auto"`` is ``1 / n_features``.
+coef0 : float, default=0.0
+    The constant term of the polynomial and sigmoid kernels.
+shrinking : bool, default=True
+    Accepted from scikit-learn code, with no effect.
+cache_size : float, default=2000
+    The most megabytes of kernel values to keep. A small cache costs time, and never accuracy.
+verbose : bool, default=False
+    Accepted from scikit-learn code, with no effect.
+max_iter : int, default=-1
+    The most solver steps. With -1, only a fit that has stalled is stopped.
+X : array-like or sparse matrix of shape (n_samples, n_features)
+    The rows or, for a precomputed kernel, their values against every training row.
+
+Parameters of fit
+-----------------
+X : array-like or sparse matrix of shape (n_samples, n_features)
+    The training rows or, for a precomputed kernel, the square matrix between them.
+
+Attributes
+----------
+support_ : ndarray of shape (n_SV,)
+    The indices of the support vectors among the training rows.
+support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
+    Those rows. It is empty if the kernel is precomputed or a function.
+n_support_ : ndarray of shape (1,)
+    The number of support vectors.
+dual_coef_ : ndarray or sparse array of shape (1, n_SV)
+    The multiplier of each support vector's kernel value in the score.
+coef_ : ndarray or sparse array of shape (1, n_features)
+    The weights of the features. Only the linear kernel has them.
+intercept_ : ndarray of shape (1,)
+    The constant in the score.
+certificate_ : Certificate
+    The KKT violation, and whether it is within ``tol``.
+n_iter_ : int
+    The solver's steps.
+fit_status_ : int
+    0 if the fit converged, and otherwise 1.
+shape_fit_ : tuple of int
+    The shape of the training data.
+n_features_in_ : int
+    The number of columns of X. It is not set if the kernel is a function.
+"""
+
 
 class KernelMachine(Estimator):
     """A model whose scores are weighted sums of kernel values against its support vectors.

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from manifit._core.docstrings import shared_docs
 from manifit._runtime.arrays import Array, Seed
 from manifit._runtime.errors import InputError, listing
 from manifit._svm import problems
-from manifit._svm.base import checked_C, checked_nu
+from manifit._svm.base import KERNEL_DOCS, checked_C, checked_nu
 from manifit._svm.one_vs_one import KernelClassifier
 from manifit._svm.problems import Problem
 
 
+@shared_docs(KERNEL_DOCS)
 class SVC(KernelClassifier):
     """Support vector classification with a kernel.
 
@@ -24,22 +26,6 @@ class SVC(KernelClassifier):
     C : float, default=1.0
         The cost of a row on the wrong side of its margin. A smaller value gives a smoother
         boundary, and infinity asks for a hard margin.
-    kernel : str or callable, default="rbf"
-        One of ``"rbf"``, ``"linear"``, ``"poly"``, ``"sigmoid"`` and ``"laplacian"``, which are
-        ``exp(-gamma ‖x - z‖²)``, ``x·z``, ``(gamma x·z + coef0)^degree``,
-        ``tanh(gamma x·z + coef0)`` and ``exp(-gamma ‖x - z‖₁)``. With ``"precomputed"``, X is
-        itself the kernel matrix. A function must take two sets of rows and return the matrix
-        between them.
-    degree : int, default=3
-        The degree of the polynomial kernel.
-    gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's scale. A larger value lets the model bend more sharply. ``"scale"`` is
-        ``1 / (n_features · X.var())``, with ``X.std()`` in place of the variance for the Laplacian
-        kernel. Both follow ``sample_weight``. ``"auto"`` is ``1 / n_features``.
-    coef0 : float, default=0.0
-        The constant term of the polynomial and sigmoid kernels.
-    shrinking : bool, default=True
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
     probability : bool, default=False
         Whether to calibrate probabilities by five-fold cross-validation, for ``predict_proba``.
         ``predict`` then gives the most probable class.
@@ -53,13 +39,9 @@ class SVC(KernelClassifier):
         classes, the probabilities are otherwise too timid, and ``"auto"`` fits it to held-out rows.
     tol : float, default=1e-3
         The fit stops when the KKT violation is at most this, in units of the margin.
-    cache_size : float, default=2000
-        The most megabytes of kernel values to keep. A small cache costs time, and never accuracy.
     class_weight : dict or "balanced", default=None
         A factor for the weight of each class's rows, by label. ``"balanced"`` makes it inversely
         proportional to the class's total ``sample_weight``.
-    verbose : bool, default=False
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
     max_iter : int, default=-1
         The most solver steps for each problem. With -1, only a fit that has stalled is stopped.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
@@ -70,8 +52,6 @@ class SVC(KernelClassifier):
         classes wins. It needs ``decision_function_shape="ovr"``.
     random_state : int, Generator or RandomState, default=None
         The seed of the folds for ``probability=True``. Nothing else is random.
-    n_jobs : int, default=None
-        The number of threads. None uses as many as BLAS may.
 
     Attributes
     ----------
@@ -80,10 +60,7 @@ class SVC(KernelClassifier):
         (0, 1), (0, 2), ..., (1, 2), and so on.
     class_weight_ : ndarray of shape (n_classes,)
         The factor that ``class_weight`` gave each class.
-    support_ : ndarray of shape (n_SV,)
-        The indices of the support vectors among the training rows.
-    support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
-        Those rows. It is empty if the kernel is precomputed or a function.
+    support_, support_vectors_
     n_support_ : ndarray of shape (n_classes,)
         The number of support vectors in each class. They are listed class by class.
     dual_coef_ : ndarray or sparse array of shape (n_classes - 1, n_SV)
@@ -99,14 +76,7 @@ class SVC(KernelClassifier):
         The largest KKT violation of any pair, and whether it is within ``tol``.
     n_iter_ : ndarray of shape (n_pairs,)
         The solver's steps for each pair.
-    fit_status_ : int
-        0 if the fit converged, and otherwise 1.
-    shape_fit_ : tuple of int
-        The shape of the training data.
-    n_features_in_ : int
-        The number of columns of X. It is not set if the kernel is a function.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X was a frame whose names are all strings.
+    fit_status_, shape_fit_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -177,6 +147,7 @@ class SVC(KernelClassifier):
         return problems.classification(signs, weight, checked_C(self.C))
 
 
+@shared_docs(SVC)
 class NuSVC(KernelClassifier):
     """Support vector classification in which a share of the rows, ``nu``, takes the place of C.
 
@@ -188,89 +159,6 @@ class NuSVC(KernelClassifier):
     nu : float, default=0.5
         At most this share of a pair's rows violate the margin, and at least this share are support
         vectors. It must be above 0, and at most twice the smaller class's share of any pair.
-    kernel : str or callable, default="rbf"
-        One of ``"rbf"``, ``"linear"``, ``"poly"``, ``"sigmoid"`` and ``"laplacian"``, which are
-        ``exp(-gamma ‖x - z‖²)``, ``x·z``, ``(gamma x·z + coef0)^degree``,
-        ``tanh(gamma x·z + coef0)`` and ``exp(-gamma ‖x - z‖₁)``. With ``"precomputed"``, X is
-        itself the kernel matrix. A function must take two sets of rows and return the matrix
-        between them.
-    degree : int, default=3
-        The degree of the polynomial kernel.
-    gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's scale. A larger value lets the model bend more sharply. ``"scale"`` is
-        ``1 / (n_features · X.var())``, with ``X.std()`` in place of the variance for the Laplacian
-        kernel. Both follow ``sample_weight``. ``"auto"`` is ``1 / n_features``.
-    coef0 : float, default=0.0
-        The constant term of the polynomial and sigmoid kernels.
-    shrinking : bool, default=True
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    probability : bool, default=False
-        Whether to calibrate probabilities by five-fold cross-validation, for ``predict_proba``.
-        ``predict`` then gives the most probable class.
-    calibration : {"weighted", "observed"}, default="weighted"
-        Which class rates the probabilities match. With ``"weighted"``, they are the rates after
-        ``class_weight``, so ``predict`` keeps favouring the classes that were weighted up. With
-        ``"observed"``, they are the real rates in the training data, as in scikit-learn.
-        ``sample_weight`` counts in both, and ``decision_function`` is the same in both.
-    temperature : float or "auto", default=1.0
-        The log probabilities are divided by this, which changes no prediction. With more than two
-        classes, the probabilities are otherwise too timid, and ``"auto"`` fits it to held-out rows.
-    tol : float, default=1e-3
-        The fit stops when the KKT violation is at most this, in units of the margin.
-    cache_size : float, default=2000
-        The most megabytes of kernel values to keep. A small cache costs time, and never accuracy.
-    class_weight : dict or "balanced", default=None
-        A factor for the weight of each class's rows, by label. ``"balanced"`` makes it inversely
-        proportional to the class's total ``sample_weight``.
-    verbose : bool, default=False
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    max_iter : int, default=-1
-        The most solver steps for each problem. With -1, only a fit that has stalled is stopped.
-    decision_function_shape : {"ovr", "ovo"}, default="ovr"
-        With more than two classes, whether ``decision_function`` has a column for each class or for
-        each pair of classes. The fit is the same.
-    break_ties : bool, default=False
-        Whether ``predict`` settles a tied vote by the scores. Otherwise the first of the tied
-        classes wins. It needs ``decision_function_shape="ovr"``.
-    random_state : int, Generator or RandomState, default=None
-        The seed of the folds for ``probability=True``. Nothing else is random.
-    n_jobs : int, default=None
-        The number of threads. None uses as many as BLAS may.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The labels that have any weight, in sorted order. They form ``n_pairs`` pairs, in the order
-        (0, 1), (0, 2), ..., (1, 2), and so on.
-    class_weight_ : ndarray of shape (n_classes,)
-        The factor that ``class_weight`` gave each class.
-    support_ : ndarray of shape (n_SV,)
-        The indices of the support vectors among the training rows.
-    support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
-        Those rows. It is empty if the kernel is precomputed or a function.
-    n_support_ : ndarray of shape (n_classes,)
-        The number of support vectors in each class. They are listed class by class.
-    dual_coef_ : ndarray or sparse array of shape (n_classes - 1, n_SV)
-        Each support vector's signed multiplier against each of the other classes, with
-        scikit-learn's layout and signs.
-    coef_ : ndarray or sparse array of shape (n_pairs, n_features)
-        The weights of the features. Only the linear kernel has them.
-    intercept_ : ndarray of shape (n_pairs,)
-        The constant in each pair's score.
-    probA_, probB_ : ndarray of shape (n_pairs,)
-        The slope and intercept of each pair's sigmoid. They are empty unless ``probability=True``.
-    certificate_ : Certificate
-        The largest KKT violation of any pair, and whether it is within ``tol``.
-    n_iter_ : ndarray of shape (n_pairs,)
-        The solver's steps for each pair.
-    fit_status_ : int
-        0 if the fit converged, and otherwise 1.
-    shape_fit_ : tuple of int
-        The shape of the training data.
-    n_features_in_ : int
-        The number of columns of X. It is not set if the kernel is a function.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X was a frame whose names are all strings.
 
     References
     ----------

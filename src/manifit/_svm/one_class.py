@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
@@ -13,7 +14,7 @@ from manifit._core.validation import check_weights
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.threads import use_threads
 from manifit._svm import problems
-from manifit._svm.base import KernelMachine, checked_nu
+from manifit._svm.base import KERNEL_DOCS, KernelMachine, checked_nu
 from manifit._svm.columns import take_rows
 from manifit._svm.solver import Solution
 
@@ -23,6 +24,7 @@ _BOUND_SAFETY = 16
 _MEASURED_SAFETY = 4
 
 
+@shared_docs(KERNEL_DOCS, UNSUPERVISED)
 class OneClassSVM(OutlierMixin, KernelMachine):
     """Outlier detection by a boundary around most of the training rows.
 
@@ -31,66 +33,20 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     Parameters
     ----------
-    kernel : str or callable, default="rbf"
-        One of ``"rbf"``, ``"linear"``, ``"poly"``, ``"sigmoid"`` and ``"laplacian"``, which are
-        ``exp(-gamma ‖x - z‖²)``, ``x·z``, ``(gamma x·z + coef0)^degree``,
-        ``tanh(gamma x·z + coef0)`` and ``exp(-gamma ‖x - z‖₁)``. With ``"precomputed"``, X is
-        itself the kernel matrix. A function must take two sets of rows and return the matrix
-        between them.
-    degree : int, default=3
-        The degree of the polynomial kernel.
-    gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's scale. A larger value lets the model bend more sharply. ``"scale"`` is
-        ``1 / (n_features · X.var())``, with ``X.std()`` in place of the variance for the Laplacian
-        kernel. Both follow ``sample_weight``. ``"auto"`` is ``1 / n_features``.
-    coef0 : float, default=0.0
-        The constant term of the polynomial and sigmoid kernels.
     tol : float, default=1e-3
         The fit stops when the KKT violation is at most this. Its unit is 1, but no more than a
         hundredth of the largest possible score.
     nu : float, default=0.5
         At most this share of the training rows lie outside the boundary, and at least this share
         are support vectors. It must be above 0 and at most 1.
-    shrinking : bool, default=True
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    cache_size : float, default=2000
-        The most megabytes of kernel values to keep. A small cache costs time, and never accuracy.
-    verbose : bool, default=False
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    max_iter : int, default=-1
-        The most solver steps. With -1, only a fit that has stalled is stopped.
-    n_jobs : int, default=None
-        The number of threads. None uses as many as BLAS may.
 
     Attributes
     ----------
-    support_ : ndarray of shape (n_SV,)
-        The indices of the support vectors among the training rows.
-    support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
-        Those rows. It is empty if the kernel is precomputed or a function.
-    n_support_ : ndarray of shape (1,)
-        The number of support vectors.
-    dual_coef_ : ndarray or sparse array of shape (1, n_SV)
-        The multiplier of each support vector's kernel value in the score.
-    coef_ : ndarray or sparse array of shape (1, n_features)
-        The weights of the features. Only the linear kernel has them.
-    intercept_ : ndarray of shape (1,)
-        The constant in the score.
+    support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_
     offset_ : ndarray of shape (1,)
         The value of ``score_samples`` on the boundary, which is ``-intercept_``. It lies below the
         margin by the tolerance, and by an allowance for rounding.
-    certificate_ : Certificate
-        The KKT violation, and whether it is within ``tol``.
-    n_iter_ : int
-        The solver's steps.
-    fit_status_ : int
-        0 if the fit converged, and otherwise 1.
-    shape_fit_ : tuple of int
-        The shape of the training data.
-    n_features_in_ : int
-        The number of columns of X. It is not set if the kernel is a function.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X was a frame whose names are all strings.
+    certificate_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -138,23 +94,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the boundary.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows or, for a precomputed kernel, the square matrix between them.
-        y : None, default=None
-            It is ignored, and is accepted so that the estimator fits in a pipeline.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts. A whole number acts as that many copies of the row, so 0
-            leaves it out. None gives each row a weight of 1.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+        """Find the boundary."""
         nu = checked_nu(self.nu)
         with use_threads(self.n_jobs):
             X, n_rows = self._check_fit(X)
@@ -190,11 +130,6 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     def decision_function(self, X: MatrixLike) -> Array:
         """Return each row's score, measured from the boundary.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows or, for a precomputed kernel, their values against every training row.
-
         Returns
         -------
         scores : ndarray of shape (n_samples,)
@@ -206,11 +141,6 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     def score_samples(self, X: MatrixLike) -> Array:
         """Return how usual each row is.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows or, for a precomputed kernel, their values against every training row.
-
         Returns
         -------
         scores : ndarray of shape (n_samples,)
@@ -221,11 +151,6 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return whether each row is inside the boundary or an outlier.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows or, for a precomputed kernel, their values against every training row.
 
         Returns
         -------

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 
 from manifit._core.calibration import Calibration
+from manifit._core.docstrings import shared_docs
 from manifit._core.labels import class_factors, present_classes
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
@@ -22,7 +23,7 @@ from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 from manifit._svm import pairs
-from manifit._svm.base import KernelMachine
+from manifit._svm.base import KERNEL_DOCS, KernelMachine
 from manifit._svm.matrix import Submatrix
 from manifit._svm.probability import couple, fit_sigmoid, held_out_scores
 from manifit._svm.problems import Problem
@@ -38,6 +39,7 @@ def _has_probabilities(model: Any) -> bool:
     return True
 
 
+@shared_docs(KERNEL_DOCS)
 class KernelClassifier(Classifier, KernelMachine):
     """A one-against-one classifier. A subclass states the problem for a pair of classes."""
 
@@ -61,23 +63,7 @@ class KernelClassifier(Classifier, KernelMachine):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit a machine to each pair of classes.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows or, for a precomputed kernel, the square matrix between them.
-        y : array-like of shape (n_samples,)
-            The class of each row.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts. A whole number acts as that many copies of the row, so 0
-            leaves it out. None gives each row a weight of 1.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+        """Fit a machine to each pair of classes."""
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_choice("calibration", self.calibration, ("weighted", "observed"))
         if self.temperature != "auto":
@@ -168,11 +154,6 @@ class KernelClassifier(Classifier, KernelMachine):
     def decision_function(self, X: MatrixLike) -> Array:
         """Return the scores of the rows.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows or, for a precomputed kernel, their values against every training row.
-
         Returns
         -------
         scores : ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
@@ -190,11 +171,6 @@ class KernelClassifier(Classifier, KernelMachine):
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return the class of each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows or, for a precomputed kernel, their values against every training row.
 
         Returns
         -------
@@ -218,18 +194,7 @@ class KernelClassifier(Classifier, KernelMachine):
     @available_if(_has_probabilities)
     @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
-        """Return the probability of each class. This needs ``probability=True``.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows or, for a precomputed kernel, their values against every training row.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            The columns are in the order of ``classes_``, and each row sums to 1.
-        """
+        """Return the probability of each class. This needs ``probability=True``."""
         scores = self._scores(X)
         if not len(self.probA_):
             raise NotFittedError(
@@ -241,11 +206,6 @@ class KernelClassifier(Classifier, KernelMachine):
     @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """Return the logarithm of each class's probability. This needs ``probability=True``.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows or, for a precomputed kernel, their values against every training row.
 
         Returns
         -------

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.supervised import Regressor
@@ -12,10 +13,11 @@ from manifit._core.validation import check_number, check_one_target, check_weigh
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.threads import use_threads
 from manifit._svm import problems
-from manifit._svm.base import KernelMachine, checked_C, checked_nu
+from manifit._svm.base import KERNEL_DOCS, KernelMachine, checked_C, checked_nu
 from manifit._svm.problems import Problem
 
 
+@shared_docs(KERNEL_DOCS)
 class _KernelRegressor(Regressor, KernelMachine):
     """The methods of a kernel regressor. A subclass states the problem."""
 
@@ -25,23 +27,7 @@ class _KernelRegressor(Regressor, KernelMachine):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the regression.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows or, for a precomputed kernel, the square matrix between them.
-        y : array-like of shape (n_samples,)
-            The target of each row.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts. A whole number acts as that many copies of the row, so 0
-            leaves it out. None gives each row a weight of 1.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+        """Fit the regression."""
         with use_threads(self.n_jobs):
             X, n_rows = self._check_fit(X)
             targets = check_one_target(y, n_rows, self)
@@ -56,21 +42,11 @@ class _KernelRegressor(Regressor, KernelMachine):
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Return the predicted target of each row.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows or, for a precomputed kernel, their values against every training row.
-
-        Returns
-        -------
-        predictions : ndarray of shape (n_samples,)
-            The predicted targets.
-        """
+        """Return the predicted target of each row."""
         return self._scores(X)[:, 0]
 
 
+@shared_docs(KERNEL_DOCS)
 class SVR(_KernelRegressor):
     """Support vector regression with a kernel.
 
@@ -80,20 +56,6 @@ class SVR(_KernelRegressor):
 
     Parameters
     ----------
-    kernel : str or callable, default="rbf"
-        One of ``"rbf"``, ``"linear"``, ``"poly"``, ``"sigmoid"`` and ``"laplacian"``, which are
-        ``exp(-gamma ‖x - z‖²)``, ``x·z``, ``(gamma x·z + coef0)^degree``,
-        ``tanh(gamma x·z + coef0)`` and ``exp(-gamma ‖x - z‖₁)``. With ``"precomputed"``, X is
-        itself the kernel matrix. A function must take two sets of rows and return the matrix
-        between them.
-    degree : int, default=3
-        The degree of the polynomial kernel.
-    gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's scale. A larger value lets the model bend more sharply. ``"scale"`` is
-        ``1 / (n_features · X.var())``, with ``X.std()`` in place of the variance for the Laplacian
-        kernel. Both follow ``sample_weight``. ``"auto"`` is ``1 / n_features``.
-    coef0 : float, default=0.0
-        The constant term of the polynomial and sigmoid kernels.
     tol : float, default=1e-3
         The fit stops when the KKT violation is at most this. Its unit is 1, but no more than the
         target's standard deviation and no less than a thousandth of it.
@@ -102,43 +64,11 @@ class SVR(_KernelRegressor):
         function.
     epsilon : float, default=0.1
         Errors up to this size cost nothing. It is in the target's unit.
-    shrinking : bool, default=True
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    cache_size : float, default=2000
-        The most megabytes of kernel values to keep. A small cache costs time, and never accuracy.
-    verbose : bool, default=False
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    max_iter : int, default=-1
-        The most solver steps. With -1, only a fit that has stalled is stopped.
-    n_jobs : int, default=None
-        The number of threads. None uses as many as BLAS may.
 
     Attributes
     ----------
-    support_ : ndarray of shape (n_SV,)
-        The indices of the support vectors among the training rows.
-    support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
-        Those rows. It is empty if the kernel is precomputed or a function.
-    n_support_ : ndarray of shape (1,)
-        The number of support vectors.
-    dual_coef_ : ndarray or sparse array of shape (1, n_SV)
-        The multiplier of each support vector's kernel value in the score.
-    coef_ : ndarray or sparse array of shape (1, n_features)
-        The weights of the features. Only the linear kernel has them.
-    intercept_ : ndarray of shape (1,)
-        The constant in the score.
-    certificate_ : Certificate
-        The KKT violation, and whether it is within ``tol``.
-    n_iter_ : int
-        The solver's steps.
-    fit_status_ : int
-        0 if the fit converged, and otherwise 1.
-    shape_fit_ : tuple of int
-        The shape of the training data.
-    n_features_in_ : int
-        The number of columns of X. It is not set if the kernel is a function.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X was a frame whose names are all strings.
+    support_, support_vectors_, n_support_, dual_coef_, coef_, intercept_, certificate_
+    n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -193,6 +123,7 @@ class SVR(_KernelRegressor):
         return problems.regression(y, weight, checked_C(self.C), self.epsilon)
 
 
+@shared_docs(SVR)
 class NuSVR(_KernelRegressor):
     """Support vector regression that chooses its own epsilon.
 
@@ -206,60 +137,6 @@ class NuSVR(_KernelRegressor):
         vectors. It must be above 0 and at most 1.
     C : float, default=1.0
         The cost of each unit of error beyond the tube. A smaller value gives a smoother function.
-    kernel : str or callable, default="rbf"
-        One of ``"rbf"``, ``"linear"``, ``"poly"``, ``"sigmoid"`` and ``"laplacian"``, which are
-        ``exp(-gamma ‖x - z‖²)``, ``x·z``, ``(gamma x·z + coef0)^degree``,
-        ``tanh(gamma x·z + coef0)`` and ``exp(-gamma ‖x - z‖₁)``. With ``"precomputed"``, X is
-        itself the kernel matrix. A function must take two sets of rows and return the matrix
-        between them.
-    degree : int, default=3
-        The degree of the polynomial kernel.
-    gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's scale. A larger value lets the model bend more sharply. ``"scale"`` is
-        ``1 / (n_features · X.var())``, with ``X.std()`` in place of the variance for the Laplacian
-        kernel. Both follow ``sample_weight``. ``"auto"`` is ``1 / n_features``.
-    coef0 : float, default=0.0
-        The constant term of the polynomial and sigmoid kernels.
-    shrinking : bool, default=True
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    tol : float, default=1e-3
-        The fit stops when the KKT violation is at most this. Its unit is 1, but no more than the
-        target's standard deviation and no less than a thousandth of it.
-    cache_size : float, default=2000
-        The most megabytes of kernel values to keep. A small cache costs time, and never accuracy.
-    verbose : bool, default=False
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    max_iter : int, default=-1
-        The most solver steps. With -1, only a fit that has stalled is stopped.
-    n_jobs : int, default=None
-        The number of threads. None uses as many as BLAS may.
-
-    Attributes
-    ----------
-    support_ : ndarray of shape (n_SV,)
-        The indices of the support vectors among the training rows.
-    support_vectors_ : ndarray or sparse array of shape (n_SV, n_features)
-        Those rows. It is empty if the kernel is precomputed or a function.
-    n_support_ : ndarray of shape (1,)
-        The number of support vectors.
-    dual_coef_ : ndarray or sparse array of shape (1, n_SV)
-        The multiplier of each support vector's kernel value in the score.
-    coef_ : ndarray or sparse array of shape (1, n_features)
-        The weights of the features. Only the linear kernel has them.
-    intercept_ : ndarray of shape (1,)
-        The constant in the score.
-    certificate_ : Certificate
-        The KKT violation, and whether it is within ``tol``.
-    n_iter_ : int
-        The solver's steps.
-    fit_status_ : int
-        0 if the fit converged, and otherwise 1.
-    shape_fit_ : tuple of int
-        The shape of the training data.
-    n_features_in_ : int
-        The number of columns of X. It is not set if the kernel is a function.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X was a frame whose names are all strings.
 
     References
     ----------

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.labels import check_classes
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
@@ -16,7 +17,21 @@ from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.threads import use_threads
 from manifit._trees.base import BoostedTrees
 
+# Every method describes X in one of these two ways.
+_ROWS_DOCS = """
+Parameters
+----------
+X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
+    The rows to predict. A frame's columns are found by name.
 
+Parameters of fit
+-----------------
+X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
+    The training rows. They may have gaps, and a frame may hold categories and dates.
+"""
+
+
+@shared_docs(_ROWS_DOCS)
 class BoostedTreesRegressor(Regressor, BoostedTrees):
     """Predict a number by gradient boosting of symmetric trees, on the squared error.
 
@@ -61,8 +76,6 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
         How to read dates in text such as 01/02/2024, where no cell of the column settles it.
     random_state : int, RandomState or None, default=None
         Seeds every random choice. One seed gives the same bits on any number of threads.
-    n_jobs : int, default=None
-        The number of threads. The default is as many as BLAS may use.
 
     Attributes
     ----------
@@ -134,17 +147,8 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
 
         Parameters
         ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows. They may have gaps, and a frame may hold categories and dates.
-        y : array-like of shape (n_samples,)
-            The target.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts. A row of weight 0 is left out.
-
-        Returns
-        -------
-        BoostedTreesRegressor
-            This estimator, fitted.
         """
         return self._fit(X, y, sample_weight)
 
@@ -163,21 +167,11 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Predict the target.
-
-        Parameters
-        ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict. A frame's columns are found by name.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predictions.
-        """
+        """Predict the target."""
         return self._scores(X)[:, 0] * self._scale + self._mean
 
 
+@shared_docs(BoostedTreesRegressor, _ROWS_DOCS)
 class BoostedTreesClassifier(Classifier, BoostedTrees):
     """Predict a class by gradient boosting of symmetric trees, on the log loss.
 
@@ -186,63 +180,15 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
 
     Parameters
     ----------
-    max_iter : int, default=3000
-        The most trees in each bag.
-    learning_rate : float or "auto", default="auto"
-        The share of its Newton step that each leaf takes. ``"auto"`` starts from a rate that
-        suits the number of rows, and rises slowly from tree to tree.
-    max_depth : int or "auto", default="auto"
-        The number of splits in each tree, from 1 to 8. ``"auto"`` is 4, and rises with the rows.
-    l2_regularization : float, default=3.0
-        Each leaf's value is shrunk as if the leaf had this many more rows. It must be positive.
-    subsample : float or "auto", default="auto"
-        The share of the rows on which each tree chooses its splits. All rows set its leaves.
-        ``"auto"`` is 0.4, but no more than 100,000 rows.
-    max_features : float or "auto", default="auto"
-        The share of the features that each level of a tree may split on. ``"auto"`` is 0.35, or
-        less if there are hundreds.
-    max_bins : int or "auto", default="auto"
-        The most bins that a feature is cut into, up to 255. ``"auto"`` rises with the rows.
     monotonic_cst : dict or array-like, default=None
         For each column, by name or in order: 1 if the prediction may only rise with it, -1 if it
         may only fall, and 0 if it is free. It needs two classes, and is of the second.
-    early_stopping : bool, default=True
-        Whether to hold out rows, and stop once their loss no longer falls. Under 30 rows none are
-        held out, and there are at most 200 trees.
-    validation_fraction : float, default=0.07
-        The share of the rows that each bag holds out. It holds out at most 20,000.
-    n_iter_no_change : int, default=100
-        Boosting stops once this many trees have lowered the held-out loss by under 0.3%.
-    n_bags : int or "auto", default="auto"
-        How many sequences of trees are averaged. Each holds out other rows. ``"auto"`` is 8, or 1
-        for a large table.
     class_weight : dict or "balanced", default=None
         A factor on the weights of each class's rows. ``"balanced"`` evens the classes' totals.
-    types : dict, default=None
-        The kinds of some of a frame's columns, in place of the guess, as for :class:`TableEncoder`.
-    dates : {"day-first", "month-first"}, default=None
-        How to read dates in text such as 01/02/2024, where no cell of the column settles it.
-    random_state : int, RandomState or None, default=None
-        Seeds every random choice. One seed gives the same bits on any number of threads.
-    n_jobs : int, default=None
-        The number of threads. The default is as many as BLAS may use.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The classes, in order.
-    n_iter_ : int
-        The number of trees in each bag.
-    learning_rate_ : float
-        The learning rate of the first tree.
-    validation_loss_curve_ : ndarray
-        The mean held-out loss after each tree. It is empty if no rows were held out.
-
-    References
-    ----------
-    Friedman (2001), "Greedy function approximation: a gradient boosting machine", Annals of
-    Statistics 29(5). Prokhorenkova, Gusev, Vorobev, Dorogush and Gulin (2018), "CatBoost: unbiased
-    boosting with categorical features", NeurIPS.
+    classes_, n_iter_, learning_rate_, validation_loss_curve_
 
     Examples
     --------
@@ -297,22 +243,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow the trees.
-
-        Parameters
-        ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows. They may have gaps, and a frame may hold categories and dates.
-        y : array-like of shape (n_samples,)
-            Each row's class.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts. A row of weight 0 is left out.
-
-        Returns
-        -------
-        BoostedTreesClassifier
-            This estimator, fitted.
-        """
+        """Grow the trees."""
         return self._fit(X, y, sample_weight)
 
     def _fit(self, X: MatrixLike, y: Any, sample_weight: Any = None, held_out: Any = None) -> Self:
@@ -327,11 +258,6 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
     def decision_function(self, X: MatrixLike) -> Array:
         """Return the sum of the trees.
 
-        Parameters
-        ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict. A frame's columns are found by name.
-
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
@@ -342,34 +268,12 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
 
     @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
-        """Return the probability of each class.
-
-        Parameters
-        ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict. A frame's columns are found by name.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
+        """Return the probability of each class."""
         scores = self._scores(X)
         return expit(scores * [-1, 1]) if scores.shape[1] == 1 else softmax(scores, axis=1)
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Predict the most probable class.
-
-        Parameters
-        ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict. A frame's columns are found by name.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The classes.
-        """
+        """Predict the most probable class."""
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]

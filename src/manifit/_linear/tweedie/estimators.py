@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from manifit._core.docstrings import shared_docs
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.validation import check_choice, check_number
 from manifit._linear.tweedie.base import TweedieModel
 from manifit._optim.tweedie import Tweedie
 from manifit._runtime.errors import InputError
 
 
+@shared_docs(LINEAR_DOCS)
 class PoissonRegressor(TweedieModel):
     """Regression for counts and rates, whose mean is ``exp(Xw + b + offset)``.
 
@@ -19,41 +22,23 @@ class PoissonRegressor(TweedieModel):
     ----------
     alpha : float, default=1.0
         The strength of the penalty. With 0, the model gives a :meth:`summary` with p-values.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised.
-    solver : str, default="auto"
-        Accepted from scikit-learn code, with no effect: the solver follows from the data.
     max_iter : int, default=1000
         The most steps that the solver takes.
     tol : float, default=1e-6
         The objective's largest relative excess over the optimum. With an L1 penalty the duality
         gap bounds it. Otherwise the squared gradient norm estimates it.
-    warm_start : bool, default=False
-        Whether to start from the last fit's coefficients.
-    verbose : int, default=0
-        Accepted from scikit-learn code, with no effect.
     l1_ratio : float, default=0.0
         The L1 part's share of the penalty, from 0 to 1.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,)
-        The coefficients w.
-    intercept_ : float
-        The intercept b.
+    coef_, intercept_
     separating_columns_ : list
         With no penalty, the columns that single out rows whose target is always zero. If there are
         any, the coefficients have no finite optimum.
     n_iter_ : int
         The number of steps that the solver took.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
+    certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -71,56 +56,13 @@ class PoissonRegressor(TweedieModel):
         return Tweedie(1.0)
 
 
+@shared_docs(PoissonRegressor)
 class GammaRegressor(TweedieModel):
     """Regression for positive amounts whose spread grows with their mean, ``exp(Xw + b + offset)``.
 
         minimise  mean deviance / 2  +  alpha Σ (l1_ratio |w| + (1 - l1_ratio) w² / 2)
 
     Unlike least squares on the logarithm, it predicts the mean of the amount itself.
-
-    Parameters
-    ----------
-    alpha : float, default=1.0
-        The strength of the penalty. With 0, the model gives a :meth:`summary` with p-values.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised.
-    solver : str, default="auto"
-        Accepted from scikit-learn code, with no effect: the solver follows from the data.
-    max_iter : int, default=1000
-        The most steps that the solver takes.
-    tol : float, default=1e-6
-        The objective's largest relative excess over the optimum. With an L1 penalty the duality
-        gap bounds it. Otherwise the squared gradient norm estimates it.
-    warm_start : bool, default=False
-        Whether to start from the last fit's coefficients.
-    verbose : int, default=0
-        Accepted from scikit-learn code, with no effect.
-    l1_ratio : float, default=0.0
-        The L1 part's share of the penalty, from 0 to 1.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_features,)
-        The coefficients w.
-    intercept_ : float
-        The intercept b.
-    separating_columns_ : list
-        With no penalty, the columns that single out rows whose target is always zero. If there are
-        any, the coefficients have no finite optimum.
-    n_iter_ : int
-        The number of steps that the solver took.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
-
-    References
-    ----------
-    McCullagh, P. and Nelder, J. A. (1989). Generalized Linear Models, 2nd edition. Chapman & Hall.
 
     Examples
     --------
@@ -134,6 +76,7 @@ class GammaRegressor(TweedieModel):
         return Tweedie(2.0)
 
 
+@shared_docs(PoissonRegressor)
 class TweedieRegressor(TweedieModel):
     """Regression for a target whose variance is proportional to a power of its mean.
 
@@ -148,49 +91,8 @@ class TweedieRegressor(TweedieModel):
     power : float, default=0.0
         0 is least squares, 1 is Poisson, 2 is gamma and 3 is the inverse Gaussian. No distribution
         has a power between 0 and 1.
-    alpha : float, default=1.0
-        The strength of the penalty. With 0, the model gives a :meth:`summary` with p-values.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised.
     link : {"auto", "identity", "log"}, default="auto"
         The function of the mean that is linear. ``"auto"`` is the log if ``power`` is above 0.
-    solver : str, default="auto"
-        Accepted from scikit-learn code, with no effect: the solver follows from the data.
-    max_iter : int, default=1000
-        The most steps that the solver takes.
-    tol : float, default=1e-6
-        The objective's largest relative excess over the optimum. With an L1 penalty the duality
-        gap bounds it. Otherwise the squared gradient norm estimates it.
-    warm_start : bool, default=False
-        Whether to start from the last fit's coefficients.
-    verbose : int, default=0
-        Accepted from scikit-learn code, with no effect.
-    l1_ratio : float, default=0.0
-        The L1 part's share of the penalty, from 0 to 1.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_features,)
-        The coefficients w.
-    intercept_ : float
-        The intercept b.
-    separating_columns_ : list
-        With no penalty, the columns that single out rows whose target is always zero. If there are
-        any, the coefficients have no finite optimum.
-    n_iter_ : int
-        The number of steps that the solver took.
-    certificate_ : Certificate
-        How far the fit is from the optimum, and whether that is within ``tol``.
-    n_features_in_ : int
-        The number of columns in the training data.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names, if the training data had names.
-
-    References
-    ----------
-    McCullagh, P. and Nelder, J. A. (1989). Generalized Linear Models, 2nd edition. Chapman & Hall.
 
     Examples
     --------

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from manifit._core.charts import Figure, bar_chart
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
 from manifit._graph.reference import Reference
 from manifit._graph.weights import directed
 from manifit._manifold.clusters.leiden import leiden
@@ -27,6 +28,7 @@ from manifit._runtime.warning import warn
 DEFAULT_NEIGHBORS = 15
 
 
+@shared_docs(GRAPH_DOCS, UNSUPERVISED)
 class Leiden(ClusterMixin, Estimator):
     """Find clusters in the rows' neighbour graph, and say how well each stands apart.
 
@@ -40,13 +42,8 @@ class Leiden(ClusterMixin, Estimator):
     n_neighbors : int, default=None
         The neighbours that each row is joined to. None means 15 or, under 225 distinct rows, the
         square root of their number. A group of fewer rows than this may join another.
-    metric : str, default="euclidean"
-        The distance between rows, as for :func:`neighbor_graph`. A graph passed to ``fit`` brings
-        its own metric.
     random_state : int, RandomState or None, default=None
         Seeds the order in which the rows are visited, and the neighbour search of large data.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means every core.
 
     Attributes
     ----------
@@ -60,12 +57,7 @@ class Leiden(ClusterMixin, Estimator):
     distinct_ : ndarray of bool, of shape (n_clusters,)
         Whether the separation is at least 0.85. If not, the cluster may be an arbitrary part of a
         continuum.
-    n_neighbors_ : int
-        The number of neighbours that was used.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names. It is set only if X had names that are all text.
+    n_neighbors_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -108,22 +100,7 @@ class Leiden(ClusterMixin, Estimator):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None) -> Self:
-        """Cluster the rows of ``X``.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows or, with ``metric="precomputed"``, the square matrix of their distances.
-        y : None, default=None
-            Ignored.
-        graph : NeighborGraph, default=None
-            A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+        """Cluster the rows of ``X``."""
         check_number("resolution", self.resolution, 0, 1e9)
         search_rng = check_seed(self.random_state)
         rng = np.random.default_rng(new_key(search_rng))  # The same with a graph and without.
@@ -148,11 +125,6 @@ class Leiden(ClusterMixin, Estimator):
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Give each row the cluster of most of its fitted neighbours. A fitted row keeps its own.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows. After a fit to precomputed distances, their distances to every fitted row.
 
         Returns
         -------

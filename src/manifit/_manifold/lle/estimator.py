@@ -13,11 +13,12 @@ import numpy as np
 from scipy import sparse
 
 from manifit._core.certificate import certify
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, check_seed
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
 from manifit._graph.search import Neighbors
 from manifit._graph.spectra import EigenRequest, alignment_spectrum, reconstruction_spectrum
 from manifit._graph.weights import directed
@@ -35,6 +36,7 @@ _DEFAULT_NEIGHBORS = 5
 _TRIAL_ROWS = 10_000
 
 
+@shared_docs(GRAPH_DOCS, UNSUPERVISED)
 class LocallyLinearEmbedding(NeighborMap):
     """Unroll a manifold by keeping how each row is built from its neighbours.
 
@@ -44,8 +46,6 @@ class LocallyLinearEmbedding(NeighborMap):
         The neighbours that each row is built from. Too few or too many ruin the map. ``"auto"``
         tries 5 to 30, on at most 10,000 rows, and keeps the count whose map best preserves
         distances along the neighbour graph.
-    n_components : int, default=2
-        The number of dimensions of the map.
     reg : float, default=1e-3
         The ridge that is added to each local Gram matrix, as a share of its trace.
     eigen_solver : str, default="auto"
@@ -66,8 +66,6 @@ class LocallyLinearEmbedding(NeighborMap):
         Accepted from scikit-learn code, with no effect.
     random_state : int, RandomState or None, default=None
         Seeds the eigensolver's start, the samples of ``"auto"``, and the search of large data.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means every core.
 
     Attributes
     ----------
@@ -79,20 +77,10 @@ class LocallyLinearEmbedding(NeighborMap):
         Each axis's cost, ascending. For a graph in several pieces, they are those of the largest.
     reconstruction_error_ : float
         The sum of ``eigenvalues_``.
-    n_neighbors_ : int
-        The number of neighbours that was used.
+    n_neighbors_
     neighbor_scores_ : dict
         With ``"auto"``, each count that was tried and its score, of at most 1. Otherwise empty.
-    n_pieces_ : int
-        The number of connected pieces of the graph. Each is mapped alone.
-    n_iter_ : int
-        The steps that the eigensolver took.
-    certificate_ : Certificate
-        The largest eigen residual, and whether it is within ``tol``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names. It is set only if X had names that are all text.
+    n_pieces_, n_iter_, certificate_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -168,15 +156,6 @@ class LocallyLinearEmbedding(NeighborMap):
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_features)
             The rows themselves. LLE cannot work from their distances.
-        y : None, default=None
-            Ignored.
-        graph : NeighborGraph, default=None
-            A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         check_choice("method", self.method, ("standard", "modified", "hessian", "ltsa"))
         check_number("reg", self.reg)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import (
@@ -19,7 +20,7 @@ from manifit._core.validation import (
 )
 from manifit._graph.identity import fingerprint, row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
 from manifit._graph.search import Neighbors
 from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
@@ -49,6 +50,7 @@ _SETTINGS = (
 )
 
 
+@shared_docs(GRAPH_DOCS, UNSUPERVISED)
 class TSNE(NeighborMap):
     """Map rows so that near ones stay near, by t-distributed stochastic neighbour embedding.
 
@@ -99,13 +101,10 @@ class TSNE(NeighborMap):
     checkpoint : str or path, default=None
         A file that keeps the progress. Fitted again, to the same rows with the same settings, the
         map goes on from there and ends just as it would have.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means every core.
 
     Attributes
     ----------
-    embedding_ : ndarray of shape (n_rows, n_components)
-        The rows' coordinates. Equal rows have equal coordinates.
+    embedding_
     kl_divergence_ : float
         The final objective, over the distinct rows.
     perplexity_ : float
@@ -114,10 +113,7 @@ class TSNE(NeighborMap):
         The learning rate of the last phase.
     n_iter_ : int
         The steps that were taken.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names. It is set only if X had names that are all text.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -187,22 +183,7 @@ class TSNE(NeighborMap):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None) -> Self:
-        """Map the rows of ``X``.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows or, with ``metric="precomputed"``, the square matrix of their distances.
-        y : None, default=None
-            Ignored.
-        graph : NeighborGraph, default=None
-            A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+        """Map the rows of ``X``."""
         self._check_parameters()
         with use_threads(self.n_jobs), serial_blas():
             X = check_matrix(X, self, min_rows=2)

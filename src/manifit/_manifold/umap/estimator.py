@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import (
@@ -21,7 +22,7 @@ from manifit._core.validation import (
     require_length,
 )
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
 from manifit._graph.search import Neighbors
 from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
@@ -42,6 +43,7 @@ _REPORT_EVERY = 10  # epochs
 _PLACING_UNIT = 0.1  # about the distance between neighbours on the map, as a share of ``spread``
 
 
+@shared_docs(GRAPH_DOCS)
 class UMAP(NeighborMap):
     """Map rows by uniform manifold approximation and projection.
 
@@ -53,8 +55,6 @@ class UMAP(NeighborMap):
     ----------
     n_neighbors : int, default=15
         The size of a row's neighbourhood, counting the row itself. More keeps broader structure.
-    n_components : int, default=2
-        The number of dimensions of the map.
     metric : str or callable, default="euclidean"
         The distance between rows, as for :func:`neighbor_graph`. A graph passed to ``fit`` brings
         its own metric.
@@ -85,16 +85,16 @@ class UMAP(NeighborMap):
         How labels are compared.
     target_weight : float, default=0.5
         How strongly labels guide the map, from 0 to 1. At 1, no edge joins two classes.
-    low_memory, transform_seed : default=True and 42
-        They have no effect, and are accepted so that umap-learn's code runs unchanged.
+    low_memory : bool, default=True
+        Accepted from umap-learn's code, with no effect.
+    transform_seed : int, default=42
+        Accepted from umap-learn's code, with no effect.
     verbose : bool, default=False
         Whether to print the progress.
     callback : callable, default=None
         Called as ``callback(epoch, n_epochs, points)`` every ten epochs. Return True to stop.
     random_state : int, RandomState or None, default=None
         Seeds the neighbour search, the start and the descent.
-    n_jobs : int, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means every core.
 
     Attributes
     ----------
@@ -106,10 +106,7 @@ class UMAP(NeighborMap):
         The size of neighbourhood that was used. It is less than asked if the rows are too few.
     n_iter_ : int
         The epochs that were run.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The columns' names. It is set only if X had names that are all text.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -187,18 +184,9 @@ class UMAP(NeighborMap):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows or, with ``metric="precomputed"``, the square matrix of their distances.
         y : array of shape (n_rows,), default=None
             Classes to guide the map, with -1 for a row that has none. They pull the classes apart,
             so the map is then no evidence that the classes differ.
-        graph : NeighborGraph, default=None
-            A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         forces = self._checked_forces()
         search_rng = check_seed(self.random_state)

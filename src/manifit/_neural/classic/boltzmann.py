@@ -16,6 +16,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.charts import Figure, Heatmap
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
@@ -41,6 +42,7 @@ _BURN_IN_SWEEPS, _AVERAGED_SWEEPS = 20, 200
 _MAX_ENUMERATED_UNITS = 22
 
 
+@shared_docs(UNSUPERVISED)
 class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Stochastic binary units, all joined to all, that learn a distribution over patterns.
 
@@ -71,10 +73,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         The weight between each two units. It is symmetric, with a zero diagonal.
     biases_ : ndarray of shape (n_units,)
         Each unit's bias.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -150,15 +149,8 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The binary patterns.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         check_number("n_hidden", self.n_hidden, 0, 10_000, integer=True)
         check_number("n_iter", self.n_iter, 1, integer=True)
@@ -264,6 +256,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         temperatures = np.append(cooling, np.full(n_sweeps // 2, temperature))
         return self._run_chains(n_samples, temperatures, random_state, hidden)
 
+    @shared_docs(sample)
     def anneal(
         self,
         n_samples: int = 1,
@@ -276,19 +269,8 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
 
         Parameters
         ----------
-        n_samples : int, default=1
-            The number of chains. Each gives one pattern.
         n_sweeps : int, default=1000
             The number of sweeps over which a chain cools. Ten more follow, at almost zero.
-        hidden : bool, default=False
-            Whether to return the hidden units too, after the visible ones.
-        random_state : int, RandomState, Generator or None, default=None
-            The seed of the chains. None means the machine's own ``random_state``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_features) or (n_samples, n_units)
-            Each chain's last state, in the two values that the training patterns had.
         """
         hottest = self._cooling_schedule(1e-9, n_sweeps)[0]
         cooling = self._cooling_schedule(hottest / 100, n_sweeps)
@@ -327,7 +309,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The binary patterns to score.
 
         Returns
@@ -355,7 +337,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The binary patterns to clamp the visible units to.
 
         Returns

@@ -14,6 +14,7 @@ from scipy import ndimage
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
@@ -35,6 +36,7 @@ _TEMPLATES: dict[str, dict[str, Any]] = {
 _MAX_TIME_STEP = 0.2
 
 
+@shared_docs(UNSUPERVISED)
 class CellularNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """A grid of cells, each joined only to its neighbours, that processes an image as it settles.
 
@@ -61,8 +63,7 @@ class CellularNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     ----------
     n_features_in_ : int
         The number of columns of X, if ``fit`` was called.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    feature_names_in_
 
     References
     ----------
@@ -103,8 +104,6 @@ class CellularNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ----------
         X : array-like of shape (height, width) or (n_images, height * width)
             One image or, with ``image_shape``, an image in each row.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
 
         Returns
         -------
@@ -115,14 +114,10 @@ class CellularNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._images(check_matrix(X, self))
         return self
 
+    @shared_docs(fit)
     @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """Return the cells' outputs once they have settled.
-
-        Parameters
-        ----------
-        X : array-like of shape (height, width) or (n_images, height * width)
-            One image or, with ``image_shape``, an image in each row.
 
         Returns
         -------

@@ -17,6 +17,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from manifit._core.certificate import certify
 from manifit._core.charts import Figure, steps_chart
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
@@ -41,6 +42,7 @@ _MAX_NORM = 1e100  # Hebb's weights grow without end, and are stopped here.
 _MIN_VARIANCE_SHARE = 1e-3
 
 
+@shared_docs(UNSUPERVISED)
 class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Linear neurons that find principal components, by learning from one row at a time.
 
@@ -77,10 +79,7 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         The number of epochs.
     certificate_ : Certificate
         The final eigen residual, and whether it is within ``tol``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -123,20 +122,7 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Learn from the rows, in a new random order in each epoch.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
-        """
+        """Learn from the rows, in a new random order in each epoch."""
         X = check_matrix(X, self, min_rows=2)
         check_choice("rule", self.rule, ("oja", "hebb"))
         check_number("n_components", self.n_components, 1, X.shape[1], integer=True)
@@ -194,11 +180,6 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     @row_by_row
     def transform(self, X: MatrixLike) -> Array:
         """Return each centred row's coordinates along the neurons' directions.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to project.
 
         Returns
         -------

@@ -13,6 +13,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from manifit._core.charts import Figure, Heatmap
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
@@ -29,6 +30,7 @@ from manifit._runtime.warning import warn
 _CAPACITY = 0.138
 
 
+@shared_docs(UNSUPERVISED)
 class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Store binary patterns by Hebb's rule, and recall them from damaged copies.
 
@@ -55,10 +57,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         The number of patterns that are stored.
     stable_ : ndarray of bool, of shape (n_samples,)
         Whether each pattern of the last call is a fixed point of recall.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -98,15 +97,8 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The binary patterns to store.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         on, self._off_value = check_patterns(X, self, fitted=False)
         self.weights_, self.n_patterns_ = np.zeros((on.shape[1], on.shape[1])), 0
@@ -119,15 +111,8 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The binary patterns to add.
-        y : None, default=None
-            Ignored. It is accepted so that a pipeline can pass it.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         return self._store(self._states(X)) if hasattr(self, "weights_") else self.fit(X)
 
@@ -180,7 +165,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The binary cues, such as damaged copies of stored patterns.
 
         Returns

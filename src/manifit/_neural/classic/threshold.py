@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manifit._core.charts import Figure, Heatmap
+from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.labels import check_labels
 from manifit._core.lazy import row_by_row
@@ -23,6 +24,7 @@ from manifit._runtime.threads import spans
 _MAX_INPUTS = 20  # for a function whose truth table is to be listed
 
 
+@shared_docs()
 class ThresholdNetwork(Classifier, Estimator):
     """Layers of neurons that fire when their weighted inputs reach a threshold.
 
@@ -44,12 +46,7 @@ class ThresholdNetwork(Classifier, Estimator):
         Each layer's weights, as a matrix of inputs by neurons. The inputs count as 0 and 1.
     thresholds_ : list of ndarray
         The threshold of each neuron, for each layer.
-    classes_ : ndarray of shape (n_classes,)
-        The classes, in sorted order.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    classes_, n_features_in_, feature_names_in_
 
     References
     ----------
@@ -168,15 +165,10 @@ class ThresholdNetwork(Classifier, Estimator):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
             The binary inputs.
         y : array-like of shape (n_samples,)
             The output for each row.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         on, _ = check_patterns(X, self, fitted=False)
         self.classes_, codes = check_labels(y, len(on), self)
@@ -199,13 +191,9 @@ class ThresholdNetwork(Classifier, Estimator):
         self._is_one_hot = True
         return self
 
+    @shared_docs(fit)
     def activations(self, X: MatrixLike) -> list[Array]:
         """Return the neurons that fire in each layer.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The binary inputs.
 
         Returns
         -------
@@ -222,14 +210,10 @@ class ThresholdNetwork(Classifier, Estimator):
             layers.append(layers[-1] @ weights >= thresholds)
         return layers[1:]
 
+    @shared_docs(fit)
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return the network's output.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The binary inputs.
 
         Returns
         -------

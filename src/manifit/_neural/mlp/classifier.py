@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.labels import check_classes, codes_in_batch
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Classifier
 from manifit._core.validation import check_matrix, check_targets, check_weights, in_memory
+from manifit._neural.base import NETWORK_DOCS
 from manifit._neural.mlp.supervised import SupervisedNetwork, has_minibatch_solver
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, MatrixLike, Seed
@@ -20,6 +22,7 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 
 
+@shared_docs(NETWORK_DOCS)
 class MLPClassifier(Classifier, SupervisedNetwork):
     """A multilayer network that predicts a class, or several yes-or-no labels at once.
 
@@ -28,15 +31,6 @@ class MLPClassifier(Classifier, SupervisedNetwork):
 
     Parameters
     ----------
-    hidden_layer_sizes : int or sequence of int, default=(100,)
-        The number of units in each hidden layer. An empty sequence gives a linear model.
-    activation : {"relu", "logistic", "tanh", "identity"}, default="relu"
-        The function that each hidden unit applies to its weighted inputs.
-    solver : {"adam", "sgd", "lbfgs"}, default="adam"
-        The optimiser. Adam and SGD take a step for each batch. L-BFGS uses all the rows in every
-        step, and suits small data.
-    alpha : float, default=1e-4
-        The weight decay. The mean loss of a batch of m rows gains ``alpha ‖W‖² / 2m``.
     batch_size : int or "auto", default="auto"
         The number of rows in a step. ``"auto"`` is 200, or all the rows if they are fewer.
     learning_rate : {"constant", "invscaling", "adaptive"}, default="constant"
@@ -56,28 +50,16 @@ class MLPClassifier(Classifier, SupervisedNetwork):
     tol : float, default=1e-4
         The least fall in the monitored loss that counts as progress. L-BFGS stops when no element
         of the gradient exceeds it.
-    verbose : bool, default=False
-        Whether to print the loss after each epoch.
-    warm_start : bool, default=False
-        Whether ``fit`` continues from the last fit, with its weights, its optimiser's state and its
-        sequence of shuffles.
     momentum : float, default=0.9
         The momentum of SGD, from 0 to 1.
     nesterovs_momentum : bool, default=True
         Whether SGD uses Nesterov's form of momentum.
-    early_stopping : bool, default=False
-        Whether to monitor the loss on held-out rows, in place of the training loss, and keep the
-        weights of the best epoch. L-BFGS ignores it.
-    validation_fraction : float, default=0.1
-        The share of the rows that early stopping holds out.
     beta_1 : float, default=0.9
         The share of its running mean of the gradient that Adam keeps at each step.
     beta_2 : float, default=0.999
         The share of its running mean of the squared gradient that Adam keeps at each step.
     epsilon : float, default=1e-8
         What Adam adds to its divisor, so that it never divides by zero.
-    n_iter_no_change : int, default=10
-        Training stops after more than this many epochs in a row without progress.
     max_fun : int, default=15000
         L-BFGS takes no further step after this many evaluations of the loss.
     dropout : float, default=0.0
@@ -86,53 +68,23 @@ class MLPClassifier(Classifier, SupervisedNetwork):
     anneal : bool, default=False
         Whether to train for just ``max_iter`` epochs, while the learning rate rises quickly to
         ``learning_rate_init`` and then falls to zero along a cosine. L-BFGS ignores it.
-    n_init : int, default=1
-        The number of random starts. The one that reaches the lowest monitored loss is kept.
     pretrain : {"autoencoder", "rbm"} or None, default=None
         If given, each hidden layer first learns to model its own inputs, as a denoising autoencoder
         or as a restricted Boltzmann machine.
-    pretrain_iter : int, default=10
-        The number of epochs of pretraining for each layer.
-    n_jobs : int or None, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means one for each core.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The classes, in sorted order. If y had several columns, these are their positions.
-    coefs_ : list of ndarray
-        Each layer's weights, as a matrix of inputs by outputs, in the floating-point type of X.
-    intercepts_ : list of ndarray
-        Each layer's biases.
-    loss_ : float
-        The training loss in the last epoch, with the weight decay.
-    best_loss_ : float or None
-        The lowest value in ``loss_curve_``. It is None with early stopping.
-    loss_curve_ : list of float
-        The training loss in each epoch, or after each step of L-BFGS. A warm start extends it.
-    gradient_norms_ : ndarray of shape (len(loss_curve_), len(coefs_))
-        The norm of each layer's gradient without the weight decay, as a root mean square over each
-        epoch's batches.
-    validation_loss_curve_ : list of float or None
-        The loss on the held-out rows after each epoch. It is None without early stopping.
+    coefs_, intercepts_, loss_, best_loss_, loss_curve_, gradient_norms_, validation_loss_curve_
     validation_scores_ : list of float or None
         The accuracy on the held-out rows after each epoch. It is None without early stopping.
-    best_validation_score_ : float or None
-        The held-out score of the weights that were kept. It is None without early stopping.
-    n_iter_ : int
-        The number of epochs, or of L-BFGS steps, in the last call.
-    t_ : int
-        The number of rows that Adam or SGD has seen, over all epochs.
-    n_layers_ : int
-        The number of layers, counting the input and the output.
+    best_validation_score_, n_iter_, t_, n_layers_
     n_outputs_ : int
         The number of output units: 1 for two classes, and otherwise one for each class or label.
     out_activation_ : str
         ``"logistic"`` for two classes or for several labels, and otherwise ``"softmax"``.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -234,22 +186,16 @@ class MLPClassifier(Classifier, SupervisedNetwork):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
             Each row's class, or a column of 0s and 1s for each label.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight in the loss. A row with a weight of zero is left out.
-        X_unlabeled : {array-like, sparse matrix} of shape (n_more, n_features), default=None
+        X_unlabeled : array-like or sparse matrix of shape (n_more, n_features), default=None
             More rows, without targets, for pretraining to learn from. It needs ``pretrain``.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         return self._fit(X, y, sample_weight, X_unlabeled=X_unlabeled)
 
+    @shared_docs(fit)
     @available_if(has_minibatch_solver)
     @all_or_nothing
     def partial_fit(
@@ -265,19 +211,8 @@ class MLPClassifier(Classifier, SupervisedNetwork):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A batch of training rows.
-        y : array-like of shape (n_samples,) or (n_samples, n_labels)
-            Each row's class, or a column of 0s and 1s for each label.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight in the loss. A row with a weight of zero is left out.
         classes : array-like of shape (n_classes,), default=None
             All the classes that any batch may hold. The first call needs them.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         return self._fit(X, y, sample_weight, classes=classes, incremental=True)
 
@@ -323,11 +258,6 @@ class MLPClassifier(Classifier, SupervisedNetwork):
     def predict_proba(self, X: MatrixLike) -> Array:
         """Return each class's probability.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to classify.
-
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
@@ -343,11 +273,6 @@ class MLPClassifier(Classifier, SupervisedNetwork):
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """Return the natural logarithm of each class's probability.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to classify.
-
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
@@ -359,11 +284,6 @@ class MLPClassifier(Classifier, SupervisedNetwork):
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return each row's most probable class.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to classify.
 
         Returns
         -------

@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Regressor
 from manifit._core.validation import check_choice, check_matrix, check_targets, check_weights
+from manifit._neural.mlp.classifier import MLPClassifier
 from manifit._neural.mlp.supervised import SupervisedNetwork, has_minibatch_solver
 from manifit._neural.task import Settings, Task
 from manifit._runtime.arrays import Array, MatrixLike, Seed
@@ -20,6 +22,7 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 
 
+@shared_docs(MLPClassifier)
 class MLPRegressor(Regressor, SupervisedNetwork):
     """A multilayer network that predicts one or more numbers.
 
@@ -31,77 +34,13 @@ class MLPRegressor(Regressor, SupervisedNetwork):
     loss : {"squared_error", "poisson"}, default="squared_error"
         Half the squared error or half the Poisson deviance, summed over the outputs. The second is
         for counts: it needs targets of 0 or more, and its predictions are positive.
-    hidden_layer_sizes : int or sequence of int, default=(100,)
-        The number of units in each hidden layer. An empty sequence gives a linear model.
-    activation : {"relu", "logistic", "tanh", "identity"}, default="relu"
-        The function that each hidden unit applies to its weighted inputs.
-    solver : {"adam", "sgd", "lbfgs"}, default="adam"
-        The optimiser. Adam and SGD take a step for each batch. L-BFGS uses all the rows in every
-        step, and suits small data.
-    alpha : float, default=1e-4
-        The weight decay. The mean loss of a batch of m rows gains ``alpha ‖W‖² / 2m``.
-    batch_size : int or "auto", default="auto"
-        The number of rows in a step. ``"auto"`` is 200, or all the rows if they are fewer.
-    learning_rate : {"constant", "invscaling", "adaptive"}, default="constant"
-        How the rate of SGD changes. ``"invscaling"`` divides it by the number of rows seen, to the
-        power ``power_t``. ``"adaptive"`` divides it by 5 whenever training would otherwise stop,
-        until it is no more than 1e-6.
-    learning_rate_init : float, default=1e-3
-        The learning rate of Adam, or the first rate of SGD.
-    power_t : float, default=0.5
-        The exponent for ``learning_rate="invscaling"``.
-    max_iter : int, default=200
-        The limit on epochs, or on the steps of L-BFGS.
-    shuffle : bool, default=True
-        Whether each epoch takes the rows in a new random order.
-    random_state : int, RandomState, Generator or None, default=None
-        The seed of the starting weights, the shuffles, the dropout and the held-out rows.
     tol : float, default=1e-4
         The least fall in the monitored loss that counts as progress. With early stopping and
         squared error, it is multiplied by the target's variance if that is below 1. L-BFGS stops
         when no element of the gradient exceeds it.
-    verbose : bool, default=False
-        Whether to print the loss after each epoch.
-    warm_start : bool, default=False
-        Whether ``fit`` continues from the last fit, with its weights, its optimiser's state and its
-        sequence of shuffles.
-    momentum : float, default=0.9
-        The momentum of SGD, from 0 to 1.
-    nesterovs_momentum : bool, default=True
-        Whether SGD uses Nesterov's form of momentum.
-    early_stopping : bool, default=False
-        Whether to monitor the loss on held-out rows, in place of the training loss, and keep the
-        weights of the best epoch. L-BFGS ignores it.
-    validation_fraction : float, default=0.1
-        The share of the rows that early stopping holds out.
-    beta_1 : float, default=0.9
-        The share of its running mean of the gradient that Adam keeps at each step.
-    beta_2 : float, default=0.999
-        The share of its running mean of the squared gradient that Adam keeps at each step.
-    epsilon : float, default=1e-8
-        What Adam adds to its divisor, so that it never divides by zero.
-    n_iter_no_change : int, default=10
-        Training stops after more than this many epochs in a row without progress.
-    max_fun : int, default=15000
-        L-BFGS takes no further step after this many evaluations of the loss.
-    dropout : float, default=0.0
-        The share of hidden units that is set to zero for each row in training. It cannot be used
-        with L-BFGS.
-    anneal : bool, default=False
-        Whether to train for just ``max_iter`` epochs, while the learning rate rises quickly to
-        ``learning_rate_init`` and then falls to zero along a cosine. L-BFGS ignores it.
-    n_init : int, default=1
-        The number of random starts. The one that reaches the lowest monitored loss is kept.
-    pretrain : {"autoencoder", "rbm"} or None, default=None
-        If given, each hidden layer first learns to model its own inputs, as a denoising autoencoder
-        or as a restricted Boltzmann machine.
-    pretrain_iter : int, default=10
-        The number of epochs of pretraining for each layer.
     scale_target : bool, default=False
         Whether to learn each target in units of its standard deviation and, for squared error,
         about its mean. Predictions are in the original units either way.
-    n_jobs : int or None, default=None
-        The number of threads. None means as many as BLAS may use, and -1 means one for each core.
 
     Attributes
     ----------
@@ -109,52 +48,15 @@ class MLPRegressor(Regressor, SupervisedNetwork):
         What is added to the scaled output to make a prediction. It is 0 without ``scale_target``.
     target_scale_ : ndarray of shape (n_outputs_,)
         What the last layer's output is multiplied by. It is 1 without ``scale_target``.
-    coefs_ : list of ndarray
-        Each layer's weights, as a matrix of inputs by outputs, in the floating-point type of X.
-    intercepts_ : list of ndarray
-        Each layer's biases.
-    loss_ : float
-        The training loss in the last epoch, with the weight decay.
-    best_loss_ : float or None
-        The lowest value in ``loss_curve_``. It is None with early stopping.
-    loss_curve_ : list of float
-        The training loss in each epoch, or after each step of L-BFGS. A warm start extends it.
-    gradient_norms_ : ndarray of shape (len(loss_curve_), len(coefs_))
-        The norm of each layer's gradient without the weight decay, as a root mean square over each
-        epoch's batches.
-    validation_loss_curve_ : list of float or None
-        The loss on the held-out rows after each epoch. It is None without early stopping.
+    coefs_, intercepts_, loss_, best_loss_, loss_curve_, gradient_norms_, validation_loss_curve_
     validation_scores_ : list of float or None
         R² on the held-out rows after each epoch. It is None without early stopping.
-    best_validation_score_ : float or None
-        The held-out score of the weights that were kept. It is None without early stopping.
-    n_iter_ : int
-        The number of epochs, or of L-BFGS steps, in the last call.
-    t_ : int
-        The number of rows that Adam or SGD has seen, over all epochs.
-    n_layers_ : int
-        The number of layers, counting the input and the output.
+    best_validation_score_, n_iter_, t_, n_layers_
     n_outputs_ : int
         The number of output units.
     out_activation_ : str
         ``"identity"`` for squared error, or ``"exp"`` for the Poisson loss.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is set only if X had names.
-
-    References
-    ----------
-    Rumelhart, Hinton and Williams (1986). "Learning representations by back-propagating errors".
-    Nature 323.
-
-    Kingma and Ba (2015). "Adam: a method for stochastic optimization". ICLR.
-
-    Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov (2014). "Dropout: a simple way to
-    prevent neural networks from overfitting". Journal of Machine Learning Research 15.
-
-    Bengio, Lamblin, Popovici and Larochelle (2007). "Greedy layer-wise training of deep networks".
-    Advances in Neural Information Processing Systems 19.
+    n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -249,22 +151,12 @@ class MLPRegressor(Regressor, SupervisedNetwork):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight in the loss. A row with a weight of zero is left out.
-        X_unlabeled : {array-like, sparse matrix} of shape (n_more, n_features), default=None
-            More rows, without targets, for pretraining to learn from. It needs ``pretrain``.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         return self._fit(X, y, sample_weight, X_unlabeled=X_unlabeled)
 
+    @shared_docs(fit, MLPClassifier.fit)
     @available_if(has_minibatch_solver)
     @all_or_nothing
     def partial_fit(
@@ -274,20 +166,6 @@ class MLPRegressor(Regressor, SupervisedNetwork):
 
         It needs ``early_stopping=False``, and is not available with L-BFGS. With ``scale_target``,
         the first batch decides the scale.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            A batch of training rows.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight in the loss. A row with a weight of zero is left out.
-
-        Returns
-        -------
-        self
-            The fitted estimator.
         """
         return self._fit(X, y, sample_weight, incremental=True)
 
@@ -343,11 +221,6 @@ class MLPRegressor(Regressor, SupervisedNetwork):
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return the predicted targets.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to predict for.
 
         Returns
         -------

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
+from manifit._core.docstrings import shared_docs
 from manifit._core.labels import check_classes
 from manifit._core.lazy import row_by_row
 from manifit._core.stored import stored
@@ -22,6 +23,7 @@ from manifit._table.encode.encoder import TableEncoder
 from manifit._trees.estimators import BoostedTreesClassifier, BoostedTreesRegressor
 
 
+@shared_docs()
 class BlendRegressor(Regressor, Blend):
     """Predict a number by a weighted mean of several models.
 
@@ -40,8 +42,6 @@ class BlendRegressor(Regressor, Blend):
         The folds for that. A number means so many folds of shuffled rows.
     random_state : int, RandomState or None, default=None
         Seeds those folds, and the default members.
-    n_jobs : int, default=None
-        The number of threads. The default is as many as BLAS may use.
 
     Attributes
     ----------
@@ -83,15 +83,11 @@ class BlendRegressor(Regressor, Blend):
         ----------
         X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
             The rows to predict, in the form that ``fit`` took.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predictions.
         """
         return self._mean(X)
 
 
+@shared_docs(BlendRegressor)
 class BlendClassifier(Classifier, Blend):
     """Predict a class by a weighted mean of several models' probabilities.
 
@@ -104,27 +100,10 @@ class BlendClassifier(Classifier, Blend):
         The members, each with a name. They get X just as it is given, so a member that needs
         numbers should be a pipeline that starts with a :class:`TableEncoder`. The default is
         logistic regression on encoded features, and boosted trees.
-    weights : array-like of shape (n_members,), default=None
-        Each member's share. By default they are fitted by cross-validation.
-    cv : int or splitter, default=5
-        The folds for that. A number means so many folds of shuffled rows.
-    random_state : int, RandomState or None, default=None
-        Seeds those folds, and the default members.
-    n_jobs : int, default=None
-        The number of threads. The default is as many as BLAS may use.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The classes, in order.
-    weights_ : dict
-        Each member's weight, by name. They sum to 1.
-    estimators_ : dict
-        The fitted members, by name. A member whose weight is zero is left out.
-
-    References
-    ----------
-    Breiman (1996), "Stacked regressions", Machine Learning 24.
+    classes_, weights_, estimators_
 
     Examples
     --------
@@ -160,14 +139,10 @@ class BlendClassifier(Classifier, Blend):
         probabilities[:, np.searchsorted(self.classes_, member.classes_)] = own
         return probabilities
 
+    @shared_docs(BlendRegressor.predict)
     @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
         """Return the weighted mean of the members' probabilities.
-
-        Parameters
-        ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict, in the form that ``fit`` took.
 
         Returns
         -------
@@ -178,17 +153,6 @@ class BlendClassifier(Classifier, Blend):
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Predict the most probable class.
-
-        Parameters
-        ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict, in the form that ``fit`` took.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The classes.
-        """
+        """Predict the most probable class."""
         codes = self._mean(X).argmax(axis=1)
         return self.classes_[codes]

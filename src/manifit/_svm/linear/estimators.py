@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manifit._core.certificate import certify
+from manifit._core.docstrings import shared_docs
 from manifit._core.labels import class_factors, present_classes
-from manifit._core.linear_model import ScoreClassifier, ScoreRegressor
+from manifit._core.linear_model import LINEAR_DOCS, ScoreClassifier, ScoreRegressor
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import (
@@ -80,6 +81,7 @@ def _store_solutions(model: Any, design: Design, solutions: list[Solution], tol:
     model.certificate_ = certify(model, "duality gap", gap, tol, model.n_iter_, remedy)
 
 
+@shared_docs(LINEAR_DOCS)
 class LinearSVC(ScoreClassifier):
     """Linear support vector classification, for many rows or columns, dense or sparse.
 
@@ -94,7 +96,7 @@ class LinearSVC(ScoreClassifier):
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
         Whether a row's shortfall from its margin is squared.
     dual : bool or "auto", default="auto"
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
+        Accepted from scikit-learn code, with no effect.
     tol : float, default=1e-5
         The fit stops when the duality gap is at most this share of the objective.
     C : float, default=1.0
@@ -102,22 +104,12 @@ class LinearSVC(ScoreClassifier):
     multi_class : {"ovr", "crammer_singer"}, default="ovr"
         ``"ovr"`` fits each class against the rest. ``"crammer_singer"`` fits all the classes in one
         problem, and ignores ``penalty`` and ``loss``.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept. It is never penalised.
-    intercept_scaling : float, default=1
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
     class_weight : dict or "balanced", default=None
         A factor for the weight of each class's rows, by label. ``"balanced"`` makes it inversely
         proportional to the class's total ``sample_weight``. When one of several classes is fitted
         against the rest, only its own rows take their factor, as in LIBLINEAR.
-    verbose : int, default=0
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    random_state : int, Generator or RandomState, default=None
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
     max_iter : int, default=10_000
         The most Newton steps or, with many columns, passes over the rows.
-    n_jobs : int, default=None
-        The number of threads. None uses as many as BLAS may.
 
     Attributes
     ----------
@@ -132,10 +124,7 @@ class LinearSVC(ScoreClassifier):
         The largest relative duality gap of any problem, and whether it is within ``tol``.
     n_iter_ : int
         The most iterations that any problem took.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X was a frame whose names are all strings.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -190,23 +179,7 @@ class LinearSVC(ScoreClassifier):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the classifier.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            The class of each row.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts. A whole number acts as that many copies of the row, so 0
-            leaves it out. None gives each row a weight of 1.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+        """Fit the classifier."""
         _check_settings(self)
         check_choice("penalty", self.penalty, ("l2", "l1"))
         check_choice("loss", self.loss, ("squared_hinge", "hinge"))
@@ -265,6 +238,7 @@ class LinearSVC(ScoreClassifier):
         return Solution(found.coef, offset, found.gap, found.n_iter)
 
 
+@shared_docs(LinearSVC, LINEAR_DOCS)
 class LinearSVR(ScoreRegressor):
     """Linear support vector regression, for many rows or columns, dense or sparse.
 
@@ -278,25 +252,9 @@ class LinearSVR(ScoreRegressor):
     tol : float, default=1e-5
         The fit stops when the duality gap is at most this share of the objective. Far outliers
         among the targets inflate the unsquared objective, so they tighten this to match.
-    C : float, default=1.0
-        The factor of the summed loss. A smaller value shrinks the coefficients more.
     loss : str, default="epsilon_insensitive"
         With ``"epsilon_insensitive"``, the loss is the error beyond ``epsilon``. With
         ``"squared_epsilon_insensitive"``, it is the square of that.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept. It is never penalised.
-    intercept_scaling : float, default=1.0
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    dual : bool or "auto", default="auto"
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    verbose : int, default=0
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    random_state : int, Generator or RandomState, default=None
-        It has no effect, and is accepted so that scikit-learn code runs unchanged.
-    max_iter : int, default=10_000
-        The most Newton steps or, with many columns, passes over the rows.
-    n_jobs : int, default=None
-        The number of threads. None uses as many as BLAS may.
 
     Attributes
     ----------
@@ -308,10 +266,7 @@ class LinearSVR(ScoreRegressor):
         The relative duality gap, and whether it is within the tolerance.
     n_iter_ : int
         The iterations that the solver took.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the columns, if X was a frame whose names are all strings.
+    n_features_in_, feature_names_in_
 
     References
     ----------
@@ -358,23 +313,7 @@ class LinearSVR(ScoreRegressor):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the regression.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            The target of each row.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts. A whole number acts as that many copies of the row, so 0
-            leaves it out. None gives each row a weight of 1.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+        """Fit the regression."""
         _check_settings(self)
         check_number("epsilon", self.epsilon)
         check_choice("loss", self.loss, ("epsilon_insensitive", "squared_epsilon_insensitive"))
