@@ -1,13 +1,16 @@
 """Write once what many docstrings share, and still show all of it in ``help()``."""
 
+import re
 from collections.abc import Callable
 from functools import cache
-from inspect import CO_VARARGS, CO_VARKEYWORDS, cleandoc, isfunction, unwrap
+from inspect import CO_VARARGS, CO_VARKEYWORDS, isfunction, unwrap
 from typing import Any, TypeVar
 
 Documented = TypeVar("Documented")
 
 _SECTION_ORDER = ("", "Parameters", "Returns", "Attributes", "Raises", "Notes", "References")
+_HEADING = re.compile(r"\n\n(.+)\n---+\n")
+_NEXT_ENTRY = re.compile(r"\n(?=\S)")  # An entry's description is indented.
 GLOSSARY = """
 Parameters
 ----------
@@ -101,13 +104,13 @@ def _complete(target: Any, function: Any, sources: Any) -> None:
     shared = [_sections(s if isinstance(s, str) else s.__doc__ or "") for s in (*sources, GLOSSARY)]
     method = function.__name__.removeprefix("partial_")
 
-    def described(title: str, names: list[str]) -> str:
-        known: dict[str, str] = {}
-        for found in (own, *shared):
-            for heading in (f"{title} of {method}", title):
-                known = _entries(found.get(heading, "")) | known
-        # An entry that describes several names appears once.
-        return "\n".join(dict.fromkeys(known.get(name, name) for name in names))
+    def known(title: str) -> dict[str, str]:
+        entries: dict[str, str] = {}
+        for found in reversed((own, *shared)):
+            for heading in (title, f"{title} of {method}"):
+                if heading in found:
+                    entries |= _entries(found[heading])
+        return entries
 
     sections = dict.fromkeys(_SECTION_ORDER, "")
     for found in shared:
@@ -115,16 +118,25 @@ def _complete(target: Any, function: Any, sources: Any) -> None:
     if sources and not isinstance(sources[0], str):
         sections |= {title: body for title, body in shared[0].items() if title != "Examples"}
     sections |= own
-    sections["Parameters"] = described("Parameters", _parameters(function))
-    sections["Attributes"] = "\n".join(
-        entry if "\n" in entry else described("Attributes", entry.split(", "))
-        for entry in _split(sections["Attributes"])
-    )
+    sections["Parameters"] = _described(_parameters(function), known("Parameters"))
+    if sections["Attributes"]:
+        sections["Attributes"] = _described(_names(sections["Attributes"]), known("Attributes"))
     docstring = "\n\n".join(
         f"{title}\n{'-' * len(title)}\n{body}".lstrip() for title, body in sections.items() if body
     )
     while target is not None:  # Some decorators show the docstring of what they wrap.
         target.__doc__, target = docstring, getattr(target, "__wrapped__", None)
+
+
+def _described(names: list[str], entries: dict[str, str]) -> str:
+    """Return a section with the entries for these names. One that serves several appears once."""
+    return "\n".join(dict.fromkeys([entries.get(name, name) for name in names]))
+
+
+def _names(section: str) -> list[str]:
+    """Return the names in a section, whether or not they have descriptions."""
+    heads = [entry.partition(" :")[0] for entry in _NEXT_ENTRY.split(section)]
+    return ", ".join(heads).split(", ")
 
 
 def _parameters(function: Any) -> list[str]:
@@ -142,29 +154,15 @@ def _parameters(function: Any) -> list[str]:
 @cache
 def _sections(docstring: str) -> dict[str, str]:
     """Return each section's text by its title. The opening text has an empty title."""
-    sections, title = {"": ""}, ""
-    for paragraph in cleandoc(docstring).split("\n\n"):
-        lines = paragraph.split("\n", 2)
-        if len(lines) == 3 and lines[1] == "-" * len(lines[0]):
-            title, _, sections[lines[0]] = lines
-        else:
-            sections[title] += "\n\n" + paragraph
-    return sections
+    indent = docstring.rpartition("\n")[2]  # The closing quotes have a line of their own.
+    if indent.isspace():
+        docstring = docstring.replace("\n" + indent, "\n")
+    opening, *rest = _HEADING.split("\n\n" + docstring.strip())
+    return {"": opening.lstrip(), **dict(zip(rest[::2], rest[1::2], strict=True))}
 
 
 @cache
 def _entries(section: str) -> dict[str, str]:
     """Return the entries of a section that have a description, by name."""
-    entries = [entry for entry in _split(section) if "\n" in entry]
-    return {name: entry for entry in entries for name in entry.split(" :")[0].split(", ")}
-
-
-def _split(section: str) -> list[str]:
-    """Return a section's entries. Each is a line, with any indented lines that follow it."""
-    entries: list[str] = []
-    for line in section.splitlines():
-        if line[:1].strip():
-            entries.append(line)
-        else:
-            entries[-1] += "\n" + line
-    return entries
+    entries = [entry for entry in _NEXT_ENTRY.split(section) if "\n" in entry]
+    return {name: entry for entry in entries for name in entry.partition(" :")[0].split(", ")}
