@@ -148,6 +148,6 @@ def test_a_wrapped_method_copies_from_its_namesake(fit):
 
 
 def test_estimators_import_without_docstrings():
-    code = "from manifit import Lasso; print(Lasso.__doc__, Lasso.fit.__doc__)"
+    code = "from manifit import *; print(Lasso.__doc__, Lasso.fit.__doc__)"
     done = subprocess.run([sys.executable, "-OO", "-c", code], capture_output=True, text=True)
     assert done.stdout == "None None\n", done.stderr

@@ -41,12 +41,6 @@ eps : float, default=1e-3
 intercept_scaling : float, default=1.0
     Accepted from scikit-learn code, with no effect.
 
-Parameters of fit
------------------
-**params : dict
-    Only ``groups`` is accepted. It goes to a splitter that needs it, such as
-    ``GroupKFold``.
-
 Attributes
 ----------
 coef_ : ndarray of shape (n_features,)

@@ -30,14 +30,8 @@ cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
 output : int, default=None
     The position of the target in question, if the model has several.
 
-Returns
--------
-Summary
-    The table, which can be printed, or indexed by a term's name.
-"""
-FITTED_ROWS_DOCS = """
-Parameters
-----------
+Parameters of summary
+---------------------
 X : array-like or sparse matrix of shape (n_samples, n_features), default=None
     The rows that the model was fitted to. Only robust and clustered errors need them.
 y : array-like, default=None
@@ -46,6 +40,37 @@ sample_weight : array-like of shape (n_samples,), default=None
     The weights that it was fitted with, for robust errors.
 offset : array-like of shape (n_samples,), default=None
     The offsets that it was fitted with, for robust errors.
+
+Returns of summary
+------------------
+Summary
+    The table, which can be printed, or indexed by a term's name.
+
+Returns of predict_interval
+---------------------------
+ndarray of shape (n_samples, 2)
+    The low and the high end of each interval.
+"""
+MULTI_OUTPUT_DOCS = """
+Parameters of fit
+-----------------
+y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+    The target, or a column for each of several targets.
+
+Attributes
+----------
+coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
+    The coefficients w.
+intercept_ : float or ndarray of shape (n_outputs,)
+    The intercept b.
+"""
+CROSS_VALIDATION_DOCS = """
+Parameters of fit
+-----------------
+sample_weight : array-like of shape (n_samples,), default=None
+    Each row's weight, both in the fits and in the folds' scores.
+**params : dict
+    Only ``groups`` is accepted. It goes to a splitter that needs it, such as ``GroupKFold``.
 """
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import MultiOutputMixin
 
 from manifit._core.certificate import certify
 from manifit._core.docstrings import shared_docs
@@ -13,7 +14,7 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_number
-from manifit._linear.base import LinearRegressor
+from manifit._linear.base import MULTI_OUTPUT_DOCS, LinearRegressor
 from manifit._linear.parameters import check_factors, check_stopping
 from manifit._optim.design import Design
 from manifit._optim.elastic_net import ElasticNetProblem
@@ -60,8 +61,8 @@ class SparseRegressor(LinearRegressor):
         return sparse.csr_matrix(np.atleast_2d(self.coef_))
 
 
-@shared_docs(LINEAR_DOCS)
-class ElasticNet(SparseRegressor):
+@shared_docs(MULTI_OUTPUT_DOCS, LINEAR_DOCS)
+class ElasticNet(MultiOutputMixin, SparseRegressor):
     """Least squares with L1 and L2 penalties, solved to a certified duality gap.
 
         minimise  |y - Xw - b|² / 2n  +  alpha Σ factor (l1_ratio |w| + (1 - l1_ratio) w² / 2)
@@ -84,10 +85,7 @@ class ElasticNet(SparseRegressor):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
-        The coefficients w.
-    intercept_ : float or ndarray of shape (n_outputs,)
-        The intercept b.
+    coef_, intercept_
     dual_gap_ : float or ndarray of shape (n_outputs,)
         The duality gap in the objective's units. ``certificate_`` has the relative gap.
     n_iter_ : int or list of int
@@ -153,8 +151,6 @@ class ElasticNet(SparseRegressor):
 
         Parameters
         ----------
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The target, or a column for each of several targets.
         check_input : bool, default=True
             Accepted from scikit-learn code, with no effect: the input is always checked.
         """
@@ -170,11 +166,6 @@ class ElasticNet(SparseRegressor):
             penalty = Penalty.mixed(self.alpha, self.l1_ratio, factors, self.positive)
             self._solve(Design(rows, self.fit_intercept), flat, penalty, start)
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
 
 @shared_docs(ElasticNet)

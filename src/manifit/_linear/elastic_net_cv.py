@@ -15,6 +15,7 @@ from manifit._core.model_charts import penalty_choice_chart
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_one_target, check_weights
+from manifit._linear.base import CROSS_VALIDATION_DOCS
 from manifit._linear.elastic_net import ElasticNet, SparseRegressor
 from manifit._linear.parameters import check_factors, check_numbers, check_stopping
 from manifit._linear.paths import alpha_grid
@@ -27,7 +28,7 @@ from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.threads import parallel_map, use_threads
 
 
-@shared_docs(LINEAR_DOCS, ElasticNet)
+@shared_docs(CROSS_VALIDATION_DOCS, LINEAR_DOCS, ElasticNet)
 class ElasticNetCV(SparseRegressor):
     """:class:`ElasticNet`, with the alpha and ``l1_ratio`` of least cross-validated squared error.
 
@@ -127,8 +128,6 @@ class ElasticNetCV(SparseRegressor):
         ----------
         y : array-like of shape (n_samples,)
             The target.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight, both in the fits and in the folds' scores.
         """
         check_stopping(self)
         ratios = check_numbers("l1_ratio", self.l1_ratio, 1)

@@ -4,15 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin
 
 from manifit._core.certificate import certify
 from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_new_rows, check_number, check_weights
-from manifit._linear.base import FITTED_ROWS_DOCS, INFERENCE_DOCS, LinearRegressor, warn_of_rank
+from manifit._linear.base import INFERENCE_DOCS, MULTI_OUTPUT_DOCS, LinearRegressor, warn_of_rank
 from manifit._linear.inference.evidence import Sample
 from manifit._linear.inference.models import LeastSquaresEvidence
 from manifit._linear.summary import Summary
@@ -21,8 +23,8 @@ from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.threads import use_threads
 
 
-@shared_docs(INFERENCE_DOCS)
-class LinearRegression(LinearRegressor):
+@shared_docs(MULTI_OUTPUT_DOCS, LINEAR_DOCS, INFERENCE_DOCS)
+class LinearRegression(MultiOutputMixin, LinearRegressor):
     """Ordinary least squares, solved to the last digits that the data determines.
 
         minimise  |y - Xw - b|²
@@ -33,8 +35,6 @@ class LinearRegression(LinearRegressor):
 
     Parameters
     ----------
-    copy_X : bool, default=True
-        Accepted from scikit-learn code, with no effect: X is never changed.
     tol : float, default=1e-6
         The largest gradient norm to accept. That is the distance of the fitted values from the
         best ones, relative to the spread of y. The solver goes well beyond it where it can.
@@ -43,10 +43,7 @@ class LinearRegression(LinearRegressor):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
-        The coefficients w.
-    intercept_ : float or ndarray of shape (n_outputs,)
-        The intercept b.
+    coef_, intercept_
     rank_ : int or None
         The rank of the centred X. It is None for sparse data of over 2,500 columns, unless
         ``positive`` is set.
@@ -97,13 +94,7 @@ class LinearRegression(LinearRegressor):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the coefficients.
-
-        Parameters
-        ----------
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The target, or a column for each of several targets.
-        """
+        """Fit the coefficients."""
         check_number("tol", self.tol)
         with use_threads(self.n_jobs):
             rows, flat = regression_rows(X, y, sample_weight, self)
@@ -126,7 +117,6 @@ class LinearRegression(LinearRegressor):
         )
         return self
 
-    @shared_docs(FITTED_ROWS_DOCS, INFERENCE_DOCS)
     def summary(
         self,
         X: MatrixLike = None,
@@ -147,10 +137,6 @@ class LinearRegression(LinearRegressor):
         robust : bool or {"HC0", "HC1", "HC2", "HC3"}, default=None
             The kind of standard error that stays valid when the noise's variance differs from row
             to row. True means ``"HC3"``, and None gives the classical errors.
-
-        Returns
-        -------
-        Summary
 
         Examples
         --------
@@ -182,11 +168,6 @@ class LinearRegression(LinearRegressor):
             A prediction interval holds a new observation, and a confidence interval its mean.
         sample_weight : array-like of shape (n_samples,), default=None
             The new observations' weights, as inverse variances, for a prediction interval.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, 2)
-            The low and the high end of each interval.
         """
         check_choice("kind", kind, ("prediction", "confidence"))
         evidence = self._checked_evidence().of_output(output)
@@ -213,8 +194,3 @@ class LinearRegression(LinearRegressor):
         root = self._evidence.sample.factor.full_root
         values[: self.rank_] = np.linalg.svd(root, compute_uv=False)
         return values
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags

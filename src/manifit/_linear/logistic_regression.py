@@ -8,11 +8,12 @@ from scipy.special import expit
 
 from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
+from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.sources import classified_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_new_rows, check_number
-from manifit._linear.base import FITTED_ROWS_DOCS, INFERENCE_DOCS
+from manifit._linear.base import INFERENCE_DOCS
 from manifit._linear.inference.models import LogisticEvidence
 from manifit._linear.inference.statistics import quantile
 from manifit._linear.likelihood import maximum_likelihood
@@ -30,7 +31,7 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 
 
-@shared_docs(INFERENCE_DOCS)
+@shared_docs(LINEAR_DOCS, INFERENCE_DOCS)
 class LogisticRegression(LogisticModel):
     """Binary or multinomial logistic regression, with any penalty or none.
 
@@ -52,26 +53,14 @@ class LogisticRegression(LogisticModel):
     tol : float, default=1e-6
         The objective's largest relative excess over the optimum. With an L1 penalty or
         ``positive``, the duality gap bounds it. Otherwise the squared gradient norm estimates it.
-    intercept_scaling : float, default=1
-        Accepted from scikit-learn code, with no effect.
     class_weight : dict or "balanced", default=None
         A factor for the weights of each class's rows. ``"balanced"`` gives every class the same
         total weight.
-    random_state : int, RandomState or Generator, default=None
-        Accepted from scikit-learn code, with no effect.
-    solver : str, default="auto"
-        Accepted from scikit-learn code, with no effect: the solver follows from the data.
     max_iter : int, default=1000
         The most steps that the solver takes.
-    verbose : int or bool, default=0
-        Accepted from scikit-learn code, with no effect.
-    warm_start : bool, default=False
-        Whether to start from the last fit's coefficients.
     firth : bool, default=False
         Whether to use Firth's correction in place of any penalty. It removes most of the bias of a
         small sample, and keeps the estimates finite when the classes are separated.
-    positive : bool, default=False
-        Whether to forbid negative coefficients.
 
     Attributes
     ----------
@@ -211,7 +200,6 @@ class LogisticRegression(LogisticModel):
         self._evidence = LogisticEvidence.of(fit, problem.totals)
         return as_solution(fit.minimum)
 
-    @shared_docs(FITTED_ROWS_DOCS, INFERENCE_DOCS)
     def summary(
         self,
         X: MatrixLike = None,
@@ -232,10 +220,6 @@ class LogisticRegression(LogisticModel):
         robust : bool or {"HC0", "HC1"}, default=None
             The kind of standard error that stays valid when the model's form is wrong. True means
             ``"HC0"``, and None gives the classical errors.
-
-        Returns
-        -------
-        Summary
         """
         return self._summary(self._checked_evidence(), robust, cluster, level, X, y, sample_weight)
 
@@ -245,11 +229,6 @@ class LogisticRegression(LogisticModel):
 
         As for :meth:`summary`, the fit must have no penalty. Where the data does not determine a
         row's probability, its interval runs from 0 to 1.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, 2)
-            The low and the high end of each interval.
         """
         evidence = self._checked_evidence()
         if len(self.classes_) > 2:

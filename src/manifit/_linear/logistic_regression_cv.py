@@ -10,7 +10,6 @@ from sklearn import metrics
 from manifit._core.docstrings import shared_docs
 from manifit._core.folds import Fold, make_folds, score_fold
 from manifit._core.labels import check_classes
-from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import (
@@ -20,6 +19,7 @@ from manifit._core.validation import (
     check_weights,
     in_memory,
 )
+from manifit._linear.base import CROSS_VALIDATION_DOCS
 from manifit._linear.logistic_model import PENALTIES, LogisticModel
 from manifit._linear.logistic_problem import LogisticProblem, fold_problem
 from manifit._linear.logistic_regression import LogisticRegression
@@ -61,7 +61,7 @@ class _Trials(NamedTuple):
     n_iter: Array
 
 
-@shared_docs(LINEAR_DOCS)
+@shared_docs(CROSS_VALIDATION_DOCS, LogisticRegression)
 class LogisticRegressionCV(LogisticModel):
     """:class:`LogisticRegression`, with the C and L1 ratio of the best cross-validated score.
 
@@ -77,21 +77,13 @@ class LogisticRegressionCV(LogisticModel):
         The shares of L1 to try, each from 0 to 1. None means an L2 penalty.
     cv : int, splitter or list of (train, test), default=None
         The folds, or their number. None means 5 stratified folds, which are not shuffled.
-    dual : bool, default=False
-        Accepted from scikit-learn code, with no effect.
     penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
         The kind of penalty. ``"auto"`` and ``"elasticnet"`` follow ``l1_ratios``.
     scoring : str or callable, default=None
         A scikit-learn scorer or its name, which :meth:`score` uses too. None means accuracy.
         ``"neg_log_loss"`` gives a steadier choice.
-    tol : float, default=1e-6
-        The objective's largest relative excess over the optimum. With an L1 penalty or
-        ``positive``, the duality gap bounds it. Otherwise the squared gradient norm estimates it.
     max_iter : int, default=1000
         The most steps that the solver takes in each fit.
-    class_weight : dict or "balanced", default=None
-        A factor for the weights of each class's rows. ``"balanced"`` gives every class the same
-        total weight.
     refit : bool, default=True
         Whether to fit all the rows with the best penalty at the end. Otherwise the folds' best fits
         are averaged, and the certificate is that of the worst of them.
@@ -100,12 +92,7 @@ class LogisticRegressionCV(LogisticModel):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The classes that have any weight, in sorted order.
-    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        The coefficients. With two classes there is one row, for the log odds of the second.
-    intercept_ : ndarray of shape (1,) or (n_classes,)
-        The intercepts. With more than two classes they sum to zero.
+    classes_, coef_, intercept_
     C_ : float or ndarray
         The chosen C. The legacy layout repeats it for each row of ``coef_``.
     l1_ratio_ : float or ndarray
@@ -201,13 +188,7 @@ class LogisticRegressionCV(LogisticModel):
     def fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> Self:
-        """Choose the penalty by cross-validation, and fit with it.
-
-        Parameters
-        ----------
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight, both in the fits and in the folds' scores.
-        """
+        """Choose the penalty by cross-validation, and fit with it."""
         check_stopping(self)
         self.Cs_, ratios = self._grid()
         with use_threads(self.n_jobs):

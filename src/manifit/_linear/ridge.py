@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin
 
 from manifit._core.certificate import certify
 from manifit._core.docstrings import shared_docs
@@ -12,7 +13,7 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.sources import regression_rows
 from manifit._core.stored import stored
 from manifit._core.validation import check_number
-from manifit._linear.base import LinearRegressor, warn_of_rank
+from manifit._linear.base import MULTI_OUTPUT_DOCS, LinearRegressor, warn_of_rank
 from manifit._linear.parameters import check_factors, check_numbers
 from manifit._optim.design import Design
 from manifit._optim.elastic_net import ElasticNetProblem
@@ -28,7 +29,7 @@ _TOL = 1e-6
 _MAX_ITER = 10_000
 
 
-class RidgeRegressor(LinearRegressor):
+class RidgeRegressor(MultiOutputMixin, LinearRegressor):
     """The base of ridge regression, with a fixed or a cross-validated penalty."""
 
     fit_intercept: bool
@@ -74,13 +75,8 @@ class RidgeRegressor(LinearRegressor):
         remedy = "raise alpha or max_iter, or put the columns on one scale"
         self.certificate_ = certify(self, kind, fit.gradient_norm, tol, fit.n_iter, remedy)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
-
-@shared_docs(LINEAR_DOCS)
+@shared_docs(MULTI_OUTPUT_DOCS, LINEAR_DOCS)
 class Ridge(RidgeRegressor):
     """Least squares with an L2 penalty, which shrinks every coefficient towards zero.
 
@@ -105,10 +101,7 @@ class Ridge(RidgeRegressor):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
-        The coefficients w.
-    intercept_ : float or ndarray of shape (n_outputs,)
-        The intercept b.
+    coef_, intercept_
     n_iter_ : ndarray of shape (n_outputs,)
         The most iterations that any target took, repeated for each target.
     solver_ : str
@@ -158,13 +151,7 @@ class Ridge(RidgeRegressor):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the coefficients.
-
-        Parameters
-        ----------
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The target, or a column for each of several targets.
-        """
+        """Fit the coefficients."""
         alphas = check_numbers("alpha", self.alpha)
         max_iter = _MAX_ITER if self.max_iter is None else self.max_iter
         check_number("tol", self.tol)

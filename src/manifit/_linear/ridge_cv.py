@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from manifit._core.docstrings import shared_docs
 from manifit._core.folds import Fold, make_folds, score_fold
-from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_targets, check_weights
+from manifit._linear.base import CROSS_VALIDATION_DOCS
 from manifit._linear.parameters import check_factors, check_numbers, check_scoring
 from manifit._linear.ridge import Ridge, RidgeRegressor
 from manifit._optim.design import Design
@@ -24,7 +24,7 @@ from manifit._runtime.threads import use_threads
 _MAX_LEFT_OUT = 15_000  # the side of the largest matrix that leave-one-out will decompose
 
 
-@shared_docs(Ridge, LINEAR_DOCS)
+@shared_docs(CROSS_VALIDATION_DOCS, Ridge)
 class RidgeCV(RidgeRegressor):
     """:class:`Ridge`, with the best of several alphas, by default by exact leave-one-out error.
 
@@ -103,13 +103,7 @@ class RidgeCV(RidgeRegressor):
     def fit(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> Self:
-        """Choose alpha by cross-validation, and fit all the rows with it.
-
-        Parameters
-        ----------
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight, both in the fits and in the folds' scores.
-        """
+        """Choose alpha by cross-validation, and fit all the rows with it."""
         leave_one_out = self.cv is None
         alphas = check_numbers("alphas", self.alphas, above=leave_one_out)
         if self.store_cv_results and not leave_one_out:

@@ -23,7 +23,7 @@ from manifit._core.validation import (
     offset_vector,
     row_name,
 )
-from manifit._linear.base import FITTED_ROWS_DOCS, INFERENCE_DOCS, Summarised
+from manifit._linear.base import INFERENCE_DOCS, Summarised
 from manifit._linear.inference.models import TweedieEvidence, zeros_separation_message
 from manifit._linear.likelihood import maximum_likelihood
 from manifit._linear.parameters import check_stopping
@@ -193,7 +193,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         _require_in_range(self._loss().power, target := check_one_target(y, count, self))
         return np.column_stack([target, offset_vector(offset, count)]), check_weights(weight, count)
 
-    @shared_docs(FITTED_ROWS_DOCS, INFERENCE_DOCS)
+    @shared_docs(INFERENCE_DOCS)
     def summary(
         self,
         X: MatrixLike = None,
@@ -214,10 +214,6 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         robust : bool or {"HC0", "HC1"}, default=None
             The kind of standard error that stays valid whatever the targets' variance. True means
             ``"HC0"``, and None gives the classical errors.
-
-        Returns
-        -------
-        Summary
         """
         evidence = self._checked_evidence()
         return self._summary(evidence, robust, cluster, level, X, y, sample_weight, offset)

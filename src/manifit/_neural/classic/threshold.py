@@ -100,6 +100,7 @@ class ThresholdNetwork(Classifier, Estimator):
         return model
 
     @classmethod
+    @shared_docs(from_layers)
     def gate(cls, name: str, n_inputs: int | None = None) -> Self:
         """Build a logic gate. XOR takes two layers, and each of the others takes one neuron.
 
@@ -109,11 +110,6 @@ class ThresholdNetwork(Classifier, Estimator):
             The gate, in upper or lower case. XOR gives 1 when an odd number of its inputs are 1.
         n_inputs : int or None, default=None
             The number of inputs. None means 1 for ``"not"``, and 2 for the others.
-
-        Returns
-        -------
-        ThresholdNetwork
-            A network that is ready to predict.
         """
         name = str(name).lower()
         check_choice("gate", name, ("and", "or", "not", "nand", "nor", "xor"))
@@ -130,6 +126,7 @@ class ThresholdNetwork(Classifier, Estimator):
         return cls.from_layers([(np.full(count, weight), threshold)])
 
     @classmethod
+    @shared_docs(from_layers)
     def from_truth_table(
         cls, table: ArrayLike | Callable[..., Any], n_inputs: int | None = None
     ) -> Self:
@@ -142,11 +139,6 @@ class ThresholdNetwork(Classifier, Estimator):
             takes each input bit as an argument, and returns the output.
         n_inputs : int or None, default=None
             The number of inputs, up to 20. It is needed only for a function.
-
-        Returns
-        -------
-        ThresholdNetwork
-            A network that is ready to predict.
         """
         if callable(table):
             check_number("n_inputs", n_inputs, 1, _MAX_INPUTS, integer=True)

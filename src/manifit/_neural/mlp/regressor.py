@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
@@ -23,7 +24,7 @@ from manifit._runtime.threads import use_threads
 
 
 @shared_docs(MLPClassifier)
-class MLPRegressor(Regressor, SupervisedNetwork):
+class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
     """A multilayer network that predicts one or more numbers.
 
     It minimises ``loss``, with weight decay, by backpropagation. X may be dense or sparse, and its
@@ -231,8 +232,3 @@ class MLPRegressor(Regressor, SupervisedNetwork):
         if self.target_mean_.any() or (self.target_scale_ != 1).any():
             predicted = predicted * self.target_scale_ + self.target_mean_
         return predicted[:, 0] if self.n_outputs_ == 1 else predicted
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
