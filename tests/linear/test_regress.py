@@ -145,7 +145,7 @@ def test_gaps_singletons_and_barren_levels_are_left_out_and_counted():
     kept = data[7:].query("person not in (3, 99)")
     assert_same(found, peer_fit("count ~ x + C(person)", "poisson", kept))
     assert (found.n_rows, found.n_left_out) == (len(kept), 1500 - len(kept))
-    assert "7 rows with a gap (7 in x)" in str(found)
+    assert "7 rows with a missing value (7 in x)" in str(found)
     assert "1 row alone in a level" in str(found)
 
 

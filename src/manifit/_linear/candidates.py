@@ -57,10 +57,10 @@ def _penalised(estimator: Any, settings: Settings, blended: bool) -> Recipe:
     It would take the rows as independent. If they are not, it is left just one penalty to choose.
     """
 
-    def tune(model: Any, X: Matrix, y: Array, ties: Ties | None) -> dict[str, Any]:
-        if ties is None:
+    def tune(model: Any, X: Matrix, y: Array, groups: Ties | None) -> dict[str, Any]:
+        if groups is None:
             return {}
-        folds = inner_folds(y, False, settings.seed, len(y), ties, count=5)
+        folds = inner_folds(y, False, settings.seed, len(y), groups, count=5)
         splits = [(folds.rows[train], folds.rows[test]) for train, test in folds.splits()]
         if not splits:
             return {}

@@ -25,7 +25,7 @@ from manifit._runtime.arrays import Array, Matrix
 # falls with the noise, as a Gaussian prior's would, and in practice a little faster.
 _MOST_DECAY, _DECAY_POWER = 30.0, 1.4
 _PILOT_NOISE = {True: 0.4, False: 0.15}  # what the first fit assumes, for classes and for a number
-_TIED_FACTOR = 5  # Rows in groups or in time also try this multiple of the noise.
+_GROUPED_FACTOR = 5  # Rows in groups or in time also try this multiple of the noise.
 _EPOCHS, _MOST_ROWS_SEEN, _PILOT_ROWS = 45, 3_000_000, 50_000
 
 
@@ -36,8 +36,8 @@ def _perceptron(settings: Settings) -> Recipe:
 def _network(classify: bool, settings: Settings) -> Recipe:
     """Return a recipe whose weight decay follows the noise that a short pilot fit leaves."""
 
-    def tune(model: Any, X: Matrix, y: Array, ties: Ties | None) -> dict[str, Any]:
-        folds = inner_folds(y, classify, settings.seed, _PILOT_ROWS, ties, count=4)
+    def tune(model: Any, X: Matrix, y: Array, groups: Ties | None) -> dict[str, Any]:
+        folds = inner_folds(y, classify, settings.seed, _PILOT_ROWS, groups, count=4)
         if not (splits := folds.splits()):
             return _schedule(len(y), _PILOT_NOISE[classify])
         train, test = (folds.rows[mask] for mask in splits[-1])
@@ -48,8 +48,8 @@ def _network(classify: bool, settings: Settings) -> Recipe:
             return _unexplained(model, X[test], y[test], y[train])
 
         noise = pilot(_PILOT_NOISE[classify])
-        if ties:  # Rows that resemble each other say less than their number, and need more decay.
-            noise = min(noise, _TIED_FACTOR * noise, key=pilot)
+        if groups:  # Rows that resemble each other say less than their number, and need more decay.
+            noise = min(noise, _GROUPED_FACTOR * noise, key=pilot)
         return _schedule(len(y), noise)
 
     model = MLPClassifier() if classify else MLPRegressor(scale_target=True)

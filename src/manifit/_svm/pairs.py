@@ -69,7 +69,7 @@ def stack_coefficients(coefs: list[Array], sizes: list[int]) -> Array:
 
 
 def sums_by_pair(sums: Array) -> Array:
-    """Return a row for each pair, where ``sums[a, k]`` is class a's sum against its k-th rival."""
+    """Return a row for each pair, where ``sums[a, k]`` is class a's sum against the k-th other."""
     a, b = np.triu_indices(len(sums), 1)
     return sums[a, b - 1] + sums[b, a]
 

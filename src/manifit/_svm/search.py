@@ -33,27 +33,29 @@ _TOL = 0.02  # Ranking the candidates does not need their last digits.
 
 
 def search(
-    X: Matrix, y: Array, settings: Settings, classify: bool, ties: Ties | None = None
+    X: Matrix, y: Array, settings: Settings, classify: bool, groups: Ties | None = None
 ) -> dict[str, Any]:
     """Return the parameters of the best ``SVC`` or ``SVR``, or of the smoothest if several tie."""
     most = int(np.clip(len(y) // 4, _FEWEST_ROWS, _MOST_ROWS))
-    folds = inner_folds(y, classify, settings.seed, most, ties)
+    folds = inner_folds(y, classify, settings.seed, most, groups)
     X, y, tested = X[folds.rows], y[folds.rows], folds.fold >= 0
     if not tested.any():
         return {}
     base_gamma = scale_gamma("rbf", X, np.ones(len(y)))
     unit = 1.0 if classify else float(y.std()) or 1.0
     classes, codes = np.unique(y if classify else np.zeros(len(y)), return_inverse=True)
-    groups = pairs.class_groups(codes, np.ones(len(y)))
+    members = pairs.class_groups(codes, np.ones(len(y)))
 
     def predictions_by_C(factor: float) -> list[Predictions]:
-        matrix = KernelMatrix(Kernel("rbf", base_gamma * factor, 0, 0), X, groups, _CACHE_MEGABYTES)
+        matrix = KernelMatrix(
+            Kernel("rbf", base_gamma * factor, 0, 0), X, members, _CACHE_MEGABYTES
+        )
         if classify:
             return _held_out_classes(matrix, folds, classes)
         return [Predictions(s * unit + y.mean()) for s in _held_out_targets(matrix, folds, y, unit)]
 
     # A solve costs about as much as factoring its pair's matrix.
-    work = (len(y) / max(len(groups) / 2, 1)) ** 3 / 3
+    work = (len(y) / max(len(members) / 2, 1)) ** 3 / 3
     with serial_blas():
         by_gamma = parallel_map(predictions_by_C, GAMMA_GRID, step_work=work)
     scores = np.transpose([[settings.scorer(y[tested], p) for p in by_C] for by_C in by_gamma])

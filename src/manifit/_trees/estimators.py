@@ -27,7 +27,7 @@ X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
 Parameters of fit
 -----------------
 X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-    The training rows. They may have gaps, and a frame may hold categories and dates.
+    The training rows. Values may be missing, and a frame may hold categories and dates.
 """
 
 
@@ -35,8 +35,8 @@ X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
 class BoostedTreesRegressor(Regressor, BoostedTrees):
     """Predict a number by gradient boosting of symmetric trees, on the squared error.
 
-    It takes a frame as it is, with gaps, categories and dates, and needs no scaling and no tuning.
-    Like any trees, it cannot predict beyond the targets that it has seen.
+    It takes a frame as it is, with missing values, categories and dates, and needs no scaling and
+    no tuning. Like any trees, it cannot predict beyond the targets that it has seen.
 
     Parameters
     ----------
@@ -175,8 +175,9 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
 class BoostedTreesClassifier(Classifier, BoostedTrees):
     """Predict a class by gradient boosting of symmetric trees, on the log loss.
 
-    It takes a frame as it is, with gaps, categories and dates, and needs no scaling and no tuning.
-    With many classes, each tree chooses its splits for one class but has a value for all.
+    It takes a frame as it is, with missing values, categories and dates, and needs no scaling and
+    no tuning. With many classes, each tree chooses its splits for one class but has a value for
+    all.
 
     Parameters
     ----------

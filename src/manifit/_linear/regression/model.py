@@ -12,7 +12,7 @@ from manifit._linear.regression.formula import Formula, columns_of, parse_expres
 from manifit._linear.regression.sample import Sample, offset_of, require_finite_terms
 from manifit._linear.regression.solver import Estimates
 from manifit._linear.regression.terms import Variables
-from manifit._linear.regression.variables import AS_FACTOR, GIVEN, Source, Variable, gaps_of
+from manifit._linear.regression.variables import AS_FACTOR, GIVEN, Source, Variable, is_missing
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.warning import warn
@@ -157,7 +157,7 @@ def predictions(
     offsets = {name: source.numbers(name) for name in columns_of(offset_terms or ())}
     known = np.ones(source.n_rows, bool)
     for variable in (*variables.values(), *keys.values(), *offsets.values()):
-        known &= ~gaps_of(variable)
+        known &= ~is_missing(variable)
     places = [_effect_places(effect, sample, keys) for effect in model.formula.effects]
     rows = np.flatnonzero(known & np.all([own >= 0 for own in places], axis=0))
     _require_row_by_row(sample)
@@ -179,8 +179,8 @@ def predictions(
         found[:, rows[~_are_determined(model, X, [own[rows] for own in places])]] = np.nan
     if missing := int(np.isnan(found[0]).sum()):
         warn(
-            f"no prediction for {counted(missing, 'row')} with a gap, or with a level or a "
-            "combination that the fitted rows say nothing of"
+            f"no prediction for {counted(missing, 'row')} with a missing value, or with a level or "
+            "a combination that the fitted rows say nothing of"
         )
     columns = dict(zip(("prediction", "lower", "upper"), found, strict=True))
     return pl.DataFrame(columns).fill_nan(None)

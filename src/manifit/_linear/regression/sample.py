@@ -15,7 +15,7 @@ from manifit._linear.regression.formula import (
     declared_factor,
 )
 from manifit._linear.regression.terms import Terms, Variables, evaluated, fit_terms
-from manifit._linear.regression.variables import AS_FACTOR, Source, Variable, at_rows, gaps_of
+from manifit._linear.regression.variables import AS_FACTOR, Source, Variable, at_rows, is_missing
 from manifit._linear.tweedie.base import LARGEST_OFFSET
 from manifit._optim.absorption import FixedEffects
 from manifit._runtime.arrays import Array
@@ -129,14 +129,13 @@ def _outcome_variables(source: Source, formula: Formula) -> tuple[dict[str, Vari
 
 
 def _complete_rows(source: Source, variables: Variables, notes: list[str]) -> Array:
-    gaps = {name.removeprefix(AS_FACTOR): gaps_of(variable) for name, variable in variables.items()}
-    gaps = {name: mask for name, mask in gaps.items() if mask.any()}
-    rows = np.flatnonzero(~reduce(np.logical_or, gaps.values(), np.zeros(source.n_rows, bool)))
-    if gaps:
-        counts = ", ".join(f"{mask.sum():,} in {name}" for name, mask in gaps.items())
-        notes.append(
-            f"Left out: {counted(source.n_rows - len(rows), 'row')} with a gap ({counts})."
-        )
+    missing = {name.removeprefix(AS_FACTOR): is_missing(own) for name, own in variables.items()}
+    missing = {name: mask for name, mask in missing.items() if mask.any()}
+    rows = np.flatnonzero(~reduce(np.logical_or, missing.values(), np.zeros(source.n_rows, bool)))
+    if missing:
+        counts = ", ".join(f"{mask.sum():,} in {name}" for name, mask in missing.items())
+        left_out = counted(source.n_rows - len(rows), "row")
+        notes.append(f"Left out: {left_out} with a missing value ({counts}).")
     _require_rows(rows, notes)
     return rows
 

@@ -21,7 +21,7 @@ from manifit._table.table import Table, place_of
 GIVEN = " (as given)"  # ends the name of values that were passed beside the table
 # Starts the name of a number's twin, where a formula takes it both as a factor and as a number.
 AS_FACTOR = "\0"
-Variable = Array | Factor  # Numbers have NaN for a gap.
+Variable = Array | Factor  # Numbers have NaN for a missing value.
 
 
 class Source:
@@ -126,13 +126,13 @@ def _converted(values: Any, name: str) -> pl.Series:
     return as_column(distinct.to_series(), name).gather(places)
 
 
-def gaps_of(variable: Variable) -> Array:
+def is_missing(variable: Variable) -> Array:
     """Return which rows have no value."""
     return variable.codes < 0 if isinstance(variable, Factor) else np.isnan(variable)
 
 
 def at_rows(variable: Variable, rows: Array) -> Variable:
-    """Return some rows, which have no gaps. A factor loses the levels that they lack."""
+    """Return some rows, which have no missing value. A factor loses the levels that they lack."""
     if not isinstance(variable, Factor):
         return variable if len(rows) == len(variable) else variable[rows]
     if len(rows) == len(variable.codes):

@@ -28,7 +28,7 @@ from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
 from manifit._manifold.tsne.start import given_start, pca_start
 from manifit._manifold.umap.layout import Forces, curve_for, descend
-from manifit._manifold.umap.memberships import fuzzy_graph, guided
+from manifit._manifold.umap.memberships import fuzzy_graph, supervised_graph
 from manifit._manifold.umap.start import spectral_start
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.draws import new_key
@@ -84,7 +84,7 @@ class UMAP(NeighborMap):
     target_metric : {"categorical"}, default="categorical"
         How labels are compared.
     target_weight : float, default=0.5
-        How strongly labels guide the map, from 0 to 1. At 1, no edge joins two classes.
+        How strongly labels supervise the map, from 0 to 1. At 1, no edge joins two classes.
     low_memory : bool, default=True
         Accepted from umap-learn's code, with no effect.
     transform_seed : int, default=42
@@ -185,7 +185,7 @@ class UMAP(NeighborMap):
         Parameters
         ----------
         y : array of shape (n_rows,), default=None
-            Classes to guide the map, with -1 for a row that has none. They pull the classes apart,
+            Classes for a supervised map, with -1 for a row with none. They pull the classes apart,
             so the map is then no evidence that the classes differ.
         """
         forces = self._checked_forces()
@@ -201,7 +201,9 @@ class UMAP(NeighborMap):
                 return self
             found = data.take(self._neighbor_count(data))
             W = fuzzy_graph(found, self.local_connectivity, self.set_op_mix_ratio)
-            self.graph_ = W if codes is None else guided(W, codes[data.kept], self.target_weight)
+            if codes is not None:
+                W = supervised_graph(W, codes[data.kept], self.target_weight)
+            self.graph_ = W
             self._store_map(self._layout(data, forces, rng), data, found)
         return self
 
@@ -234,11 +236,11 @@ class UMAP(NeighborMap):
         )
 
     def _label_codes(self, y: ArrayLike, rows: int) -> Array | None:
-        """Return each row's class, or -1. A pipeline may hand on a quantity, which cannot guide."""
+        """Return each row's class, or -1. A pipeline may hand on a quantity, which is ignored."""
         labels = column_or_1d(in_memory(y, "y"))
         require_length(labels, rows, "y")
         if labels.dtype.kind == "f" and (labels % 1 > 0).any():
-            warn("y is a quantity, and only classes can guide UMAP, so it was ignored")
+            warn("y is a quantity, and only classes can supervise UMAP, so it was ignored")
             return None
         names, codes = np.unique(labels.astype(str), return_inverse=True)
         return np.where(np.isin(names, ["-1", "-1.0", "nan", "None"])[codes], -1, codes)

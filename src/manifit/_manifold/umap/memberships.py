@@ -64,7 +64,7 @@ def _joined(A: Matrix, union_share: float) -> Matrix:
     return W
 
 
-def guided(W: Matrix, codes: Array, target_weight: float) -> Matrix:
+def supervised_graph(W: Matrix, codes: Array, target_weight: float) -> Matrix:
     """Weaken the edges between classes, and less so those of a row whose code is -1, for no label.
 
     Each row's strongest edge is then brought back to 1, so that no row is cut off.
