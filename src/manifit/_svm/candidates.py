@@ -16,13 +16,13 @@ from manifit._core.candidate import (
 )
 from manifit._core.tuning import best_of
 from manifit._runtime.arrays import Array, Matrix
+from manifit._svm.centres.estimators import KernelClassifier, KernelRegressor
 from manifit._svm.classifiers import SVC
 from manifit._svm.linear.estimators import LinearSVC, LinearSVR
 from manifit._svm.regressors import SVR
 from manifit._svm.search import search
 
 LINEAR_C_GRID = (0.001, 0.01, 0.1, 1.0, 10.0)
-_MAX_KERNEL_ROWS = 100_000  # The time of a kernel machine grows as the square of its rows.
 _KERNEL_TOL = 0.01  # of the margin or the target's spread; less changes no score
 
 
@@ -37,8 +37,24 @@ def _linear_recipe(kind: type, settings: Settings) -> Recipe:
     return Recipe(kind(), tune=tune)
 
 
-def _kernel_recipe(classify: bool, settings: Settings) -> Recipe:
-    """Return a recipe that cross-validates C and gamma for the RBF kernel."""
+def _centres_recipe(kind: type, settings: Settings) -> Recipe:
+    """Return the recipe of a machine on centres, which tunes itself if the rows are independent."""
+
+    def tune(model: Any, X: Matrix, y: Array, ties: Ties | None) -> dict[str, Any]:
+        if ties is None:
+            return {}
+        model._fit(X, y, None, ties)
+        return {"gamma": model.gamma_, "alpha": model.alpha_}
+
+    model = kind(random_state=settings.seed)
+    return Recipe(model, expanded(settings.size), tune, side_by_side=True, blended=True)
+
+
+def _exact_recipe(classify: bool, settings: Settings) -> Recipe:
+    """Return a recipe that cross-validates C and gamma for the RBF kernel.
+
+    It is tried only when named, since its model holds training rows and its time is quadratic.
+    """
 
     def tune(_: Any, X: Matrix, y: Array, ties: Ties | None) -> dict[str, Any]:
         # SVR counts tol in a unit of its own, which is 1 unless the spread is far from that.
@@ -49,7 +65,7 @@ def _kernel_recipe(classify: bool, settings: Settings) -> Recipe:
     calibrated = SVC(probability=True, temperature="auto", random_state=settings.seed)
     model = calibrated if classify else SVR()
     encoding = expanded(settings.size)
-    return Recipe(model, encoding, tune, _MAX_KERNEL_ROWS, side_by_side=True, blended=True)
+    return Recipe(model, encoding, tune, side_by_side=True, suits=lambda _: False)
 
 
 CANDIDATES: dict[str, Candidate] = {
@@ -57,8 +73,12 @@ CANDIDATES: dict[str, Candidate] = {
         CLASSIFICATION: partial(_linear_recipe, LinearSVC),
         REGRESSION: partial(_linear_recipe, LinearSVR),
     },
+    "kernel": {
+        CLASSIFICATION: partial(_centres_recipe, KernelClassifier),
+        REGRESSION: partial(_centres_recipe, KernelRegressor),
+    },
     "svm": {
-        CLASSIFICATION: partial(_kernel_recipe, True),
-        REGRESSION: partial(_kernel_recipe, False),
+        CLASSIFICATION: partial(_exact_recipe, True),
+        REGRESSION: partial(_exact_recipe, False),
     },
 }
