@@ -68,7 +68,7 @@ def accuracy(line):
 def test_every_family_learns_from_text():
     printed = json.loads(run("fit old.csv --target topic --type review=text --json").stdout)
     scores = {model["name"]: model["score"] for model in printed["models"]}
-    assert {*scores} == {"logistic", "perceptron", "linear-svm", "svm", "trees", "mlp", "blend"}
+    assert {*scores} == {"logistic", "perceptron", "linear-svm", "kernel", "trees", "mlp", "blend"}
     assert min(scores.values()) > 0.9
 
 

@@ -35,7 +35,7 @@ def test_inner_folds_keep_ties_and_train_on_every_class(seed, is_time):
 
 @pytest.mark.filterwarnings("ignore:.*(copies|duplicate|same features)")
 @pytest.mark.parametrize("key", ["groups", "time"])
-@pytest.mark.parametrize("name", ["ridge", "lasso", "svm", "trees", "mlp"])
+@pytest.mark.parametrize("name", ["ridge", "lasso", "kernel", "svm", "trees", "mlp"])
 def test_repeated_measures_do_not_teach_a_model_to_learn_by_heart(name, key):
     """Random inner folds would choose the most flexible setting, which scores far below zero."""
     person = np.arange(600) // 10

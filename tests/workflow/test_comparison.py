@@ -129,7 +129,7 @@ def test_what_finished_is_kept(fit, reason, finished, monkeypatch):
 def test_the_first_model_finishes_on_any_budget():
     found = compare(R(40, 2), R(40, seed=1), budget=1e-9)
     assert found.best == "linear"
-    assert "budget" in found.skipped["svm"]
+    assert "budget" in found.skipped["kernel"]
 
 
 @pytest.mark.parametrize(

@@ -41,10 +41,7 @@ def _centres_recipe(kind: type, settings: Settings) -> Recipe:
     """Return the recipe of a machine on centres, which tunes itself if the rows are independent."""
 
     def tune(model: Any, X: Matrix, y: Array, ties: Ties | None) -> dict[str, Any]:
-        if ties is None:
-            return {}
-        model._fit(X, y, None, ties)
-        return {"gamma": model.gamma_, "alpha": model.alpha_}
+        return {"alpha": model.fit_with_ties(X, y, None, ties).alpha_} if ties else {}
 
     model = kind(random_state=settings.seed)
     return Recipe(model, expanded(settings.size), tune, side_by_side=True, blended=True)

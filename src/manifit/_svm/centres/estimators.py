@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from manifit._core.candidate import Ties
 from manifit._core.estimator import Estimator
 from manifit._core.labels import check_classes
+from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Classifier, Regressor
@@ -24,28 +25,22 @@ from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._svm.centres.basis import Basis
-from manifit._svm.centres.solver import ALPHAS, GAMMAS, Problem, solve
+from manifit._svm.centres.means import FEWEST_ROWS, DistinctRows
+from manifit._svm.centres.solver import Problem, constant, solve
 
 
 class CentreMachine(Estimator):
     """An RBF machine whose centres are each the mean of five distinct training rows or more.
 
-    ``gamma`` is the variance that the scaled columns have in all, and ``alpha`` is the penalty on
-    the summed loss. If either is None, it is chosen on held-out rows.
+    ``alpha`` is the penalty on the summed loss. If it is None, it is chosen on held-out rows.
     """
 
-    _stored = stored("centres_", "scales_", "feature_coef_", "intercept_", "gamma_", "alpha_")
-    _reported = ("gamma_", "alpha_")
+    _stored = stored("centres_", "scales_", "feature_coef_", "intercept_", "alpha_")
+    _reported = ("alpha_",)
 
     def __init__(
-        self,
-        *,
-        gamma: float | None = None,
-        alpha: float | None = None,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
+        self, *, alpha: float | None = None, random_state: Seed = 0, n_jobs: int | None = None
     ) -> None:
-        self.gamma = gamma
         self.alpha = alpha
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -53,43 +48,36 @@ class CentreMachine(Estimator):
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to dense or sparse rows. Only the ratios of the weights count."""
-        return self._fit(X, y, sample_weight, None)
+        return self.fit_with_ties(X, y, sample_weight, None)
 
-    def _fit(
+    def fit_with_ties(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, ties: Ties | None
     ) -> Self:
-        """Fit, and hold rows out in a way that respects their ``ties``."""
-        for name in ("gamma", "alpha"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), above=True)
-        gammas = GAMMAS if self.gamma is None else [self.gamma]
-        alphas = ALPHAS if self.alpha is None else [self.alpha]
+        """Fit, and hold rows out in a way that respects their groups or their order in time."""
+        if self.alpha is not None:
+            check_number("alpha", self.alpha, above=True)
         with use_threads(self.n_jobs), serial_blas():
-            problem = self._problem(check_matrix(X, self), y, sample_weight)
-            if not problem.weight.all():
-                problem = problem.at(np.flatnonzero(problem.weight))
-            weight, target = problem.weight / problem.weight.max(), problem.y
-            shift, unit = 0.0, 1.0
-            if not problem.n_classes:
-                shift = float(np.average(target, weights=weight))
-                unit = float(np.sqrt(np.average((target - shift) ** 2, weights=weight))) or 1.0
-                target = (target - shift) / unit
-            problem = problem._replace(y=target, weight=weight / weight.mean())
-            machine = solve(problem, gammas, alphas, check_seed(self.random_state), ties)
-        self.centres_, self.scales_ = machine.centres, machine.scales
-        self.feature_coef_, self.intercept_ = machine.coef * unit, machine.intercept * unit + shift
-        self.gamma_, self.alpha_ = float(machine.gamma), float(machine.alpha)
+            self._fit(check_matrix(X, self), y, sample_weight, ties)
         return self
 
-    def _problem(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> Problem:
+    def _fit(self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, ties: Ties | None) -> None:
         raise NotImplementedError
+
+    def _solve(self, problem: Problem, ties: Ties | None) -> None:
+        """Fit to the rows that have any weight, and store the machine."""
+        rng, rows = check_seed(self.random_state), np.flatnonzero(problem.weight)
+        if len(rows) < len(problem.y):
+            problem, ties = problem.at(rows), ties and ties.at(rows)
+        machine = solve(problem, self.alpha, rng, ties) if len(rows) else constant(problem)
+        self.centres_, self.scales_, self.feature_coef_, self.intercept_, self.alpha_ = machine
 
     def _scores(self, X: MatrixLike) -> Array:
         """Check new rows, and return their scores, with a column for each output."""
-        with use_threads(self.n_jobs), serial_blas():
+        with use_threads(self.n_jobs), serial_blas(), np.errstate(over="ignore", invalid="ignore"):
             X = check_new_rows(X, self)
-            basis = Basis(self.centres_, self.scales_, np.zeros(X.shape[1]))
-            scores = basis.product(X, self.feature_coef_) + self.intercept_
+            scores = np.tile(self.intercept_, (X.shape[0], 1))
+            if self.centres_.shape[0]:
+                scores += Basis(self.centres_, self.scales_).scores(X, self.feature_coef_)
         if not (finite := np.isfinite(scores).all(axis=1)).all():
             raise InputError(
                 f"the kernel's values overflow at row {np.argmin(finite)} (counting from 0); "
@@ -107,19 +95,35 @@ class CentreMachine(Estimator):
 
 
 class KernelClassifier(Classifier, CentreMachine):
-    """Kernel logistic regression on centres, for any number of classes."""
+    """Kernel logistic regression on centres, for any number of classes.
 
-    _stored = CentreMachine._stored | stored("classes_")
+    The coefficients of a class with fewer than five distinct rows would point at those rows. Such
+    a class is left out of the fit, and its probability is always its share, in ``fixed_shares_``.
+    """
 
-    def _problem(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> Problem:
-        self.classes_, codes, weight = check_classes(y, sample_weight, X.shape[0], self)
-        return Problem(X, codes, weight, len(self.classes_))
+    _stored = CentreMachine._stored | stored("classes_", "fixed_shares_")
 
+    def _fit(self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, ties: Ties | None) -> None:
+        self.classes_, codes, weight = check_classes(y, weight, X.shape[0], self)
+        hashes, totals = DistinctRows(X).hashes, np.bincount(codes, weight / weight.max())
+        counts = [len(np.unique(hashes[(codes == k) & (weight > 0)])) for k in range(len(totals))]
+        fitted = np.array(counts) >= FEWEST_ROWS
+        fitted &= fitted.sum() > 1
+        self.fixed_shares_ = np.where(fitted, 0, totals / totals.sum())
+        new_codes = np.cumsum(fitted)[codes] - 1
+        self._solve(Problem(X, new_codes, weight * fitted[codes], int(fitted.sum())), ties)
+
+    @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
         """Return the probability of each of ``classes_``."""
-        scores = self._scores(X)
-        return logistic_loss(len(self.classes_)).probabilities(scores.T).T
+        scores, fitted = self._scores(X), self.fixed_shares_ == 0
+        probabilities = np.tile(self.fixed_shares_, (len(scores), 1))
+        if fitted.any():
+            among_fitted = logistic_loss(fitted.sum()).probabilities(scores.T).T
+            probabilities[:, fitted] = (1 - self.fixed_shares_.sum()) * among_fitted
+        return probabilities
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
@@ -129,10 +133,15 @@ class KernelClassifier(Classifier, CentreMachine):
 class KernelRegressor(Regressor, CentreMachine):
     """Kernel ridge regression on centres."""
 
-    def _problem(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> Problem:
-        rows = X.shape[0]
-        return Problem(X, check_one_target(y, rows, self), check_weights(sample_weight, rows), 0)
+    def _fit(self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, ties: Ties | None) -> None:
+        target, weight = check_one_target(y, X.shape[0], self), check_weights(weight, X.shape[0])
+        shift = np.average(target, weights=weight / weight.max())
+        unit = np.abs(target - shift)[weight > 0].max() or 1.0
+        self._solve(Problem(X, (target - shift) / unit, weight, 0), ties)
+        self.feature_coef_ *= unit
+        self.intercept_ = self.intercept_ * unit + shift
 
+    @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return each row's predicted value."""
         return self._scores(X)[:, 0]

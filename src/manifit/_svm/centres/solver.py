@@ -3,14 +3,13 @@
     minimise  Σ weight · loss(f(x), y)  +  alpha ‖f‖² / 2,  over the span of a ``Basis``
 
 The loss is squared for a number and logistic for classes. A small pilot fit first scales each
-column by how much the target depends on it. The features are then rotated to be uncorrelated, which
-makes the Hessian nearly diagonal, so that L-BFGS needs few steps. Alpha falls, with each fit
-starting from the last, until the loss on held-out rows rises.
+column by how much the target depends on it. L-BFGS then needs few steps, because the Hessian is
+nearly diagonal on the features' principal axes. Alpha falls, with each fit starting from the last,
+until the loss on held-out rows rises.
 
 Stops when the objective is within about a ten-thousandth of its least value, or after 200 steps.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,29 +17,32 @@ from scipy import sparse
 
 from manifit._core.candidate import Ties
 from manifit._core.tuning import inner_folds
-from manifit._graph.identity import row_hashes
 from manifit._optim.curvature import Inverse, Preconditioner
-from manifit._optim.losses import Squared, logistic_loss
+from manifit._optim.losses import LogLoss, Squared, logistic_loss
 from manifit._optim.objective import Objective, block_scores
 from manifit._optim.quasi_newton import minimise
-from manifit._rows.moments import Columns, column_moments
+from manifit._rows.moments import Columns, column_moments, gram
 from manifit._rows.rows import Block, HeldRows, dense
 from manifit._runtime.arrays import Array, Matrix
-from manifit._runtime.memory import require_memory
-from manifit._svm.centres.basis import _FLOOR, Axes, Basis, column_slopes
-from manifit._svm.centres.means import group_means
+from manifit._svm.centres.basis import Basis
+from manifit._svm.centres.means import DistinctRows
 
-GAMMAS = (0.25,)  # The scaled columns have this variance in all.
-ALPHAS = tuple(10.0 ** np.arange(1, -5.1, -0.5))
-_PILOT_GAMMA, _PILOT_CENTRES, _PILOT_ROWS, _PILOTS = 0.25, 200, 4000, 1
-_CENTRES = 7
-_SEARCH_ROWS, _FOLDS, _TESTED_ROWS = 20_000, 4, 1500
-_MOST_DENSE_COLUMNS = 2000
+_GAMMA = 0.35  # The scaled columns have this variance in all. Half or twice of it does as well.
+_ALPHAS = np.array([100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5])
+# The centres are so many times the root of the rows. Two classes gain nothing from more.
+_CENTRES, _CENTRES_FOR_TWO_CLASSES, _MOST_CENTRES = 10, 5, 1000
+_PILOT_CENTRES, _PILOT_ROWS = 200, 4000
+_PILOT_OUTPUTS = 4  # More classes are mixed into this many targets.
+_FLOOR = 0.05  # Each column keeps this share of its squared scale, whatever the pilot finds.
+_MOST_DENSE_COLUMNS = 2000  # Wider sparse rows get sparse centres, and no pilot.
+_SEARCH_ROWS, _FOLDS = 20_000, 4
+_TESTED_ROWS = 750  # The search uses only as many of its folds as test so many rows.
+_RISE = 1.002  # A smaller rise in the held-out loss may be the solver's own error.
 _TOL, _SEARCH_TOL, _MAX_STEPS = 0.01, 0.03, 200
 
 
 class Problem(NamedTuple):
-    """``y`` has codes, or else a standardised target and ``n_classes`` is 0."""
+    """``y`` has the codes of classes, or else a centred target and ``n_classes`` is 0."""
 
     X: Matrix
     y: Array
@@ -51,125 +53,162 @@ class Problem(NamedTuple):
         """Return the problem on some of the rows."""
         return Problem(self.X[rows], self.y[rows], self.weight[rows], self.n_classes)
 
+    def loss(self) -> LogLoss | Squared:
+        """Return the log loss, or the squared error."""
+        return logistic_loss(self.n_classes) if self.n_classes else Squared()
+
+    def best_constant(self) -> Array:
+        """Return the best score for each output, if the columns are ignored."""
+        if not self.n_classes:
+            return np.zeros(1)
+        return logistic_loss(self.n_classes).scores_for(np.bincount(self.y, self.weight))
+
 
 class Machine(NamedTuple):
-    """Its scores are ``features @ coef + intercept``, with the features' origin at zero."""
+    """Its scores are ``features @ coef + intercept``. With no centres, it is a constant."""
 
     centres: Matrix
     scales: Array
     coef: Array
     intercept: Array
-    gamma: float
-    alpha: float
+    alpha: float | None
 
 
-class _Choice(NamedTuple):
-    """The best alpha for one gamma, and the fit that it gave."""
+class _Axes(NamedTuple):
+    """The features' means and spreads, their principal axes, and the variance along each."""
 
-    loss: float
-    alpha: float
-    parameters: Array | None
+    columns: Columns
+    variances: Array
+    vectors: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> "_Axes":
+        rows = HeldRows(problem.X, weight=problem.weight)
+        columns = column_moments(rows)
+        covariance = gram(rows, columns.mean, np.float32) / rows.total_weight
+        variances, vectors = np.linalg.eigh(covariance)
+        return cls(columns, np.maximum(variances, 0), vectors)
+
+
+def constant(problem: Problem) -> Machine:
+    """Return the machine that ignores the columns."""
+    intercept, width = problem.best_constant(), problem.X.shape[1]
+    return Machine(np.zeros((0, width)), np.zeros(width), intercept[None][:0], intercept, None)
 
 
 def solve(
-    problem: Problem,
-    gammas: Sequence[float],
-    alphas: Sequence[float],
-    rng: np.random.Generator,
-    ties: Ties | None = None,
+    problem: Problem, alpha: float | None, rng: np.random.Generator, ties: Ties | None
 ) -> Machine:
-    """Return the machine with the gamma and the alpha that do best on held-out rows."""
+    """Return the fitted machine. If ``alpha`` is None, it is chosen on held-out rows."""
+    weight = problem.weight / problem.weight.max()
+    problem = problem._replace(weight=weight / weight.mean())
+    seed = int(rng.integers(2**31))
+    folds = inner_folds(problem.y, problem.n_classes > 0, seed, _SEARCH_ROWS, ties, _FOLDS)
+    # In time order, the last folds are the most like the final fit.
+    splits = folds.splits()[::-1][: -(-_TESTED_ROWS * _FOLDS // len(folds.rows))]
+    pilot_rows = folds.rows
+    if ties and splits:  # A pilot that saw the test rows' groups would make alpha too small.
+        splits, pilot_rows = splits[:1], folds.rows[splits[0][0]]
+    if (basis := _basis_for(problem, pilot_rows, rng)) is None:
+        return constant(problem)
+    problem = problem._replace(X=basis.whitened(problem.X))
+    sample = problem.at(folds.rows)
+    axes, start = _Axes.of(sample), None
+    if alpha is None:
+        alpha, start = _best_alpha(sample, axes, splits)
+    parameters = _minimum(problem, axes, alpha, start, _TOL)
+    coef = parameters[:, :-1].T
+    intercept = parameters[:, -1] - axes.columns.mean @ coef
+    return Machine(basis.centres, basis.scales, basis.unwhitened(coef), intercept, alpha)
+
+
+def _basis_for(problem: Problem, pilot_rows: Array, rng: np.random.Generator) -> Basis | None:
+    """Choose the columns' scales and the centres. Return None if there can be no centre."""
     X, rows = problem.X, len(problem.y)
-    columns, hashes = column_moments(HeldRows(X, weight=problem.weight)), row_hashes(X)
+    distinct, columns = DistinctRows(X), column_moments(HeldRows(X, weight=problem.weight))
     is_wide = sparse.issparse(X) and X.shape[1] > _MOST_DENSE_COLUMNS
     variances = columns.spread**2 * columns.varying
 
-    def new_centres(squares: Array, count: int) -> Matrix:
-        centres = group_means(X, np.sqrt(squares), hashes, count, rng)
-        return centres if is_wide else dense(centres)
+    def basis(squares: Array, count: int) -> Basis | None:
+        scales = np.sqrt(_GAMMA * squares)
+        centres = distinct.means(scales, count, rng)
+        return Basis(centres if is_wide else dense(centres), scales) if centres.shape[0] else None
 
+    factor = _CENTRES_FOR_TWO_CLASSES if problem.n_classes == 2 else _CENTRES
+    count = min(int(factor * rows**0.5), _MOST_CENTRES)
     squares = columns.varying / (variances.sum() or 1)
-    for _ in range(0 if is_wide else _PILOTS):
-        basis = Basis(
-            new_centres(squares, _PILOT_CENTRES), np.sqrt(_PILOT_GAMMA * squares), columns.mean
-        )
-        pilot = problem.at(rng.permutation(rows)[:_PILOT_ROWS])
-        targets = np.eye(pilot.n_classes)[pilot.y] if pilot.n_classes > 2 else pilot.y[:, None]
-        slopes = column_slopes(basis, pilot.X, targets, pilot.weight, rng)
+    if not is_wide and (pilot := basis(squares, min(count // 2, _PILOT_CENTRES))):
+        sample = problem.at(rng.permutation(pilot_rows)[:_PILOT_ROWS])
+        slopes = pilot.squared_slopes(sample.X, _pilot_coef(pilot, sample, rng))
         if total := slopes @ variances:
             squares = (1 - _FLOOR) * slopes / total + _FLOOR * squares
-    centres = new_centres(squares, min(int(_CENTRES * rows**0.5), 1000))
-
-    folds = inner_folds(
-        problem.y, problem.n_classes > 0, int(rng.integers(2**31)), _SEARCH_ROWS, ties, _FOLDS
-    )
-    sample = problem.at(folds.rows)
-    splits = folds.splits()[::-1][: -(-_TESTED_ROWS * _FOLDS // rows)]
-    found = []
-    for gamma in gammas:
-        basis = Basis(centres, np.sqrt(gamma * squares), columns.mean)
-        axes = basis.axes(sample.X, sample.weight)
-        rotated = sample._replace(X=basis.product(sample.X, axes.rotation, axes.mean))
-        found.append((_best_alpha(rotated, axes, splits, alphas), gamma, basis, axes, rotated))
-    choice, gamma, basis, axes, rotated = min(found, key=lambda each: each[0].loss)
-
-    if len(folds.rows) < rows:
-        require_memory(4 * rows * len(axes.variances), "the kernel's features")
-        rotated = problem._replace(X=basis.product(X, axes.rotation, axes.mean))
-    parameters = _minimum(rotated, axes, choice.alpha, choice.parameters, _TOL)
-    coef = axes.rotation @ parameters[:, :-1].T
-    mean = axes.mean.astype(np.float64)
-    mean[basis.count :] += (basis.origin * basis.scales)[: basis.n_linear]
-    return Machine(
-        centres, basis.scales, coef, parameters[:, -1] - mean @ coef, gamma, choice.alpha
-    )
+    return basis(squares, count)
 
 
-def _loss(n_classes):
-    return logistic_loss(n_classes) if n_classes else Squared()
+def _pilot_coef(basis: Basis, problem: Problem, rng: np.random.Generator) -> Array:
+    """Return a ridge fit's coefficients, with alpha chosen by generalised cross-validation."""
+    features, y, weight = basis.whitened(problem.X), problem.y, problem.weight
+    targets = y[:, None]
+    if problem.n_classes > _PILOT_OUTPUTS:
+        targets = rng.standard_normal((problem.n_classes, _PILOT_OUTPUTS))[y]
+    elif problem.n_classes > 2:
+        targets = np.eye(problem.n_classes)[y]
+    targets = targets - np.average(targets, axis=0, weights=weight)
+    axes = _Axes.of(problem._replace(X=features))
+    sums = axes.vectors.T @ (features.T @ (weight[:, None] * targets))
+    squares = axes.variances * weight.sum()
+    inverses = 1 / (squares + 10 * _ALPHAS[:, None])  # It has fewer centres, so needs more penalty.
+    explained = (inverses * (2 - squares * inverses)) @ (sums**2).sum(axis=1)
+    residual = np.maximum(weight @ (targets**2).sum(axis=1) - explained, 0)
+    freedom = np.maximum(len(y) - 1 - inverses @ squares, 1e-9)
+    best = inverses[np.argmin(residual / freedom**2)]
+    return basis.unwhitened(axes.vectors @ (best[:, None] * sums))
 
 
 def _best_alpha(
-    problem: Problem, axes: Axes, splits: list[tuple[Array, Array]], alphas: Sequence[float]
-) -> _Choice:
-    """Try the falling ``alphas`` until the held-out loss rises."""
-    if not splits:
-        return _Choice(0.0, alphas[len(alphas) // 2], None)
-    best, loss = _Choice(np.inf, alphas[0], None), _loss(problem.n_classes)
+    problem: Problem, axes: _Axes, splits: list[tuple[Array, Array]]
+) -> tuple[float, Array | None]:
+    """Return the alpha with the least held-out loss, and one of its fits to start from."""
     parts = [(problem.at(train), problem.at(test)) for train, test in splits]
     fits: list[Array | None] = [None] * len(parts)
-    for alpha in alphas:
+    least, best, start = np.inf, 1.0, None
+    for alpha in _ALPHAS if parts else ():
         total = 0.0
         for number, (train, test) in enumerate(parts):
             fit = fits[number] = _minimum(train, axes, alpha, fits[number], _SEARCH_TOL)
-            scores = block_scores(Block(*test[:3]), fit[:, :-1], fit[:, -1])
-            total += loss.evaluate(scores, test.y)[0] @ test.weight
-        if total < best.loss:
-            best = _Choice(total, alpha, fits[0])
-        elif total > best.loss * 1.002:
+            scores = _scores(Block(test.X, test.y, test.weight), axes, fit)
+            total += problem.loss().evaluate(scores, test.y)[0] @ test.weight
+        if total < least:
+            least, best, start = total, float(alpha), fits[0]
+        elif total > least * _RISE and alpha <= 1:  # A curve may not show under a larger one.
             break
-    return best
+    return best, start
 
 
-def _minimum(problem: Problem, axes: Axes, alpha: float, start: Array | None, tol: float) -> Array:
-    """Return the coefficients of rotated features and then the intercept, for each output."""
-    rows, loss = HeldRows(*problem[:3]), _loss(problem.n_classes)
+def _scores(block: Block, axes: _Axes, parameters: Array) -> Array:
+    coef = parameters[:, :-1]
+    return block_scores(block, coef, parameters[:, -1] - coef @ axes.columns.mean)
+
+
+def _minimum(problem: Problem, axes: _Axes, alpha: float, start: Array | None, tol: float) -> Array:
+    """Return, for each output, the coefficients of the centred features and then the intercept."""
+    rows, loss = HeldRows(problem.X, problem.y, problem.weight), problem.loss()
     width, ridge = len(axes.variances), alpha / rows.total_weight
-    columns = Columns(np.zeros(width), np.sqrt(axes.variances))
-    objective = Objective(rows, loss, columns, np.full(width, ridge), True)
+    objective = Objective(rows, loss, axes.columns, np.full(width, ridge), True)  # type: ignore[arg-type]
 
-    def diagonal(_: Objective, parameters: Array) -> Inverse:
+    def at_mean_curvature(_: Objective, parameters: Array) -> Inverse:
+        """Invert the Hessian that there would be if every row had the same curvature."""
+
         def total(block: Block) -> Array:
-            scores = block_scores(block, parameters[:, :-1], parameters[:, -1])
-            return loss.curvature(scores, block.y) @ block.weight
+            return loss.curvature(_scores(block, axes, parameters), block.y) @ block.weight
 
         curvature = rows.reduce(total)[:, None] / rows.total_weight + 1e-6
-        hessian = np.hstack([curvature * axes.variances + ridge, curvature])
-        return lambda gradient: gradient / hessian
+        on_axes, vectors = curvature * axes.variances + ridge, axes.vectors
+        return lambda g: np.hstack(
+            [g[:, :-1] @ vectors / on_axes @ vectors.T, g[:, -1:] / curvature]
+        )
 
     if start is None:
-        start = np.zeros((loss.n_outputs, width + 1))
-        if problem.n_classes:
-            start[:, -1] = loss.scores_for(np.bincount(problem.y, problem.weight))
-    preconditioner = Preconditioner(diagonal, 20, exact=False)
+        start = np.column_stack([np.zeros((loss.n_outputs, width)), problem.best_constant()])
+    preconditioner = Preconditioner(at_mean_curvature, 20, exact=False)
     return minimise(objective, start, tol, _MAX_STEPS, preconditioner=preconditioner).parameters
