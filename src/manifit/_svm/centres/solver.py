@@ -36,7 +36,7 @@ _PILOT_OUTPUTS = 4  # More classes are mixed into this many targets.
 _FLOOR = 0.05  # Each column keeps this share of its squared scale, whatever the pilot finds.
 _MOST_DENSE_COLUMNS = 2000  # Wider sparse rows get sparse centres, and no pilot.
 _SEARCH_ROWS, _FOLDS = 20_000, 4
-_TESTED_ROWS = 750  # The search uses only as many of its folds as test so many rows.
+_ONE_FOLD_ROWS = 3000  # With so many rows the search uses one of its folds, and otherwise two.
 _RISE = 1.002  # A smaller rise in the held-out loss may be the solver's own error.
 _TOL, _SEARCH_TOL, _MAX_STEPS = 0.01, 0.03, 200
 
@@ -105,7 +105,7 @@ def solve(
     seed = int(rng.integers(2**31))
     folds = inner_folds(problem.y, problem.n_classes > 0, seed, _SEARCH_ROWS, ties, _FOLDS)
     # In time order, the last folds are the most like the final fit.
-    splits = folds.splits()[::-1][: -(-_TESTED_ROWS * _FOLDS // len(folds.rows))]
+    splits = folds.splits()[::-1][: 1 if len(folds.rows) >= _ONE_FOLD_ROWS else 2]
     pilot_rows = folds.rows
     if ties and splits:  # A pilot that saw the test rows' groups would make alpha too small.
         splits, pilot_rows = splits[:1], folds.rows[splits[0][0]]
