@@ -3,11 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
 
-.PHONY: demo test lint docs pictures bench wheel test-bounds test-generic test-lowest
+.PHONY: demo quick test lint docs pictures bench wheel test-bounds test-generic test-lowest
 
 demo: $(VENV)/.base
 	$(BIN)/manifit compile
 	$(BIN)/manifit demo
+
+quick: $(VENV)/.dev
+	$(BIN)/$(PYTEST) -m 'not slow'
 
 test: $(VENV)/.dev
 	$(BIN)/manifit compile

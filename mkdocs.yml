@@ -23,6 +23,7 @@ nav:
       - Classic networks: classic-networks.md
   - Examples: examples.md
   - Command line: command-line.md
+  - Tables in Python: table-models.md
   - Reasons, intervals and decisions: decisions.md
   - Tables: tables.md
   - Single cells: single-cell.md
@@ -30,9 +31,9 @@ nav:
   - Large data: large-data.md
   - Model files: model-files.md
   - Moving to manifit: migration.md
-  - Upgrading from 0.1: upgrading.md
   - Benchmarks: benchmarks.md
   - API: api.md
+  - Changelog: changelog.md
 
 theme:
   name: material

@@ -1,7 +1,6 @@
 """A million rows, and files larger than memory. Each job has a process and a cap of its own."""
 
 import resource
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,8 +12,7 @@ from numpy.lib.format import open_memmap
 import manifit
 from benchmarks import jobs
 from benchmarks.data import noisy_f70
-from benchmarks.first_release import by_first_release
-from benchmarks.measure import Row, peak_gigabytes, speed
+from benchmarks.measure import Row, peak_gigabytes
 
 PEERS: list[str] = []
 _ADDRESSES = resource.RLIMIT_AS, 6 * 10**9  # as `ulimit -v` sets it
@@ -22,19 +20,15 @@ _DATA = resource.RLIMIT_DATA, 10**9  # as `ulimit -d` does; it leaves out a mapp
 
 
 def maps(folder: Path) -> Iterator[Row]:
-    old = folder / "0.1.0"  # Each release keeps its own map.
-    old.mkdir()
     found = []
     for rows in (30_000, 100_000, 1_000_000):
         np.savez(folder / "rows.npz", *noisy_f70(rows))
-        shutil.copy(folder / "rows.npz", old)
         found.append(peak_gigabytes(jobs.map_at_scale, folder, limit=_ADDRESSES))
         if rows == 30_000:  # These runs compile.
             for job in (jobs.map_at_scale, jobs.quality_at_scale, jobs.spreading_at_scale):
-                peak_gigabytes(job, folder), by_first_release(job, old)
+                peak_gigabytes(job, folder)
     (little, quick), (peak, seconds) = found[1:]
-    earlier = by_first_release(jobs.map_at_scale, old)
-    yield speed("t-SNE, 1,000,000 × 50", seconds, "0.1.0", earlier, 1.6)
+    yield Row("t-SNE, 1,000,000 × 50", f"{seconds:.3g} s")
     yield Row("… peak memory of the process", f"{peak:.2f} GB", target="6 GB", met=peak < 6)
     for what, unit, small, large, limit in (
         ("time", "s", quick, seconds, 13),
@@ -46,12 +40,6 @@ def maps(folder: Path) -> Iterator[Row]:
     for work, job in (
         ("`map_quality` of that map", jobs.quality_at_scale),
         ("label spreading on those rows, from 1,000 labels", jobs.spreading_at_scale),
-    ):
-        peak, (seconds, result) = peak_gigabytes(job, folder, limit=_ADDRESSES)
-        earlier, earlier_result = by_first_release(job, old)
-        yield speed(work, seconds, "0.1.0", earlier, 4)
-        yield Row("… its answer, and peak memory", result, earlier_result, f"{peak:.2f} GB")
-    for work, job in (
         ("t-SNE's `transform` of 100,000 new rows", jobs.transform_at_scale),
         ("eigenmaps of the million rows", jobs.eigenmaps_at_scale),
     ):

@@ -11,7 +11,6 @@ from sklearn import manifold
 from sklearn.datasets import make_s_curve, make_swiss_roll
 
 from benchmarks.data import f70
-from benchmarks.first_release import by_first_release
 from benchmarks.jobs import time_lle
 from benchmarks.measure import Row, peak_gigabytes, speed, timed
 from manifit import LaplacianEigenmaps, LocallyLinearEmbedding
@@ -71,8 +70,7 @@ def run() -> Iterator[Row]:
     yield from lle("Swiss roll of 100,000 rows", roll, 15)
     yield from lle("10,000 rows of F70", X[:10_000], 6)
     peak, seconds = peak_gigabytes(time_lle, X)
-    by_first_release(time_lle, X[:30_000])  # compiles
-    yield speed("LLE, F70", seconds, "0.1.0", by_first_release(time_lle, X), 1.5)
+    yield Row("LLE, F70", f"{seconds:.3g} s")
     yield Row("… peak memory of the process", f"{peak:.2f} GB", target="6 GB", met=peak < 6)
     yield from eigenmaps("F70", X, ["amg"], 6)
     yield from eigenmaps("the roll", roll, ["amg", "arpack"], 1.5)

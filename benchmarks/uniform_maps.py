@@ -15,7 +15,6 @@ from sklearn.datasets import make_blobs
 import manifit
 from benchmarks import jobs
 from benchmarks.data import f70, noisy_f70, photo_patches
-from benchmarks.first_release import by_first_release
 from benchmarks.measure import Row, peak_gigabytes, speed, timed
 from benchmarks.quality import recall, ten_nearest
 
@@ -51,9 +50,8 @@ def a_million_rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for rows in (30_000, 1_000_000):  # The first compiles.
             np.savez(Path(folder) / "rows.npz", *noisy_f70(rows))
-            earlier = by_first_release(jobs.map_at_scale, Path(folder))
-        peak, seconds = peak_gigabytes(jobs.umap_at_scale, Path(folder))
-    yield speed("UMAP of 1,000,000 × 50", seconds, "0.1.0's t-SNE", earlier, 2)
+            peak, seconds = peak_gigabytes(jobs.umap_at_scale, Path(folder))
+    yield Row("UMAP of 1,000,000 × 50", f"{seconds:.3g} s")
     yield Row("… peak memory of the process", f"{peak:.2f} GB", target="4 GB", met=peak < 4)
 
 

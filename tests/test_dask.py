@@ -17,14 +17,13 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info
-from typer.testing import CliRunner
 
 import manifit
 from manifit import InputError
-from manifit._cli.app import app
 from manifit._core import sources
 from manifit._rows import partitions
 from manifit._runtime.threads import thread_count
+from tests.commands import run
 from tests.oracles import R
 from tests.test_estimators import EXPECTED, every_estimator, problem, seeded
 
@@ -251,16 +250,16 @@ def test_the_command_line_takes_a_scheduler(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pd.DataFrame(X[:200]).add_prefix("x").assign(y=SCORE[:200]).to_csv("t.csv", index=False)
     line = ["fit", "t.csv", "--target", "y", "--model", "ridge", "--json", "--scheduler"]
-    result = CliRunner().invoke(app, [*line, cluster.scheduler_address])
+    result = run(*line, cluster.scheduler_address)
     assert json.loads(result.stdout)["best"] == "ridge"
     monkeypatch.setattr("manifit._rows.cluster._CONNECT_SECONDS", 0.3)
     with LocalCluster(n_workers=0, **LOCAL) as empty:
         address = empty.scheduler_address
-        assert "dask worker" in CliRunner().invoke(app, [*line, address]).stderr
-    result = CliRunner().invoke(app, [*line, address])
+        assert "dask worker" in run(*line, address, status=2).stderr
+    result = run(*line, address, status=2)
     assert (result.exit_code, "no Dask scheduler answers" in result.stderr) == (2, True)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "manifit[dask]" in CliRunner().invoke(app, [*line, address]).stderr
+    assert "manifit[dask]" in run(*line, address, status=2).stderr
 
 
 def shuffled_frames():

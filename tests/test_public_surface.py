@@ -1,4 +1,8 @@
-"""What released programs may rely on. Run this module to record an addition."""
+"""The public names, signatures and flags. Run this module to record a change.
+
+A program that follows the released manual keeps working. A change that would break one is made
+only where users gain, with its upgrade step in CHANGELOG.md, and with no alias or shim.
+"""
 
 import dataclasses
 import inspect

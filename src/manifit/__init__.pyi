@@ -29,6 +29,7 @@ from manifit._manifold.quality import MapQuality as MapQuality
 from manifit._manifold.quality import map_quality as map_quality
 from manifit._manifold.tsne.estimator import TSNE as TSNE
 from manifit._manifold.umap.estimator import UMAP as UMAP
+from manifit._model.table_model import TableModel as TableModel
 from manifit._neural.autoencoder import Autoencoder as Autoencoder
 from manifit._neural.classic.boltzmann import BoltzmannMachine as BoltzmannMachine
 from manifit._neural.classic.cellular import CellularNetwork as CellularNetwork
@@ -58,12 +59,17 @@ from manifit._table.encode.encoder import TableEncoder as TableEncoder
 from manifit._table.read.readers import read_table as read_table
 from manifit._table.table import Table as Table
 from manifit._table.traits import cluster_traits as cluster_traits
+from manifit._table.write.writers import write_table as write_table
 from manifit._trees.estimators import BoostedTreesClassifier as BoostedTreesClassifier
 from manifit._trees.estimators import BoostedTreesRegressor as BoostedTreesRegressor
 from manifit._workflow.compare.api import compare as compare
 from manifit._workflow.compare.result import Comparison as Comparison
+from manifit._workflow.description import describe as describe
 from manifit._workflow.explain.api import explain as explain
 from manifit._workflow.explain.result import Explanation as Explanation
+from manifit._workflow.labelling import label_table as label_table
+from manifit._workflow.map.api import map_table as map_table
+from manifit._workflow.map.table_map import TableMap as TableMap
 from manifit._workflow.prediction import predict as predict
 
 # The one list of public names. Type checkers read it, and so does `_core/registry.py`.

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from manifit._report.clusters import NamedClusters
 from manifit._report.map_figure import map_figure
 from manifit._table.traits import traits_of
-from tests.cli.test_commands import run
+from tests.commands import run
 from tests.oracles import R
 
 X, BLOB = make_blobs(300, centers=12 * np.eye(6)[:3], random_state=0)

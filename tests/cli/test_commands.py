@@ -17,17 +17,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.manifold import trustworthiness
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.preprocessing import scale
-from typer.testing import CliRunner
 
 import manifit
-from manifit._cli.app import app
+from tests.commands import run
 from tests.oracles import R
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line, catch_exceptions=False)
-    assert result.exit_code == status, result.stderr
-    return result
 
 
 @pytest.fixture(autouse=True)
@@ -219,7 +212,7 @@ def test_a_degree_that_would_not_fit_is_refused_at_once():
     np.save("wide.npy", R(3000, 200))
     np.save("y.npy", R(3000))
     assert re.search(
-        "70,058,750 features.*GB", run("fit wide.npy --labels y.npy --degree 4", 2).stderr
+        "70,058,750 features.*GB", run("fit wide.npy --labels y.npy --degree 4", status=2).stderr
     )
 
 

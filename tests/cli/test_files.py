@@ -15,7 +15,7 @@ import pytest
 from scipy import sparse
 
 import manifit
-from tests.cli.test_commands import run
+from tests.commands import run
 from tests.oracles import R
 
 
@@ -115,7 +115,7 @@ def test_bad_input(line, message):
     Path("doubt.csv").write_text("a,b\n01/02/2024,1\n03/04/2024,2\n")
     Path("stray.csv").write_text("a;b\n1,5;1\n2,5;2\noops;3\n3,5;1\n4,5;1\n")
     os.link("s.csv", "link.csv")
-    assert message in run(line, 2).stderr
+    assert message in run(line, status=2).stderr
 
 
 def test_standard_input_is_not_replaced_and_a_killed_write_keeps_the_old_file():

@@ -11,10 +11,9 @@ import openpyxl
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 import manifit
-from manifit._cli.app import app
+from tests.commands import run
 from tests.oracles import R
 
 NAMES = [
@@ -36,12 +35,6 @@ NAMES = [
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(*line, status=0):
-    done = CliRunner().invoke(app, [*map(str, line)], catch_exceptions=False)
-    assert done.exit_code == status, done.stderr
-    return done
 
 
 def mixed_table(seed, rows=40):
@@ -224,7 +217,7 @@ def test_an_svg_with_control_characters_in_its_legend_is_valid():
     ElementTree.parse("m.svg")
 
 
-def test_a_refit_forgets_the_threshold_and_the_reading():
+def test_a_refit_keeps_the_threshold_unless_that_is_unset():
     X = pl.DataFrame({"x": R(100), "z": R(100, seed=1)})
     found = manifit.compare(
         X, np.where(R(100) + R(100, seed=2) > 1.2, "yes", "no"), models="logistic"
@@ -232,6 +225,8 @@ def test_a_refit_forgets_the_threshold_and_the_reading():
     manifit.save(found.model, "m")
     assert "flagged_yes" in run("predict", "m", save(X, "t.csv")).stdout
     manifit.save(found.model.fit(X, ["yes", "no"] * 50), "m")
+    assert "flagged_yes" in run("predict", "m", "t.csv").stdout
+    manifit.save(found.model.set_params(threshold=None).fit(X, ["yes", "no"] * 50), "m")
     assert "flagged" not in run("predict", "m", "t.csv").stdout
 
 

@@ -6,10 +6,9 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
-from typer.testing import CliRunner
 
 import manifit
-from manifit._cli.app import app
+from tests import commands
 from tests.linear.test_regress import DATA
 
 ODD = r"=<b>&_%$#{x}|\input"
@@ -19,7 +18,7 @@ ODD = r"=<b>&_%$#{x}|\input"
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     DATA.rename(columns={"w": ODD}).to_csv("data.csv", index=False)
-    return lambda *words: CliRunner().invoke(app, ["regress", "data.csv", *words])
+    return lambda *words: commands.run("regress", "data.csv", *words, status=None)
 
 
 def test_the_command_prints_and_writes_what_python_gives(run):

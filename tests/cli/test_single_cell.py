@@ -14,9 +14,9 @@ from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 
 import manifit
+from manifit._table import schema
 from manifit._table.write import single_cell
-from manifit._workflow import missing_columns
-from tests.cli.test_commands import run
+from tests.commands import run
 from tests.oracles import R
 
 KINDS = np.array(["B", "CD4/CD8 T", "NK"])
@@ -207,7 +207,7 @@ def test_a_failure_leaves_the_old_output(monkeypatch):
 @pytest.mark.parametrize("is_sparse", [True, False])
 @pytest.mark.parametrize("options", ["--method pca", "--distance cosine", "--scale columns"])
 def test_a_missing_gene_takes_its_training_mean(cells, options, is_sparse, monkeypatch):
-    monkeypatch.setattr(missing_columns, "_BLOCK_VALUES", 100)
+    monkeypatch.setattr(schema, "_BLOCK_VALUES", 100)
     form = sparse.csr_matrix if is_sparse else np.asarray
     cells.X = form(X := cells.X.toarray().astype(float))
     cells.write_h5ad("in.h5ad")

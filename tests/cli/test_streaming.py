@@ -9,12 +9,11 @@ import pytest
 from polars.testing import assert_frame_equal
 from sklearn.datasets import dump_svmlight_file
 from sklearn.pipeline import make_pipeline
-from typer.testing import CliRunner
 
 import manifit
-from manifit._cli.app import app
 from manifit._table.read import batches
 from manifit._table.read.options import Options
+from tests.commands import run
 from tests.oracles import R
 
 ROWS = 900
@@ -39,7 +38,7 @@ def models(tmp_path, monkeypatch):
 def predict(*line, batch=2000, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "BATCH_BYTES", batch)
-        return CliRunner().invoke(app, ["predict", *line], **options)
+        return run("predict", *line, status=None, **options)
 
 
 def assert_streams(model, name, tmp_path):

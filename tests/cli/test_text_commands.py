@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 import manifit
 from manifit._table.encode import sentence_model
 from manifit._table.encode.sentence_files import find_files
-from tests.cli.test_commands import run
+from tests.commands import run
 from tests.texts import TOPICS, reviews
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -146,7 +146,7 @@ def test_a_saved_model_needs_the_same_sentence_model_and_fetches_nothing(folder,
     run("fit old.csv --target topic --features review --model logistic --text-model mini --save m")
     folder.rename("moved")
     sentence_model._loaded.clear()
-    assert "is not on this machine" in run("predict m new.csv", 2).stderr
+    assert "is not on this machine" in run("predict m new.csv", status=2).stderr
     assert not downloads
     assert accuracy("predict m new.csv --text-model moved") == 1
     sentence_model._loaded.clear()
@@ -154,17 +154,17 @@ def test_a_saved_model_needs_the_same_sentence_model_and_fetches_nothing(folder,
     assert model.score(reviews(6, seed=2), [*TOPICS] * 2) == 1
     with Path("moved/tokenizer.json").open("a") as file:
         file.write("\n")
-    assert "checksum" in run("predict m new.csv --text-model moved", 2).stderr
+    assert "checksum" in run("predict m new.csv --text-model moved", status=2).stderr
 
 
 def test_a_text_model_that_cannot_be_used_is_explained(downloads):
     line = "map old.csv --type review=text --text-model"
-    assert "--text-model FOLDER" in run(f"{line} some/model", 2).stderr
+    assert "--text-model FOLDER" in run(f"{line} some/model", status=2).stderr
     assert downloads == ["some/model"]
-    assert "needs tokenizer.json" in run(f"{line} .", 2).stderr
+    assert "needs tokenizer.json" in run(f"{line} .", status=2).stderr
     Path("tokenizer.json").write_text("{}")
     Path("model.onnx").write_text("")
-    assert "cannot be run as a sentence model" in run(f"{line} .", 2).stderr
-    assert "--type COLUMN=text" in run("map old.csv --text-model .", 2).stderr
+    assert "cannot be run as a sentence model" in run(f"{line} .", status=2).stderr
+    assert "--type COLUMN=text" in run("map old.csv --text-model .", status=2).stderr
     manifit.save(manifit.TableEncoder().fit(reviews()), "m")
-    assert "without a text model" in run("predict m new.csv --text-model .", 2).stderr
+    assert "without a text model" in run("predict m new.csv --text-model .", status=2).stderr

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import manifit
-from tests.cli.test_commands import run
+from tests.commands import run
 from tests.oracles import R
 
 
@@ -58,13 +58,13 @@ def test_a_test_file_and_a_threshold():
     table = pd.read_csv(io.StringIO(run("predict m new.csv").stdout))
     assert printed["test_score"] == pytest.approx((table.prediction == table.ill).mean())
     assert table.flagged_yes.equals(table.probability_yes >= printed["threshold"]["value"])
-    assert "this is a model" in run("predict m new.csv --page p.html", 2).stderr
+    assert "this is a model" in run("predict m new.csv --page p.html", status=2).stderr
 
 
 def test_several_maps_figures_and_new_rows():
     line = "map p.csv --features a,b,c,d --method tsne --method pca --color ill"
     assert (
-        "PCA:   recall" in run(f"{line} --image 2x2 --hover WARD --coords xy.csv --save m").stdout
+        "PCA:    recall" in run(f"{line} --image 2x2 --hover WARD --coords xy.csv --save m").stdout
     )
     assert [*pd.read_csv("xy.csv")][-4:] == ["map_1", "map_2", "pca_1", "pca_2"]
     run(f"{line} -o f.png"), run(f"{line} -o f.svg")
@@ -72,7 +72,9 @@ def test_several_maps_figures_and_new_rows():
     assert "<svg" in Path("f.svg").read_text()
     run("predict m new.csv --page new.html")
     assert "150 rows" in Path("new.html").read_text()
-    assert "needs 9 numeric features, and there are 4" in run(f"{line} --image 3x3", 2).stderr
+    assert (
+        "needs 9 numeric features, and there are 4" in run(f"{line} --image 3x3", status=2).stderr
+    )
 
 
 def predicted(text):
@@ -117,11 +119,11 @@ def test_a_matrix_of_test_rows_takes_its_own_labels():
         np.save(f"{name}.npy", rows)
         np.save(f"{name}_y.npy", rows @ [1, 2])
     line = "fit train.npy --labels train_y.npy --model linear --json --test test.npy"
-    assert "--test-labels" in run(line, 2).stderr
+    assert "--test-labels" in run(line, status=2).stderr
     found = run(f"{line} --test-labels test_y.npy")
     assert json.loads(found.stdout)["test_score"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("line", ["map p.csv -o m.jpg", "fit p.csv --target cost -o r.png"])
 def test_a_page_is_not_written_under_another_formats_name(line):
-    assert "end its name in .html" in run(line, 2).stderr
+    assert "end its name in .html" in run(line, status=2).stderr

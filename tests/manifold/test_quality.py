@@ -34,12 +34,12 @@ def test_matches_the_definitions(data, options):
 
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
-def test_ranks_from_a_sample_of_rivals_are_near_the_exact_ones(form, monkeypatch):
+def test_ranks_from_a_sample_of_candidates_are_near_the_exact_ones(form, monkeypatch):
     rows = R(3000, 6)
     points = rows[:, :2] + R(3000, 2, seed=1) / 5
     data = {"dense": rows, "sparse": sparse.csr_array(rows), "precomputed": cdist(rows, rows)}[form]
     metric = "precomputed" if form == "precomputed" else "euclidean"
-    monkeypatch.setattr(scoring, "_MOST_RIVALS", 1500)
+    monkeypatch.setattr(scoring, "_MOST_CANDIDATES", 1500)
     exact, sampled = (map_quality(data, points, metric=metric, max_rows=m) for m in (None, 400))
     scored = ~np.isnan(sampled.row_trustworthiness)
     for name in ("row_trustworthiness", "row_continuity"):

@@ -4,13 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import expect
-from typer.testing import CliRunner
 
 from manifit import map_page
-from manifit._cli.app import app
 from manifit._report.map_figure import map_figure
 from manifit._report.map_page import HeldOut, RowReasons, full_map_page
 from manifit._report.pages import Page
+from tests.commands import run
 from tests.oracles import R
 from tests.report.browsing import (
     CORNERS,
@@ -92,7 +91,7 @@ def test_the_command_keeps_every_column_and_each_maps_own_warnings(show_map, tmp
     table.write_csv(tmp_path / "rows.csv")
     options = ["--method", "pca", "--method", "eigenmaps", "--neighbors", "5"]
     files = [str(tmp_path / "rows.csv"), "-o", str(tmp_path / "out.html")]
-    assert CliRunner().invoke(app, ["map", *files, *options]).exit_code == 0
+    run("map", *files, *options)
     page = show_map(Page((tmp_path / "out.html").read_text(encoding="utf-8")))
     assert "pieces" not in page.inner_text("aside")
     page.select_option("#method", label="Laplacian eigenmap")

@@ -8,8 +8,8 @@ from sklearn import datasets, metrics
 
 import manifit
 from manifit._core.calibration import Calibration
+from tests.commands import run
 from tests.oracles import R
-from tests.store.command_cases import run
 
 
 def drawn(probabilities):
@@ -43,7 +43,7 @@ def test_predict_writes_probabilities_for_a_winner_that_has_none(name, classes, 
     table[3000:].write_csv(tmp_path / "new.csv")
     saving = ["--save", tmp_path / "model", "-o", tmp_path / "report.html"]
     run(["fit", tmp_path / "old.csv", "--target", "y", "--model", name, *saving])
-    found = pl.read_csv(run(["predict", tmp_path / "model", tmp_path / "new.csv"]).encode())
+    found = pl.read_csv(run(["predict", tmp_path / "model", tmp_path / "new.csv"]).stdout.encode())
     stated = found.select("^probability_.*$").to_numpy()
     assert np.abs(stated - truth[3000:]).mean() < 0.04
 

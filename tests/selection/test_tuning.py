@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 from manifit import compare
-from manifit._core.candidate import Ties
+from manifit._core.candidate import Grouping
 from manifit._core.tuning import inner_folds
 from manifit._selection.metrics import METRICS
 from manifit._selection.ranking import is_level
@@ -18,7 +18,7 @@ from tests.oracles import R
 def test_inner_folds_keep_ties_and_train_on_every_class(seed, is_time):
     rng = np.random.default_rng(seed)
     keys, y = rng.integers(rng.integers(1, 40), size=200), rng.geometric(0.5, 200)
-    folds = inner_folds(y, True, seed, 150, Ties(keys, is_time))
+    folds = inner_folds(y, True, seed, 150, Grouping(keys, is_time))
     keys, y = keys[folds.rows], y[folds.rows]
     for train, test in folds.splits():
         assert test.any()
@@ -28,7 +28,7 @@ def test_inner_folds_keep_ties_and_train_on_every_class(seed, is_time):
         for label in np.unique(y[train & late]):
             assert len(np.unique(folds.fold[y == label])) == 1 or is_time
             assert (folds.fold[(y == label) & train & late] == -1).all()
-    for train, test in inner_folds(R(len(y)), False, seed, 999, Ties(keys, is_time)).splits():
+    for train, test in inner_folds(R(len(y)), False, seed, 999, Grouping(keys, is_time)).splits():
         own = keys[np.random.default_rng(seed).permutation(len(y))]
         assert own[train].max() < own[test].min() if is_time else not {*own[train]} & {*own[test]}
 

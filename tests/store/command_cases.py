@@ -10,11 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from typer.testing import CliRunner
 
 import manifit
-from manifit._cli.app import app
 from manifit._store.migrations import FORMAT
+from tests.commands import run
 from tests.oracles import R
 
 EUROPEAN = "shop.csv --missing -999"
@@ -41,18 +40,20 @@ FORMAT_2 = {
     "topics": ("map notes.csv --method pca --type note=text", "new_notes.csv"),
     "clusters": (f"map {EUROPEAN} --method umap --clusters", "new_shop.csv"),
 }
-CASES = {1: FORMAT_1, 2: FORMAT_2}
+FORMAT_3 = {
+    "trees": (f"fit {EUROPEAN} --target late --model trees --threshold yes=0.3", SURE),
+    "blend": (f"fit {EUROPEAN} --target price --model kernel --model trees --model blend", SURE),
+    "kernel": (f"fit {EUROPEAN} --target late --model kernel", SURE),
+    "calibrated": (f"fit {EUROPEAN} --target late --model linear-svm --group sold", SURE),
+    "genes": (f"fit {COUNTS} --target kind --model logistic", "new.h5ad --explain 1"),
+    "clusters": (f"map {EUROPEAN} --method umap --method pca --clusters", "new_shop.csv"),
+    "reduced": ("map wide.npy --method pca", "new_wide.npy"),
+}
+CASES = {1: FORMAT_1, 2: FORMAT_2, 3: FORMAT_3}
 
 
 def folder_of(version):
     return Path(__file__).with_name(f"format{version}") / "commands"
-
-
-def run(line):
-    arguments = line.split() if isinstance(line, str) else [*map(str, line)]
-    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert done.exit_code == 0, done.stderr
-    return done.stdout
 
 
 def write_shop(path, count, seed):
@@ -114,8 +115,10 @@ def write_cases(folder, cases):
             new_rows = asked.split()[0]
             run(f"{line} --save {folder / name}.manifit")
             (folder / new_rows).write_bytes(Path(new_rows).read_bytes())
-            (folder / f"{name}.csv").write_text(run(f"predict {folder / name}.manifit {asked}"))
-            (folder / f"{name}.txt").write_text(run(f"show {folder / name}.manifit"))
+            (folder / f"{name}.csv").write_text(
+                run(f"predict {folder / name}.manifit {asked}").stdout
+            )
+            (folder / f"{name}.txt").write_text(run(f"show {folder / name}.manifit").stdout)
     manifit.save(manifit.neighbor_graph(R(30, 3), 4), folder / "graph.manifit")
 
 

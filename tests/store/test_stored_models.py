@@ -14,13 +14,12 @@ from polars.testing import assert_frame_equal
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
-from typer.testing import CliRunner
 
 import manifit
-from manifit._cli.app import app
 from manifit._store.migrations import FORMAT
+from tests.commands import run
 from tests.oracles import R
-from tests.store.command_cases import CASES, folder_of, run
+from tests.store.command_cases import CASES, folder_of
 from tests.test_estimators import CLASSES, output, seeded
 
 FOLDER = Path(__file__).with_name("format1")
@@ -63,7 +62,7 @@ def test_a_stored_file_gives_the_answers_that_it_gave(path):
         # Another CPU rounds differently, which the descent that places new rows enlarges.
         atol = 0.05 if name in ("TSNE", "UMAP") else 1e-7
         np.testing.assert_allclose(found, kept["answers"], atol=atol)
-    shown = CliRunner().invoke(app, ["show", str(path)], catch_exceptions=False)
+    shown = run("show", path)
     assert ("TableEncoder" if name == "Pipeline" else name) in shown.stdout
 
 
@@ -75,10 +74,10 @@ def test_a_model_that_a_command_saved_reads_new_rows_as_it_did(version, name, tm
     manifit.save(manifit.load(stored := folder / f"{name}.manifit"), tmp_path / "again")
     expected = pl.read_csv(folder / f"{name}.csv")
     for path in (stored, tmp_path / "again"):
-        found = pl.read_csv(run(["predict", path, folder / new_rows, *flags]).encode())
+        found = pl.read_csv(run(["predict", path, folder / new_rows, *flags]).stdout.encode())
         assert_frame_equal(found, expected, abs_tol=0.05 if name in PLACED_BY_DESCENT else 1e-5)
         figures = re.findall(r"\d[\d.]+", (folder / f"{name}.txt").read_text())
-        assert {*figures} <= {*re.findall(r"\d[\d.]+", run(["show", path]))}
+        assert {*figures} <= {*re.findall(r"\d[\d.]+", run("show", path).stdout)}
 
 
 def test_a_stored_graph_and_stored_folds():

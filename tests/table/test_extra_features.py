@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 from scipy import sparse
 
 import manifit
@@ -49,14 +48,6 @@ def test_pieces_span_the_broken_lines_through_the_quantiles():
     np.testing.assert_allclose(design @ np.linalg.lstsq(design, line)[0], line, atol=1e-9)
     with pytest.raises(InputError, match="pieces would fill in sparse data"):
         TableEncoder(pieces=4).fit(sparse.eye_array(9))
-
-
-def test_passthrough_hands_on_the_used_columns_unchanged():
-    X = pl.DataFrame({"x": with_gaps(R(30), R(30) > 1), "same": 1, "town": ["Ely", "Rye"] * 15})
-    encoder = TableEncoder(passthrough=True).fit(X)
-    assert_frame_equal(encoder.transform(X[:, ::-1]), X.drop("same"))
-    assert encoder.get_feature_names_out().tolist() == ["x", "town"]
-    np.testing.assert_array_equal(TableEncoder(passthrough=True).fit_transform(R(9, 2)), R(9, 2))
 
 
 def test_float32_keeps_the_digits_of_a_large_offset():

@@ -14,8 +14,8 @@ import pytest
 from scipy import sparse
 
 from manifit import InputError, TableEncoder, compare, read_table
+from tests.commands import run
 from tests.oracles import R
-from tests.store.command_cases import run
 
 REGIONS = ["EU", "NA", "AS", None, "null", "NA"]
 
@@ -51,7 +51,7 @@ def test_text_is_text_in_a_frame_but_not_among_numbers():
 def test_a_word_taken_for_a_gap_in_a_csv_is_named_and_can_be_kept(read):
     text = "region,n\nEU,1\nNA,NA\nAS,3\n,4\nNA,5\n"
     assert read(text).frame["region"].to_list() == ["EU", None, "AS", None, None]
-    note = '"NA" is taken for a gap in 2 cells of "region"; not_missing="NA" keeps it'
+    note = '"NA" is taken as missing in 2 cells of "region"; not_missing="NA" keeps it'
     assert read(text).notes == (note,)
     kept = read(text, not_missing="NA")
     assert kept.frame.rows() == [("EU", 1), ("NA", None), ("AS", 3), (None, 4), ("NA", 5)]
@@ -86,7 +86,7 @@ def test_merged_levels_are_counted_and_a_code_keeps_them_apart():
     frame = {"gene": ["Abc", "ABC", "x"] * 70 + ["p", "q"]}
     notes = "\n".join(TableEncoder().fit(frame).notes_)
     assert "1 spelling merged" in notes
-    assert "2 rare levels share" in notes
+    assert "rare levels pooled as (other)" in notes
     exact = TableEncoder(types={"gene": "code"}).fit(frame)
     assert names(exact) == ["gene=ABC", "gene=Abc", "gene=x", "gene=p", "gene=q"]
 

@@ -104,12 +104,16 @@ def test_trees_are_exact(classes, depth):
         ("blend", 2, "probability", False),
     ],
 )
-def test_a_saved_winner_explains_against_its_stored_rows(name, classes, scale, exact, tmp_path):
+def test_a_saved_winner_explains_against_its_own_background(name, classes, scale, exact, tmp_path):
     y = np.exp(Y / 4).round() if name == "poisson" else CLASSES[classes]
     manifit.save(manifit.compare(TABLE, y, models=[name]).model, tmp_path / "model")
     model = manifit.load(tmp_path / "model")
     found = manifit.explain(model, TABLE[:6].reverse()[:, ::-1].reverse())
-    assert (found.scale, found.exact, found.background.shape) == (scale, exact, (100, 4))
+    assert (found.scale, found.exact, found.background.shape) == (
+        scale,
+        exact,
+        (len(TABLE) // 5, 4),
+    )
     assert_right(model, TABLE[:6], found, found.background)
     alone = manifit.explain(model, TABLE[3:4])
     assert_allclose(alone.values[0], found.values[3], atol=1e-4)
@@ -195,7 +199,7 @@ def test_bad_input_is_named(model, options, message):
 def test_the_responses_of_a_wide_table_repeat_only_the_rows_that_fit(form, monkeypatch):
     X = R(400, 20)
     found = manifit.compare(form(X), 3 * X[:, 7] + R(400, seed=1), models=["linear"])
-    plan, sizes, outputs = found._workings.plan, [], reasons._outputs
+    plan, sizes, outputs = found._inputs.problem.plan, [], reasons._outputs
     account = reasons.reasons_for(found.model, plan.X, plan.y)
 
     def counted_outputs(model, rows, plan):

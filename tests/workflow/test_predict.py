@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
 import manifit
-from manifit._cli.app import app
+from tests.commands import run
 from tests.oracles import R
 
 X, NOISE = R(6000, 3), R(6000, seed=1)
@@ -23,12 +22,6 @@ LOANS = pl.DataFrame(
     }
 )[:1500]
 OLD = Path(__file__).parents[1] / "store" / "format1"
-
-
-def run(*words, status=0):
-    ran = CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)
-    assert ran.exit_code == status, ran.stderr
-    return ran
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +139,7 @@ def test_reasons_give_the_value_and_stay_text_in_a_spreadsheet(loans):
 def test_a_model_of_the_first_release_is_told_to_refit(words, tmp_path):
     np.save(tmp_path / "rows.npy", R(30, 4))
     ran = run("predict", OLD / "Ridge.manifit", tmp_path / "rows.npy", *words, status=2)
-    assert "saved by manifit 0.1.0" in ran.stderr
+    assert "has kept nothing for" in ran.stderr
     with pytest.raises(manifit.InputError, match="refit"):
         manifit.explain(manifit.load(OLD / "Ridge.manifit"), R(30, 4))
 
@@ -164,10 +157,12 @@ def test_bad_options_are_named(loans, words, message):
     assert message in run("predict", *loans[1:], *words, status=2).stderr
 
 
-def test_a_new_fit_forgets_the_stored_rows():
-    model = manifit.compare(X[:200], Y[:200], models=["ridge"]).model.fit(X[200:400], Y[200:400])
-    with pytest.raises(manifit.InputError, match="kept nothing for intervals"):
-        manifit.predict(model, X[:2], interval=0.9)
+def test_a_new_fit_has_the_intervals_of_its_own_rows():
+    model = manifit.compare(X[:200], Y[:200], models=["ridge"]).model
+    before = manifit.predict(model, X[:2], interval=0.9)
+    after = manifit.predict(model.fit(X[:200], 10 * Y[:200]), X[:2], interval=0.9)
+    widths = [(own["upper"] - own["lower"]).to_numpy() for own in (before, after)]
+    np.testing.assert_allclose(widths[1], 10 * widths[0], rtol=0.1)
 
 
 @pytest.mark.parametrize("name", ["linear-svm", "perceptron"])

@@ -1,4 +1,4 @@
-"""The commands and their arguments.
+"""The commands and their flags, which are the arguments of the public call that each makes.
 
 Nothing heavy is imported until a command runs, which keeps ``--help`` quick.
 """
@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from manifit import __version__
+from manifit._cli.calls import calls
 from manifit._cli.portability import arguments, print_any_character
 from manifit._cli.reading import option, reads_table
 from manifit._core.registry import MAPS, MODEL_NAMES
@@ -49,9 +50,9 @@ TextModel = Annotated[
 Save = Annotated[Path | None, option("Write a file for `manifit predict`.", metavar="MODEL")]
 Page = Annotated[Path, option("The page to write.", "--output", "-o", metavar="PAGE")]
 Output = Annotated[
-    Path | None,
+    Path,
     option(
-        "The .csv, .parquet, .xlsx or .h5ad to write. The default is standard output.",
+        "The .csv, .parquet, .xlsx or .h5ad to write; - is standard output.",
         "--output",
         "-o",
         metavar="TABLE",
@@ -66,7 +67,9 @@ Scale = Annotated[
 ]
 Target = Annotated[
     str | None,
-    option("The column to predict. The default is the one from --labels.", metavar="COL"),
+    option(
+        "The column to predict. The default is the one from --labels.", "--target", metavar="COL"
+    ),
 ]
 Threshold = Annotated[
     str | None,
@@ -76,25 +79,9 @@ Threshold = Annotated[
         metavar="[CLASS=]P",
     ),
 ]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
-
-
-def _pairs(types: list[str] | None) -> dict[str, str]:
-    if odd := [item for item in types or () if "=" not in item]:
-        raise typer.BadParameter(f'"{odd[0]}" is not COL=KIND', param_hint="--type")
-    return {name: kind for name, _, kind in (item.rpartition("=") for item in types or ())}
-
-
-def _threshold(text: str | None) -> float | dict[str, float] | None:
-    if text is None:
-        return None
-    label, _, number = text.rpartition("=")
-    try:
-        return {label: float(number)} if label else float(number)
-    except ValueError:
-        raise typer.BadParameter(
-            f'"{text}" is not P or CLASS=P', param_hint="--threshold"
-        ) from None
+Seed = Annotated[
+    int, typer.Option("--seed", min=0, max=2**32 - 1, help="Seeds every random choice.")
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -126,6 +113,7 @@ def demo(
 
 @app.command("map")
 @reads_table
+@calls("map_table")
 def map_(
     file: File,
     reading: dict[str, Any],
@@ -170,42 +158,34 @@ def map_(
     checkpoint: Annotated[
         Path | None, option("Keep t-SNE's progress here, and resume from it.", metavar="FILE")
     ] = None,
-    seed: Seed = 0,
+    random_state: Seed = 0,
     text_model: TextModel = None,
 ) -> None:
     """Draw a map of a table's rows."""
-    from manifit._cli.commands.map import MapSettings, PointSettings, Source, map_file
-
-    if resolution is None and (clusters or traits):
-        resolution = 1.0
-    map_file(
-        Source(file, reading | {"features": features}),
-        method or ["tsne"],
-        PointSettings(ignore or [], _pairs(types), distance, scale, seed, text_model),
-        MapSettings(distance, perplexity, neighbors, checkpoint, seed, resolution),
-        colors=color or [],
-        hover=hover or [],
-        image=image,
-        page=output,
-        coords=coords,
-        traits=traits,
-        model_file=save,
-    )
 
 
 @app.command()
 @reads_table
+@calls("compare")
 def fit(
     file: File,
     reading: dict[str, Any],
-    target: Target = None,
-    model: Annotated[
-        list[str] | None, option(f"Try only these: {', '.join(MODEL_NAMES)}.", metavar="NAME")
+    y: Target = None,
+    models: Annotated[
+        list[str] | None,
+        option(f"Try only these: {', '.join(MODEL_NAMES)}.", "--model", metavar="NAME"),
     ] = None,
     features: Features = None,
     ignore: Ignore = None,
     types: Types = None,
     output: Page = Path("report.html"),
+    hover: Annotated[
+        list[str] | None,
+        option(
+            "Show this column in the report, though the model does not use it. May be repeated.",
+            metavar="COL",
+        ),
+    ] = None,
     save: Save = None,
     json: Annotated[bool, option("Print the scores as JSON.", "--json")] = False,
     metric: Annotated[
@@ -215,8 +195,9 @@ def fit(
         str | None,
         option("The default is guessed from the target.", metavar="classification|regression"),
     ] = None,
-    group: Annotated[
-        str | None, option("Keep rows with one value of this column in one fold.", metavar="COL")
+    groups: Annotated[
+        str | None,
+        option("Keep rows with one value of this column in one fold.", "--group", metavar="COL"),
     ] = None,
     time: Annotated[
         str | None, option("Test on rows that come later in this column.", metavar="COL")
@@ -240,39 +221,11 @@ def fit(
     scheduler: Annotated[
         str | None, option("Run the folds on this Dask cluster.", metavar="ADDRESS")
     ] = None,
-    seed: Seed = 0,
+    random_state: Seed = 0,
     text_model: TextModel = None,
     threshold: Threshold = None,
 ) -> None:
     """Cross-validate models that predict a column."""
-    from manifit._cli.commands.fit import CompareSettings, Source, fit_file
-
-    settings = CompareSettings(
-        models=model or [],
-        ignore=ignore or [],
-        types=_pairs(types),
-        task=task,
-        metric=metric,
-        group=group,
-        time=time,
-        budget=budget,
-        degree=degree,
-        penalty=penalty,
-        seed=seed,
-        text_model=text_model,
-        threshold=_threshold(threshold),
-    )
-    fit_file(
-        Source(file, reading | {"features": features}),
-        target,
-        settings,
-        test=test,
-        test_labels=test_labels,
-        page=output,
-        model_file=save,
-        as_json=json,
-        scheduler=scheduler,
-    )
 
 
 @app.command()
@@ -327,7 +280,7 @@ def regress(
     new: Annotated[Path | None, option("Predict these rows instead.", metavar="FILE")] = None,
 ) -> None:
     """Fit a regression from a formula, with errors fit to publish."""
-    from manifit._cli.commands.regress import Source, regress_file
+    from manifit._cli.commands.regress import regress_file
 
     if odd := [item for item in reference or () if "=" not in item]:
         raise typer.BadParameter(f'"{odd[0]}" is not COL=LEVEL', param_hint="--reference")
@@ -341,7 +294,8 @@ def regress(
         "level": level,
     }
     regress_file(
-        Source(file, reading),
+        file,
+        reading,
         formulas,
         settings,
         ratios=ratios,
@@ -355,6 +309,7 @@ def regress(
 
 @app.command()
 @reads_table
+@calls("label_table")
 def label(
     file: File,
     reading: dict[str, Any],
@@ -362,27 +317,24 @@ def label(
     features: Features = None,
     ignore: Ignore = None,
     types: Types = None,
-    output: Output = None,
+    output: Output = Path("-"),
     distance: Distance = "euclidean",
     neighbors: Neighbors = None,
     scale: Scale = "auto",
-    seed: Seed = 0,
+    random_state: Seed = 0,
     text_model: TextModel = None,
 ) -> None:
     """Fill in a label column, and check its labels."""
-    from manifit._cli.commands.label import PointSettings, Source, label_file
-
-    settings = PointSettings(ignore or [], _pairs(types), distance, scale, seed, text_model)
-    label_file(Source(file, reading | {"features": features}), target, settings, neighbors, output)
 
 
 @app.command()
 @reads_table
+@calls("predict")
 def predict(
     model: ModelFile,
     file: File,
     reading: dict[str, Any],
-    output: Output = None,
+    output: Output = Path("-"),
     page: Annotated[
         Path | None, option("Draw the rows on the saved map.", "--page", metavar="PAGE")
     ] = None,
@@ -401,16 +353,6 @@ def predict(
     threshold: Threshold = None,
 ) -> None:
     """Apply a saved model or map to a table."""
-    from manifit._cli.commands.predict import Asked, Source, predict_file
-
-    predict_file(
-        model,
-        Source(file, reading),
-        output,
-        page,
-        Asked(interval, explain, _threshold(threshold), allow_missing),
-        text_model=text_model,
-    )
 
 
 @app.command()
@@ -419,9 +361,11 @@ def show(
     json: Annotated[bool, option("Print its inputs and its decision as JSON.", "--json")] = False,
 ) -> None:
     """Describe a saved model or map."""
-    from manifit._cli.commands.show import show_file
+    from manifit import describe
+    from manifit._cli.terminal import reporting
 
-    show_file(model, json)
+    with reporting(as_json=json) as terminal:
+        terminal.result(describe(model))
 
 
 @app.command("compile")

@@ -42,11 +42,18 @@ def _reading(
         option("How to read a date such as 01/02/2024.", metavar="day-first|month-first"),
     ] = None,
     missing: Annotated[
-        list[str] | None, option("Take this text for a gap. May be repeated.", metavar="TEXT")
+        list[str] | None,
+        option("Take this text for a missing value. May be repeated.", metavar="TEXT"),
     ] = None,
     not_missing: Annotated[
         list[str] | None,
         option("Keep this text, such as NA, as a value. May be repeated.", metavar="TEXT"),
+    ] = None,
+    drop: Annotated[
+        list[str] | None,
+        option(
+            "Leave this column unread, and out of every output. May be repeated.", metavar="COL"
+        ),
     ] = None,
 ) -> None:
     """Declare the options. Only this signature is used."""

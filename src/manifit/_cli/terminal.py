@@ -1,9 +1,10 @@
-"""The command line's progress bars, notes, warnings and errors, which go to standard error."""
+"""What a command prints: its result, and on standard error its progress, notes and faults."""
 
 import gc
+import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,19 +14,20 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeE
 
 from manifit._runtime.errors import InputError, is_interrupt, printable
 from manifit._runtime.notices import on_compiling
+from manifit._runtime.progress import Listener, listening
 from manifit._runtime.spelling import command_line_spelling
 
 # Matches a number and the word after it, such as "1,200 rows".
 _COUNTS = re.compile(r"\b\d[\d,.]*( \w+)?")
 
 
-class Terminal:
-    """Prints one command's messages, and collects its ``warnings`` for the page that it writes."""
+class Terminal(Listener):
+    """Prints one command's messages, and its result as text or ``as_json``."""
 
-    def __init__(self) -> None:
-        self.warnings: list[str] = []
-        # The rows that are being read, such as "rows 501 to 1,000". The first batch has None.
-        self.part: str | None = None
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._warnings: list[str] = []
+        self._batch: str | None = None
         self._console = Console(
             stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
@@ -43,7 +45,7 @@ class Terminal:
         self._has_compiled = False
         self._noted: set[str] = set()
 
-    def progress(self, stage: str, done: int, total: int | None) -> None:
+    def progress(self, stage: str, done: int = 0, total: int | None = None) -> None:
         """Show a bar for the stage. Where there is no terminal, print its name once instead."""
         if self._stage is None or self._stage[0] != stage:
             if self._stage is None:
@@ -67,12 +69,21 @@ class Terminal:
         self._console.print(printable(message), style=style)
 
     def notes(self, notes: Iterable[str]) -> None:
-        """Print the notes on what a finished job decided, each only once."""
-        self.end_progress()
+        """Print the notes on what a job decided, each only once."""
         for note in notes:
             if note not in self._noted:  # Each batch of a file has much the same notes.
                 self.say(f"  {note}", "dim")
                 self._noted.add(note)
+
+    def result(self, result: Any) -> None:
+        """Print the result to standard output."""
+        self.end_progress()
+        if text := json.dumps(result._json()) if self._as_json else printable(result._text()):
+            typer.echo(text)
+
+    def batch(self, rows: str | None) -> None:
+        """Remember which rows are being read, to say so in their warnings."""
+        self._batch = rows
 
     def _announce_compiling(self) -> None:
         if not self._has_compiled:
@@ -84,17 +95,17 @@ class Terminal:
 
     def _show_warning(self, message: Warning | str, *details: Any) -> None:
         text = str(message)
-        if self.part:  # Each batch would repeat the warning, with its own counts.
-            if _COUNTS.sub("", text) in (_COUNTS.sub("", old) for old in self.warnings):
+        if self._batch:  # Each batch would repeat the warning, with its own counts.
+            if _COUNTS.sub("", text) in (_COUNTS.sub("", old) for old in self._warnings):
                 return
-            text += f" (in {self.part})"
-        if text not in self.warnings:
-            self.warnings.append(str(message))
+            text += f" (in {self._batch})"
+        if text not in self._warnings:
+            self._warnings.append(str(message))
             self.say(f"warning: {text}", "yellow")
 
 
 @contextmanager
-def reporting() -> Iterator[Terminal]:
+def reporting(as_json: bool = False) -> Iterator[Terminal]:
     """Enclose a command, and give it a ``Terminal``.
 
     Warnings are printed as single lines. Bad input prints its message, with no traceback, and ends
@@ -105,12 +116,13 @@ def reporting() -> Iterator[Terminal]:
     if not gc.isenabled():
         gc.freeze()
         gc.enable()
-    terminal = Terminal()
+    terminal = Terminal(as_json)
     try:
         with (
             warnings.catch_warnings(),
             on_compiling(terminal._announce_compiling),
             command_line_spelling(),
+            listening(terminal),
         ):
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = terminal._show_warning  # type: ignore[assignment]
@@ -126,11 +138,3 @@ def reporting() -> Iterator[Terminal]:
         raise
     finally:
         terminal.end_progress()
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    """Print columns to standard output, with the first aligned left and the others right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *rest in rows:
-        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
-        typer.echo(printable("  ".join([first.ljust(widths[0]), *cells])))

@@ -9,6 +9,8 @@ from manifit._core.predictions import Scorer
 from manifit._runtime.arrays import Array
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
+# A model that a comparison chooses stores no mean, level or word that comes from fewer rows.
+FEWEST_SHARING = 5
 
 
 class TableSize(NamedTuple):
@@ -30,15 +32,16 @@ class Settings(NamedTuple):
     size: TableSize = TableSize()
 
 
-class Ties(NamedTuple):
+class Grouping(NamedTuple):
     """What keeps rows from being independent: each row's group, or else its rank in time."""
 
     keys: Array
     is_time: bool
+    name: str = "groups"  # of the column
 
-    def at(self, rows: Array) -> "Ties":
-        """Return the ties of some of the rows."""
-        return Ties(self.keys[rows], self.is_time)
+    def at(self, rows: Array) -> "Grouping":
+        """Return that of some of the rows."""
+        return self._replace(keys=self.keys[rows])
 
 
 class Encoding(NamedTuple):
@@ -47,7 +50,6 @@ class Encoding(NamedTuple):
     scale: str = "auto"
     drop_first: bool = False
     flag_gaps: bool = True
-    passthrough: bool = False
     max_categories: int = 50
     pieces: int = 0
     float32: bool = False
@@ -61,8 +63,8 @@ SCALED = Encoding()
 # Coefficients that are to be read keep the table's units. They are determined only if each category
 # leaves out one level.
 IN_TABLE_UNITS = Encoding(scale="none", drop_first=True, text_components=TEXT_COMPONENTS)
-# The model takes the columns themselves, and has the parameters ``types`` and ``dates``.
-AS_IT_IS = Encoding(flag_gaps=False, passthrough=True)
+# Trees have an encoder of their own, which keeps the missing values and gives each level a code.
+FOR_TREES = "for trees"
 
 _MOST_PIECES, _MOST_VALUES = 640, 100_000_000  # in a row, and in a whole table
 
@@ -80,9 +82,9 @@ class Recipe(NamedTuple):
     """An estimator, the features that it wants, and how to choose its parameters."""
 
     estimator: Any
-    encoding: Encoding = SCALED
-    # It takes an unfitted copy of the estimator, the features, the target and the rows' ties.
-    tune: Callable[[Any, Any, Array, Ties | None], dict[str, Any]] | None = None
+    encoding: Any = SCALED  # an ``Encoding``, ``FOR_TREES``, or an encoder to copy
+    # It takes an unfitted copy of the estimator, the features, the target and any grouping.
+    tune: Callable[[Any, Any, Array, Grouping | None], dict[str, Any]] | None = None
     most_rows: float = np.inf  # past which it is tried only when named
     always_reported: bool = False  # Whether a report shows its coefficients even if it loses.
     side_by_side: bool = False  # Whether its fits to a small table each take a thread.

@@ -14,8 +14,8 @@ _NEXT_ENTRY = re.compile(r"\n(?=\S)")  # An entry's description is indented.
 GLOSSARY = """
 Parameters
 ----------
-X : array-like or sparse matrix of shape (n_samples, n_features)
-    The rows, with the columns that were fitted.
+X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+    The rows, in a form that ``fit`` takes, and with the columns that were fitted.
 sample_weight : array-like of shape (n_samples,), default=None
     How much each row counts. A whole number acts as that many copies of the row, so 0 leaves it
     out. None gives each row a weight of 1.
@@ -24,15 +24,28 @@ fit_intercept : bool, default=True
 penalty_factor : array-like of shape (n_features,) or dict, default=None
     Multiplies each column's penalty, so 0 leaves a column unpenalised. A dict maps column
     names to factors, and the other columns get 1.
+validation_fraction : float, default=0.1
+    The share of the rows that early stopping holds out.
+shuffle : bool, default=True
+    Whether each epoch takes the rows in a new random order.
 n_jobs : int, default=None
     The number of threads. None means as many as BLAS may use, and -1 means every core.
 
 Parameters of fit
 -----------------
-X : array-like or sparse matrix of shape (n_samples, n_features)
+X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
     The training rows.
 y : array-like of shape (n_samples,)
     Each row's target: its class for a classifier, or its value for a regressor.
+classes : array-like of shape (n_classes,), default=None
+    All the classes that any batch may hold. The first call needs them.
+
+Parameters of score
+-------------------
+X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+    The rows to score, in any form that the other methods take.
+y : array-like of shape (n_samples,)
+    Each row's true class, or its true value.
 
 Returns of fit
 --------------
@@ -48,6 +61,31 @@ Returns of predict_proba
 ------------------------
 ndarray of shape (n_samples, n_classes)
     The probabilities, in the order of ``classes_``. Each row sums to 1.
+
+Returns of predict_log_proba
+----------------------------
+ndarray of shape (n_samples, n_classes)
+    The natural logarithms of :meth:`predict_proba`.
+
+Returns of decision_function
+----------------------------
+ndarray of shape (n_samples,) or (n_samples, n_classes)
+    Each class's score. Two classes have one score, which is positive for the second.
+
+Returns of transform
+--------------------
+ndarray of shape (n_samples, n_features_out)
+    A row for each row of X, and a column for each name in ``get_feature_names_out()``.
+
+Returns of score_samples
+------------------------
+ndarray of shape (n_samples,)
+    Each row's score. Lower is more unusual.
+
+Returns of score
+----------------
+float
+    The score. Higher is better.
 
 Attributes
 ----------
@@ -165,4 +203,4 @@ def _sections(docstring: str) -> dict[str, str]:
 def _entries(section: str) -> dict[str, str]:
     """Return the entries of a section that have a description, by name."""
     entries = [entry for entry in _NEXT_ENTRY.split(section) if "\n" in entry]
-    return {name: entry for entry in entries for name in entry.partition(" :")[0].split(", ")}
+    return {name: entry for entry in entries for name in _names(entry.partition("\n")[0])}

@@ -1,35 +1,43 @@
 """The base of every estimator: what it declares to model files, commands and figures."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from manifit._core.certificate import certify
 from manifit._core.charts import Figure
 from manifit._core.stored import Fields
 from manifit._runtime.arrays import Array, MatrixLike
-from manifit._runtime.errors import counted, listing
 
 
 class Estimator(BaseEstimator):
-    """A subclass overrides what applies to it. All but ``_is_fitted`` need a fit."""
+    """A subclass overrides what applies to it. The methods that describe a fit need one."""
 
     # Its fitted attributes, which a model file holds beside its parameters and input columns.
     _stored: ClassVar[Fields] = {}
     # Attributes that sum up what the fit chose, such as "alpha_".
     _reported: ClassVar[tuple[str, ...]] = ()
+    # Whether scikit-learn is told that X may be sparse.
+    _takes_sparse: ClassVar[bool] = True
+    # Parameters whose value "precomputed" makes X a matrix between pairs of rows.
+    _pairwise_parameters: ClassVar[tuple[str, ...]] = ()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        values = [getattr(self, name) for name in self._pairwise_parameters]
+        tags.input_tags.pairwise = "precomputed" in values
+        return tags
+
+    def _set_certificate(
+        self, kind: str, value: float, tolerance: float, n_iter: int, remedy: str
+    ) -> None:
+        """Store the fit's certificate, and warn with the ``remedy`` if it has not converged."""
+        self.certificate_ = certify(self, kind, value, tolerance, n_iter, remedy)
 
     def _is_fitted(self) -> bool:
         return not vars(self).keys().isdisjoint(["n_features_in_", *self._stored.values()])
-
-    def _input_facts(self) -> list[str]:
-        """Return lines that say what the estimator takes."""
-        if (names := getattr(self, "feature_names_in_", None)) is not None:
-            return [takes_columns(names.tolist())]
-        if (width := getattr(self, "n_features_in_", None)) is None:
-            return []  # A kernel function may take rows that have no columns.
-        return [f"takes a matrix of {counted(width, 'column')}"]
 
     def _output_facts(self) -> list[str]:
         """Return lines that say what the estimator gives."""
@@ -52,9 +60,17 @@ class Estimator(BaseEstimator):
         return {}
 
 
-def takes_columns(names: Sequence[str]) -> str:
-    """Return the line that lists a model's input columns."""
-    return f"takes {counted(len(names), 'column')}: {listing(names)}"
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """An estimator that makes new features, named after its class, and keeps float32 in float32."""
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
 
 def _short(value: Any) -> str:

@@ -64,11 +64,6 @@ class LinearModel(Estimator):
             coef = np.atleast_2d(self.coef_)
             return rows.stack(lambda block: block_scores(block.X, coef).T + self.intercept_)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     def _figure(self) -> Figure:
         return coefficients_chart(self)
 
@@ -103,13 +98,7 @@ class ScoreClassifier(Classifier, LinearModel):
 
     @row_by_row
     def decision_function(self, X: MatrixLike) -> Array:
-        """Return the scores, ``X @ coef_.T + intercept_``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            Each class's score. Two classes have one score, which is positive for the second.
-        """
+        """Return the scores, ``X @ coef_.T + intercept_``."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 

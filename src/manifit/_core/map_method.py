@@ -20,7 +20,6 @@ class MapSettings(NamedTuple):
     neighbors: int | None = None
     checkpoint: PathLike | None = None
     seed: int = 0
-    resolution: float | None = None  # of the clusters, if any are wanted
 
 
 class FittedMap(NamedTuple):
@@ -39,6 +38,7 @@ class MapMethod(NamedTuple):
     """One ``--method``."""
 
     title: str
+    estimator: type
     # Takes the rows, their NeighborGraph, the settings, and a function to report steps to.
     fit: Callable[[Matrix, Any, MapSettings, Callable[[int, int], None]], FittedMap]
     caveat: str = NEIGHBORS_ONLY  # how the page says that the map must be read

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from manifit._core.stored import INPUT_FIELDS
+
 Fit = TypeVar("Fit", bound=Callable[..., Any])
-# These belong to one fit, and so even a warm start forgets them.
-_SET_BY_COMPARE = ("_threshold", "_calibration", "_clustered", "_training_record")
 
 
 def all_or_nothing(fit: Fit) -> Fit:
@@ -16,8 +16,9 @@ def all_or_nothing(fit: Fit) -> Fit:
     def guarded(self: Any, *args: Any, **options: Any) -> Any:
         before = vars(self).copy()
         continues = getattr(self, "warm_start", False) or fit.__name__ == "partial_fit"
-        fitted = "n_features_in_", "feature_names_in_", *self._stored.values()
-        for attribute in (*_SET_BY_COMPARE, *(() if continues else fitted)):
+        fitted = *INPUT_FIELDS.values(), *self._stored.values()
+        # Clustered standard errors belong to one fit, and so even a warm start forgets them.
+        for attribute in ("_clustered",) if continues else fitted:
             vars(self).pop(attribute, None)
         try:
             return fit(self, *args, **options)

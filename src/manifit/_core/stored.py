@@ -10,3 +10,7 @@ Fields = dict[str, str]  # from each stored name to its attribute
 def stored(*names: str, **renamed: str) -> Fields:
     """Declare fields. Each of ``names`` is also its attribute's; ``renamed`` gives the others'."""
     return {name: name for name in names} | renamed
+
+
+# What validation records of any estimator's input. The variables are those of an AnnData.
+INPUT_FIELDS = stored("n_features_in_", "feature_names_in_", variable_names="_variables")

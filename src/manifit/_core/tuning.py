@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from manifit._core.candidate import Settings, Ties
+from manifit._core.candidate import Grouping, Settings
 from manifit._core.predictions import Predictions, concatenated
 from manifit._runtime.arrays import Array, Matrix
 
@@ -30,9 +30,14 @@ class InnerFolds(NamedTuple):
 
 
 def inner_folds(
-    y: Array, stratified: bool, seed: int, most: int, ties: Ties | None = None, count: int = 3
+    y: Array,
+    stratified: bool,
+    seed: int,
+    most: int,
+    grouping: Grouping | None = None,
+    count: int = 3,
 ) -> InnerFolds:
-    """Sample up to about ``most`` rows, and cut them into folds that respect the ``ties``.
+    """Sample up to about ``most`` rows, and cut them into folds that respect the ``grouping``.
 
     Every fold must be trained on every class. So a class that some fold would lack, such as one of
     a single row, is never tested. If that leaves nothing to judge by, there are no folds.
@@ -42,15 +47,15 @@ def inner_folds(
     parts = [order[y[order] == label] for label in np.unique(y)] if stratified else [order]
     # A rare class keeps enough rows to be judged on.
     parts = [part[: max(len(part) * most // len(y), 30)] for part in parts]
-    rows, forward = np.concatenate(parts), ties is not None and ties.is_time
-    if ties is None:
+    rows, forward = np.concatenate(parts), grouping is not None and grouping.is_time
+    if grouping is None:
         fold = np.arange(len(rows)) % count
     elif forward:
-        starts = np.sort(ties.keys[rows])[np.arange(1, count + 1) * len(rows) // (count + 1)]
-        starts = starts[starts > ties.keys[rows].min()]
-        fold = np.searchsorted(starts, ties.keys[rows], side="right") - 1
+        starts = np.sort(grouping.keys[rows])[np.arange(1, count + 1) * len(rows) // (count + 1)]
+        starts = starts[starts > grouping.keys[rows].min()]
+        fold = np.searchsorted(starts, grouping.keys[rows], side="right") - 1
     else:
-        groups = np.unique(ties.keys[rows], return_inverse=True)[1]
+        groups = np.unique(grouping.keys[rows], return_inverse=True)[1]
         fold = rng.permutation(groups.max() + 1)[groups] % count
     for own in np.split(fold, np.cumsum([len(part) for part in parts])[:-1]):
         if own.min() >= 0 and (forward or own.min() == own.max()):
@@ -68,11 +73,11 @@ def best_of(
     X: Matrix,
     y: Array,
     settings: Settings,
-    ties: Ties | None = None,
+    grouping: Grouping | None = None,
 ) -> dict[str, Any]:
     """Return the entry of ``grid`` with the best cross-validated score, or the first of a tie."""
     most = int(np.clip(len(y) // 4, _FEWEST_ROWS, _MOST_ROWS))
-    folds = inner_folds(y, is_classifier(estimator), settings.seed, most, ties)
+    folds = inner_folds(y, is_classifier(estimator), settings.seed, most, grouping)
     X, y, splits = X[folds.rows], y[folds.rows], folds.splits()
     if not splits:
         return grid[len(grid) // 2]

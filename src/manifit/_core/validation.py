@@ -53,7 +53,7 @@ def in_memory(data: Any, name: str = "X") -> Any:
     """
     if isinstance(data, np.ndarray) or sparse.issparse(data):
         return data
-    if _defines(data, "X", "var_names"):
+    if is_anndata(data):
         return _matrix_of_anndata(data, name)
     if _defines(data, "to_memory", "shape") and not _defines(data, "__array__"):
         return data.to_memory()  # the sparse matrix of an AnnData that is backed by a file
@@ -67,6 +67,11 @@ def in_memory(data: Any, name: str = "X") -> Any:
     data = collected(data)
     _require_two_levels(data, name)
     return data
+
+
+def is_anndata(data: Any) -> bool:
+    """Return whether the data is an AnnData, without importing that library."""
+    return _defines(data, "X", "var_names")
 
 
 def _defines(data: Any, *attributes: str) -> bool:
@@ -123,7 +128,7 @@ def check_matrix(
     If an ``estimator`` is given, it records the number and names of the columns. With
     ``reset=False`` they are instead checked against those that it recorded.
     """
-    X = in_memory(X, name)
+    X = X if is_anndata(X) else in_memory(X, name)
     matrix = as_matrix(X, estimator, reset=reset, name=name)
     require_rows(matrix.shape[0], min_rows, name)
     require_finite(matrix, name, list(getattr(X, "columns", ())))
@@ -135,6 +140,8 @@ def as_matrix(
 ) -> Matrix:
     """Convert ``X`` as ``check_matrix`` does, but let it be empty or not finite."""
     check_flags(estimator)
+    if estimator is not None and is_anndata(X):
+        return _matrix_by_variables(X, estimator, reset, name)
     X = in_memory(X, name)
     try:
         if is_plain(X, 2, "df") and X.shape[1]:
@@ -154,6 +161,39 @@ def as_matrix(
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def _matrix_by_variables(cells: Any, estimator: Any, reset: bool, name: str) -> Matrix:
+    """Record an AnnData's variables, such as genes, or put them in the order of the fitted ones."""
+    matrix, given = as_matrix(in_memory(cells, name), name=name), [*map(str, cells.var_names)]
+    wanted = [*getattr(estimator, "_variables", getattr(estimator, "feature_names_in_", ()))]
+    # An AnnData that was given no names numbers its variables.
+    is_unnamed = given == [*map(str, range(len(given)))] and {*given}.isdisjoint(wanted)
+    if reset or not wanted or is_unnamed:
+        matrix = as_matrix(matrix, estimator, reset=reset, name=name)
+        if reset:
+            estimator._variables = given
+        return matrix
+    if given == wanted:
+        return matrix
+    places = matched_places(wanted, given, name)
+    if missing := [variable for variable, at in zip(wanted, places, strict=True) if at < 0]:
+        raise InputError(f"{name} lacks columns that the model needs: {listing(missing)}")
+    return as_matrix(matrix[:, places], name=name)
+
+
+def matched_places(wanted: Sequence[str], given: Sequence[str], source: str) -> list[int]:
+    """Return each wanted name's place among those given, or -1. Repeats pair off in order."""
+    unused: dict[str, list[int]] = {}
+    for place, name in reversed([*enumerate(given)]):
+        unused.setdefault(name, []).append(place)
+    places = [unused[name].pop() if unused.get(name) else -1 for name in wanted]
+    if unclear := sorted({name for name in wanted if unused.get(name)}):
+        raise InputError(
+            f"{source} has more columns called {listing(unclear)} than the model was fitted to, "
+            "so they cannot be paired; give each a name of its own"
+        )
+    return places
 
 
 def is_plain(values: Any, ndim: int, type_codes: str) -> bool:
@@ -191,11 +231,11 @@ def _text_column_message(frame: Any) -> str | None:
 
 
 def require_finite(
-    values: Matrix, name: str, columns: Sequence[object] = (), *, allow_gaps: bool = False
+    values: Matrix, name: str, columns: Sequence[object] = (), *, allow_missing: bool = False
 ) -> None:
     """Raise an error that names the row and column of the first infinity or unallowed NaN."""
     flat = values.data if sparse.issparse(values) else values.reshape(-1)
-    is_sound = (lambda part: ~np.isinf(part)) if allow_gaps else np.isfinite
+    is_sound = (lambda part: ~np.isinf(part)) if allow_missing else np.isfinite
     if all(parallel_spans(lambda a, b: is_sound(flat[a:b]).all(), flat.size, 1 << 20)):
         return
     at = int(np.argmin(is_sound(flat)))

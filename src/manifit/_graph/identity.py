@@ -70,8 +70,3 @@ class Distinct(NamedTuple):
         _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
         order = np.argsort(first)
         return cls(first[order], np.argsort(order)[inverse])
-
-    @property
-    def has_copies(self) -> bool:
-        """Whether any row repeats another."""
-        return len(self.first) < len(self.inverse)

@@ -32,13 +32,23 @@ metric : str, default="euclidean"
     its own metric.
 X : array, sparse matrix or data frame of shape (n_rows, n_features)
     The rows. After a fit to precomputed distances, their distances to every fitted row.
+graph : NeighborGraph, default=None
+    A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
 
 Parameters of fit
 -----------------
 X : array, sparse matrix or data frame of shape (n_rows, n_features)
     The rows or, with ``metric="precomputed"``, the square matrix of their distances.
-graph : NeighborGraph, default=None
-    A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
+
+Returns of transform
+--------------------
+ndarray of shape (n_rows, n_components)
+    The coordinates. Each row's are independent of the other new rows.
+
+Returns of novelty
+------------------
+ndarray of shape (n_rows,)
+    Each row's score.
 
 Attributes
 ----------

@@ -11,9 +11,9 @@ from manifit._core.candidate import (
     IN_TABLE_UNITS,
     REGRESSION,
     Candidate,
+    Grouping,
     Recipe,
     Settings,
-    Ties,
 )
 from manifit._core.folds import ShuffledFolds
 from manifit._core.tuning import inner_folds
@@ -57,7 +57,7 @@ def _penalised(estimator: Any, settings: Settings, blended: bool) -> Recipe:
     It would take the rows as independent. If they are not, it is left just one penalty to choose.
     """
 
-    def tune(model: Any, X: Matrix, y: Array, groups: Ties | None) -> dict[str, Any]:
+    def tune(model: Any, X: Matrix, y: Array, groups: Grouping | None) -> dict[str, Any]:
         if groups is None:
             return {}
         folds = inner_folds(y, False, settings.seed, len(y), groups, count=5)

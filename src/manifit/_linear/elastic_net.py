@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import MultiOutputMixin
 
-from manifit._core.certificate import certify
 from manifit._core.docstrings import shared_docs
 from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
@@ -53,7 +52,7 @@ class SparseRegressor(LinearRegressor):
         self.dual_gap_ = gaps[0] if single else np.array(gaps)
         self.n_iter_ = n_iter[0] if single else n_iter
         worst_gap = max(relative_gaps)
-        self.certificate_ = certify(self, "duality gap", worst_gap, self.tol, max(n_iter), REMEDY)
+        self._set_certificate("duality gap", worst_gap, self.tol, max(n_iter), REMEDY)
 
     @property
     def sparse_coef_(self) -> Any:

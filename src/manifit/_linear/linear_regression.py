@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
-from manifit._core.certificate import certify
 from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.linear_model import LINEAR_DOCS
@@ -112,9 +111,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         if fit.rank_deficient:
             warn_of_rank(self, fit.factor, least_norm=fit.least_norm)
         remedy = "centre the columns, drop those that nearly repeat others, or raise tol"
-        self.certificate_ = certify(
-            self, "gradient norm", fit.gradient_norm, self.tol, fit.n_iter, remedy
-        )
+        self._set_certificate("gradient norm", fit.gradient_norm, self.tol, fit.n_iter, remedy)
         return self
 
     def summary(

@@ -38,13 +38,7 @@ class LogisticModel(LinearClassifier):
 
     @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Array:
-        """Return the logarithm of each class's probability.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The logarithms, which are finite even where :meth:`predict_proba` rounds to 0.
-        """
+        """Return log probabilities, which are finite even where :meth:`predict_proba` gives 0."""
         scores = self._scores(X)
         if scores.shape[1] == 1:
             return -np.logaddexp(0, scores * [1, -1])

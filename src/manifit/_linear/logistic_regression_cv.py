@@ -299,20 +299,7 @@ class LogisticRegressionCV(LogisticModel):
         self.n_iter_ = legacy_axes(trials.n_iter)[None]
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the score that ``scoring`` names, which by default is the accuracy.
-
-        Parameters
-        ----------
-        y : array-like of shape (n_samples,)
-            Their true classes.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's weight in the score.
-
-        Returns
-        -------
-        float
-            The score. Higher is better.
-        """
+        """Return the score that ``scoring`` names, which by default is the accuracy."""
         y = np.asarray(in_memory(y, "y"))
         weight = check_weights(sample_weight, len(y))
         return score_fold(self._scorer("accuracy"), self, collected(X), y, weight)

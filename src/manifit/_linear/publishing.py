@@ -71,13 +71,7 @@ class Publishable:
         return "\n\n".join(filter(None, [heading, text_table(rows), notes]))
 
     def to_html(self) -> str:
-        """Return the table, with its notes, as a piece of HTML.
-
-        Returns
-        -------
-        str
-            One ``div`` element, with no scripts.
-        """
+        """Return the table, with its notes, as one HTML ``div`` element with no scripts."""
 
         def line(row: list[str], tag: str = "td") -> str:
             cells = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row[1:])
@@ -97,13 +91,7 @@ class Publishable:
         return self.to_html()
 
     def to_markdown(self) -> str:
-        """Return the table, with its notes, as Markdown.
-
-        Returns
-        -------
-        str
-            The table has the pipes that GitHub, Quarto and Pandoc read.
-        """
+        """Return the table and its notes as Markdown, with pipes for GitHub, Quarto and Pandoc."""
         tables = []
         for head, *rows in self._tables():
             lines = [" | ".join(map(_markdown, row)) for row in (head, *rows, *self._footer())]
@@ -113,13 +101,7 @@ class Publishable:
         return "\n\n".join([*heading, *tables, *notes]) + "\n"
 
     def to_latex(self) -> str:
-        """Return the table, with its notes, as LaTeX.
-
-        Returns
-        -------
-        str
-            A ``table`` environment, which needs no package.
-        """
+        """Return the table and its notes as a LaTeX ``table`` environment that needs no package."""
         tables = [*self._tables()]
         sections = [part for head, *rows in tables for part in ([head], rows)] + [self._footer()]
         lines = [r"\begin{table}[htbp]", r"\centering"]
@@ -143,9 +125,9 @@ class Publishable:
         """
         suffix = checked_suffix(path := Path(path))
         if suffix in SHEETS:
-            from manifit._table.write.writers import write_frame  # Polars is slow to import.
+            from manifit._table.write.writers import write_table  # Polars is slow to import.
 
-            write_frame(self.to_frame().fill_nan(None), path)
+            write_table(self.to_frame().fill_nan(None), path)
             return
         form = {".md": self.to_markdown, ".tex": self.to_latex}.get(suffix)
         text = form() if form else f"{_PAGE}{self.to_html()}\n</html>\n"

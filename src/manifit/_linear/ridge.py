@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
-from manifit._core.certificate import certify
 from manifit._core.docstrings import shared_docs
 from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
@@ -73,7 +72,7 @@ class RidgeRegressor(MultiOutputMixin, LinearRegressor):
         self.coef_ = fit.coef[0] if len(fit.coef) == 1 else fit.coef
         self.intercept_ = fit.intercept[0] if flat else fit.intercept
         remedy = "raise alpha or max_iter, or put the columns on one scale"
-        self.certificate_ = certify(self, kind, fit.gradient_norm, tol, fit.n_iter, remedy)
+        self._set_certificate(kind, fit.gradient_norm, tol, fit.n_iter, remedy)
 
 
 @shared_docs(MULTI_OUTPUT_DOCS, LINEAR_DOCS)

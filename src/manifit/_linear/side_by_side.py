@@ -57,13 +57,10 @@ class SummaryTable(Publishable):
         ]
 
     def to_frame(self) -> "pl.DataFrame":
-        """Return the numbers as a data frame.
+        """Return the numbers as a Polars frame, with a row for each ``term``.
 
-        Returns
-        -------
-        polars.DataFrame
-            A row for each ``term``, and each fit's ``coef``, ``std_err`` and ``p_value`` after its
-            heading. They are null for a term that the fit lacks.
+        Each fit's ``coef``, ``std_err`` and ``p_value`` come after its heading. They are null for a
+        term that the fit lacks.
         """
         import polars as pl  # It is slow to import, and a fit does not need it.
 

@@ -119,14 +119,11 @@ class Summary(Publishable):
         return iter(self.names)
 
     def to_frame(self) -> "pl.DataFrame":
-        """Return the table as a data frame.
+        """Return a Polars frame with a row for each term, or for each contrast and term.
 
-        Returns
-        -------
-        polars.DataFrame
-            A row for each term, or for each contrast and term. The columns are ``contrast`` if
-            there are several, ``term``, and the six fields from ``coef`` to ``ci_high``. For
-            ratios or marginal effects, a last column ``estimate`` says which they are.
+        The columns are ``contrast`` if there are several, ``term``, and the six fields from
+        ``coef`` to ``ci_high``. For ratios or marginal effects, a last column ``estimate`` says
+        which they are.
         """
         import polars as pl  # It is slow to import, and a fit does not need it.
 

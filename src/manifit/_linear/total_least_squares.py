@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manifit._core.certificate import certify
 from manifit._core.docstrings import shared_docs
 from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.refit import all_or_nothing
@@ -89,7 +88,7 @@ class TotalLeastSquares(LinearRegressor):
             warn_of_rank(self, plane.factor, least_norm=True)
         self.coef_, self.intercept_ = plane.coef, plane.intercept
         remedy = "put the columns on one scale, or raise variance_ratio"
-        self.certificate_ = certify(self, "gradient norm", plane.gradient_norm, self.tol, 1, remedy)
+        self._set_certificate("gradient norm", plane.gradient_norm, self.tol, 1, remedy)
         return self
 
     def _why_no_summary(self) -> str:

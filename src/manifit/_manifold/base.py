@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from manifit._core.charts import Embedding, Figure
-from manifit._core.estimator import Estimator
+from manifit._core.docstrings import shared_docs
+from manifit._core.estimator import Transformer
 from manifit._core.lazy import row_by_row
 from manifit._core.stored import stored
 from manifit._core.validation import check_new_rows
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
 from manifit._graph.reference import Reference
 from manifit._graph.search import Neighbors
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
@@ -22,7 +22,8 @@ from manifit._runtime.warning import warn
 _VOTERS = 15  # fitted rows, that give a new row its cluster
 
 
-class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+@shared_docs(GRAPH_DOCS)
+class NeighborMap(Transformer):
     """The base of the maps that are built on a neighbour graph.
 
     A subclass's ``fit`` calls ``_store_map``, and its ``_place`` positions new rows.
@@ -30,8 +31,7 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     n_components: int
     n_jobs: int | None
-    _stored = stored("embedding_", fitted_rows="_reference", cluster_labels="_clusters")
-    _clusters: Array | None = None  # ``manifit map --clusters`` sets this, for ``manifit predict``.
+    _stored = stored("embedding_", fitted_rows="_reference")
 
     def _store_map(self, points: Array, data: Neighborhoods, found: Neighbors) -> None:
         """Store every row's coordinates, given those of the distinct rows."""
@@ -47,21 +47,14 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit_transform(
         self, X: MatrixLike, y: Any = None, *, graph: NeighborGraph | None = None
     ) -> Array:
-        """Fit the map, and return the rows' coordinates.
+        """Fit the map, and return the rows' coordinates, as a copy of ``embedding_``.
 
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_features)
             The rows to map, in any form that :meth:`fit` takes.
         y : array of shape (n_rows,), default=None
-            Classes that guide a :class:`UMAP`. The other maps ignore them.
-        graph : NeighborGraph, default=None
-            A graph of ``X`` from :func:`neighbor_graph`. It saves the search, and sets the metric.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_components)
-            A copy of ``embedding_``.
+            Classes that supervise a :class:`UMAP`. The other maps ignore them.
         """
         return self.fit(X, y, graph=graph).embedding_.copy()
 
@@ -71,16 +64,6 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         A fitted row gets its own position. Every other row gets a place too, however unlike the
         fitted rows it is, so check :meth:`novelty`.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows. After a fit to precomputed distances, their distances to every fitted row.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_components)
-            The coordinates. Each row's are independent of the other new rows.
         """
         with use_threads(self.n_jobs):
             X = check_new_rows(X, self)
@@ -95,18 +78,9 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def novelty(self, X: MatrixLike) -> Array:
         """Measure how unlike the fitted rows each row is.
 
-        The score is the row's distance from its five nearest fitted rows, divided by their
-        distance from their own, in a unit that 99% of the fitted rows stay below.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows. After a fit to precomputed distances, their distances to every fitted row.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The scores. A fitted row gets 0. Well above 1, a row's place on the map means little.
+        The score is the row's distance from its five nearest fitted rows, divided by their distance
+        from their own, in a unit that 99% of the fitted rows stay below. A fitted row gets 0. Well
+        above 1, a row's place on the map means little.
         """
         with use_threads(self.n_jobs):
             X = check_new_rows(X, self)
@@ -114,7 +88,7 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _placing_neighbors(self) -> int:
         """Return how many fitted neighbours ``_place`` needs for each new row."""
-        raise NotImplementedError
+        return max(self.n_neighbors_, 1)
 
     def _place(self, X: Matrix, found: Neighbors, points: Array) -> Array:
         """Return the new rows' coordinates, given their neighbours and the fitted ``points``."""
@@ -124,12 +98,6 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _n_features_out(self) -> int:
         return self.embedding_.shape[1]
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
     def _figure(self) -> Figure:
         return Embedding(self.embedding_)
 
@@ -137,9 +105,8 @@ class NeighborMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return [f"a map of {counted(len(self.embedding_), 'row')}"]
 
     def _extra_columns(self, X: MatrixLike) -> dict[str, Array]:
-        columns = {"novelty": self.novelty(X)}
-        if self._clusters is not None:
-            columns["cluster"] = self._reference.vote(
-                check_new_rows(X, self), self._clusters, _VOTERS
-            )
-        return columns
+        return {"novelty": self.novelty(X)}
+
+    def _clusters_of(self, X: MatrixLike, labels: Array) -> Array:
+        """Return the commonest cluster near each new row, given those of the fitted rows."""
+        return self._reference.vote(check_new_rows(X, self), labels, _VOTERS)

@@ -5,12 +5,11 @@
 The solver and its stopping rule are in ``_graph/spectra.py``.
 """
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from manifit._core.certificate import certify
 from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
@@ -106,6 +105,7 @@ class LaplacianEigenmaps(NeighborMap):
         piece_stretches="_stretches",
     )
     _reported = ("n_neighbors_",)
+    _pairwise_parameters = ("affinity", "metric")
 
     def __init__(
         self,
@@ -176,9 +176,7 @@ class LaplacianEigenmaps(NeighborMap):
         # Averaging over neighbours shrinks an axis by 1 - λ. Near λ = 1 undoing that adds noise.
         self._stretches = 1 / np.maximum(1 - solved.eigenvalues, 0.1)
         remedy = by_caller("raise max_iter or tol", "raise --neighbors")
-        self.certificate_ = certify(
-            self, "eigen residual", solved.residual, self.tol, solved.n_iter, remedy
-        )
+        self._set_certificate("eigen residual", solved.residual, self.tol, solved.n_iter, remedy)
         return solved.points
 
     @row_by_row
@@ -190,11 +188,6 @@ class LaplacianEigenmaps(NeighborMap):
         X : array, sparse matrix or data frame of shape (n_rows, n_features)
             The rows. If ``metric`` or ``affinity`` is ``"precomputed"``, it holds their distances
             or their weights, with a column for each fitted row.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_components)
-            The coordinates. Each row's are independent of the other new rows.
         """
         if self.affinity != "precomputed":
             return super().transform(X)
@@ -210,19 +203,12 @@ class LaplacianEigenmaps(NeighborMap):
     def novelty(self, X: MatrixLike) -> Array:
         """Measure how unlike the fitted rows each row is.
 
-        This needs distances, so it is refused with ``affinity="precomputed"``.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The scores. A fitted row gets 0, and 99% of rows like the fitted ones score below 1.
+        This needs distances, so it is refused with ``affinity="precomputed"``. A fitted row gets 0,
+        and 99% of rows like the fitted ones score below 1.
         """
         if self.affinity != "precomputed":
             return super().novelty(X)
         raise InputError("novelty needs distances, which precomputed weights do not give")
-
-    def _placing_neighbors(self) -> int:
-        return max(self.n_neighbors_, 1)
 
     def _place(self, X: Matrix, found: Neighbors, points: Array) -> Array:
         return self._nystrom_extension(
@@ -238,11 +224,6 @@ class LaplacianEigenmaps(NeighborMap):
         W.data[self._pieces[W.indices] != np.repeat(piece, np.diff(W.indptr))] = 0
         means = W @ points / W.sum(axis=1).clip(np.finfo(float).tiny)[:, None]
         return self._origins[piece] + (means - self._origins[piece]) * self._stretches[piece]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = "precomputed" in (self.affinity, self.metric)
-        return tags
 
     def _extra_columns(self, X: MatrixLike) -> dict[str, Array]:
         # Given affinities have no distances to measure novelty by.

@@ -1,13 +1,12 @@
 """Classification from a few labels, over the neighbour graph."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from manifit._core.certificate import certify
 from manifit._core.charts import Figure
 from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Estimator
@@ -125,6 +124,7 @@ class LabelSpreading(SemiSupervised, Estimator):
         label_codes="_codes",
     )
     _reported = ("n_neighbors_", "method_")
+    _pairwise_parameters = ("metric",)
 
     def __init__(
         self,
@@ -155,10 +155,7 @@ class LabelSpreading(SemiSupervised, Estimator):
     def fit(self, X: MatrixLike, y: ArrayLike, *, graph: NeighborGraph | None = None) -> Self:
         """Label all the rows of ``X``, from those that have a label in ``y``.
 
-        Parameters
-        ----------
-        y : array of shape (n_rows,)
-            Each row's class, or -1 if it has none.
+        ``y`` holds each row's class, or -1 if it has none.
         """
         self._check_parameters()
         with use_threads(self.n_jobs), serial_blas():
@@ -175,8 +172,8 @@ class LabelSpreading(SemiSupervised, Estimator):
                 f"no label reaches {counted(int(self.unknown_.sum()), 'row')}, which unknown_ "
                 "marks; label some of them, or raise n_neighbors"
             )
-        self.certificate_ = certify(
-            self, "gradient norm", spread.residual, self.tol, spread.n_iter, "raise max_iter or tol"
+        self._set_certificate(
+            "gradient norm", spread.residual, self.tol, spread.n_iter, "raise max_iter or tol"
         )
         return self
 
@@ -215,13 +212,9 @@ class LabelSpreading(SemiSupervised, Estimator):
     def suspicion(self) -> Array:
         """Measure how strongly the other labels contradict each fitted row's own.
 
-        The labels are hidden a fifth at a time, and the rest are spread again.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            1 less the probability of the row's own label while that was hidden. It is NaN for a
-            row with no label, or with no other label to judge it by.
+        The labels are hidden a fifth at a time, and the rest are spread again. A row's value is 1
+        less the probability of its own label while that was hidden. It is NaN for a row with no
+        label, or with no other label to judge it by.
         """
         check_is_fitted(self)
         codes, scores = self._codes, np.full(len(self._codes), np.nan)
@@ -243,10 +236,7 @@ class LabelSpreading(SemiSupervised, Estimator):
     def predict_proba(self, X: MatrixLike) -> Array:
         """Return each row's probabilities, as the weighted mean of its fitted neighbours'.
 
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            The probabilities, in the order of ``classes_``. An unknown row's are all equal.
+        The probabilities of a row that :meth:`is_unknown` flags are all equal.
         """
         return self._probabilities_and_unknown(X)[0]
 
@@ -254,22 +244,16 @@ class LabelSpreading(SemiSupervised, Estimator):
     def predict(self, X: MatrixLike) -> Array:
         """Return each row's most probable class.
 
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The classes. That of a row which :meth:`is_unknown` flags is arbitrary.
+        The class of a row that :meth:`is_unknown` flags is arbitrary.
         """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     @row_by_row
     def is_unknown(self, X: MatrixLike) -> Array:
-        """Flag the rows that the labels say nothing about.
+        """Return a boolean for each row, which is True if the labels say nothing about it.
 
-        Returns
-        -------
-        ndarray of bool, of shape (n_rows,)
-            True for a row far from all the fitted ones, or among those that no label reaches.
+        Such a row is far from all the fitted ones, or among those that no label reaches.
         """
         return self._probabilities_and_unknown(X)[1]
 
@@ -288,12 +272,6 @@ class LabelSpreading(SemiSupervised, Estimator):
         unknown |= self._reference.novelty(located) > _MAX_NOVELTY
         probabilities[unknown] = 1 / len(self.classes_)
         return probabilities, unknown
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        return tags
 
     def _figure(self) -> Figure:
         return confidence_histogram(self)

@@ -76,20 +76,23 @@ def _pca(
 MAP_METHODS = {
     "tsne": MapMethod(
         "t-SNE",
+        TSNE,
         _tsne,
         graph_neighbors=lambda settings: settings.neighbors or max(int(3 * settings.perplexity), 1),
         check_checkpoint=lambda X, settings: checkpoint_of(_new_tsne(settings), X),
     ),
-    "umap": MapMethod("UMAP", _umap),
+    "umap": MapMethod("UMAP", UMAP, _umap),
     "lle": MapMethod(
         "LLE",
+        LocallyLinearEmbedding,
         _lle,
         caveat="LLE keeps each small patch's shape. It stretches the whole freely, so long "
         "distances and the clusters' sizes do not measure anything in the data.",
     ),
-    "eigenmaps": MapMethod("Laplacian eigenmap", _eigenmaps),
+    "eigenmaps": MapMethod("Laplacian eigenmap", LaplacianEigenmaps, _eigenmaps),
     "pca": MapMethod(
         "PCA",
+        PCA,
         _pca,
         caveat="Rows drawn far apart are far apart. Rows drawn together, and tight clusters, may "
         "still differ in the directions that are left out.",

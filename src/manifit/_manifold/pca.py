@@ -5,13 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import special
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from manifit._core.certificate import certify
 from manifit._core.charts import Figure
 from manifit._core.docstrings import UNSUPERVISED, shared_docs
-from manifit._core.estimator import Estimator
+from manifit._core.estimator import Transformer
 from manifit._core.lazy import row_by_row
 from manifit._core.model_charts import variance_chart
 from manifit._core.refit import all_or_nothing
@@ -29,7 +27,7 @@ _DEFAULT_TOL = 1e-8
 
 
 @shared_docs(UNSUPERVISED)
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class PCA(Transformer):
     """Project rows on the directions in which they vary most.
 
     The rows may be dense or sparse. Sparse rows are centred without being filled in.
@@ -134,10 +132,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit(self, X: MatrixLike, y: None = None) -> Self:
         """Find the principal axes of ``X``.
 
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            The rows. A Dask collection or a large memory map is read a block at a time.
+        A Dask collection or a large memory map is read a block at a time.
         """
         check_number("tol", self.tol)
         tol = self.tol or _DEFAULT_TOL
@@ -158,9 +153,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.explained_variance_ratio_ = (variances / (found.total_variance or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(variances * (rows.n_rows - 1)).astype(dtype)
         self.noise_variance_ = float(unexplained / n_left_out) if n_left_out else 0.0
-        self.certificate_ = certify(
-            self, "eigen residual", found.residual, tol, found.n_iter, "raise tol"
-        )
+        self._set_certificate("eigen residual", found.residual, tol, found.n_iter, "raise tol")
         return self
 
     def _axes(self, rows: Rows, tol: float) -> tuple[Axes, int]:
@@ -190,17 +183,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @row_by_row
     def transform(self, X: MatrixLike) -> Array:
-        """Return the rows' coordinates along the axes.
+        """Return the rows' coordinates along the ``n_components_`` axes.
 
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_rows, n_features)
-            Rows with the columns that were fitted.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_components_)
-            The coordinates. With ``whiten``, each is divided by its axis's standard deviation.
+        With ``whiten``, each is divided by its axis's standard deviation.
         """
         with use_threads(self.n_jobs):
             X = check_new_rows(X, self)
@@ -212,17 +197,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @row_by_row
     def inverse_transform(self, X: MatrixLike) -> Array:
-        """Rebuild rows from their coordinates along the axes.
+        """Return the rows with these coordinates, less whatever lay along the axes left out.
 
         Parameters
         ----------
         X : array of shape (n_rows, n_components_)
             Coordinates, as :meth:`transform` gives them.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_features)
-            The rows, without whatever lay along the axes that were left out.
         """
         check_is_fitted(self)
         X = check_matrix(X)
@@ -237,12 +217,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return np.sqrt(self.explained_variance_.astype(np.float64))[:, None]
 
     def get_covariance(self) -> Array:
-        """Return the covariance matrix of the probabilistic PCA model.
+        """Return the columns' covariance matrix under the probabilistic PCA model.
 
-        Returns
-        -------
-        ndarray of shape (n_features, n_features)
-            It has the fitted variance along each axis, and ``noise_variance_`` elsewhere.
+        It has the fitted variance along each axis, and ``noise_variance_`` elsewhere.
         """
         check_is_fitted(self)
         axes = self.components_.astype(np.float64)
@@ -250,28 +227,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return (axes.T * excess) @ axes + self.noise_variance_ * np.eye(axes.shape[1])
 
     def get_precision(self) -> Array:
-        """Return the precision matrix of the probabilistic PCA model.
-
-        Returns
-        -------
-        ndarray of shape (n_features, n_features)
-            The pseudo-inverse of :meth:`get_covariance`.
-        """
+        """Return the model's precision matrix, the pseudo-inverse of :meth:`get_covariance`."""
         check_is_fitted(self)
         noise, axes = self.noise_variance_, self.components_.astype(np.float64)
         variances = np.maximum(self.explained_variance_.astype(np.float64), noise)
         within = (axes[variances > 0].T / variances[variances > 0]) @ axes[variances > 0]
         return within + (np.eye(axes.shape[1]) - axes.T @ axes) / noise if noise else within
 
-    @shared_docs(transform)
     @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
         """Return each row's log density under the probabilistic PCA model.
 
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The log densities. Directions that had no variance in the fit are left out.
+        Directions that had no variance in the fit are left out.
         """
         X = check_new_rows(X, self)
         variances = self.explained_variance_.astype(np.float64)
@@ -289,26 +256,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         return HeldRows(X).stack(log_density)
 
-    @shared_docs(transform)
     def score(self, X: MatrixLike, y: None = None) -> float:
-        """Return the rows' mean log density under the probabilistic PCA model.
-
-        Returns
-        -------
-        float
-            The mean of :meth:`score_samples`. Higher is better.
-        """
+        """Return the rows' mean log density, which is the mean of :meth:`score_samples`."""
         return float(self.score_samples(X).mean())
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_components_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _figure(self) -> Figure:
         return variance_chart(self)

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.metrics import pairwise_distances
 
+from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_number, check_seed
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import check_graph
@@ -22,7 +23,7 @@ from manifit._runtime.simd import count_at_most, load
 from manifit._runtime.threads import parallel_spans, use_threads
 
 _DEFAULT_NEIGHBORS = 10
-_GLOBAL_ROWS, _MOST_RIVALS = 500, 50_000
+_GLOBAL_ROWS, _MOST_CANDIDATES = 500, 50_000
 _BLOCK_VALUES, _RUN = 1 << 21, 16
 
 
@@ -56,6 +57,10 @@ class MapQuality:
     row_continuity: Array
     distance_correlation: float
     n_neighbors: int
+
+    _stored = stored(
+        "row_recall", "row_trustworthiness", "row_continuity", "distance_correlation", "n_neighbors"
+    )
 
     @property
     def recall(self) -> float:
@@ -147,14 +152,14 @@ def map_quality(
         true = nearest(X, None, k, metric, rng).indices if graph is None else graph.indices[:, :k]
         mapped = nearest(Y, None, k, "euclidean", rng).indices
         sample = np.sort(rng.choice(n, min(n, max_rows or n), replace=False))
-        rivals = np.arange(n)
-        if len(sample) < n and n > _MOST_RIVALS:
-            rivals = np.sort(rng.choice(n, _MOST_RIVALS, replace=False))
+        candidates = np.arange(n)
+        if len(sample) < n and n > _MOST_CANDIDATES:
+            candidates = np.sort(rng.choice(n, _MOST_CANDIDATES, replace=False))
         # A neighbour that is in both lists comes twice in a row once they are sorted together.
         both = np.sort(np.hstack([true, mapped]), axis=1)
         recall = (both[:, 1:] == both[:, :-1]).sum(axis=1) / k
-        trust = _Ranking(X, metric, rivals).score(mapped, true, sample)
-        continuity = _Ranking(Y, "euclidean", rivals).score(true, mapped, sample)
+        trust = _Ranking(X, metric, candidates).score(mapped, true, sample)
+        continuity = _Ranking(Y, "euclidean", candidates).score(true, mapped, sample)
         return MapQuality(recall, trust, continuity, _distance_correlation(X, Y, metric, rng), k)
 
 
@@ -186,12 +191,14 @@ def _standardiser(X: Matrix) -> Callable[[Array | slice], Matrix]:
 
 
 class _Ranking:
-    """Ranks given neighbours among the ``rivals``, which are all the rows or a sample of them."""
+    """Ranks given neighbours among the ``candidates``: all the rows, or a sample of them."""
 
-    def __init__(self, X: Matrix, metric: str, rivals: Array) -> None:
+    def __init__(self, X: Matrix, metric: str, candidates: Array) -> None:
         self._rows = _standardiser(X) if metric == "euclidean" else X.__getitem__
-        self._metric, self._rivals = metric, rivals
-        self._to_rivals = self._sort_keys(rivals if len(rivals) < X.shape[0] else slice(None))
+        self._metric, self._candidates = metric, candidates
+        self._to_candidates = self._sort_keys(
+            candidates if len(candidates) < X.shape[0] else slice(None)
+        )
 
     def _sort_keys(self, others: Array | slice) -> Callable[[Array], Array]:
         """Return a function of some rows, whose values sort ``others`` by distance from each."""
@@ -211,16 +218,16 @@ class _Ranking:
         """Return a score for each row of ``sample``, and NaN for the others.
 
         It is 1 less the scaled sum of how far the neighbours' ranks exceed k (Venna and Kaski).
-        ``nearest`` are the rows of the first k ranks, which a sample of rivals could not tell.
+        ``nearest`` are the rows of the first k ranks, which a sample of candidates could not tell.
         """
-        (n, k), rivals = neighbors.shape, self._rivals
+        (n, k), candidates = neighbors.shape, self._candidates
         scores = np.full(n, np.nan)
 
         def block(start: int, stop: int) -> None:
             rows, every = sample[start:stop], np.arange(stop - start)
-            values = np.ascontiguousarray(self._to_rivals(rows))
+            values = np.ascontiguousarray(self._to_candidates(rows))
             wanted = np.column_stack([neighbors[rows], rows])
-            if len(rivals) == n:
+            if len(candidates) == n:
                 keys = np.take_along_axis(values, wanted, axis=1)
             else:
                 keys = self._sort_keys(wanted.ravel())(rows).reshape(-1, *wanted.shape)
@@ -228,15 +235,15 @@ class _Ranking:
             # The margin keeps rounding from ranking one of two tied rows before the other.
             limits = keys[:, :-1] - 1e-14 * (np.abs(keys[:, :-1]) + np.abs(keys[:, -1:]))
             limits = np.nextafter(limits, -np.inf)
-            places = np.searchsorted(rivals, rows).clip(max=len(rivals) - 1)
-            is_rival = rivals[places] == rows
-            values[every[is_rival], places[is_rival]] = np.inf
-            excess = (1 + _count_up_to(values, limits) * (n / len(rivals)) - k).clip(0)
-            if len(rivals) < n:
+            places = np.searchsorted(candidates, rows).clip(max=len(candidates) - 1)
+            is_candidate = candidates[places] == rows
+            values[every[is_candidate], places[is_candidate]] = np.inf
+            excess = (1 + _count_up_to(values, limits) * (n / len(candidates)) - k).clip(0)
+            if len(candidates) < n:
                 excess[(neighbors[rows][:, :, None] == nearest[rows][:, None]).any(axis=2)] = 0
             scores[rows] = 1 - excess.sum(axis=1) * 2 / (k * (2 * n - 3 * k - 1))
 
-        parallel_spans(block, len(sample), max(16, _BLOCK_VALUES // len(rivals)))
+        parallel_spans(block, len(sample), max(16, _BLOCK_VALUES // len(candidates)))
         return scores
 
 

@@ -211,13 +211,7 @@ class Autoencoder(Network):
 
     @row_by_row
     def transform(self, X: MatrixLike) -> Array:  # type: ignore[override]
-        """Return each row's code.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_code_units)
-            The values of the encoder's last layer.
-        """
+        """Return each row's code: the value of each unit in the encoder's last layer."""
         with use_threads(self.n_jobs):
             X = check_new_rows(X, self)
             encoder = self._activations[: len(self.coefs_) // 2]
@@ -225,17 +219,12 @@ class Autoencoder(Network):
 
     @row_by_row
     def inverse_transform(self, X: MatrixLike) -> Array:
-        """Return the row that each code stands for.
+        """Return the row that each code stands for, in the units of the training data.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_code_units)
             The codes to decode.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_features)
-            The decoded rows, in the units of the training data.
         """
         check_is_fitted(self)
         X, half = check_matrix(X), len(self.coefs_) // 2
@@ -248,33 +237,15 @@ class Autoencoder(Network):
 
     @row_by_row
     def reconstruct(self, X: MatrixLike) -> Array:
-        """Encode each row and decode it again, which removes the noise that was trained on.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_features)
-            The reconstructed rows.
-        """
+        """Return each row encoded and decoded again, without the noise that was trained on."""
         return self.inverse_transform(self.transform(X))
 
     @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
-        """Return how well each row is reconstructed. An unusual row scores low.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The negative of each row's mean squared error of reconstruction.
-        """
+        """Return the negative of each row's mean squared error of reconstruction."""
         errors = self.reconstruct(X) - dense(check_new_rows(X, self))
         return -np.square(errors, dtype=np.float64).mean(axis=1)
 
     def score(self, X: MatrixLike, y: None = None) -> float:
-        """Return how well the rows are reconstructed on average. Higher is better.
-
-        Returns
-        -------
-        float
-            The mean of :meth:`score_samples`.
-        """
+        """Return how well the rows are reconstructed: the mean of :meth:`score_samples`."""
         return float(self.score_samples(X).mean())

@@ -7,12 +7,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from manifit._core.charts import Figure, steps_chart
 from manifit._core.docstrings import shared_docs
-from manifit._core.estimator import Estimator
+from manifit._core.estimator import Transformer
 from manifit._core.folds import hold_out
 from manifit._core.lazy import row_by_row
 from manifit._core.stored import stored
@@ -62,8 +61,6 @@ warm_start : bool, default=False
 early_stopping : bool, default=False
     Whether to monitor the loss on held-out rows, in place of the training loss, and keep the
     weights of the best epoch. L-BFGS ignores it.
-validation_fraction : float, default=0.1
-    The share of the rows that early stopping holds out.
 n_iter_no_change : int, default=10
     Training stops after more than this many epochs in a row without progress.
 n_init : int, default=1
@@ -100,7 +97,7 @@ best_validation_score_ : float or None
 
 
 @shared_docs()
-class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class Network(Transformer):
     """A multilayer network. A subclass's ``fit`` builds a ``Task``, and passes it to ``_train``."""
 
     _stored = stored(
@@ -347,12 +344,6 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 raise InputError("this network has no hidden layer to transform to")
             check_number("layer", layer, -n_hidden, n_hidden - 1, integer=True)
             return outputs(rows, self._weights, self._activations[: layer % n_hidden + 1])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _figure(self) -> Figure:
         curves = {"training": self.loss_curve_}

@@ -10,9 +10,9 @@ from manifit._core.candidate import (
     CLASSIFICATION,
     REGRESSION,
     Candidate,
+    Grouping,
     Recipe,
     Settings,
-    Ties,
     expanded,
 )
 from manifit._core.tuning import inner_folds
@@ -36,7 +36,7 @@ def _perceptron(settings: Settings) -> Recipe:
 def _network(classify: bool, settings: Settings) -> Recipe:
     """Return a recipe whose weight decay follows the noise that a short pilot fit leaves."""
 
-    def tune(model: Any, X: Matrix, y: Array, groups: Ties | None) -> dict[str, Any]:
+    def tune(model: Any, X: Matrix, y: Array, groups: Grouping | None) -> dict[str, Any]:
         folds = inner_folds(y, classify, settings.seed, _PILOT_ROWS, groups, count=4)
         if not (splits := folds.splits()):
             return _schedule(len(y), _PILOT_NOISE[classify])

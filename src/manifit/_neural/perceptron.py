@@ -62,8 +62,6 @@ class Perceptron(ScoreClassifier):
     tol : float or None, default=1e-3
         The least fall in an output's mean loss that counts as progress. With None, an output never
         stops for lack of progress.
-    shuffle : bool, default=True
-        Whether each epoch takes the rows in a new random order.
     verbose : int, default=0
         If not 0, the number of mistakes is printed after each epoch.
     eta0 : float, default=1.0
@@ -72,8 +70,6 @@ class Perceptron(ScoreClassifier):
         The seed of the shuffles and the held-out rows.
     early_stopping : bool, default=False
         Whether to judge progress by the error rate on held-out rows, in place of the loss.
-    validation_fraction : float, default=0.1
-        The share of the rows that early stopping holds out.
     n_iter_no_change : int or None, default=None
         An output stops after this many epochs in a row without progress. None means as many as make
         30,000 rows, but no fewer than 5 and no more than 300.
@@ -230,11 +226,6 @@ class Perceptron(ScoreClassifier):
         """Train for one epoch on these rows, from the weights so far.
 
         It cannot be used with ``early_stopping``, or with ``class_weight="balanced"``.
-
-        Parameters
-        ----------
-        classes : array-like of shape (n_classes,), default=None
-            All the classes that any batch may hold. The first call needs them.
         """
         self._check_parameters()
         if self.early_stopping or self.class_weight == "balanced":

@@ -4,12 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, log_expit
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 from manifit._core.charts import Figure
 from manifit._core.docstrings import UNSUPERVISED, shared_docs
-from manifit._core.estimator import Estimator
+from manifit._core.estimator import Transformer
 from manifit._core.lazy import row_by_row
 from manifit._core.model_charts import components_heatmap
 from manifit._core.refit import all_or_nothing
@@ -33,7 +32,7 @@ from manifit._runtime.warning import warn
 
 
 @shared_docs(UNSUPERVISED)
-class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class BernoulliRBM(Transformer):
     """A restricted Boltzmann machine, whose binary hidden units model binary rows.
 
     A row may also hold probabilities from 0 to 1, and X may be dense or sparse. The machine is
@@ -124,20 +123,13 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Learn the distribution of the rows, in ``n_iter`` epochs.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows, with values from 0 to 1.
-        """
+        """Learn the distribution of rows of values from 0 to 1, in ``n_iter`` epochs."""
         check_number("n_iter", self.n_iter, integer=True)
         return self._train(X, self.n_iter, fresh=True)
 
-    @shared_docs(fit, UNSUPERVISED)
     @all_or_nothing
     def partial_fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Train for one epoch on these rows, from the weights so far."""
+        """Train for one epoch on these rows of values from 0 to 1, from the weights so far."""
         return self._train(X, 1, fresh=not hasattr(self, "components_"))
 
     def _train(self, X: MatrixLike, epochs: int, fresh: bool) -> Self:
@@ -194,33 +186,19 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     @row_by_row
     def transform(self, X: MatrixLike) -> Array:
-        """Return the probability that each hidden unit is on.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The states of the visible units.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_components)
-            The probabilities, given each row.
-        """
+        """Return the probability that each hidden unit is on, given each row of visible states."""
         with use_threads(self.n_jobs):
             return self._hidden(check_new_rows(X, self), LOGISTIC)
 
     def gibbs(self, v: Any) -> Array:
         """Take one Gibbs sweep from each row: draw the hidden states, and then the visible ones.
 
+        It returns the new visible states as booleans, in the shape of ``v``.
+
         Parameters
         ----------
         v : array-like or sparse matrix of shape (n_samples, n_features) or (n_features,)
             The visible states to start from.
-
-        Returns
-        -------
-        ndarray of bool
-            The new visible states, in the shape of ``v``.
         """
         v = in_memory(v, "v")
         is_single = np.ndim(v) == 1
@@ -233,20 +211,11 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
-        """Return an estimate of each row's log pseudo-likelihood. Higher is more likely.
+        """Return an estimate of each binary row's log pseudo-likelihood. Higher is more likely.
 
         Each row is compared with a copy in which one random feature is flipped. The result is
-        therefore repeatable only if ``random_state`` is an integer.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The binary rows to score.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The log probability of that feature given the others, times the number of features.
+        therefore repeatable only if ``random_state`` is an integer. The estimate is the log
+        probability of that feature given the others, times the number of features.
         """
         with use_threads(self.n_jobs):
             return self._log_pseudo_likelihoods(check_new_rows(X, self))
@@ -260,16 +229,6 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         # The flip lowers the free energy by the hidden units' gain, plus that of the visible bias.
         gain = (np.logaddexp(0, after) - np.logaddexp(0, before)).sum(axis=1)
         return n_features * log_expit(-gain - change * self.intercept_visible_[flipped])
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _figure(self) -> Figure:
         return components_heatmap(self)

@@ -166,12 +166,10 @@ class SemiSupervisedMLP(SemiSupervised, Network):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, *, graph: NeighborGraph | None = None) -> Self:
-        """Train the network on all the rows, with and without labels.
+        """Train the network on all the rows. ``y`` has each one's class, or -1 for no label.
 
         Parameters
         ----------
-        y : array-like of shape (n_samples,)
-            Each row's class, or -1 if it has no label.
         graph : NeighborGraph, default=None
             The result of :func:`neighbor_graph` for the same rows, which saves the search.
         """
@@ -218,12 +216,6 @@ class SemiSupervisedMLP(SemiSupervised, Network):
     def predict_proba(self, X: MatrixLike) -> Array:
         """Return each class's probability."""
         return self._outputs(X)
-
-    @row_by_row
-    def predict(self, X: MatrixLike) -> Array:
-        """Return each row's most probable class."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
 
 
 def _labelled_task(X: Matrix, codes: Array, activations: list[int]) -> Task:

@@ -12,7 +12,7 @@ from manifit._table.frames import workable
 
 
 class Scale(NamedTuple):
-    """Numbers, with NaN for a gap. The ramp's ``limits`` may fall short of the ``extremes``."""
+    """Numbers, NaN if missing. The ramp's ``limits`` may fall short of the ``extremes``."""
 
     values: Array
     limits: list[float]
@@ -20,7 +20,7 @@ class Scale(NamedTuple):
 
 
 class Levels(NamedTuple):
-    """Each row's position among the ``names``; a gap is one past the last."""
+    """Each row's position among the ``names``; a missing value is one past the last."""
 
     codes: Array
     names: list[str]

@@ -1,13 +1,14 @@
 """What the report of a comparison shows. The workflow fills these in, and the page draws them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from manifit._linear.summary import Summary
+from manifit._model.decision import Threshold
 from manifit._report.map_page import RowReasons
 from manifit._report.pages import Page
 from manifit._runtime.arrays import Array
-from manifit._selection.decisions import Threshold
+from manifit._runtime.text_tables import text_table
 from manifit._selection.trials import Trial
 
 
@@ -25,10 +26,30 @@ class Description(NamedTuple):
     """A model in words. A linear one has a ``summary``, or else its largest ``coefficients``."""
 
     facts: list[str]  # its name, what it takes and what it gives
+    find_interface: Callable[[], dict[str, Any]]  # A matrix may have millions of columns to list.
     findings: Sequence[str] = ()  # what the fit chose, and how well it converged
     summary: Summary | None = None
     coefficients: Sequence[list[str]] = ()  # a heading, and then rows
     notes: Sequence[str] = ()
+
+    @property
+    def interface(self) -> dict[str, Any]:
+        """What the model takes and what it decides, for a program."""
+        return self.find_interface()
+
+    def __repr__(self) -> str:
+        parts = ["\n  ".join([*self.facts, *self.findings])]
+        if self.summary:
+            parts.append(str(self.summary))
+        if self.coefficients:
+            parts += [text_table(self.coefficients), "\n".join(self.notes)]
+        return "\n\n".join(parts)
+
+    def _text(self) -> str:
+        return repr(self)
+
+    def _json(self) -> dict[str, Any]:
+        return self.interface
 
 
 class LearningCurve(NamedTuple):

@@ -52,7 +52,7 @@ def plot(result: Any, ax: Any = None, *, color: Any = None) -> Any:
     Parameters
     ----------
     result : object
-        Any of the above. A ``Pipeline`` is drawn as its last step.
+        Any of the above. A :class:`TableModel` or a ``Pipeline`` is drawn as its last step.
     ax : matplotlib.axes.Axes, default=None
         Where to draw. The default is a new figure.
     color : array of shape (n_rows,), default=None

@@ -97,7 +97,7 @@ def connected(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError('--scheduler needs Dask: pip install "manifit[dask]"') from error
+        raise InputError('a scheduler needs Dask: pip install "manifit[dask]"') from error
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:

@@ -41,6 +41,11 @@ def read_bytes(path: PathLike, count: int = -1) -> bytes:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
+def file_of(output: PathLike | None) -> Path | None:
+    """Return the file that an output goes to. It has none if it is "-", for standard output."""
+    return None if output is None or str(output) == STANDARD_INPUT else Path(output)
+
+
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any long work, outputs that cannot be written or would destroy a file."""
     given = (0 if str(path) == STANDARD_INPUT else path for path in inputs if path)

@@ -1,10 +1,43 @@
-"""How a long job reports to whoever is waiting for it."""
+"""How a job reports to whoever is waiting for it. The command line listens, and Python does not."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-# Called with a stage's name, the steps done, and the steps in all (None if that is unknown).
-Progress = Callable[[str, int, int | None], None]
+
+class Listener:
+    """Hears what a job is doing. This one ignores it all."""
+
+    def progress(self, stage: str, done: int = 0, total: int | None = None) -> None:
+        """Hear of a stage, the steps done, and the steps in all if they are known."""
+
+    def say(self, message: str) -> None:
+        """Hear of a file that was read or written."""
+
+    def notes(self, notes: Iterable[str]) -> None:
+        """Hear what a job assumed or decided."""
+
+    def result(self, result: object) -> None:
+        """Hear of the job's result, before its slower files are written."""
+
+    def batch(self, rows: str | None) -> None:
+        """Hear which later rows of a file are now being read, such as "rows 501 to 1,000"."""
 
 
-def silent(stage: str, done: int, total: int | None) -> None:
-    """Report nothing."""
+_NOBODY = Listener()
+_listener = ContextVar("listener", default=_NOBODY)
+
+
+def listener() -> Listener:
+    """Return whoever is waiting for the present job."""
+    return _listener.get()
+
+
+@contextmanager
+def listening(waiting: Listener) -> Iterator[None]:
+    """Make the enclosed work report to this listener."""
+    token = _listener.set(waiting)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

@@ -8,7 +8,7 @@ import numpy as np
 
 from manifit._rows.cluster import Sealed, on_one_thread, require_workers
 from manifit._runtime.clock import paused_seconds
-from manifit._runtime.progress import Progress
+from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import OutOfTimeError, time_limit
 from manifit._runtime.warning import recording, warn
@@ -25,7 +25,7 @@ from manifit._selection.trials import (
 
 
 def run_on_cluster(
-    client: Any, recipes: Mapping[str, Entrant], plan: FoldPlan, budget: float, progress: Progress
+    client: Any, recipes: Mapping[str, Entrant], plan: FoldPlan, budget: float
 ) -> Outcome:
     """Try the recipes all at once. A trial's seconds are the sum of its folds'."""
     from dask import delayed
@@ -44,7 +44,7 @@ def run_on_cluster(
     def gather(name: str, is_first: bool, interrupted: bool) -> Trial | str:
         folds = []
         for done, future in enumerate(futures[name]):
-            progress(name, done, len(plan.splits))
+            listener().progress(name, done, len(plan.splits))
             if interrupted and not future.done():
                 return "cut short by Ctrl-C"
             try:

@@ -1,4 +1,4 @@
-"""Which models a comparison tries, from the names and the rivals that it was given."""
+"""Which models a comparison tries, from the names and the estimators that it was given."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,18 +9,18 @@ from manifit._core import registry
 from manifit._core.candidate import Recipe, Settings
 from manifit._core.validation import check_choice
 from manifit._runtime.errors import InputError, listing
-from manifit._runtime.spelling import by_caller
+from manifit._runtime.spelling import by_caller, option
 from manifit._selection.metrics import RANKING
 from manifit._selection.target import Target
 
-Model = str | tuple[str, Any]  # one of manifit's names, or a rival's name and its estimator
+Model = str | tuple[str, Any]  # one of manifit's names, or a name and an external estimator
 
 
 class Entrants(NamedTuple):
     """The ``recipes`` have the slow ones last."""
 
     recipes: dict[str, Recipe]
-    rivals: dict[str, Any]
+    external: dict[str, Any]
     members: list[str]  # of the blend, if there is to be one
     unlisted: list[str]  # members that were not asked for, and are tried only for the blend
     skipped: dict[str, str]  # the reason for each model that is not tried
@@ -41,7 +41,7 @@ def entrants_for(
     models: Sequence[Model], target: Target, metric: str, settings: Settings
 ) -> Entrants:
     """If none of manifit's own models is named, all that suit the target are tried."""
-    names, rivals = _split(models)
+    names, external = _split(models)
     suited = {
         name: candidate[target.task](settings)._replace(name=name)
         for name in registry.MODELS
@@ -57,7 +57,7 @@ def entrants_for(
     quick = {name: r for name, r in suited.items() if len(target.rows) <= r.most_rows}
     recipes = {name: suited[name] for name in names if name in suited} if names else quick
     skipped = {name: _too_slow(name) for name in suited if not names and name not in quick}
-    estimators = {name: recipe.estimator for name, recipe in recipes.items()} | rivals
+    estimators = {name: recipe.estimator for name, recipe in recipes.items()} | external
     skipped |= {n: why for n, model in estimators.items() if (why := _unscorable(model, metric))}
     recipes = {name: recipe for name, recipe in recipes.items() if name not in skipped}
     members = []
@@ -70,18 +70,19 @@ def entrants_for(
     if not recipes:
         raise InputError("; ".join(f"{name}: {why}" for name, why in skipped.items()))
     if settings.penalty and "logistic" not in recipes:
+        others = by_caller('models=["ridge", "lasso"]', "--model ridge or lasso")
         raise InputError(
-            "--penalty is for the model logistic; for a number, use --model ridge or lasso"
+            f"{option('penalty')} is for the model logistic; for a number, use {others}"
         )
     recipes = dict(sorted(recipes.items(), key=lambda item: -item[1].most_rows))
-    rivals = {name: rival for name, rival in rivals.items() if name not in skipped}
-    return Entrants(recipes, rivals, members, unlisted, skipped, bool(names))
+    external = {name: own for name, own in external.items() if name not in skipped}
+    return Entrants(recipes, external, members, unlisted, skipped, bool(names))
 
 
 def _split(models: Sequence[Model]) -> tuple[list[str], dict[str, Any]]:
-    """Check the models, and return the names of manifit's own, and the rivals."""
+    """Check the models, and return the names of manifit's own, and the external ones."""
     names: list[str] = []
-    rivals: dict[str, Any] = {}
+    external: dict[str, Any] = {}
     for model in models:
         if isinstance(model, str):
             check_choice("model", model, registry.MODEL_NAMES)
@@ -90,10 +91,10 @@ def _split(models: Sequence[Model]) -> tuple[list[str], dict[str, Any]]:
         is_pair = isinstance(model, tuple | list) and len(model) == 2 and isinstance(model[0], str)
         if not is_pair or isinstance(model[1], type) or not hasattr(model[1], "predict"):
             raise InputError(f'a model is a name, or a pair like ("mine", SVC()), not {model!r}')
-        if model[0] in (*registry.MODEL_NAMES, "baseline", *rivals):
-            raise InputError(f'the name "{model[0]}" is taken; give the rival another')
-        rivals[model[0]] = model[1]
-    return names, rivals
+        if model[0] in (*registry.MODEL_NAMES, "baseline", *external):
+            raise InputError(f'the name "{model[0]}" is taken; give your estimator another')
+        external[model[0]] = model[1]
+    return names, external
 
 
 def _can_blend(estimator: Any) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
-from manifit._core.candidate import CLASSIFICATION, Ties
+from manifit._core.candidate import CLASSIFICATION, Grouping
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError
 from manifit._runtime.spelling import by_caller
@@ -26,10 +26,12 @@ class Folds(NamedTuple):
 
     splits: list[Split]
     note: str
-    ties: Ties | None = None
+    grouping: Grouping | None = None
 
 
-def folds_for(target: Target, groups: pl.Series | None, time: pl.Series | None, seed: int) -> Folds:
+def folds_for(
+    target: Target, groups: pl.Series | None = None, time: pl.Series | None = None, *, seed: int
+) -> Folds:
     """Cut the rows into folds. ``groups`` and ``time`` have a cell for each row of the table."""
     y, classes = target.values, target.task == CLASSIFICATION
     if groups is not None and time is not None:
@@ -38,14 +40,14 @@ def folds_for(target: Target, groups: pl.Series | None, time: pl.Series | None, 
     count = min(FOLDS, int(np.unique(y, return_counts=True)[1].min()) if classes else len(y) // 2)
     if count < 2:
         raise InputError(f"cross-validation needs 4 rows with a target, and there are {len(y)}")
-    ties = None
+    grouping = None
     if time is not None:
-        ties = Ties(_ranks(sortable_times(time), time.name, target), is_time=True)
-        splits = _forward(ties.keys)
+        grouping = Grouping(_ranks(sortable_times(time), time.name, target), is_time=True)
+        splits = _forward(grouping.keys)
         how = f'each tested after its training rows in "{time.name}"'
     elif groups is not None:
         codes = _ranks(levels(flat(groups)), groups.name, target)
-        ties = Ties(codes, is_time=False)
+        grouping = Grouping(codes, is_time=False, name=groups.name)
         kind = StratifiedGroupKFold if classes else GroupKFold
         if codes.max() < 1:
             raise InputError(f'column "{groups.name}" has one group, and folds need at least two')
@@ -57,7 +59,7 @@ def folds_for(target: Target, groups: pl.Series | None, time: pl.Series | None, 
     fewest = 1 if classes else 2  # R² needs two test rows.
     usable = [s for s in splits if len(s[1]) >= fewest and len(np.unique(y[s[0]])) > 1]
     check_folds(len(usable), len(splits), "too few rows, or only one class")
-    return Folds(usable, f"{len(usable)} folds {how}", ties)
+    return Folds(usable, f"{len(usable)} folds {how}", grouping)
 
 
 def check_folds(kept: int, made: int, fault: str) -> None:

@@ -64,6 +64,7 @@ METRICS: dict[str, dict[str, Any]] = {
         "neg_log_loss": metrics.log_loss,
     },
 }
+OF_DECISIONS = ("accuracy", "balanced_accuracy", "f1_macro")  # A threshold changes these.
 RANKING = ("average_precision", "roc_auc")  # These judge how well the rare class is ranked.
 
 

@@ -6,19 +6,24 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
-from manifit._core.candidate import Encoding, Recipe, TableSize, Ties
+from manifit._core.candidate import FEWEST_SHARING, FOR_TREES, Encoding, Grouping, Recipe, TableSize
 from manifit._core.predictions import Predictions, Scorer
 from manifit._core.validation import check_matrix
+from manifit._linear.base import Summarised
 from manifit._runtime.arrays import Array
+from manifit._runtime.caching import cached_property
 from manifit._runtime.warning import about, silenced
 from manifit._selection.folds import Split
 from manifit._table.encode.encoder import TableEncoder
-from manifit._table.kinds import CATEGORY, CODE, IGNORED, TEXT, USED
+from manifit._table.kinds import CATEGORY, CODE, TEXT
+from manifit._table.schema import Schema
+from manifit._trees.encoder import TreeEncoder
 
 _MOST_KEPT_VALUES = 2_000_000  # in one fold's features, if they are to be kept for the next model
 _SMALL_ROWS, _SMALL_COLUMNS = 10_000, 200
@@ -27,7 +32,7 @@ _SMALL_ROWS, _SMALL_COLUMNS = 10_000, 200
 class EncodedFold(NamedTuple):
     """An encoder that was fitted to a fold's training rows, and the features that it gives."""
 
-    encoder: TableEncoder
+    encoder: Any
     train: Any
     test: Any
 
@@ -42,12 +47,12 @@ class FoldPlan:
     splits: list[Split]
     scorer: Scorer
     encoder: TableEncoder
-    ties: Ties | None
-    _encoded: dict[tuple[int, Encoding], EncodedFold] = field(default_factory=dict)
+    grouping: Grouping | None
+    _encoded: dict[tuple[int, Any], EncodedFold] = field(default_factory=dict)
 
     def size(self) -> TableSize:
         """Return the counts by which a model chooses its encoding."""
-        kinds = self.encoder.kinds_.values()
+        kinds = self.kinds.values()
         numbers = 0 if sparse.issparse(self.X) else len(self.encoder._scaling.scale)
         categories = sum(kind in (CATEGORY, CODE) for kind in kinds)
         return TableSize(len(self.y), self.X.shape[1], numbers, categories, [*kinds].count(TEXT))
@@ -56,27 +61,39 @@ class FoldPlan:
         """Return whether one fit is too short to keep several threads busy."""
         return len(self.y) <= _SMALL_ROWS and self.X.shape[1] <= _SMALL_COLUMNS
 
-    def used_kinds(self) -> dict[str, str] | None:
-        """Return the kind of each column that an encoder passes through, or None for a matrix."""
-        return {name: kind for name, kind in self.encoder.kinds_.items() if kind in USED} or None
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """The kind of each column of ``X``. A matrix has none."""
+        return Schema(self.encoder.kinds_).columns
 
-    def new_encoder(self, encoding: Encoding) -> TableEncoder:
+    def new_encoder(self, encoding: Any) -> Any:
         """Return an encoder that keeps the columns' kinds, but learns its own scales and levels."""
-        types = {name: k if k in USED else IGNORED for name, k in self.encoder.kinds_.items()}
-        given = self.encoder.get_params() | encoding._asdict()
-        if TEXT not in types.values() or self.encoder.text_model is not None:
-            given["text_components"] = 0  # It would do nothing but clutter the model's code.
-        return TableEncoder(**given | {"types": types or None, "keep_names": True})
+        given = self.encoder.get_params()
+        given |= {"types": self.kinds or None, "min_frequency": FEWEST_SHARING}
+        if isinstance(encoding, Encoding):
+            given |= encoding._asdict() | {"keep_names": True}
+            if TEXT not in self.kinds.values() or self.encoder.text_model is not None:
+                given["text_components"] = 0  # It would only keep equal encoders apart.
+            return TableEncoder(**given)
+        if encoding == FOR_TREES:
+            return TreeEncoder(**{name: given[name] for name in TreeEncoder().get_params()})
+        return clone(encoding)
 
-    def encoded(self, fold: int, encoding: Encoding) -> EncodedFold:
+    def encoded(self, fold: int, encoding: Any) -> EncodedFold:
         """Encode a fold by what its training rows show. Small folds are encoded only once."""
         if (kept := self._encoded.get((fold, encoding))) is not None:
             return kept
         (train, test), encoder = self.splits[fold], self.new_encoder(encoding)
         features = encoder.fit_transform(self.X[train])
         encoded = EncodedFold(encoder, features, encoder.transform(self.X[test]))
-        is_words = sparse.issparse(features) and self.encoder.kinds_
-        if (features.nnz if is_words else features.shape[1] * len(self.y)) <= _MOST_KEPT_VALUES:
+        is_words, is_shared = (
+            sparse.issparse(features) and self.kinds,
+            isinstance(encoding, Encoding),
+        )
+        if (
+            is_shared
+            and (features.nnz if is_words else features.shape[1] * len(self.y)) <= _MOST_KEPT_VALUES
+        ):
             self._encoded[fold, encoding] = encoded
         return encoded
 
@@ -95,8 +112,12 @@ class FoldPlan:
         full[:], full[:, seen] = found.margins.min(), found.margins
         return Predictions(found.predicted, margins=full)
 
+    def tested_rows(self) -> Array:
+        """Return the rows that some fold tests, in the order of a trial's predictions."""
+        return np.concatenate([test for _, test in self.splits])
+
     def fold_numbers(self) -> Array:
-        """Return the fold of each tested row, in the order of a trial's predictions."""
+        """Return the fold of each of those rows."""
         return np.repeat(np.arange(len(self.splits)), [len(test) for _, test in self.splits])
 
     def score(self, model: Any, X: Any, y: Array) -> float:
@@ -107,25 +128,39 @@ class FoldPlan:
         """Encode, tune and fit with no rows held out."""
         encoder = self.new_encoder(recipe.encoding)
         features = encoder.fit_transform(self.X)
-        return pipeline_of(encoder, self.tuned_fit(recipe, features, np.arange(len(self.y))))
+        model = self.tuned_fit(recipe, features, np.arange(len(self.y)))
+        if isinstance(model, Summarised) and self.grouping and not self.grouping.is_time:
+            with about(recipe.name):
+                model._cluster_errors_by(
+                    pl.Series(self.grouping.name, self.grouping.keys), features, self.y
+                )
+        return pipeline_of(encoder, model)
 
     def tuned_fit(self, recipe: Recipe, features: Any, rows: Array) -> Any:
         """Choose a recipe's parameters on these rows alone, and fit its estimator to them."""
         model, y = clone(recipe.estimator), self.y[rows]
-        if recipe.encoding.passthrough:
-            model.set_params(types=self.used_kinds(), dates=self.encoder.dates)
         if recipe.tune:
-            X = features if recipe.encoding.passthrough else check_matrix(features)
+            X = features if recipe.encoding == FOR_TREES else check_matrix(features)
             with silenced(category=ConvergenceWarning):
                 model.set_params(
-                    **recipe.tune(clone(model), X, y, self.ties and self.ties.at(rows))
+                    **recipe.tune(clone(model), X, y, self.grouping and self.grouping.at(rows))
                 )
         with about(recipe.name):
-            return model.fit(features, y)
+            groups = (
+                self.grouping.keys[rows] if self.grouping and not self.grouping.is_time else None
+            )
+            return model.fit(features, y, **groups_for(model, groups))
 
 
-def pipeline_of(encoder: TableEncoder, model: Any) -> Pipeline:
-    """Return the two fitted steps as one model that takes the raw table."""
+def groups_for(model: Any, groups: Any) -> dict[str, Any]:
+    """Return the argument that tells a model of the rows' groups, if its ``fit`` takes one."""
+    return (
+        {} if groups is None or not getattr(model, "_takes_groups", False) else {"groups": groups}
+    )
+
+
+def pipeline_of(encoder: Any, model: Any) -> Pipeline:
+    """Return the two fitted steps as one model that takes the table's columns."""
     return Pipeline([("encode", encoder), ("model", model)])
 
 

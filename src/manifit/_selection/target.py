@@ -8,8 +8,8 @@ import polars as pl
 from manifit._core.candidate import CLASSIFICATION, REGRESSION
 from manifit._core.validation import check_choice
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import CellError, InputError, counted, listing
-from manifit._runtime.spelling import option
+from manifit._runtime.errors import InputError, counted, listing
+from manifit._runtime.spelling import by_caller, option
 from manifit._runtime.warning import warn
 from manifit._table.columns import numbers, require_bounded
 from manifit._table.frames import workable
@@ -33,7 +33,10 @@ class Target(NamedTuple):
 def target_column(table: Table, name: str | None) -> pl.Series:
     """Return the named column, or by default the one that came from a file of labels."""
     if name is None and len(label_names(table)) != 1:
-        raise InputError("name the column to predict with --target, or give it with --labels")
+        naming = by_caller("y", "--target")
+        raise InputError(
+            f"name the column to predict with {naming}, or give it with {option('labels')}"
+        )
     return table.column(label_names(table)[0] if name is None else name)
 
 
@@ -72,7 +75,7 @@ def read_target(column: pl.Series, task: str | None) -> Target:
 
 
 def _values(column: pl.Series, task: str | None) -> tuple[str, Array, Array]:
-    """Return the task, the values that are not gaps, and their rows."""
+    """Return the task, the values that are not missing values, and their rows."""
     cells = workable(column)
     is_numeric = cells.dtype.is_numeric() or (task != CLASSIFICATION and kind_of(cells) == NUMBER)
     if not (is_numeric or task == REGRESSION):
@@ -109,22 +112,16 @@ def without_lone_classes(target: Target) -> Target:
     return target._replace(values=target.values[kept], rows=target.rows[kept])
 
 
-def truth_like(column: pl.Series, target: Target) -> tuple[Array, Array]:
-    """Return the rows of another table that have a target, and those in ``target``'s form."""
-    if target.task == REGRESSION:
-        rows, values = _numbers(column)
-    else:
-        found, classes = levels(workable(column)), np.unique(target.values)
-        rows = _rows_with_values(found)
-        known = levels(pl.Series(classes.tolist())).to_list()
-        codes = found.replace_strict(known, range(len(known)), default=-1).to_numpy()[rows]
-        if (codes < 0).any():
-            row = int(rows[codes.argmin()])
-            raise CellError(column.name, row, f'no training row has the class "{column[row]}"')
-        values = classes[codes]
-    if len(rows) < 2:
-        raise InputError(f'the test rows need 2 or more cells in "{column.name}"')
-    return rows, values
+def truth_like(column: pl.Series, classes: Array | None) -> tuple[Array, Array]:
+    """Return the rows of a new table that have a target, and their numbers or classes.
+
+    A class is given as its place among the fitted ``classes``, or as -1 if it is none of them.
+    """
+    if classes is None:
+        return _numbers(column)
+    found, known = levels(workable(column)), levels(pl.Series(classes.tolist())).to_list()
+    rows = _rows_with_values(found)
+    return rows, found.replace_strict(known, range(len(known)), default=-1).to_numpy()[rows]
 
 
 def _rows_with_values(column: pl.Series) -> Array:

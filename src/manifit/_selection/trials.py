@@ -13,13 +13,13 @@ from manifit._core.predictions import Predictions, concatenated
 from manifit._runtime.arrays import Array
 from manifit._runtime.clock import working_time
 from manifit._runtime.errors import InputError, is_interrupt
-from manifit._runtime.progress import Progress
+from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import OutOfTimeError, parallel_map, time_limit
+from manifit._selection.external import ExternalEstimator
 from manifit._selection.plan import FoldPlan, on_some_rows, pipeline_of
-from manifit._selection.rivals import Rival
 
-Entrant = Recipe | Rival
+Entrant = Recipe | ExternalEstimator
 # A model that cannot win is dropped if its other folds would take this share of the budget.
 _WASTED_SHARE = 0.1
 
@@ -33,7 +33,7 @@ class Trial:
     seconds: float
     _rows: Array  # those that were tested, among the rows with a target
     _predictions: Predictions
-    _last: Any  # the last fold's model, or None for a rival
+    _last: Any  # the last fold's model, or None for an external estimator
     _note: str = ""
 
     @property
@@ -73,7 +73,7 @@ def on_fold(entrant: Entrant, plan: FoldPlan, fold: int) -> FoldResult:
     (train, test), began = plan.splits[fold], working_time()
     kept, note = None, ""
     with on_some_rows():
-        if isinstance(entrant, Rival):
+        if isinstance(entrant, ExternalEstimator):
             predictions, note = entrant.on_fold(plan, fold)
         else:
             encoded = plan.encoded(fold, entrant.encoding)
@@ -87,9 +87,13 @@ def on_fold(entrant: Entrant, plan: FoldPlan, fold: int) -> FoldResult:
 def trial_of(name: str, folds: Sequence[FoldResult], plan: FoldPlan) -> Trial:
     """Join the results of all the folds."""
     predictions, scores, seconds, models, notes = zip(*folds, strict=True)
-    rows = np.concatenate([test for _, test in plan.splits])
-    joined = concatenated(predictions)
+    rows, joined = plan.tested_rows(), concatenated(predictions)
     return Trial(name, np.array(scores), sum(seconds), rows, joined, models[-1], max(notes))
+
+
+def cross_validate(recipe: Recipe, plan: FoldPlan) -> Predictions:
+    """Return one recipe's predictions of the tested rows, with no limit of time."""
+    return concatenated([fold.predictions for fold in _folds(recipe.name, recipe, plan)])
 
 
 def baseline_trial(plan: FoldPlan) -> Trial:
@@ -106,7 +110,6 @@ def run_trials(
     entrants: Mapping[str, Entrant],
     plan: FoldPlan,
     budget: float,
-    progress: Progress,
     race: bool = False,
 ) -> Outcome:
     """Try the models in turn, on this machine. The first to succeed has no limit of time.
@@ -129,7 +132,7 @@ def run_trials(
         folds: list[FoldResult] = []
         try:
             with time_limit(allowed):
-                for fold in _folds(name, entrants[name], plan, progress):
+                for fold in _folds(name, entrants[name], plan):
                     folds.append(fold)
                     # The first fold pays for imports, and so says little of the rest.
                     needed = (len(plan.splits) - len(folds)) * fold.seconds * (len(folds) > 1)
@@ -170,24 +173,24 @@ def collect_trials(names: Iterable[str], run: Callable[[str, bool, bool], Trial 
             trials.append(found)
         else:
             unfinished[name] = found
-    if failure and not any(trial._last for trial in trials):  # Rivals alone leave no model.
+    if failure and not any(trial._last for trial in trials):  # An external one is no model.
         raise failure
     return Outcome(trials, unfinished, interrupted)
 
 
-def _folds(name: str, entrant: Entrant, plan: FoldPlan, progress: Progress) -> Iterator[FoldResult]:
+def _folds(name: str, entrant: Entrant, plan: FoldPlan) -> Iterator[FoldResult]:
     """Yield each fold's result in turn. Folds that ran side by side share their time."""
     count, began = len(plan.splits), working_time()
     if isinstance(entrant, Recipe) and entrant.side_by_side and plan.is_small():
-        progress(name, 0, count)
+        listener().progress(name, 0, count)
         folds = parallel_map(partial(on_fold, entrant, plan), range(count))
         seconds = (working_time() - began) / count
         yield from (fold._replace(seconds=seconds) for fold in folds)
     else:
         for done in range(count):
-            progress(name, done, count)
+            listener().progress(name, done, count)
             yield on_fold(entrant, plan, done)
-    progress(name, count, count)
+    listener().progress(name, count, count)
 
 
 def _trails(folds: Sequence[FoldResult], leader: Trial) -> bool:
@@ -196,5 +199,5 @@ def _trails(folds: Sequence[FoldResult], leader: Trial) -> bool:
     A score is either at most 1, or else minus an error.
     """
     error = -leader.score if leader.score < 0 else 1 - leader.score
-    gaps = leader.scores[: len(folds)] - [fold.score for fold in folds]
-    return bool(gaps.min() > max(2 * leader.std, error / 10))
+    leads = leader.scores[: len(folds)] - [fold.score for fold in folds]
+    return bool(leads.min() > max(2 * leader.std, error / 10))

@@ -6,9 +6,7 @@ Format 1 used the code's own names for fields and parts, and left out a field th
 
 from typing import Any
 
-from manifit._store.values import UNSET, require_shallow
-
-Json = dict[str, Any]
+from manifit._store.values import UNSET, Json, require_shallow, stored_object
 
 _PARTS = {
     "Factor": "gram_factor",
@@ -127,11 +125,11 @@ def _object(content: Json, depth: int) -> Json:
             state["training_record"] = "0.1.0"
         if name in ("NuSVC", "SVC"):
             state["temperature_"] = 1.0
-    return {"object": {"name": _PARTS.get(name, name), "parameters": parameters, "state": state}}
+    return stored_object(_PARTS.get(name) or name, parameters, state)
 
 
 def _part(part_name: str, **state: Any) -> Json:
-    return {"object": {"name": part_name, "parameters": {}, "state": state}}
+    return stored_object(part_name, {}, state)
 
 
 def _pairs(node: Json | None) -> dict[Any, Any]:
@@ -187,6 +185,6 @@ def _move_threshold(old_steps: list[Any], new_steps: list[Any]) -> None:
     if not old or not (threshold := _pairs(old[0]["state"].get("_origin")).get("threshold")):
         return
     (label, value), state = threshold, new[-1]["state"]
-    # Classes that are numbers lie in an array, out of reach here; `manifit predict` checks those.
+    # Classes that are numbers lie in an array, and the next migration checks those.
     if "decision_threshold" in state and label in state["classes_"].get("objects", [label]):
         state["decision_threshold"] = _part("decision_threshold", label=label, value=value)

@@ -14,10 +14,11 @@ import numpy as np
 
 from manifit import __version__
 from manifit._runtime.errors import InputError
-from manifit._runtime.files import PathLike, atomic_write, load_array, read_bytes
+from manifit._runtime.files import PathLike, atomic_write, read_bytes
 from manifit._runtime.memory import require_memory
+from manifit._store.arrays import StoredArrays
 from manifit._store.migrations import FORMAT, migrated
-from manifit._store.values import ArrayReader, from_json, to_json
+from manifit._store.values import from_json, to_json
 
 _DOCUMENT = "model.json"
 _MAX_BYTES, _MAX_DOCUMENT_BYTES = 64e9, 256e6
@@ -30,7 +31,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : estimator, Pipeline or NeighborGraph
+    model : TableModel, TableMap, estimator, Pipeline or NeighborGraph
         It may be fitted or not. A progress ``callback`` is left out, and any other function among
         the parameters is refused.
     path : str or path
@@ -70,7 +71,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    estimator, Pipeline or NeighborGraph
+    TableModel, TableMap, estimator, Pipeline or NeighborGraph
         What was saved. It gives the same answers.
     """
     data = read_bytes(path)
@@ -85,8 +86,8 @@ def load(path: PathLike) -> Any:
                     f"it was saved by manifit {document['manifit']} in format "
                     f"{document['format']}, and this release reads up to {FORMAT}; upgrade manifit"
                 )
-            model = migrated(document["model"], document["format"])
-            return from_json(model, _array_reader(archive))
+            arrays = StoredArrays(archive)
+            return from_json(migrated(document["model"], document["format"], arrays), arrays.take)
     except InputError as error:
         raise InputError(f"cannot open {path}: {error}") from error
     except (
@@ -116,14 +117,3 @@ def _check_size(document: int, whole: int) -> None:
                 f"{what} unpacks to {size / 1e6:,.0f} MB, and a model file's "
                 f"limit is {limit / 1e6:,.0f}"
             )
-
-
-def _array_reader(archive: zipfile.ZipFile) -> ArrayReader:
-    """Read each member only once, so that the file's size bounds the memory that it takes."""
-    unread = {member.filename: member for member in archive.infolist()}
-
-    def read(number: Any) -> np.ndarray:
-        data = archive.read(unread.pop(f"{number}.npy"))  # whole, which checks its CRC
-        return load_array(io.BytesIO(data), len(data))
-
-    return read

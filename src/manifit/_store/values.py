@@ -18,10 +18,10 @@ from sklearn import model_selection
 from sklearn.pipeline import Pipeline
 
 from manifit._core import registry
-from manifit._core.stored import Fields, stored
-from manifit._core.supervised import Classifier, Supervised
+from manifit._core.stored import INPUT_FIELDS, Fields
 from manifit._runtime.errors import InputError
 
+Json = dict[str, Any]
 ArrayReader = Callable[[Any], np.ndarray]  # from the number of an array in the file
 # Stands for a field that this fit did not set, so that a field that is missing shows damage.
 UNSET = {"unset": None}
@@ -43,14 +43,12 @@ _SPLITTERS = (
 
 def fields_of(kind: Any) -> Fields:
     """Return all the fields that a file holds of a class's instances."""
-    if is_dataclass(kind):
-        return kind._stored  # type: ignore[union-attr]
-    fields = stored("n_features_in_", "feature_names_in_") | kind._stored
-    if issubclass(kind, Supervised):
-        fields |= stored(training_record="_training_record")
-    if issubclass(kind, Classifier):
-        fields |= stored(decision_threshold="_threshold", score_calibration="_calibration")
-    return fields
+    return kind._stored if is_dataclass(kind) else INPUT_FIELDS | kind._stored  # type: ignore[union-attr]
+
+
+def stored_object(name: str, parameters: Json, state: Json) -> Json:
+    """Return the JSON of an estimator or a part, given that of its parameters and its fields."""
+    return {"object": {"name": name, "parameters": parameters, "state": state}}
 
 
 def to_json(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -93,7 +91,7 @@ def to_json(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"splitter": each([type(value).__name__, given])}
     if type(value) is Pipeline:
         return {"pipeline": [each(step) for step in value.steps]}
-    return {"object": _object_to_json(value, arrays)}
+    return _object_to_json(value, arrays)
 
 
 def _object_to_json(value: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
@@ -110,7 +108,7 @@ def _object_to_json(value: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
         for field, attribute in fields_of(type(value)).items()
     }
     fitted = any(node is not UNSET for node in state.values())
-    return {"name": name, "parameters": parameters, "state": state if fitted else {}}
+    return stored_object(name, parameters, state if fitted else {})
 
 
 def from_json(node: Any, read_array: ArrayReader, depth: int = 0) -> Any:

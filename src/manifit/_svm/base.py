@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from manifit._core.certificate import certify
 from manifit._core.charts import Figure
 from manifit._core.estimator import Estimator
 from manifit._core.model_charts import multipliers_chart
@@ -110,20 +109,37 @@ class KernelMachine(Estimator):
         kernel_gamma="_gamma",
         uses_float32="_float32",
     )
+    _pairwise_parameters = ("kernel",)
     # The advice in the warning of a fit that has not converged.
     _remedy = "scale the columns, for example with StandardScaler, or lower C"
 
-    kernel: Any
-    degree: int
-    gamma: float | str
-    coef0: float
-    tol: float
-    cache_size: float
-    max_iter: int
-    n_jobs: int | None
     n_iter_: Any
     n_support_: Array
     support_: Array
+
+    def __init__(
+        self,
+        kernel: Any,
+        degree: int,
+        gamma: float | str,
+        coef0: float,
+        tol: float,
+        shrinking: bool,
+        cache_size: float,
+        verbose: bool,
+        max_iter: int,
+        n_jobs: int | None,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
 
     def _check_fit(self, X: MatrixLike) -> tuple[Any, int]:
         """Check the shared parameters and X, and return the training rows and their number."""
@@ -217,7 +233,7 @@ class KernelMachine(Estimator):
         violation = max(solution.kkt_violation for solution in solutions)
         steps = max(solution.steps for solution in solutions)
         remedy = f"raise max_iter, or {self._remedy}" if steps == self.max_iter else self._remedy
-        self.certificate_ = certify(self, "KKT violation", violation, self.tol, steps, remedy)
+        self._set_certificate("KKT violation", violation, self.tol, steps, remedy)
         self.fit_status_ = 0 if self.certificate_.converged else 1
         self.n_iter_ = steps
 
@@ -273,12 +289,6 @@ class KernelMachine(Estimator):
         sums = [coef[:, group] @ Z[group] for group in self._group_slices()]
         weights = self._sums_by_problem(np.array(sums))
         return sparse.csr_array(weights) if sparse.issparse(Z) else weights
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == PRECOMPUTED
-        tags.input_tags.sparse = True
-        return tags
 
     def _figure(self) -> Figure:
         return multipliers_chart(self)

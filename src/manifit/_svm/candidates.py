@@ -9,9 +9,9 @@ from manifit._core.candidate import (
     CLASSIFICATION,
     REGRESSION,
     Candidate,
+    Grouping,
     Recipe,
     Settings,
-    Ties,
     expanded,
 )
 from manifit._core.tuning import best_of
@@ -29,10 +29,10 @@ _KERNEL_TOL = 0.01  # of the margin or the target's spread; less changes no scor
 def _linear_recipe(kind: type, settings: Settings) -> Recipe:
     """Return a recipe that cross-validates C. For regression, C is in the target's unit."""
 
-    def tune(model: Any, X: Matrix, y: Array, ties: Ties | None) -> dict[str, Any]:
+    def tune(model: Any, X: Matrix, y: Array, grouping: Grouping | None) -> dict[str, Any]:
         unit = 1.0 if kind is LinearSVC else float(y.std()) or 1.0
         grid = [{"C": C * unit} for C in LINEAR_C_GRID]
-        return best_of(model.set_params(tol=1e-3), grid, X, y, settings, ties)
+        return best_of(model.set_params(tol=1e-3), grid, X, y, settings, grouping)
 
     return Recipe(kind(), tune=tune)
 
@@ -40,8 +40,8 @@ def _linear_recipe(kind: type, settings: Settings) -> Recipe:
 def _centres_recipe(kind: type, settings: Settings) -> Recipe:
     """Return the recipe of a machine on centres, which tunes itself if the rows are independent."""
 
-    def tune(model: Any, X: Matrix, y: Array, ties: Ties | None) -> dict[str, Any]:
-        return {"alpha": model.fit_with_ties(X, y, None, ties).alpha_} if ties else {}
+    def tune(model: Any, X: Matrix, y: Array, grouping: Grouping | None) -> dict[str, Any]:
+        return {"alpha": model.fit_grouped(X, y, None, grouping).alpha_} if grouping else {}
 
     model = kind(random_state=settings.seed)
     return Recipe(model, expanded(settings.size), tune, side_by_side=True, blended=True)
@@ -53,11 +53,11 @@ def _exact_recipe(classify: bool, settings: Settings) -> Recipe:
     It is tried only when named, since its model holds training rows and its time is quadratic.
     """
 
-    def tune(_: Any, X: Matrix, y: Array, ties: Ties | None) -> dict[str, Any]:
+    def tune(_: Any, X: Matrix, y: Array, grouping: Grouping | None) -> dict[str, Any]:
         # SVR counts tol in a unit of its own, which is 1 unless the spread is far from that.
         spread = 1.0 if classify else float(y.std()) or 1.0
         tol = _KERNEL_TOL * spread / np.clip(1, spread / 1000, spread)
-        return search(X, y, settings, classify, ties) | {"tol": float(f"{tol:.2g}")}
+        return search(X, y, settings, classify, grouping) | {"tol": float(f"{tol:.2g}")}
 
     calibrated = SVC(probability=True, temperature="auto", random_state=settings.seed)
     model = calibrated if classify else SVR()

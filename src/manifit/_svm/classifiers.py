@@ -124,24 +124,17 @@ class SVC(KernelClassifier):
         random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
+        super().__init__(
+            kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter, n_jobs
+        )
         self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
         self.probability = probability
         self.calibration = calibration
         self.temperature = temperature
-        self.tol = tol
-        self.cache_size = cache_size
         self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
         self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _problem(self, signs: Array, weight: Array) -> Problem:
         return problems.classification(signs, weight, checked_C(self.C))
@@ -198,24 +191,17 @@ class NuSVC(KernelClassifier):
         random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
+        super().__init__(
+            kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter, n_jobs
+        )
         self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
         self.probability = probability
         self.calibration = calibration
         self.temperature = temperature
-        self.tol = tol
-        self.cache_size = cache_size
         self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
         self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _problem(self, signs: Array, weight: Array) -> Problem:
         return problems.nu_classification(signs, weight, self.nu)

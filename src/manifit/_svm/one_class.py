@@ -80,17 +80,10 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         max_iter: int = -1,
         n_jobs: int | None = None,
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
+        super().__init__(
+            kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter, n_jobs
+        )
         self.nu = nu
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -139,13 +132,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
-        """Return how usual each row is.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,)
-            The weighted sum of kernel values against the support vectors. Lower is more unusual.
-        """
+        """Return how usual each row is: its weighted sum of kernels with the support vectors."""
         return self.decision_function(X) + self.offset_
 
     @row_by_row

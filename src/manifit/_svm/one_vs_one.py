@@ -170,13 +170,9 @@ class KernelClassifier(Classifier, KernelMachine):
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Return the class of each row.
+        """Return the class that wins the most pairs for each row.
 
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            The class that wins the most pairs or, if the model was fitted with
-            ``probability=True``, the most probable class.
+        If the model was fitted with ``probability=True``, it is the most probable class instead.
         """
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
@@ -205,13 +201,7 @@ class KernelClassifier(Classifier, KernelMachine):
     @available_if(_has_probabilities)
     @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Array:
-        """Return the logarithm of each class's probability. This needs ``probability=True``.
-
-        Returns
-        -------
-        log_probabilities : ndarray of shape (n_samples, n_classes)
-            The natural logarithms of :meth:`predict_proba`.
-        """
+        """Return the logarithm of each class's probability. This needs ``probability=True``."""
         return np.log(self.predict_proba(X))
 
     def _probabilities(self, scores: Array) -> Array:

@@ -105,18 +105,11 @@ class SVR(_KernelRegressor):
         max_iter: int = -1,
         n_jobs: int | None = None,
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
+        super().__init__(
+            kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter, n_jobs
+        )
         self.C = C
         self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
 
     def _problem(self, y: Array, weight: Array) -> Problem:
         check_number("epsilon", self.epsilon)
@@ -169,18 +162,11 @@ class NuSVR(_KernelRegressor):
         max_iter: int = -1,
         n_jobs: int | None = None,
     ) -> None:
+        super().__init__(
+            kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter, n_jobs
+        )
         self.nu = nu
         self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.tol = tol
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
 
     def _problem(self, y: Array, weight: Array) -> Problem:
         check_number("C", self.C, above=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from manifit._core.candidate import Settings, Ties
+from manifit._core.candidate import Grouping, Settings
 from manifit._core.predictions import Predictions
 from manifit._core.tuning import InnerFolds, inner_folds
 from manifit._runtime.arrays import Array, Matrix
@@ -33,7 +33,7 @@ _TOL = 0.02  # Ranking the candidates does not need their last digits.
 
 
 def search(
-    X: Matrix, y: Array, settings: Settings, classify: bool, groups: Ties | None = None
+    X: Matrix, y: Array, settings: Settings, classify: bool, groups: Grouping | None = None
 ) -> dict[str, Any]:
     """Return the parameters of the best ``SVC`` or ``SVR``, or of the smoothest if several tie."""
     most = int(np.clip(len(y) // 4, _FEWEST_ROWS, _MOST_ROWS))

@@ -9,7 +9,7 @@ from manifit._runtime.spelling import by_caller, option
 from manifit._table.clock_times import parse_seconds
 from manifit._table.dates import date_order, doubtful_dates, has_offsets, parse_dates
 from manifit._table.frames import is_vector, workable
-from manifit._table.text import GAPS, levels, tidy_text
+from manifit._table.text import MISSING_SPELLINGS, levels, tidy_text
 
 TRUTHS = [("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("on", "off"), ("1", "0")]
 
@@ -25,9 +25,9 @@ def _require_all(name: str, text: pl.Series, parsed: pl.Series, kind: str) -> pl
     if parsed.null_count() > text.null_count():
         row = (parsed.is_null() & text.is_not_null()).arg_true()[0]
         word = text[row][:60]
-        as_gap = by_caller("read it with ", "pass ") + option("missing", word)
+        as_missing = by_caller("read it with ", "pass ") + option("missing", word)
         for_column = by_caller("types=", "--type or --ignore")
-        fault = f'"{word}" is not {kind}; fix it, or {as_gap} to take it for a gap'
+        fault = f'"{word}" is not {kind}; fix it, or {as_missing} to take it for a missing value'
         raise CellError(name, row, f"{fault}, or pass {for_column} for the column")
     return parsed
 
@@ -61,7 +61,7 @@ def truths(column: pl.Series) -> pl.Series:
     """Return 1 for true, yes or on, and 0 for their opposites."""
     if column.dtype == pl.Boolean:
         return column.cast(pl.Float64)
-    text = levels(flat(column), GAPS)
+    text = levels(flat(column), MISSING_SPELLINGS)
     meanings = {word: 1.0 - place for pair in TRUTHS for place, word in enumerate(pair)}
     found = text.replace_strict(meanings, default=None, return_dtype=pl.Float64)
     return _require_all(column.name, text, found, "true or false")
@@ -106,7 +106,7 @@ def usual_width(column: pl.Series) -> int:
 
 
 def vectors(column: pl.Series, width: int | None = None) -> Array:
-    """Return a row for each cell, with NaN for a gap. The default ``width`` is the usual one."""
+    """Return a row for each cell, NaN where it is empty. The default ``width`` is the usual one."""
     cells, width = _lists(column), width or usual_width(column)
     lengths = cells.list.len()
     if len(odd := (lengths != width).arg_true()):

@@ -11,7 +11,7 @@ from manifit._table.text import ONLY_BLANKS, levels, tidy_text
 
 
 class Factor(NamedTuple):
-    """Each row's place among the ``levels``, or -1 for a gap."""
+    """Each row's place among the ``levels``, or -1 for a missing value."""
 
     codes: Array
     levels: list[Any]

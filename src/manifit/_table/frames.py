@@ -69,8 +69,8 @@ def as_column(values: Any, name: str) -> pl.Series:
     if array.dtype.kind in "biuf" and not categorical:
         kind = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
         return pl.Series(name, array.astype(kind, copy=False), nan_to_null=True)
-    gaps = series.is_null().to_numpy() if is_series else map(_is_gap, array)
-    cells = [None if gap else value for value, gap in zip(array, gaps, strict=True)]
+    missing_cells = series.is_null().to_numpy() if is_series else map(_is_missing, array)
+    cells = [None if gap else value for value, gap in zip(array, missing_cells, strict=True)]
     if _has_lists(cells) and all(c is None or np.asarray(c).dtype.kind in "iuf" for c in cells):
         vectors = [
             None if cell is None else np.ravel(cell).astype(float).tolist() for cell in cells
@@ -79,7 +79,7 @@ def as_column(values: Any, name: str) -> pl.Series:
     return pl.Series(name, [*map(_as_text, cells)], pl.Categorical if categorical else pl.String)
 
 
-def _is_gap(value: Any) -> bool:
+def _is_missing(value: Any) -> bool:
     return np.ndim(value) == 0 and (value is None or value != value)
 
 

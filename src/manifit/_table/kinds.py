@@ -13,7 +13,7 @@ from manifit._table.clock_times import parse_seconds
 from manifit._table.columns import TRUTHS
 from manifit._table.dates import date_order, parse_dates
 from manifit._table.frames import is_vector, workable
-from manifit._table.text import GAPS, is_code, levels
+from manifit._table.text import MISSING_SPELLINGS, is_code, levels
 
 NUMBER, CATEGORY, CODE, BOOLEAN = "number", "category", "code", "boolean"
 DATE, VECTOR, TEXT = "date", "vector", "text"
@@ -66,13 +66,13 @@ def _numbers_the_rows(column: pl.Series) -> bool:
 def _kind_of_text(column: pl.Series) -> str:
     values = levels(column).drop_nulls()
     distinct = values.unique()
-    if len(distinct) <= 1:  # One label and gaps is a tick box.
+    if len(distinct) <= 1:  # One label and missing values is a tick box.
         return CATEGORY if 0 < len(values) < len(column) else CONSTANT
     if len(distinct) == 2 and any({*distinct} == {*pair} for pair in TRUTHS):
         return BOOLEAN
     may_be_parsed = column.dtype == pl.String and distinct.str.contains(r"\d").any()
-    # Among numbers or dates, a word such as "NA" can only be a gap.
-    if may_be_parsed and (kind := _parsed_kind(values.filter(~values.is_in([*GAPS])))):
+    # Among numbers or dates, a word such as "NA" can only be a missing value.
+    if may_be_parsed and (kind := _parsed_kind(values.filter(~values.is_in([*MISSING_SPELLINGS])))):
         return kind
     wordy = len(distinct) > 50 and distinct.str.count_matches(" ").mean() > 5  # type: ignore[operator]
     many = len(distinct) > max(len(values) / 2, 10) or len(distinct) == len(column) > 4

@@ -29,3 +29,8 @@ def unused_name(name: str, taken: Container[str]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
+
+
+def as_names(given: str | Iterable[object] | None) -> list[str]:
+    """Return the value of an argument that takes one name, several or none, as a list."""
+    return [given] if isinstance(given, str) else [] if given is None else [*map(str, given)]

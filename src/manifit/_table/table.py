@@ -9,13 +9,14 @@ from typing import Any
 
 import polars as pl
 
+from manifit._core.validation import matched_places
 from manifit._runtime.caching import cached_property
 from manifit._runtime.errors import CellError, InputError, counted, listing, unknown_name
 from manifit._runtime.spelling import option
 from manifit._table.forking import using_polars
 from manifit._table.frames import frame_of, is_vector
 from manifit._table.names import Names
-from manifit._table.reading import Reading
+from manifit._table.reading import ReadCall, Reading
 
 
 def place_by_number(row: int) -> str:
@@ -30,8 +31,8 @@ class Table:
     Attributes
     ----------
     frame : polars.DataFrame
-        The named columns, with numbers, dates and vectors as such, and gaps as nulls. Times that
-        were written with an offset are in UTC.
+        The named columns, with numbers, dates and vectors as such, and missing values as nulls.
+        Times that were written with an offset are in UTC.
     matrix : ndarray, sparse matrix or None
         The values of a file that holds a matrix. ``frame`` then holds only its labels.
     source : str
@@ -48,7 +49,11 @@ class Table:
     _labels: tuple[str, ...] = ()  # the columns that came from a file of labels
     _chosen: tuple[str, ...] | None = None  # the features, if not the matrix or all the columns
     _with_offsets: Mapping[str, pl.Series] = field(default_factory=dict)  # such times, as text
+    _matrix_columns: list[str] | None = None  # their names, such as genes, if they have any
+    _dropped: tuple[str, ...] = ()  # the names in ``drop`` that were found
     _reading: Reading = field(default_factory=Reading)
+    _index: Any = None  # that of a pandas frame, which is written before its columns
+    _origin: ReadCall | None = None  # if it was read from a file
     _place: Callable[[int], str] = field(default=place_by_number)
 
     def __len__(self) -> int:
@@ -63,17 +68,12 @@ class Table:
         return Names(self.frame.columns)
 
     def column(self, name: str) -> pl.Series:
-        """Find a column.
+        """Return one column of ``frame``, as a Polars series.
 
         Parameters
         ----------
         name : str
             The column's name, in any letter case.
-
-        Returns
-        -------
-        polars.Series
-            That column of ``frame``.
         """
         if not self.frame.width:
             raise InputError(
@@ -157,7 +157,7 @@ def with_features(table: Table, wanted: Sequence[str] | None) -> Table:
             f"the features are the vectors in {listing(vectors)}; {option('features')} picks others"
         )
         return with_notes(replace(table, _chosen=tuple(vectors)), note)
-    in_frame, in_matrix = table.frame.columns, table._reading.matrix_columns or []
+    in_frame, in_matrix = table.frame.columns, table._matrix_columns or []
     names, known = Names([*in_frame, *in_matrix]), {*in_frame, *in_matrix}
     chosen: dict[str, None] = {}
     for item in (
@@ -172,8 +172,8 @@ def with_features(table: Table, wanted: Sequence[str] | None) -> Table:
     if chosen.keys() <= {*in_matrix}:
         counts = Counter(in_matrix)
         picked = [name for name in chosen for _ in range(counts[name])]
-        matrix = table.matrix[:, matrix_places(picked, in_matrix)]
-        return with_reading(replace(table, matrix=matrix), matrix_columns=picked)
+        matrix = table.matrix[:, matched_places(picked, in_matrix, table.source)]
+        return replace(table, matrix=matrix, _matrix_columns=picked)
     return replace(table, _chosen=tuple(table.column(name).name for name in chosen))
 
 
@@ -181,12 +181,25 @@ def _fitting(names: Sequence[str], pattern: str) -> list[str]:
     return [name for name in names if fnmatchcase(name, pattern.strip())]
 
 
-def matrix_places(wanted: Sequence[str], given: Sequence[str]) -> list[int]:
-    """Return each wanted name's place among those given, or -1. Repeats pair off in order."""
-    places: dict[str, list[int]] = {}
-    for place, name in reversed([*enumerate(given)]):
-        places.setdefault(name, []).append(place)
-    return [places[name].pop() if places.get(name) else -1 for name in wanted]
+def without_columns(table: Table, names: Sequence[str]) -> Table:
+    """Return the table without those of the named columns that it has, in any form."""
+    found = {name: own for name in names if (own := table._names.find(name)) is not None}
+    if not found:
+        return table
+    if table.matrix is None and len({*found.values()}) == table.frame.width:
+        raise InputError(f"{option('drop')} leaves no column")
+
+    def rest(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame_of([column for column in frame if column.name not in found.values()])
+
+    return replace(
+        table,
+        frame=rest(table.frame),
+        _written=table._written and (lambda: rest(as_written(table))),
+        _labels=tuple(name for name in table._labels if name not in found.values()),
+        _chosen=table._chosen and tuple(n for n in table._chosen if n not in found.values()),
+        _dropped=(*table._dropped, *found),
+    )
 
 
 def with_labels(table: Table, labels: Table) -> Table:
@@ -205,6 +218,7 @@ def with_labels(table: Table, labels: Table) -> Table:
         frame=frame_of([*table.frame, *labels.frame]),
         _written=lambda: frame_of([*as_written(table), *as_written(labels)]),
         _labels=tuple(labels.frame.columns),
+        _dropped=(*table._dropped, *labels._dropped),
         _with_offsets={**table._with_offsets, **labels._with_offsets},
     )
 

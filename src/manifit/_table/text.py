@@ -1,11 +1,11 @@
-"""Cells of text: their padding, the spellings of a gap, and the levels of a category."""
+"""Cells of text: their padding, the spellings of a missing value, and the levels of a category."""
 
 from collections.abc import Callable, Sequence
 
 import polars as pl
 
 # What people and programs write for a missing value. "None" is left out: it is often a category.
-USUAL_GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")
+USUAL_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")
 SPREADSHEET_ERRORS = (
     "#calc!",
     "#div/0!",
@@ -16,7 +16,7 @@ SPREADSHEET_ERRORS = (
     "#spill!",
     "#value!",
 )
-GAPS = (*USUAL_GAPS, *SPREADSHEET_ERRORS)
+MISSING_SPELLINGS = (*USUAL_MISSING, *SPREADSHEET_ERRORS)
 ONLY_BLANKS = ("",)
 
 
@@ -36,21 +36,21 @@ def as_text(column: pl.Series) -> pl.Series:
     return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
 
 
-def tidy_text(column: pl.Series, gaps: Sequence[str] = GAPS) -> pl.Series:
-    """Return the cells as text without padding, and with null for each of ``gaps`` in any case."""
+def tidy_text(column: pl.Series, missing: Sequence[str] = MISSING_SPELLINGS) -> pl.Series:
+    """Return the cells as text without padding, and with null for ``missing`` in any case."""
 
     def tidy(cells: pl.Series) -> pl.Series:
         text = cells.str.strip_chars()
-        return text.set(text.str.to_lowercase().is_in([*gaps]).fill_null(False), None)
+        return text.set(text.str.to_lowercase().is_in([*missing]).fill_null(False), None)
 
     return by_distinct(as_text(column), tidy)
 
 
-def levels(column: pl.Series, gaps: Sequence[str] = ONLY_BLANKS) -> pl.Series:
+def levels(column: pl.Series, missing: Sequence[str] = ONLY_BLANKS) -> pl.Series:
     """Return the cells as text, without regard to padding or case. 1 and 1.0 are one level."""
 
     def folded(cells: pl.Series) -> pl.Series:
-        text = tidy_text(cells, gaps).str.to_lowercase().str.normalize("NFKC")
+        text = tidy_text(cells, missing).str.to_lowercase().str.normalize("NFKC")
         text = text.str.replace_all(r"\s+", " ")
         return text.str.replace(r"^(-?\d+)(?:\.0*|(\.\d*?)0+)$", "${1}${2}")
 

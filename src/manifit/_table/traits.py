@@ -47,7 +47,7 @@ class Trait(NamedTuple):
 class _Block(NamedTuple):
     kind: str
     names: Sequence[str]
-    values: Matrix  # with NaN for a gap
+    values: Matrix  # with NaN for a missing value
 
 
 def cluster_traits(
@@ -65,8 +65,8 @@ def cluster_traits(
     Parameters
     ----------
     X : data frame, array, sparse matrix or AnnData
-        The rows. A frame may hold categories, dates, text and gaps. In a matrix that is mostly
-        zeros, such as one of genes, only a column that is higher in a cluster counts.
+        The rows. A frame may hold categories, dates, text and missing values. In a matrix that is
+        mostly zeros, such as one of genes, only a column that is higher in a cluster counts.
     labels : array of shape (n_rows,), or a fitted :class:`Leiden`
         Each row's cluster.
     feature_names : sequence of str, default=None
@@ -96,7 +96,7 @@ def cluster_traits(
 
 
 def clusters_and_codes(labels: Any) -> tuple[pl.Series, Array]:
-    """Return the distinct labels, with any gap last, and each row's place among them."""
+    """Return the distinct labels, with any missing value last, and each row's place among them."""
     column = as_column(getattr(labels, "labels_", labels), "cluster")
     clusters = column.unique().sort(nulls_last=True)
     codes = (column.rank("dense").cast(pl.Int64) - 1).fill_null(len(clusters) - 1)

@@ -14,6 +14,7 @@ from manifit._runtime.arrays import Array, MatrixLike, Seed, read_only
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.simd import LANES
 from manifit._runtime.threads import parallel_spans, use_threads
+from manifit._table.encode.base import ColumnEncoder
 from manifit._trees.binning import MAX_BINS
 from manifit._trees.boosting import Problem, Schedule, boost, category_targets
 from manifit._trees.features import Binning, Inputs
@@ -44,22 +45,44 @@ class BoostedTrees(Estimator):
         leaf_values="_values",
     )
 
-    max_iter: int
-    learning_rate: Any
-    max_depth: Any
-    l2_regularization: float
-    subsample: Any
-    max_features: Any
-    max_bins: Any
-    monotonic_cst: Any
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    n_bags: Any
-    types: dict[str, str] | None
-    dates: str | None
-    random_state: Seed
-    n_jobs: int | None
+    _encoders: list[ColumnEncoder]
+
+    def __init__(
+        self,
+        *,
+        max_iter: int = 3000,
+        learning_rate: float | str = "auto",
+        max_depth: int | str = "auto",
+        l2_regularization: float = 3.0,
+        subsample: float | str = "auto",
+        max_features: float | str = "auto",
+        max_bins: int | str = "auto",
+        monotonic_cst: Any = None,
+        early_stopping: bool = True,
+        validation_fraction: float = 0.07,
+        n_iter_no_change: int = 100,
+        n_bags: int | str = "auto",
+        types: dict[str, str] | None = None,
+        dates: str | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.l2_regularization = l2_regularization
+        self.subsample = subsample
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.monotonic_cst = monotonic_cst
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.n_bags = n_bags
+        self.types = types
+        self.dates = dates
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _read(self, X: MatrixLike) -> Inputs:
         check_number("max_iter", self.max_iter, 1, integer=True)
@@ -75,28 +98,28 @@ class BoostedTrees(Estimator):
             check_number("max_bins", self.max_bins, 2, MAX_BINS, integer=True)
         if self.n_bags != "auto":
             check_number("n_bags", self.n_bags, 1, 100, integer=True)
-        inputs, self._encoders = fit_inputs(self, X)
-        return inputs
+        return fit_inputs(self, X)
 
     def _boost(
         self, inputs: Inputs, target: Array, weight: Array, n_classes: int, held_out: Any = None
     ) -> None:
         """Grow the trees. ``held_out`` may give each bag's rows, in place of random ones."""
         directions = directions_for(
-            self.monotonic_cst, self, self._encoders, inputs.numbers.shape[1]
+            self.monotonic_cst, self, inputs.encoders, inputs.numbers.shape[1]
         )
         if n_classes > 2 and directions.any():
             raise InputError(f"monotonic_cst is for a number or two classes, and y has {n_classes}")
         if not weight.all():
             kept = np.flatnonzero(weight)
-            inputs = Inputs(inputs.numbers[kept], [codes[kept] for codes in inputs.codes])
+            codes = [own[kept] for own in inputs.codes]
+            inputs = inputs._replace(numbers=inputs.numbers[kept], codes=codes)
             target, weight = target[kept], weight[kept]
         weight = weight / weight.max()
         problem = Problem(inputs, target, weight / weight.mean(), n_classes, directions)
         rng, rows = check_seed(self.random_state), len(target)
-        bins = self.max_bins if self.max_bins != "auto" else min(max(rows // 32, 128), MAX_BINS)
+        bins = int(_unless_auto(self.max_bins, min(max(rows // 32, 128), MAX_BINS)))
         targets = category_targets(problem) if inputs.codes else np.empty((rows, 0))
-        levels = level_counts(self._encoders)
+        levels = level_counts(inputs.encoders)
         self._binning = Binning.fit(inputs, levels, targets, problem.weight, bins, rng)
         schedule = self._schedule(problem, held_out, rng)
         boosted = boost(problem, self._binning, schedule, rng)
@@ -159,7 +182,7 @@ class BoostedTrees(Estimator):
         check_is_fitted(self)
         self._check_shapes()
         with use_threads(self.n_jobs):
-            inputs, edges = new_inputs(self, X, self._encoders), self._binning.padded_edges()
+            inputs, edges = new_inputs(self, X), self._binning.padded_edges()
             trees = [read_only(part) for part in (self._features, self._cuts, self._values)]
             scores = np.empty((inputs.numbers.shape[0], len(self._start)))
 
@@ -200,7 +223,7 @@ class BoostedTrees(Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags
 
 

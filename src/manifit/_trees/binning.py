@@ -1,6 +1,6 @@
 """Cut each feature's range into at most 255 bins, so that a value takes one byte.
 
-Bin 0 holds the gaps. A value's bin is otherwise 1 plus the number of edges below it.
+Bin 0 holds the missing values. A value's bin is otherwise 1 plus the number of edges below it.
 """
 
 import numpy as np
@@ -14,15 +14,19 @@ _ROWS = 64  # that are binned together, so that they stay in the cache from colu
 
 
 def edges_for(values: Array, most_bins: int) -> tuple[Array, int]:
-    """Return the edges for a sample of one feature, and the bin that a gap should get.
+    """Return the edges for a sample of one feature, and the bin that a missing value should get.
 
-    If the sample has no gap, nothing can be learnt about gaps, and one takes the median's bin.
+    If the sample has none, nothing can be learnt about them, and one takes the median's bin.
     """
     known = np.sort(values).astype(np.float64)
     known = known[: np.searchsorted(known, np.nan)]
     starts = np.flatnonzero(known[1:] != known[:-1]) + 1  # of each distinct value but the least
     edges = known[starts - 1] / 2 + known[starts] / 2
-    edges = np.where(edges < known[starts], edges, known[starts - 1])  # if rounding went up
+    # An edge is only near the middle, since exact middles would give every value away.
+    steps = np.ldexp(1.0, np.frexp(known[starts] / 2 - known[starts - 1] / 2)[1] - 2)
+    edges = np.round(edges / steps.clip(1e-300)) * steps.clip(1e-300)
+    is_between = (known[starts - 1] <= edges) & (edges < known[starts])  # unless by rounding
+    edges = np.where(is_between, edges, known[starts - 1])
     if len(edges) >= most_bins:
         # One very common value must not use up the bins of the others.
         ranks = np.minimum(np.diff(starts, prepend=0), len(known) / most_bins).cumsum()

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from manifit._core.candidate import (
-    AS_IT_IS,
     CLASSIFICATION,
+    FOR_TREES,
     REGRESSION,
     Candidate,
+    Grouping,
     Recipe,
     Settings,
-    Ties,
 )
 from manifit._core.tuning import inner_folds
 from manifit._runtime.arrays import Array
@@ -21,20 +21,22 @@ _MOST_SPARSE_COLUMNS = 5000  # Trees take a byte for every cell, even one that i
 
 
 def _trees(kind: type, settings: Settings) -> Recipe:
-    def tune(model: Any, X: Any, y: Array, ties: Ties | None) -> dict[str, Any]:
+    def tune(model: Any, X: Any, y: Array, grouping: Grouping | None) -> dict[str, Any]:
         """Where random rows would mislead, count the trees on whole groups or the latest rows."""
-        if ties is None:
+        if grouping is None:
             return {}
-        folds = inner_folds(y, kind is BoostedTreesClassifier, settings.seed, len(y), ties, count=5)
+        folds = inner_folds(
+            y, kind is BoostedTreesClassifier, settings.seed, len(y), grouping, count=5
+        )
         held_out = [folds.rows[test] for _, test in folds.splits()]
         if not held_out:
             return {}
-        trial = model._fit(X, y, held_out=held_out[-1:] if ties.is_time else held_out)
+        trial = model._fit(X, y, held_out=held_out[-1:] if grouping.is_time else held_out)
         return {"early_stopping": False, "max_iter": trial.n_iter_}
 
     is_wide_and_sparse = settings.size.columns > _MOST_SPARSE_COLUMNS and not settings.size.numbers
     most_rows = 0 if is_wide_and_sparse else math.inf
-    return Recipe(kind(random_state=settings.seed), AS_IT_IS, tune, most_rows, blended=True)
+    return Recipe(kind(random_state=settings.seed), FOR_TREES, tune, most_rows, blended=True)
 
 
 CANDIDATES: dict[str, Candidate] = {

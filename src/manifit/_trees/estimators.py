@@ -104,43 +104,6 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
 
     _stored = BoostedTrees._stored | stored(target_mean="_mean", target_scale="_scale")
 
-    def __init__(
-        self,
-        *,
-        max_iter: int = 3000,
-        learning_rate: float | str = "auto",
-        max_depth: int | str = "auto",
-        l2_regularization: float = 3.0,
-        subsample: float | str = "auto",
-        max_features: float | str = "auto",
-        max_bins: int | str = "auto",
-        monotonic_cst: Any = None,
-        early_stopping: bool = True,
-        validation_fraction: float = 0.07,
-        n_iter_no_change: int = 100,
-        n_bags: int | str = "auto",
-        types: dict[str, str] | None = None,
-        dates: str | None = None,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_iter = max_iter
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.l2_regularization = l2_regularization
-        self.subsample = subsample
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.monotonic_cst = monotonic_cst
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.n_bags = n_bags
-        self.types = types
-        self.dates = dates
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees.
@@ -224,23 +187,25 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
         random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.max_iter = max_iter
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.l2_regularization = l2_regularization
-        self.subsample = subsample
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.monotonic_cst = monotonic_cst
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.n_bags = n_bags
+        super().__init__(
+            max_iter=max_iter,
+            learning_rate=learning_rate,
+            max_depth=max_depth,
+            l2_regularization=l2_regularization,
+            subsample=subsample,
+            max_features=max_features,
+            max_bins=max_bins,
+            monotonic_cst=monotonic_cst,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            n_iter_no_change=n_iter_no_change,
+            n_bags=n_bags,
+            types=types,
+            dates=dates,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
         self.class_weight = class_weight
-        self.types = types
-        self.dates = dates
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -257,13 +222,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
 
     @row_by_row
     def decision_function(self, X: MatrixLike) -> Array:
-        """Return the sum of the trees.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The log odds of the second of two classes, or else a score for each class.
-        """
+        """Return the sum of the trees. With two classes, it is the log odds of the second."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 

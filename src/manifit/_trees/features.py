@@ -1,9 +1,9 @@
 """From a table or a matrix to the bins that trees split on.
 
 A number, a truth value, each part of a date and each element of a vector is one feature, and keeps
-its gaps. A category of two levels is one feature. One of more has its target statistics and, if its
-levels are few, a feature for each too. The features are sorted by their number of bins, since eight
-share each histogram.
+its missing values. A category of two levels is one feature. One of more has its target statistics
+and, if its levels are few, a feature for each too. The features are sorted by their number of bins,
+since eight share each histogram.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, read_only
 from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import parallel_spans
+from manifit._table.encode.base import ColumnEncoder
 from manifit._trees.binning import bin_columns, edges_for
 from manifit._trees.categories import level_table, ordered_features
 from manifit._trees.histograms import BLOCK
@@ -27,10 +28,16 @@ _BINNED_VALUES = 1 << 19  # in one task
 
 
 class Inputs(NamedTuple):
-    """Some rows' numbers, with NaN for a gap, and their codes in each category of many levels."""
+    """Some rows' numbers, NaN if missing, and their codes in each category of many levels."""
 
     numbers: Matrix
     codes: Sequence[Array]
+    encoders: Sequence[ColumnEncoder] = ()  # that gave them, if they come from a table
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of rows, and that of the values in each."""
+        return self.numbers.shape[0], self.numbers.shape[1] + len(self.codes)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Read a frame or a matrix as it is, with its gaps and its categories."""
+"""Read a frame or a matrix as it is, with its missing values and its categories."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,32 +11,46 @@ from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.errors import InputError, unknown_name
 from manifit._table.columns import require_bounded
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
-from manifit._table.encode.by_column import Columns, fit_encoders, matched_columns, side_by_side
+from manifit._table.encode.by_column import Columns, fit_encoders, side_by_side
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.frames import as_frame, is_frame
+from manifit._table.kinds import IGNORED
+from manifit._table.schema import Schema
 from manifit._trees.features import Inputs
 
 FEW_LEVELS = 2  # A category with no more than these needs no statistics.
 _ONE_HOT_LEVELS = 8  # One with no more than these also has a feature for each level.
 
 
-def fit_inputs(model: Any, X: MatrixLike) -> tuple[Inputs, list[ColumnEncoder]]:
-    """Record the columns on ``model``, and return the rows and, for a frame, their encoders."""
+def fit_inputs(model: Any, X: MatrixLike) -> Inputs:
+    """Return the training rows, and record on ``model`` what it takes to read new ones.
+
+    Within a ``TableModel`` they come encoded, and the trees keep no encoders.
+    """
+    model._encoders = []
+    if isinstance(X, Inputs):
+        return X
     if not is_frame(X):
-        return _matrix_inputs(model, X, reset=True), []
+        return _matrix_inputs(model, X, reset=True)
     columns = as_frame(X).to_dict()
     settings = EncoderSettings.unpooled(model.dates)._replace(text_components=TEXT_COMPONENTS)
-    encoders = fit_encoders(columns, model.types, settings)[1]
+    model._encoders = fit_encoders(columns, model.types, settings)[1]
     model.n_features_in_ = len(columns)
     model.feature_names_in_ = np.array([*columns], dtype=object)
-    return _table_inputs(columns, encoders), encoders
+    return table_inputs(columns, model._encoders)
 
 
-def new_inputs(model: Any, X: MatrixLike, encoders: Sequence[ColumnEncoder]) -> Inputs:
+def new_inputs(model: Any, X: MatrixLike) -> Inputs:
     """Return new rows in the form that ``fit_inputs`` gave the training rows."""
-    if not encoders:
+    if isinstance(X, Inputs):
+        return X
+    if not hasattr(model, "n_features_in_"):
+        raise InputError("these trees take encoded rows; give the table to the model that has them")
+    if not model._encoders:
         return _matrix_inputs(model, X, reset=False)
-    return _table_inputs(matched_columns(X, model.feature_names_in_.tolist(), encoders), encoders)
+    kinds = dict.fromkeys(model.feature_names_in_, IGNORED)
+    schema = Schema(kinds | {encoder.name: encoder.kind for encoder in model._encoders})
+    return table_inputs(schema.align(X).to_dict(), model._encoders)
 
 
 def level_counts(encoders: Sequence[ColumnEncoder]) -> list[int]:
@@ -61,11 +75,12 @@ def _width(encoder: ColumnEncoder) -> int:
 def _matrix_inputs(model: Any, X: MatrixLike, reset: bool) -> Inputs:
     matrix = as_matrix(X, model, reset=reset)
     require_rows(matrix.shape[0])
-    require_finite(matrix, "X", allow_gaps=True)
+    require_finite(matrix, "X", allow_missing=True)
     return Inputs(matrix, [])
 
 
-def _table_inputs(columns: Columns, encoders: Sequence[ColumnEncoder]) -> Inputs:
+def table_inputs(columns: Columns, encoders: Sequence[ColumnEncoder]) -> Inputs:
+    """Return the numbers and the codes that the encoders make of a table's columns."""
     numbers, categories = [], []
     for encoder in encoders:
         column = columns[encoder.name]
@@ -77,7 +92,8 @@ def _table_inputs(columns: Columns, encoders: Sequence[ColumnEncoder]) -> Inputs
         else:
             numbers.append(encoder.encode(column))
             require_bounded(encoder.name, numbers[-1])
-    return Inputs(side_by_side([np.empty((len(column), 0), np.float32), *numbers]), categories)
+    matrix = side_by_side([np.empty((len(column), 0), np.float32), *numbers])
+    return Inputs(matrix, categories, encoders)
 
 
 def directions_for(
@@ -86,7 +102,7 @@ def directions_for(
     """Return the monotone constraint of each column of numbers: 1, -1 or 0."""
     if constraints is None:
         return np.zeros(width)
-    names = [*getattr(model, "feature_names_in_", range(model.n_features_in_))]
+    names = [*getattr(model, "feature_names_in_", [e.name for e in encoders] or range(width))]
     if not isinstance(constraints, Mapping):
         if np.shape(constraints) != (len(names),):
             raise InputError(f"monotonic_cst needs a value for each of the {len(names):,} columns")

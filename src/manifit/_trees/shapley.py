@@ -7,19 +7,22 @@ is a weighted sum of the worths, and depends only on the leaf. So it is worked o
 leaf that occurs, however many rows and background rows there are.
 """
 
+from collections.abc import Mapping, Sequence
 from math import factorial
 
 import numpy as np
 
-from manifit._runtime.arrays import Array, MatrixLike, read_only
+from manifit._runtime.arrays import Array, read_only
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import LANES
 from manifit._runtime.threads import parallel_reduce, parallel_spans, spans
+from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._trees.base import BoostedTrees
+from manifit._trees.features import Inputs
 from manifit._trees.forest import TILE, add_trees
 from manifit._trees.histograms import BLOCK
-from manifit._trees.inputs import FEW_LEVELS, column_sources, new_inputs
+from manifit._trees.inputs import FEW_LEVELS, column_sources
 
 _TREES_A_CALL, _ROWS_A_CALL = 128, 8192
 # For n columns, the weight of a set of k others in one column's share.
@@ -40,24 +43,23 @@ class BinnedTrees:
         self._unit, self._origin = getattr(model, "_scale", 1.0), getattr(model, "_mean", 0.0)
         self._splits = read_only(model._features), read_only(model._cuts)
 
-    def bins(self, X: MatrixLike) -> Array:
-        """Return a row of bins for each row of X."""
-        binning, inputs = self._model._binning, new_inputs(self._model, X, self._model._encoders)
+    def bins(self, inputs: Inputs) -> Array:
+        """Return a row of bins for each of the rows."""
+        binning = self._model._binning
         edges, parts = binning.padded_edges(), spans(inputs.numbers.shape[0], TILE)
         return np.hstack([binning.tile_of(inputs, slice(a, b), edges, b - a) for a, b in parts]).T
 
-    def sources(self) -> Array:
-        """Return the place, among the model's input columns, of the one behind each bin."""
-        model, binning = self._model, self._model._binning
+    def sources(self, encoders: Sequence[ColumnEncoder], places: Mapping[str, int]) -> Array:
+        """Return the place of the column behind each bin, given those of a table's columns."""
+        binning = self._model._binning
         columns = np.arange(len(binning.places))
-        if encoders := model._encoders:
+        if encoders:
             names = column_sources(encoders)
             many = (
                 e for e in encoders if isinstance(e, CategoryEncoder) and len(e.levels) > FEW_LEVELS
             )
             for encoder, table in zip(many, binning.level_tables, strict=True):
                 names += [encoder.name] * table.shape[1]
-            places = {name: at for at, name in enumerate(model.feature_names_in_)}
             columns = np.array([places[name] for name in names])
         sources = np.full(binning.blocks * BLOCK, columns[0])  # A spare bin is always zero.
         sources[binning.places[binning.places >= 0]] = columns[binning.places >= 0]

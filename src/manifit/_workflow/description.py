@@ -1,4 +1,4 @@
-"""The job of ``manifit show``: what a fitted model or map is, in words and figures."""
+"""``manifit.describe``: what a fitted model or map is, in words and figures."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,39 +7,50 @@ import numpy as np
 
 from manifit._core.linear_model import LinearModel
 from manifit._linear.base import Summarised
+from manifit._model.contents import rows_held
+from manifit._model.parts import TableEstimator, steps_of
 from manifit._report.contents import Description
 from manifit._runtime.errors import InputError, as_sentence, counted, in_words, listing
 from manifit._runtime.spelling import by_caller
-from manifit._table.encode.calendar import DateEncoder
-from manifit._table.encode.categories import GAP, OTHER, CategoryEncoder
+from manifit._table.encode.categories import EMPTY, OTHER, CategoryEncoder
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.encode.notes import FILLED
-from manifit._table.encode.numeric import BooleanEncoder, NumberEncoder, VectorEncoder
-from manifit._table.kinds import BOOLEAN, CATEGORY, DATE, NUMBER, TEXT, VECTOR
-from manifit._workflow.decision import decision_of
-from manifit._workflow.explain.api import column_names_of
-from manifit._workflow.steps import find_record, is_fitted_estimator, predicts_classes, steps_of
+from manifit._table.kinds import NUMBER
+from manifit._table.schema import Schema
+from manifit._workflow.models import is_fitted, loaded, whole
 
 _MAX_TERMS = 30
-# Trees record no kinds, so their encoders show them.
-_KINDS = {
-    NumberEncoder: NUMBER,
-    BooleanEncoder: BOOLEAN,
-    CategoryEncoder: CATEGORY,
-    DateEncoder: DATE,
-    VectorEncoder: VECTOR,
-}
 
 
 def describe(model: Any) -> Description:
-    """Describe anything that a model file can hold."""
-    steps = steps_of(model)
-    first, last, title = steps[0], steps[-1], " → ".join(type(step).__name__ for step in steps)
-    if not all(map(is_fitted_estimator, steps)):
-        return Description([title, repr(last)])
-    described = Description(
-        [title, *first._input_facts(), *last._output_facts(), *_use_facts(last)], last._findings()
-    )
+    """Say what a model takes, what it decides and what it holds, as ``manifit show`` does.
+
+    Parameters
+    ----------
+    model : TableModel, TableMap, estimator, Pipeline or path
+        Anything that a model file can hold, or the file.
+
+    Returns
+    -------
+    Description
+        Print it, for any coefficients and p-values too. Its ``interface`` is a dict for programs,
+        with the ``inputs``, the ``target``, the ``classes`` and the ``decision``.
+
+    Examples
+    --------
+    >>> from manifit import Ridge, describe
+    >>> describe(Ridge().fit([[20], [30], [50]], [1, 2, 4])).interface["inputs"]
+    [{'name': 'x0', 'kind': 'number'}]
+    """
+    model = loaded(model)
+    is_whole = isinstance(model, TableEstimator) and model._is_fitted()
+    steps = (steps_of(model.encoder_, model.estimator_) if is_whole else steps_of(model)) or [model]
+    first, last, names = steps[0], steps[-1], [type(step).__name__ for step in steps]
+    if not all(map(is_fitted, steps)):
+        return Description([" → ".join(names), repr(last)], lambda: {"steps": names})
+    model = whole(model)
+    facts = [" → ".join(names), *_input_facts(model), *last._output_facts(), *_use_facts(model)]
+    described = Description(facts, lambda: {"steps": names} | _interface(model), last._findings())
     if not isinstance(last, LinearModel):
         return described
     why_no_summary = []
@@ -57,53 +68,45 @@ def describe(model: Any) -> Description:
     return described._replace(coefficients=table, notes=notes + why_no_summary)
 
 
-def interface_of(model: Any) -> dict[str, Any]:
-    """Return what ``manifit show --json`` prints: what a model takes, and what it decides."""
-    steps = steps_of(model)
-    first, last = steps[0], steps[-1]
-    found: dict[str, Any] = {"steps": [type(step).__name__ for step in steps]}
-    if not all(map(is_fitted_estimator, steps)):
-        return found
-    record = find_record(last)
-    found |= {"inputs": _inputs(first), "target": record.target if record else None}
-    if predicts_classes(last):
-        decision = decision_of(last)._asdict()
+def _interface(model: Any) -> dict[str, Any]:
+    found = {"inputs": _inputs(model.schema_), "target": getattr(model, "target", None)}
+    if decision := getattr(model, "decision_", None):
+        rule = {name: vars(decision)[name] for name in ("column", "label", "measure", "threshold")}
         found |= {
-            "classes": np.asarray(last.classes_).tolist(),
-            "threshold": decision["threshold"],
-            "decision": decision,
+            "classes": model.classes_.tolist(),
+            "threshold": rule["threshold"],
+            "decision": rule,
         }
-    return found | {"gives_reasons_and_intervals": record is not None}
+    return found | {"gives_reasons_and_intervals": getattr(model, "intervals_", None) is not None}
 
 
-def _inputs(first: Any) -> list[dict[str, Any]]:
-    if not (encoders := getattr(first, "_encoders", None)):
-        names = column_names_of(first, np.empty((0, getattr(first, "n_features_in_", 0))))
-        return [{"name": name, "kind": NUMBER} for name in names]
-    inputs, kinds = [], getattr(first, "kinds_", {})
-    for encoder in encoders:
-        own: dict[str, Any] = {
-            "name": encoder.name,
-            "kind": kinds.get(encoder.name) or _KINDS.get(type(encoder), TEXT),
-        }
-        if isinstance(encoder, CategoryEncoder):
-            own["levels"] = [level for level in encoder.spellings if level not in (GAP, OTHER)]
-            own["pools_other_levels"] = encoder.levels[-1] == OTHER
-        inputs.append(own)
+def _inputs(schema: Schema) -> list[dict[str, Any]]:
+    names = schema.names or [f"x{at}" for at in range(schema.width or 0)]
+    inputs: list[dict[str, Any]] = [{"name": name, "kind": NUMBER} for name in names]
+    categories = {own.name: own for own in schema.categories}
+    for name, kind in schema.columns.items():
+        inputs.append({"name": name, "kind": kind})
+        if own := categories.get(name):
+            inputs[-1]["levels"] = [level for level in own.spellings if level not in (EMPTY, OTHER)]
+            inputs[-1]["pools_other_levels"] = own.has_pool
     return inputs
 
 
-def _use_facts(last: Any) -> list[str]:
-    """Return lines on the model's decision, and on what it keeps for reasons and intervals."""
-    facts = [decision_of(last).in_words()] if predicts_classes(last) else []
-    if record := find_record(last):
-        rows = counted(record.background.shape[0], "training row")
-        errors = len(record.conformal.scores)
-        facts.append(
-            f'predicts "{record.target}"; holds {rows} for reasons, and {errors:,} held-out '
-            "errors for intervals"
-        )
-    return facts
+def _input_facts(model: TableEstimator) -> list[str]:
+    if model.schema_.kinds:
+        names = [*model.schema_.columns]
+        return [f"takes {counted(len(names), 'column')}: {listing(names)}", *model.notes_]
+    width = model.schema_.width  # A kernel function may take rows that have no columns.
+    return [*([f"takes a matrix of {counted(width, 'column')}"] if width else []), *model.notes_]
+
+
+def _use_facts(model: Any) -> list[str]:
+    """Return lines on the model's decision, and on what it keeps of its training."""
+    facts = [decision.in_words()] if (decision := getattr(model, "decision_", None)) else []
+    if intervals := getattr(model, "intervals_", None):
+        errors = f"{len(intervals.scores):,} held-out errors"
+        facts.append(f'predicts "{model.target}", with reasons, and with intervals from {errors}')
+    return facts + rows_held(model)
 
 
 def _categories(encoder: Any) -> list[CategoryEncoder]:
@@ -133,10 +136,10 @@ def _caveats(encoder: Any) -> list[str]:
     if not isinstance(encoder, TableEncoder):
         return []
     faults = [f"count as observed the {note}" for note in encoder.notes_ if FILLED in note]
-    if pooled := [own.name for own in _categories(encoder) if own.levels[-1] == OTHER]:
+    if pooled := [own.name for own in _categories(encoder) if own.has_pool]:
         faults.append(f"pool the rarer levels of {listing(pooled)}")
     command = by_caller("regress", "`manifit regress`")
-    remedy = f"For figures to publish use {command}, which drops rows with gaps and pools no level."
+    remedy = f"For figures to publish use {command}, which fills no cell and pools no level."
     return [f"These estimates {'; and '.join(faults)}. {remedy}"] if faults else []
 
 

@@ -1,42 +1,48 @@
-"""The job of ``manifit predict``: apply a saved model or map to a table."""
+"""``manifit.predict``: apply a model or a map to a table."""
 
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from sklearn.base import is_classifier
 
-from manifit._core.predictions import Predictions
 from manifit._core.validation import check_number
-from manifit._manifold.base import NeighborMap
+from manifit._model.contents import use_text_model
+from manifit._model.decision import PREDICTION, Decision
+from manifit._model.intervals import check_level
+from manifit._model.parts import steps_of
+from manifit._model.table_model import TableModel
 from manifit._report.map_page import map_page
 from manifit._rows.cluster import collected
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
-from manifit._runtime.files import PathLike
+from manifit._runtime.files import PathLike, file_of
+from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.warning import warn
-from manifit._selection.conformal import check_level
-from manifit._selection.decisions import decisions, parse_threshold, probabilities_of
 from manifit._table.frames import as_column, frame_of, workable
+from manifit._table.in_memory import like_input
 from manifit._table.names import unused_name
+from manifit._table.read.options import Options
+from manifit._table.read.sources import is_path
 from manifit._table.table import Table, naming_places
-from manifit._workflow.decision import Decision, decision_of, likeliest_classes
-from manifit._workflow.explain.api import model_input, supervised_steps
+from manifit._table.write.writers import with_results
+from manifit._workflow import files
+from manifit._workflow.cell_results import predicted_cells
 from manifit._workflow.explain.wording import reason_columns
-from manifit._workflow.map.mapping import coordinates
-from manifit._workflow.missing_columns import completed_features
-from manifit._workflow.steps import is_fitted_estimator, predicts_classes, record_of, steps_of
+from manifit._workflow.map.table_map import TableMap
+from manifit._workflow.models import is_fitted, loaded, predicting, whole
+
+Columns = dict[str, Array]
 
 
-class Asked(NamedTuple):
-    """The options of ``manifit predict`` of the same names."""
+class PredictOptions(NamedTuple):
+    """What is asked for, once it has been checked. A number or a map has no ``decision``."""
 
-    interval: float | None = None
-    explain: int = 0
-    threshold: Any = None
-    allow_missing: bool = False
+    interval: float | None
+    explain: int
+    decision: Decision | None
+    allow_missing: bool
 
 
 def predict(
@@ -46,28 +52,45 @@ def predict(
     interval: float | None = None,
     explain: int = 0,
     threshold: float | Mapping[Any, float] | None = None,
-) -> pl.DataFrame:
+    allow_missing: bool = False,
+    text_model: str | None = None,
+    output: PathLike | None = None,
+    page: PathLike | None = None,
+    **reading: Any,
+) -> Any:
     """Return the columns that ``manifit predict`` adds to a table.
 
     Parameters
     ----------
-    model : estimator or Pipeline
-        A fitted model or map. Intervals and reasons need one from :func:`compare` or
-        ``manifit fit``.
-    X : data frame, Table, array or sparse matrix
-        The rows.
+    model : TableModel, TableMap, estimator, Pipeline or path
+        A fitted model or map, or its file. Intervals and reasons need a :class:`TableModel`.
+    X : path, Table, data frame, AnnData, array, sparse matrix, dict or list of dicts
+        The rows. They are read as the training rows were, and their columns are found by name.
     interval : float, default=None
         How often the truth is to lie within ``lower`` and ``upper``, or among the ``classes``. That
         rate holds on average over rows like the training ones, and not for each row.
     explain : int, default=0
-        The number of each row's main reasons to add, as ``reason_1`` and so on.
+        The number of each row's largest SHAP values to put in words, as ``reason_1`` and so on.
     threshold : float or dict, default=None
         For two classes, a threshold in place of the model's own, as for :func:`compare`.
+    allow_missing : bool, default=False
+        Whether to go on if some of the model's columns or genes are missing.
+    text_model : str, default=None
+        The folder of the model's sentence model, or its name to download it by.
+    output : str or path, default=None
+        Where to write the rows with the new columns, as by :func:`write_table` or as a copy of an
+        ``.h5ad``. A file of any size is then read a part at a time.
+    page : str or path, default=None
+        Where to write a page of the rows on the map.
+    **reading
+        Any arguments of :func:`read_table`, in place of the model's own.
 
     Returns
     -------
-    polars.DataFrame
+    data frame or None
         The ``prediction``, which is the decision, each class's probability, and what was asked for.
+        For a pandas frame or an AnnData it is a pandas frame with the same index, for an Arrow
+        table another, and otherwise a Polars frame. With ``output``, nothing is returned.
 
     Examples
     --------
@@ -78,128 +101,98 @@ def predict(
     >>> predict(model, X[:2], interval=0.9, explain=1).columns
     ['prediction', 'lower', 'upper', 'reason_1']
     """
-    asked = Asked(interval, explain, threshold)
-    if isinstance(X, Table):
-        results = apply_model(model, X, asked)
+    options, X = Options.of(**reading), collected(X)
+    files.check_page(page)
+    files.check_files([output, page], inputs=[model, X, options.labels])
+    model, asked = _checked(loaded(model), interval, explain, threshold, allow_missing)
+    if page is not None and not isinstance(model, TableMap):
+        raise InputError(f"{option('page')} draws new rows on a saved map, and this is a model")
+    if text_model is not None:
+        use_text_model(model, text_model)
+    options, path = model._following(options), file_of(output)
+    if output is not None and is_path(X) and page is None and not files.wants_h5ad(output):
+        tables = files.read_in_batches(X, options, output)
+        files.write_rows((with_results(t, _columns(model, t, asked), path) for t in tables), output)
+        return None
+    table = files.read_data(X, options, output)
+    columns = _columns(model, table, asked)
+    if page is not None:
+        _write_placement_page(model, table, columns, page)
+    if output is None:
+        return like_input(frame_of([as_column(own, name) for name, own in columns.items()]), X)
+    if files.wants_h5ad(output):
+        files.write_cells(X, predicted_cells(table, model, columns), output)
     else:
-        results = _results(model, collected(X), asked, checked_steps(model, asked))
-    return frame_of([as_column(values, name) for name, values in results.items()])
+        files.write_rows([with_results(table, columns, path)], output)
+    return None
 
 
-def apply_model(model: Any, table: Table, asked: Asked) -> dict[str, Array]:
-    """Return the columns that ``model`` adds: predictions and probabilities, or coordinates."""
-    steps = checked_steps(model, asked)
+def _checked(
+    model: Any, interval: float | None, explain: int, threshold: Any, allow_missing: bool
+) -> tuple[Any, PredictOptions]:
+    """Return a table model or map, and refuse what it cannot give before any rows are read."""
+    for step in steps_of(model) or [model]:
+        if not is_fitted(step):
+            name = type(step).__name__
+            raise InputError(f"this is a {name}, which is no fitted model of manifit's")
+    check_number(option("explain").strip("="), explain, integer=True)
+    needs_more = interval is not None or explain or threshold is not None
+    model = predicting(model) if needs_more else whole(model)
+    if interval is not None:
+        check_level(interval)
+        model._part("intervals_", "intervals")
+    if explain:
+        model._part("background_", "reasons")
+    decision = getattr(model, "decision_", None)
+    if threshold is not None:
+        classes = model.classes_ if decision else None
+        decision = Decision.of(threshold, classes, decision and decision.positive_class(classes))
+        if not hasattr(model, "predict_proba"):
+            raise InputError("a threshold is a probability, and this model gives none; refit it")
+    return model, PredictOptions(interval, explain, decision, allow_missing)
+
+
+def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
+    """Return the columns that a model or a map adds to a table."""
+    listener().notes(table.notes)
+    blocks = []
     with naming_places(table):
-        features = completed_features(steps, table, asked.allow_missing)
-        blocks = [_results(model, X, asked, steps) for X in features]
+        for block in model.schema_.blocks(table):
+            X = model.schema_.align(block, asked.allow_missing)
+            if isinstance(model, TableMap):
+                blocks.append(model._placed_columns(model.encoder_.transform(X)))
+            else:
+                blocks.append(_predicted_columns(model, X, asked))
+    listener().notes(_notes(model, asked, table.frame.columns))
     if len(blocks) == 1:
         return blocks[0]
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
-def checked_steps(model: Any, asked: Asked) -> list[Any]:
-    """Return a model's steps, and refuse what it cannot give."""
-    steps = steps_of(model)
-    for step in steps:
-        if not is_fitted_estimator(step):
-            raise InputError(
-                f"this is a {type(step).__name__}, which is no fitted model of manifit's"
-            )
-    check_number(option("explain").strip("="), asked.explain, integer=True)
-    if asked.interval is not None:
-        check_level(asked.interval)
-    if asked.interval is not None or asked.explain or asked.threshold is not None:
-        supervised_steps(model)
-    if asked.interval is not None:
-        record_of(model, "intervals")
-    if asked.explain:
-        record_of(model, "reasons")
-    return steps
-
-
-def notes_on(model: Any, asked: Asked, taken: Container[str]) -> list[str]:
-    """Return what a reader should know of the columns that are added beside the ``taken`` ones."""
-    last, notes = checked_steps(model, asked)[-1], []
-    if predicts_classes(last):
-        notes.append(decision_of(last, asked.threshold).in_words(taken))
-    if asked.interval is not None:
-        classes, lower, upper = (unused_name(name, taken) for name in ("classes", "lower", "upper"))
-        holder = f"`{classes}` holds" if is_classifier(last) else f"`{lower}` and `{upper}` hold"
-        caveat = record_of(model, "intervals").caveat()
-        notes.append(f"{holder} the truth in {100 * asked.interval:g}% of rows. {caveat}")
-    if asked.explain:
-        count = record_of(model, "reasons").background.shape[0]
-        notes.append(
-            f"a reason is a change from the mean answer for {counted(count, 'training row')}"
-        )
-    return notes
-
-
-def _results(model: Any, given: Any, asked: Asked, steps: list[Any]) -> dict[str, Array]:
-    *transformers, last = steps
-    X = given
-    for transformer in transformers:
-        X = transformer.transform(X)
-    # These two methods are how scikit-learn tells a predictor from a map.
-    if not hasattr(last, "predict"):
-        return _coordinates(last, X) | last._extra_columns(X)
-    conformal = None if asked.interval is None else record_of(model, "intervals").conformal
-    if is_classifier(last):
-        results, probabilities = _classes(last, X, decision_of(last, asked.threshold))
-        if conformal and asked.interval and probabilities is not None:
-            decided = np.searchsorted(last.classes_, results["prediction"])
-            sets = conformal.sets(probabilities, decided, asked.interval)
-            results["classes"] = _sets_in_words(sets, last.classes_)
-    else:
-        results = _numbers(last, X, asked.threshold)
-        if conformal and asked.interval:
-            bounds = conformal.bounds(
-                model_input(steps, given), results["prediction"], asked.interval
-            )
-            results["lower"], results["upper"] = bounds
-            if (results["prediction"] < results["lower"]).any():
-                warn(
-                    "some predictions are negative although no training target was, and their "
-                    "bounds stop at 0; the models poisson and gamma never predict below 0"
-                )
-    results |= last._extra_columns(X)
-    if asked.explain:
-        results |= reason_columns(model, model_input(steps, given), asked.explain)
-    return results
-
-
-def _coordinates(model: Any, X: Any) -> dict[str, Array]:
-    points = model.transform(X)
-    return coordinates(points.to_numpy() if isinstance(points, pl.DataFrame) else points)
-
-
-def _numbers(model: Any, X: Any, threshold: Any) -> dict[str, Array]:
-    if threshold is not None:
-        parse_threshold(threshold, None, None)  # It says that a number has no threshold.
-    if (predicted := model.predict(X)).ndim == 2:
-        return {f"prediction_{k}": column for k, column in enumerate(predicted.T, 1)}
-    return {"prediction": predicted}
-
-
-def _classes(model: Any, X: Any, decision: Decision) -> tuple[dict[str, Array], Array | None]:
-    """Return a classifier's columns, and its probabilities if it has any."""
-    results = {"prediction": model.predict(X)}
-    if results["prediction"].ndim == 2:
-        return _numbers(model, X, None), None
-    found = Predictions.of(model, X)
-    if (probabilities := probabilities_of(model, found)) is not None:
-        results["prediction"] = likeliest_classes(model, results["prediction"], probabilities)
+def _predicted_columns(model: TableModel, X: Any, asked: PredictOptions) -> Columns:
+    features, decision = model.encoder_.transform(X), asked.decision
+    found = model._predictions(features, decision)
+    columns = {PREDICTION: found.predicted}
+    if found.predicted.ndim == 2:
+        columns = {f"{PREDICTION}_{k}": own for k, own in enumerate(found.predicted.T, 1)}
+    elif found.probabilities is not None:
         names = (f"probability_{label}" for label in model.classes_)
-        results |= dict(zip(names, probabilities.T, strict=True))
-    if decision.threshold is not None:
-        is_second = decision.label == model.classes_[1]
-        evidence = found._replace(probabilities=probabilities).evidence_for(is_second)
-        results[f"flagged_{decision.label}"] = evidence >= decision.threshold
-        if decision.column == "prediction":
-            results["prediction"] = decisions(
-                model.classes_, evidence, decision.label, decision.threshold
+        columns |= dict(zip(names, found.probabilities.T, strict=True))
+    if decision and decision.threshold is not None:
+        columns[f"flagged_{decision.label}"] = decision.flags(found, model.classes_)
+    if asked.interval and (intervals := model.intervals_) and found.probabilities is not None:
+        decided = np.searchsorted(model.classes_, found.predicted)
+        sets = intervals.sets(found.probabilities, decided, asked.interval)
+        columns["classes"] = _sets_in_words(sets, model.classes_)
+    elif asked.interval and intervals:
+        columns["lower"], columns["upper"] = intervals.bounds(X, found.predicted, asked.interval)
+        if (found.predicted < columns["lower"]).any():
+            warn(
+                "some predictions are negative although no training target was, and their "
+                "bounds stop at 0; the models poisson and gamma never predict below 0"
             )
-    return results, probabilities
+    columns |= model.estimator_._extra_columns(features)
+    return columns | reason_columns(model, X, asked.explain) if asked.explain else columns
 
 
 def _sets_in_words(sets: Array, classes: Array) -> Array:
@@ -207,20 +200,29 @@ def _sets_in_words(sets: Array, classes: Array) -> Array:
     return np.array([" | ".join(map(str, classes[own])) for own in distinct], object)[places]
 
 
-def placement_page(model: Any, table: Table, results: dict[str, Array], path: PathLike) -> None:
+def _notes(model: Any, asked: PredictOptions, taken: Container[str]) -> list[str]:
+    """Return what a reader should know of the columns that are added beside the ``taken`` ones."""
+    notes = [asked.decision.in_words(taken)] if asked.decision else []
+    if asked.interval is not None:
+        classes, lower, upper = (unused_name(name, taken) for name in ("classes", "lower", "upper"))
+        holder = f"`{classes}` holds" if asked.decision else f"`{lower}` and `{upper}` hold"
+        rate = f"{holder} the truth in {100 * asked.interval:g}% of rows"
+        notes.append(f"{rate}. {model.intervals_.caveat()}")
+    if asked.explain:
+        rows = counted(model.background_.rows.shape[0], "typical row")
+        notes.append(f"a reason is a SHAP value: a change from the mean answer for {rows}")
+    return notes
+
+
+def _write_placement_page(model: TableMap, table: Table, placed: Columns, path: PathLike) -> None:
     """Write a page of the table's rows, picked out on the map that placed them."""
-    if "map_1" not in results:
-        raise InputError("--page draws new rows on a saved map, and this is a model")
-    new = np.column_stack([values for name, values in results.items() if name.startswith("map_")])
-    last = steps_of(model)[-1]
-    old = last.embedding_ if isinstance(last, NeighborMap) else new[:0]  # PCA keeps no rows.
-    columns = table.frame.to_dict()
-    if "novelty" in results:
-        columns = {
-            unused_name("novelty", columns): pl.Series(results["novelty"].round(3))
-        } | columns
+    new = np.column_stack([values for name, values in placed.items() if name.startswith("map_")])
+    old, columns = model.points if model.maps_ else new[:0], table.frame.to_dict()
+    if "novelty" in placed:
+        columns = {unused_name("novelty", columns): pl.Series(placed["novelty"].round(3))} | columns
     is_new, origin = np.arange(len(new) + len(old)) < len(new), unused_name("origin", columns)
     data = {origin: pl.Series(np.where(is_new, "new", "fitted"))}
     data |= {name: workable(c).extend_constant(None, len(old)) for name, c in columns.items()}
     title = f"{table.source} on a saved map"
     map_page(np.vstack([new, old]), path, data=data, color=origin, selected=is_new, title=title)
+    listener().say(f"wrote {path}")

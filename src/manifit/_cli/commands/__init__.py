@@ -1,1 +1,1 @@
-"""What each command reads, calls, prints and writes. Each is imported only when it runs."""
+"""The commands that take more than one public call. Each is imported only when it runs."""

@@ -3,29 +3,24 @@
 from dataclasses import replace
 from pathlib import Path
 
-import typer
+import polars as pl
+from sklearn.datasets import load_digits
 
-from manifit._cli.commands.fit import write_report
-from manifit._cli.commands.map import show_map
+from manifit import Table, compare, map_table
 from manifit._cli.terminal import reporting
-from manifit._core.map_method import MapSettings
-from manifit._workflow.compare.comparison import CompareSettings, compare_models
-from manifit._workflow.map.drawing import view_of
-from manifit._workflow.map.mapping import map_table
-from manifit._workflow.points import PointSettings
-from manifit._workflow.samples import DIGITS_CODE, digits_table
+
+_LOADING = "from sklearn.datasets import load_digits\n\nX, y = load_digits(return_X_y=True)\n"
 
 
 def run_demo(folder: Path) -> None:
-    """Do what ``map`` and ``fit`` would do with a file of the digits."""
+    """Map and fit 1,797 handwritten digits (Alpaydin and Kaynak), which scikit-learn holds."""
+    digits = load_digits()
+    pixels = pl.DataFrame(digits.data.astype(int), schema=digits.feature_names, orient="row")
+    labels = pl.Series("digit", digits.target)
     with reporting() as terminal:
-        table = digits_table()
-        view = view_of(table, colors=["digit"], hover=(), ignore=(), image="8x8")
-        features = PointSettings(ignore=view.aside)
-        mapped = map_table(table, ["tsne"], features, MapSettings(), terminal.progress)
-        show_map(terminal, table, mapped, view, folder / "map.html")
-        comparison = compare_models(table, "digit", CompareSettings(), progress=terminal.progress)
-        terminal.notes(comparison.notes)
-        typer.echo(comparison)
-        code = comparison.code.replace("model = ", f"{DIGITS_CODE}\nmodel = ")
-        write_report(terminal, replace(comparison, code=code), folder / "report.html")
+        labelled = Table(pixels.select(labels, pl.all()), source="digits")
+        map_table(labelled, color="digit", image="8x8", output=folder / "map.html")
+        found = compare(Table(pixels, source="digits"), labels)
+        code = found.code.replace("model = ", f"{_LOADING}model = ")
+        replace(found, code=code).report(folder / "report.html")
+        terminal.say(f"wrote {folder / 'report.html'}")

@@ -6,23 +6,26 @@ from typing import Any
 
 import typer
 
-from manifit._cli.files import Source, write_rows
-from manifit._cli.terminal import print_table, reporting
+from manifit._cli.terminal import reporting
 from manifit._linear.publishing import checked_suffix
 from manifit._linear.regression.api import regress
 from manifit._linear.regression.result import Regression
 from manifit._linear.side_by_side import SummaryTable
 from manifit._linear.summary import Summary, cell_text
 from manifit._runtime.errors import InputError, printable
-from manifit._runtime.files import check_outputs
+from manifit._runtime.files import file_of
+from manifit._runtime.text_tables import text_table
+from manifit._table.read.options import Options
 from manifit._table.table import reading_of
 from manifit._table.write.writers import with_results
+from manifit._workflow import files
 
 _PICTURES = (".png", ".svg", ".pdf")
 
 
 def regress_file(
-    source: Source,
+    file: Path,
+    reading: dict[str, Any],
     formulas: Sequence[str],
     settings: dict[str, Any],
     *,
@@ -43,8 +46,9 @@ def regress_file(
             )
         for path in outputs:
             checked_suffix(path, _PICTURES)
-        check_outputs([*outputs, predictions], inputs=[new_rows])
-        table = source.read(terminal, *outputs, rows=predictions)
+        options = Options.of(**reading)
+        files.check_files([*outputs, predictions], inputs=[file, options.labels, new_rows])
+        table = files.read_data(file, options, predictions)
         terminal.notes(table.notes)
         fits = [regress(formula, table, **settings) for formula in formulas]
         views = [f.ratios() if ratios else f.marginal_effects() if effects else f for f in fits]
@@ -57,10 +61,9 @@ def regress_file(
             terminal.say(f"wrote {path}")
         if predictions:
             if new_rows:
-                arguments = source.arguments | {"labels": None, "sheet": None}
-                table = Source(new_rows, arguments, reading_of(table)).read(terminal)
+                table = files.read_data(new_rows, Options().following(reading_of(table)))
             results = fits[0].predict(table).to_dict()
-            write_rows(terminal, [with_results(table, results, predictions)], predictions)
+            files.write_rows([with_results(table, results, file_of(predictions))], predictions)
 
 
 def _print_tests(fit: Regression) -> None:
@@ -69,7 +72,7 @@ def _print_tests(fit: Regression) -> None:
         [term, str(df), cell_text(statistic, ".2f"), cell_text(p_value, ".4f")]
         for term, df, statistic, p_value in fit.joint_tests().rows()
     ]
-    print_table([["", "df", "F" if fit.distribution == "t" else "chi²", "p"], *rows])
+    typer.echo(text_table([["", "df", "F" if fit.distribution == "t" else "chi²", "p"], *rows]))
 
 
 def _write(table: Summary | SummaryTable, path: Path) -> None:

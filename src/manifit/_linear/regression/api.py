@@ -18,6 +18,8 @@ from manifit._linear.regression.variables import Source
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import serial_blas
 from manifit._table.frames import as_frame, is_frame
+from manifit._table.read.options import Options
+from manifit._table.read.sources import as_table, is_path
 
 
 def regress(
@@ -31,6 +33,7 @@ def regress(
     offset: Any = None,
     reference: Mapping[str, Any] | None = None,
     level: float = 0.95,
+    **reading: Any,
 ) -> Regression:
     """Fit a regression from a formula, for its coefficients and their errors.
 
@@ -43,7 +46,7 @@ def regress(
         Such as ``"lwage ~ union + educ * black + log(hours) | nr + year"``. Text is a factor, and
         ``C(year)`` makes a number one. The fixed effects after ``|`` are absorbed, for least
         squares and Poisson. A formula is run as Python, so never take one from a stranger.
-    data : data frame, dict of columns or Table
+    data : path, Table, data frame or dict of columns
         The columns that the formula names.
     family : {"gaussian", "binomial", "poisson", "negative-binomial", "gamma"}, default="gaussian"
         The outcome's distribution. The second has the logit link, and the last three the log.
@@ -60,6 +63,8 @@ def regress(
         The level that each of some factors is measured from. The default is the first in order.
     level : float, default=0.95
         The probability that an interval holds the true value.
+    **reading
+        Any arguments of :func:`read_table`.
 
     Returns
     -------
@@ -85,6 +90,8 @@ def regress(
     check_number("level", level, 0, 1, above=True)
     if not isinstance(formula, str):
         raise InputError('the formula comes first, as text, such as regress("y ~ a + b", data)')
+    if is_path(data) or reading:
+        data = as_table(data, Options.of(**reading))
     source, distribution = Source(data), family_called(family)
     parsed = parse(formula, source.names)
     if parsed.effects and not distribution.absorbs:

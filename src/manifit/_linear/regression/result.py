@@ -49,10 +49,7 @@ class Regression(Summary):
     def ratios(self) -> Summary:
         """Return the exponentials of the coefficients: odds ratios, or ratios of rates or means.
 
-        Returns
-        -------
-        Summary
-            The tests are of a ratio of 1, and the intervals are the exponentials of the old ones.
+        The tests are of a ratio of 1, and the intervals are the exponentials of the old ones.
         """
         family = self._model.fit.family
         if family.is_least_squares:
@@ -67,12 +64,8 @@ class Regression(Summary):
         """Return how the outcome's mean changes with each column, averaged over the fitted rows.
 
         A number's effect is a slope, through every term that it takes part in. That of a column of
-        0 and 1, or of a factor's level, is the change from 0 or from the reference.
-
-        Returns
-        -------
-        Summary
-            A row for each column or level, with standard errors by the delta method.
+        0 and 1, or of a factor's level, is the change from 0 or from the reference. The summary has
+        a row for each column or level, with standard errors by the delta method.
         """
         family = self._model.fit.family
         if self._model.sample.effects and not family.is_least_squares:
@@ -94,11 +87,9 @@ class Regression(Summary):
     def joint_tests(self) -> pl.DataFrame:
         """Test each term as a whole, such as all of a factor's levels, by Wald's test.
 
-        Returns
-        -------
-        polars.DataFrame
-            Each ``term``, its ``df``, the ``statistic`` and the ``p_value``. The statistic is F if
-            ``distribution`` is t, and otherwise chi-squared. It is NaN if the clusters are too few.
+        The Polars frame has each ``term``, its ``df``, the ``statistic`` and the ``p_value``. The
+        statistic is F if ``distribution`` is t, and otherwise chi-squared. It is NaN if the
+        clusters are too few.
         """
         rows = []
         for term, places in self._model.sample.terms.groups().items():

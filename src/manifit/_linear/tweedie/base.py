@@ -43,6 +43,7 @@ from manifit._runtime.warning import warn
 LARGEST_OFFSET = 100  # A larger one is an exposure that was given without its logarithm.
 
 
+@shared_docs(INFERENCE_DOCS)
 class TweedieModel(Summarised, Regressor, LinearModel):
     """A subclass gives the loss."""
 
@@ -82,7 +83,6 @@ class TweedieModel(Summarised, Regressor, LinearModel):
     def _loss(self) -> Tweedie:
         raise NotImplementedError
 
-    @shared_docs()
     @all_or_nothing
     def fit(
         self,
@@ -142,20 +142,14 @@ class TweedieModel(Summarised, Regressor, LinearModel):
     def _linear_scores(self, X: MatrixLike) -> Array:
         return self._scores(X)[:, 0]
 
-    @shared_docs()
     def predict(self, X: MatrixLike, offset: ArrayLike | None = None) -> Array:
-        """Return each row's expected target.
+        """Return each row's expected target, which is its mean.
 
         Parameters
         ----------
         offset : array-like of shape (n_samples,), default=None
             As in :meth:`fit`. The default is zero, which gives the rate for one unit of exposure.
             With an offset, the answer for a Dask collection is computed at once.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The means.
         """
         scores = self._linear_scores(X)
         if offset is not None:
@@ -172,15 +166,12 @@ class TweedieModel(Summarised, Regressor, LinearModel):
     ) -> float:
         """Return D², the share of the deviance that the predictions explain.
 
+        It is 1 for perfect predictions, 0 for ignoring the columns, and negative for worse.
+
         Parameters
         ----------
         X, y, sample_weight, offset
             As for :meth:`fit`.
-
-        Returns
-        -------
-        float
-            It is 1 for perfect predictions, 0 for ignoring the columns, and negative for worse.
         """
         loss, means = self._loss(), collected(self.predict(X, offset))
         targets, weight = self._checked_targets(len(means), y, sample_weight, offset)
@@ -193,7 +184,6 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         _require_in_range(self._loss().power, target := check_one_target(y, count, self))
         return np.column_stack([target, offset_vector(offset, count)]), check_weights(weight, count)
 
-    @shared_docs(INFERENCE_DOCS)
     def summary(
         self,
         X: MatrixLike = None,

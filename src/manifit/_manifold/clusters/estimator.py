@@ -1,7 +1,7 @@
 """The Leiden estimator."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
@@ -82,6 +82,7 @@ class Leiden(ClusterMixin, Estimator):
         fitted_rows="_reference",
     )
     _reported = ("modularity_",)
+    _pairwise_parameters = ("metric",)
 
     def __init__(
         self,
@@ -142,9 +143,3 @@ class Leiden(ClusterMixin, Estimator):
     def _figure(self) -> Figure:
         names = [f"cluster {number}" for number in range(len(self.separation_))]
         return bar_chart(names, self.separation_, "separation")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        return tags

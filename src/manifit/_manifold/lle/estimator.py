@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from manifit._core.certificate import certify
 from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
@@ -272,12 +271,7 @@ class LocallyLinearEmbedding(NeighborMap):
         self.reconstruction_error_ = float(self.eigenvalues_.sum())
         self.n_pieces_, self.n_iter_ = len(solved.origins), solved.n_iter
         remedy = by_caller("raise max_iter, n_neighbors or reg", "raise --neighbors")
-        self.certificate_ = certify(
-            self, "eigen residual", solved.residual, self.tol, solved.n_iter, remedy
-        )
-
-    def _placing_neighbors(self) -> int:
-        return max(self.n_neighbors_, 1)
+        self._set_certificate("eigen residual", solved.residual, self.tol, solved.n_iter, remedy)
 
     def _place(self, X: Matrix, found: Neighbors, points: Array) -> Array:
         """Rebuild each row from its neighbours in one piece, and its position from theirs."""

@@ -139,6 +139,7 @@ class TSNE(NeighborMap):
         "kl_divergence_", "perplexity_", "learning_rate_", "n_iter_"
     )
     _reported = ("kl_divergence_",)
+    _pairwise_parameters = ("metric",)
 
     def __init__(
         self,
@@ -302,11 +303,6 @@ class TSNE(NeighborMap):
 
     def _place(self, X: Matrix, found: Neighbors, points: Array) -> Array:
         return placement.place(found, points)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        return tags
 
 
 def checkpoint_of(model: TSNE, X: Matrix) -> Checkpoint | None:

@@ -124,6 +124,7 @@ class UMAP(NeighborMap):
 
     _stored = NeighborMap._stored | stored("graph_", "n_neighbors_", "n_iter_")
     _reported = ("n_neighbors_",)
+    _pairwise_parameters = ("metric",)
 
     def __init__(
         self,
@@ -297,8 +298,3 @@ class UMAP(NeighborMap):
         # The placement is t-SNE's, and expects neighbours to lie about one unit apart.
         unit = _PLACING_UNIT * self.spread
         return placement.place(found, points / unit) * unit
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        return tags

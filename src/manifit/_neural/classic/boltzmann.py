@@ -113,7 +113,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
 
     @classmethod
     def from_weights(cls, weights: ArrayLike, biases: ArrayLike = 0, n_hidden: int = 0) -> Self:
-        """Build a machine from given weights.
+        """Return a machine with the given weights, which is ready to sample.
 
         Parameters
         ----------
@@ -123,11 +123,6 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
             Each unit's bias.
         n_hidden : int, default=0
             The number of hidden units, which come last.
-
-        Returns
-        -------
-        BoltzmannMachine
-            A machine that is ready to sample.
         """
         W, model = np.array(check_matrix(weights, name="weights"), float), cls(n_hidden)
         slack = rounding_tolerance(np.abs(W))
@@ -145,13 +140,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Learn the distribution of the rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The binary patterns.
-        """
+        """Learn the distribution of the rows, which are binary patterns."""
         check_number("n_hidden", self.n_hidden, 0, 10_000, integer=True)
         check_number("n_iter", self.n_iter, 1, integer=True)
         check_number("learning_rate", self.learning_rate, above=True)
@@ -278,17 +267,12 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
         return self._run_chains(n_samples, temperatures, random_state, hidden)
 
     def energy(self, states: MatrixLike) -> Any:
-        """Return the energy of one state of all the units, or of each row.
+        """Return the energy ``-sᵀWs / 2 - b·s`` of one state as a float, or of each row.
 
         Parameters
         ----------
         states : array-like of shape (n_samples, n_units) or (n_units,)
             The binary value of each visible unit, and then of each hidden one.
-
-        Returns
-        -------
-        float or ndarray of shape (n_samples,)
-            The energy, ``-sᵀWs / 2 - b·s``.
         """
         check_is_fitted(self)
         states = in_memory(states, "states")
@@ -303,19 +287,9 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
 
     @row_by_row
     def score_samples(self, X: MatrixLike) -> Array:
-        """Return each row's exact log probability.
+        """Return the natural logarithm of each binary row's exact probability at temperature 1.
 
         It sums over all the states, so the machine may have at most 22 units.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The binary patterns to score.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The natural logarithm of each pattern's probability, at a temperature of 1.
         """
         on, _ = check_patterns(X, self, fitted=True)
         n_visible, n_units = on.shape[1], len(self.weights_)
@@ -335,15 +309,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
     def transform(self, X: MatrixLike) -> Array:
         """Return the probability that each hidden unit is on while a row is clamped.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The binary patterns to clamp the visible units to.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_hidden)
-            The probabilities, as estimated over 200 Gibbs sweeps.
+        The visible units are clamped to the binary row, and the estimate takes 200 Gibbs sweeps.
         """
         on, _ = check_patterns(X, self, fitted=True)
         n_visible, shape = on.shape[1], (len(on), self._n_features_out)
@@ -358,11 +324,6 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estima
     @property
     def _n_features_out(self) -> int:
         return len(self.weights_) - self.n_features_in_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _figure(self) -> Figure:
         return Heatmap(self.weights_)

@@ -104,11 +104,6 @@ class CellularNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ----------
         X : array-like of shape (height, width) or (n_images, height * width)
             One image or, with ``image_shape``, an image in each row.
-
-        Returns
-        -------
-        self
-            The estimator.
         """
         self._checked_template()
         self._images(check_matrix(X, self))
@@ -197,7 +192,7 @@ class CellularNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.requires_fit = True, False
+        tags.requires_fit = False
         return tags
 
 

@@ -10,15 +10,13 @@ Stops when each direction's eigen residual, relative to the largest variance, is
 Under Oja's rule, each length must also be within ``tol`` of 1.
 """
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from manifit._core.certificate import certify
 from manifit._core.charts import Figure, steps_chart
 from manifit._core.docstrings import UNSUPERVISED, shared_docs
-from manifit._core.estimator import Estimator
+from manifit._core.estimator import Transformer
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
@@ -43,7 +41,7 @@ _MIN_VARIANCE_SHARE = 1e-3
 
 
 @shared_docs(UNSUPERVISED)
-class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class HebbianNetwork(Transformer):
     """Linear neurons that find principal components, by learning from one row at a time.
 
     Parameters
@@ -136,9 +134,7 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             residual = self._train(design, storage_of(X), check_seed(self.random_state))
         self.mean_, self.n_iter_ = design.mean, len(self.norm_curve_)
         remedy = "raise max_iter or tol, or use PCA"
-        self.certificate_ = certify(
-            self, "eigen residual", residual, self.tol, self.n_iter_, remedy
-        )
+        self._set_certificate("eigen residual", residual, self.tol, self.n_iter_, remedy)
         return self
 
     def _train(self, design: Design, storage: Storage, rng: np.random.Generator) -> float:
@@ -181,25 +177,12 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     def transform(self, X: MatrixLike) -> Array:
         """Return each centred row's coordinates along the neurons' directions.
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_components)
-            The neurons' outputs, with their weights scaled to length 1.
+        These are the neurons' outputs, with their weights scaled to length 1.
         """
         X = check_new_rows(X, self)
         directions = self.components_.T / self.norm_curve_[-1].clip(1e-300)
         scores = HeldRows(X).stack(lambda block: (dense(block.X) - self.mean_) @ directions)
         return scores.astype(X.dtype)
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _figure(self) -> Figure:
         curves = {f"neuron {k}": curve for k, curve in enumerate(self.norm_curve_.T, 1)}

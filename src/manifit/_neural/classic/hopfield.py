@@ -93,13 +93,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Store the rows as patterns, and forget any others.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The binary patterns to store.
-        """
+        """Store the rows as binary patterns, and forget any others."""
         on, self._off_value = check_patterns(X, self, fitted=False)
         self.weights_, self.n_patterns_ = np.zeros((on.shape[1], on.shape[1])), 0
         self._update_seed = int(check_seed(self.random_state).integers(2**32))
@@ -107,13 +101,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     @all_or_nothing
     def partial_fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Store the rows as patterns, beside those that are already stored.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The binary patterns to add.
-        """
+        """Store the rows as binary patterns, beside those that are already stored."""
         return self._store(self._states(X)) if hasattr(self, "weights_") else self.fit(X)
 
     def _store(self, states: Array) -> Self:
@@ -142,17 +130,14 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return 2.0 * on - 1
 
     def energy(self, X: MatrixLike) -> Any:
-        """Return the energy of one pattern, or of each row.
+        """Return the energy ``-sᵀWs / 2`` of one pattern as a float, or of each row.
+
+        A stable pattern lies at a local minimum of it.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_features,)
             The binary patterns.
-
-        Returns
-        -------
-        float or ndarray of shape (n_samples,)
-            The energy, ``-sᵀWs / 2``. A stable pattern lies at a local minimum of it.
         """
         X = in_memory(X)
         states = self._states(as_rows(X))
@@ -161,17 +146,9 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     @row_by_row
     def transform(self, X: MatrixLike) -> Array:
-        """Return the state that each row settles in.
+        """Return the state that each row settles in, in the stored patterns' two values.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The binary cues, such as damaged copies of stored patterns.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_features)
-            The settled states, in the two values that the stored patterns had.
+        The rows are binary cues, such as damaged copies of stored patterns.
         """
         return np.where(self._settle(self._states(X)) > 0, 1, self._off_value)
 
@@ -179,34 +156,25 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def recall(self, X: MatrixLike) -> Array:
         """Return the state that one cue settles in, or that each of several does.
 
-        Unlike :meth:`transform`, it takes a single pattern and never returns a data frame.
+        Unlike :meth:`transform`, it takes a single pattern and never returns a data frame. The
+        result has the shape of ``X``.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_features,)
             The binary cues.
-
-        Returns
-        -------
-        ndarray
-            The settled states, in the shape of ``X``.
         """
         X = in_memory(X)
         recalled = np.asarray(self.transform(as_rows(X)))
         return recalled[0] if np.ndim(X) == 1 else recalled
 
     def trajectory(self, pattern: MatrixLike) -> Array:
-        """Return every state that a cue passes through as it settles.
+        """Return a row for the cue, and one for the state after each change as it settles.
 
         Parameters
         ----------
         pattern : array-like of shape (n_features,)
             The binary cue.
-
-        Returns
-        -------
-        ndarray of shape (n_changes + 1, n_features)
-            The cue, and then the state after each change.
         """
         states = self._states(as_rows(pattern))
         if len(states) > 1:
@@ -243,11 +211,6 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
             remedy = 'use update="asynchronous"' if is_synchronous else "raise max_sweeps"
             warn(f"{counted(count, 'pattern')} did not settle; {remedy}", ConvergenceWarning)
         return states
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _figure(self) -> Figure:
         return Heatmap(self.weights_)

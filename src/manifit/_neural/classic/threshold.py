@@ -67,18 +67,13 @@ class ThresholdNetwork(Classifier, Estimator):
 
     @classmethod
     def from_layers(cls, layers: Sequence[tuple[ArrayLike, ArrayLike]]) -> Self:
-        """Build a network from given weights and thresholds.
+        """Return a network with the given weights and thresholds, which is ready to predict.
 
         Parameters
         ----------
         layers : sequence of (weights, thresholds)
             For each layer, a matrix of inputs by neurons and each neuron's threshold. A layer of
             one neuron may have a vector and a number.
-
-        Returns
-        -------
-        ThresholdNetwork
-            A network that is ready to predict.
         """
         model = cls()
         given = [np.array(weights, float, ndmin=1) for weights, _ in layers]
@@ -100,9 +95,8 @@ class ThresholdNetwork(Classifier, Estimator):
         return model
 
     @classmethod
-    @shared_docs(from_layers)
     def gate(cls, name: str, n_inputs: int | None = None) -> Self:
-        """Build a logic gate. XOR takes two layers, and each of the others takes one neuron.
+        """Return a logic gate. XOR takes two layers, and each of the others takes one neuron.
 
         Parameters
         ----------
@@ -126,11 +120,10 @@ class ThresholdNetwork(Classifier, Estimator):
         return cls.from_layers([(np.full(count, weight), threshold)])
 
     @classmethod
-    @shared_docs(from_layers)
     def from_truth_table(
         cls, table: ArrayLike | Callable[..., Any], n_inputs: int | None = None
     ) -> Self:
-        """Build a network that computes a whole truth table.
+        """Return a network that computes a whole truth table, and is ready to predict.
 
         Parameters
         ----------
@@ -153,15 +146,7 @@ class ThresholdNetwork(Classifier, Estimator):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Wire the network to give each of these rows its class.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The binary inputs.
-        y : array-like of shape (n_samples,)
-            The output for each row.
-        """
+        """Wire the network to give each row of binary inputs its class, as the output."""
         on, _ = check_patterns(X, self, fitted=False)
         self.classes_, codes = check_labels(y, len(on), self)
         patterns, pattern_of_row = np.unique(on, axis=0, return_inverse=True)
@@ -183,14 +168,10 @@ class ThresholdNetwork(Classifier, Estimator):
         self._is_one_hot = True
         return self
 
-    @shared_docs(fit)
     def activations(self, X: MatrixLike) -> list[Array]:
-        """Return the neurons that fire in each layer.
+        """Return a list of the neurons that fire in each layer, for these binary inputs.
 
-        Returns
-        -------
-        list of ndarray of shape (n_samples, n_neurons)
-            For each layer, 1 where a neuron fires and 0 where it does not.
+        Each layer has an array of rows by neurons, with 1 where a neuron fires and 0 elsewhere.
         """
         on, _ = check_patterns(X, self, fitted=True)
         return [layer.astype(int) for layer in self._fire(on)]
@@ -202,10 +183,9 @@ class ThresholdNetwork(Classifier, Estimator):
             layers.append(layers[-1] @ weights >= thresholds)
         return layers[1:]
 
-    @shared_docs(fit)
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Return the network's output.
+        """Return the network's output for each row of binary inputs.
 
         Returns
         -------
@@ -223,7 +203,7 @@ class ThresholdNetwork(Classifier, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.classifier_tags.poor_score = True
+        tags.classifier_tags.poor_score = True
         return tags
 
     def _figure(self) -> Figure:

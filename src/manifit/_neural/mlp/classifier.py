@@ -43,8 +43,6 @@ class MLPClassifier(Classifier, SupervisedNetwork):
         The exponent for ``learning_rate="invscaling"``.
     max_iter : int, default=200
         The limit on epochs, or on the steps of L-BFGS.
-    shuffle : bool, default=True
-        Whether each epoch takes the rows in a new random order.
     random_state : int, RandomState, Generator or None, default=None
         The seed of the starting weights, the shuffles, the dropout and the held-out rows.
     tol : float, default=1e-4
@@ -208,11 +206,6 @@ class MLPClassifier(Classifier, SupervisedNetwork):
         """Train for one epoch on these rows, from the weights so far.
 
         It needs ``early_stopping=False``, and is not available with L-BFGS.
-
-        Parameters
-        ----------
-        classes : array-like of shape (n_classes,), default=None
-            All the classes that any batch may hold. The first call needs them.
         """
         return self._fit(X, y, sample_weight, classes=classes, incremental=True)
 
@@ -271,13 +264,7 @@ class MLPClassifier(Classifier, SupervisedNetwork):
 
     @row_by_row
     def predict_log_proba(self, X: MatrixLike) -> Array:
-        """Return the natural logarithm of each class's probability.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The logarithms of :meth:`predict_proba`. A probability of zero gives minus infinity.
-        """
+        """Return the logarithm of each class's probability. That of zero is minus infinity."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 

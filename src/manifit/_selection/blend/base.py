@@ -11,8 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from manifit._core.candidate import Ties
+from manifit._core.candidate import Grouping
 from manifit._core.charts import Figure, bar_chart
+from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Estimator
 from manifit._core.folds import make_folds
 from manifit._core.refit import all_or_nothing
@@ -32,16 +33,18 @@ from manifit._runtime.draws import new_key
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording
+from manifit._selection.blend.encoder import MemberFeatures, features_of
 from manifit._selection.blend.weights import blend_weights, held_out_errors
-from manifit._selection.plan import on_some_rows
-from manifit._table.encode.encoder import TableEncoder
+from manifit._selection.plan import groups_for, on_some_rows
 from manifit._table.frames import as_frame, is_frame
 
 
+@shared_docs()
 class Blend(Estimator):
     """A subclass checks the target, names the default members, and says what is averaged."""
 
     _stored = stored("weights_", "estimators_")
+    _takes_groups = True
 
     def __init__(
         self,
@@ -59,16 +62,10 @@ class Blend(Estimator):
         self.n_jobs = n_jobs
 
     @classmethod
-    def _of_fitted(
-        cls, members: Mapping[str, Any], weights: Sequence[float], encoder: TableEncoder
-    ) -> Self:
-        """Join fitted members into the blend that follows a passthrough ``encoder``."""
+    def _of_fitted(cls, members: Mapping[str, Any], weights: Sequence[float]) -> Self:
+        """Join fitted members into the blend that follows a ``BlendEncoder``."""
         blend = cls([(name, clone(model)) for name, model in members.items()], weights=[*weights])
         blend.estimators_, blend.weights_ = dict(members), dict(zip(members, weights, strict=True))
-        blend.n_features_in_ = encoder.n_features_in_
-        if encoder.kinds_:
-            blend.feature_names_in_ = encoder.get_feature_names_out()
-            blend.n_features_in_ = len(blend.feature_names_in_)
         if hasattr(first := next(iter(members.values())), "classes_"):
             blend.classes_ = first.classes_
         return blend
@@ -87,17 +84,10 @@ class Blend(Estimator):
         ----------
         X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
             The training rows, in any form that all the members take.
-        y : array-like of shape (n_samples,)
-            The target.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts. Every member's last step must then take it.
         groups : array-like of shape (n_samples,), default=None
             Rows of one group stay in one fold.
-
-        Returns
-        -------
-        self
-            This blend, fitted.
         """
         # The members would each repeat a warning about the table.
         with use_threads(self.n_jobs), recording(passed_on=True):
@@ -114,7 +104,10 @@ class Blend(Estimator):
             )
             # These fits come before the folds', so that an error names a bad row by its own number.
             used = (name for name, share in zip(members, shares, strict=True) if share)
-            fitted = {name: _fitted(members[name], X, y, given) for name in used}
+            fitted = {
+                name: _fitted(members[name], features_of(X, name), y, given, groups)
+                for name in used
+            }
             if self.weights is None:
                 splits = self._splits(X, y, groups, seed)
                 shares = self._held_out_weights([*members.values()], (X, y, given), splits)
@@ -124,10 +117,12 @@ class Blend(Estimator):
 
     def _read(self, X: MatrixLike) -> tuple[Any, int]:
         """Record the columns, and return the rows and their number. The members check the rest."""
+        if isinstance(X, MemberFeatures):
+            return X, X.rows
         if not is_frame(X):
             X = as_matrix(X, self)
             require_rows(X.shape[0])
-            require_finite(X, "X", allow_gaps=True)
+            require_finite(X, "X", allow_missing=True)
             return X, X.shape[0]
         frame = as_frame(X)
         require_rows(frame.height)
@@ -157,11 +152,11 @@ class Blend(Estimator):
             folds = make_folds(self.cv, X, y, np.ones(len(y)), {"groups": groups})
             return [(np.flatnonzero(fold.weight), fold.test) for fold in folds]
         check_number("cv", self.cv, 2, integer=True)
-        ties = None
+        grouping = None
         if groups is not None:
             require_length(keys := np.asarray(in_memory(groups, "groups")), len(y), "groups")
-            ties = Ties(keys, is_time=False)
-        inner = inner_folds(y, hasattr(self, "classes_"), seed, len(y), ties, int(self.cv))
+            grouping = Grouping(keys, is_time=False)
+        inner = inner_folds(y, hasattr(self, "classes_"), seed, len(y), grouping, int(self.cv))
         return [(inner.rows[train], inner.rows[test]) for train, test in inner.splits()]
 
     def _held_out_weights(
@@ -183,10 +178,13 @@ class Blend(Estimator):
     def _mean(self, X: MatrixLike) -> Array:
         check_is_fitted(self)
         with use_threads(self.n_jobs), recording(passed_on=True):
-            if not hasattr(self, "feature_names_in_"):
+            if hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_"):
                 X = as_matrix(X, self, reset=False)
-            members = self.estimators_.items()
-            return np.sum([self.weights_[name] * self._output(m, X) for name, m in members], axis=0)
+            outputs = (
+                self.weights_[name] * self._output(member, features_of(X, name))
+                for name, member in self.estimators_.items()
+            )
+            return np.sum([*outputs], axis=0)
 
     def _target(self, y: Any, sample_weight: Any, rows: int) -> tuple[Array, Array]:
         raise NotImplementedError
@@ -203,11 +201,6 @@ class Blend(Estimator):
     def _figure(self) -> Figure:
         return bar_chart([*self.weights_], np.array([*self.weights_.values()]), "weight")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
 
 def weights_in_words(weights: Mapping[str, float]) -> str:
     """Return the members that count, with the heaviest first, such as "trees 70%, ridge 30%"."""
@@ -215,8 +208,8 @@ def weights_in_words(weights: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {weight:.0%}" for name, weight in ranked if weight)
 
 
-def _fitted(member: Any, X: Any, y: Array, weight: Array | None) -> Any:
+def _fitted(member: Any, X: Any, y: Array, weight: Array | None, groups: Any = None) -> Any:
     if weight is None:
-        return clone(member).fit(X, y)
+        return clone(member).fit(X, y, **groups_for(member, groups))
     step = f"{member.steps[-1][0]}__" if isinstance(member, Pipeline) else ""
     return clone(member).fit(X, y, **{f"{step}sample_weight": weight})

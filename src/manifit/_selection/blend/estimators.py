@@ -77,13 +77,7 @@ class BlendRegressor(Regressor, Blend):
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
-        """Return the weighted mean of the members' predictions.
-
-        Parameters
-        ----------
-        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict, in the form that ``fit`` took.
-        """
+        """Return the weighted mean of the members' predictions."""
         return self._mean(X)
 
 
@@ -139,20 +133,7 @@ class BlendClassifier(Classifier, Blend):
         probabilities[:, np.searchsorted(self.classes_, member.classes_)] = own
         return probabilities
 
-    @shared_docs(BlendRegressor.predict)
     @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
-        """Return the weighted mean of the members' probabilities.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
+        """Return the weighted mean of the members' probabilities."""
         return self._mean(X)
-
-    @row_by_row
-    def predict(self, X: MatrixLike) -> Array:
-        """Predict the most probable class."""
-        codes = self._mean(X).argmax(axis=1)
-        return self.classes_[codes]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from manifit._core.candidate import AS_IT_IS
 from manifit._core.predictions import Predictions
 from manifit._core.registry import BLEND
 from manifit._runtime.arrays import Array
 from manifit._runtime.clock import working_time
 from manifit._runtime.threads import parallel_map
+from manifit._selection.blend.encoder import BlendEncoder
 from manifit._selection.blend.estimators import BlendClassifier, BlendRegressor
 from manifit._selection.blend.weights import blend_weights, held_out_errors
 from manifit._selection.plan import FoldPlan, pipeline_of
@@ -22,7 +22,10 @@ def blend_trial(members: Sequence[Trial], plan: FoldPlan) -> Trial:
     """Score each fold with weights from the other folds, or with time from the earlier ones."""
     began, folds, rows = working_time(), plan.fold_numbers(), members[0]._rows
     outputs, errors = _outputs_and_errors(members, plan)
-    blended, forward = np.empty(outputs.shape[1:]), plan.ties is not None and plan.ties.is_time
+    blended, forward = (
+        np.empty(outputs.shape[1:]),
+        plan.grouping is not None and plan.grouping.is_time,
+    )
     for fold in range(len(plan.splits)):
         weights = blend_weights(errors[folds < fold if forward else folds != fold])
         blended[folds == fold] = np.tensordot(weights, outputs[:, folds == fold], 1)
@@ -57,12 +60,7 @@ def _pipeline(
 ) -> Pipeline:
     """Return a blend in the two steps that every model of a comparison has."""
     models = {m.name: fitted(m) for m, weight in zip(members, weights, strict=True) if weight}
-    encoders = [model[0] for model in models.values() if model[0].passthrough]
-    bare = {name: model[-1] if model[0].passthrough else model for name, model in models.items()}
     kind = BlendRegressor if plan.classes is None else BlendClassifier
-    encoder = encoders[0] if encoders else plan.new_encoder(AS_IT_IS).fit(plan.X)
-    blend = kind._of_fitted(bare, weights[weights > 0].tolist(), encoder)
-    for _, member in blend.estimators or ():
-        if isinstance(member, Pipeline):  # In a new fit, it gets only the columns that are used.
-            member[0].types = plan.used_kinds()
-    return pipeline_of(encoder, blend)
+    encoder = BlendEncoder.of_fitted({name: model[0] for name, model in models.items()})
+    estimators = {name: model[1] for name, model in models.items()}
+    return pipeline_of(encoder, kind._of_fitted(estimators, weights[weights > 0].tolist()))

@@ -1,11 +1,11 @@
 """The classifier and the regressor behind the model ``kernel``. Neither is a public name."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manifit._core.candidate import Ties
+from manifit._core.candidate import FEWEST_SHARING, Grouping
 from manifit._core.estimator import Estimator
 from manifit._core.labels import check_classes
 from manifit._core.lazy import row_by_row
@@ -25,7 +25,7 @@ from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._svm.centres.basis import Basis
-from manifit._svm.centres.means import FEWEST_ROWS, DistinctRows
+from manifit._svm.centres.means import DistinctRows
 from manifit._svm.centres.solver import Problem, constant, solve
 
 
@@ -37,6 +37,7 @@ class CentreMachine(Estimator):
 
     _stored = stored("centres_", "scales_", "feature_coef_", "intercept_", "alpha_")
     _reported = ("alpha_",)
+    _takes_groups = True
 
     def __init__(
         self, *, alpha: float | None = None, random_state: Seed = 0, n_jobs: int | None = None
@@ -46,29 +47,42 @@ class CentreMachine(Estimator):
         self.n_jobs = n_jobs
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: Array | None = None,
+    ) -> Self:
         """Fit to dense or sparse rows. Only the ratios of the weights count."""
-        return self.fit_with_ties(X, y, sample_weight, None)
+        grouping = None if groups is None else Grouping(np.asarray(groups), is_time=False)
+        return self.fit_grouped(X, y, sample_weight, grouping)
 
-    def fit_with_ties(
-        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, ties: Ties | None
+    def fit_grouped(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        grouping: Grouping | None,
     ) -> Self:
         """Fit, and hold rows out in a way that respects their groups or their order in time."""
         if self.alpha is not None:
             check_number("alpha", self.alpha, above=True)
         with use_threads(self.n_jobs), serial_blas():
-            self._fit(check_matrix(X, self), y, sample_weight, ties)
+            self._fit(check_matrix(X, self), y, sample_weight, grouping)
         return self
 
-    def _fit(self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, ties: Ties | None) -> None:
+    def _fit(
+        self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, grouping: Grouping | None
+    ) -> None:
         raise NotImplementedError
 
-    def _solve(self, problem: Problem, ties: Ties | None) -> None:
+    def _solve(self, problem: Problem, grouping: Grouping | None) -> None:
         """Fit to the rows that have any weight, and store the machine."""
         rng, rows = check_seed(self.random_state), np.flatnonzero(problem.weight)
         if len(rows) < len(problem.y):
-            problem, ties = problem.at(rows), ties and ties.at(rows)
-        machine = solve(problem, self.alpha, rng, ties) if len(rows) else constant(problem)
+            problem, grouping = problem.at(rows), grouping and grouping.at(rows)
+        machine = solve(problem, self.alpha, rng, grouping) if len(rows) else constant(problem)
         self.centres_, self.scales_, self.feature_coef_, self.intercept_, self.alpha_ = machine
 
     def _scores(self, X: MatrixLike) -> Array:
@@ -88,11 +102,6 @@ class CentreMachine(Estimator):
     def _findings(self) -> list[str]:
         return [counted(self.centres_.shape[0], "centre"), *super()._findings()]
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
 
 class KernelClassifier(Classifier, CentreMachine):
     """Kernel logistic regression on centres, for any number of classes.
@@ -103,15 +112,17 @@ class KernelClassifier(Classifier, CentreMachine):
 
     _stored = CentreMachine._stored | stored("classes_", "fixed_shares_")
 
-    def _fit(self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, ties: Ties | None) -> None:
+    def _fit(
+        self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, grouping: Grouping | None
+    ) -> None:
         self.classes_, codes, weight = check_classes(y, weight, X.shape[0], self)
         hashes, totals = DistinctRows(X).hashes, np.bincount(codes, weight / weight.max())
         counts = [len(np.unique(hashes[(codes == k) & (weight > 0)])) for k in range(len(totals))]
-        fitted = np.array(counts) >= FEWEST_ROWS
+        fitted = np.array(counts) >= FEWEST_SHARING
         fitted &= fitted.sum() > 1
         self.fixed_shares_ = np.where(fitted, 0, totals / totals.sum())
         new_codes = np.cumsum(fitted)[codes] - 1
-        self._solve(Problem(X, new_codes, weight * fitted[codes], int(fitted.sum())), ties)
+        self._solve(Problem(X, new_codes, weight * fitted[codes], int(fitted.sum())), grouping)
 
     @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
@@ -123,21 +134,17 @@ class KernelClassifier(Classifier, CentreMachine):
             probabilities[:, fitted] = (1 - self.fixed_shares_.sum()) * among_fitted
         return probabilities
 
-    @row_by_row
-    def predict(self, X: MatrixLike) -> Array:
-        """Return each row's most probable class."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
 
 class KernelRegressor(Regressor, CentreMachine):
     """Kernel ridge regression on centres."""
 
-    def _fit(self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, ties: Ties | None) -> None:
+    def _fit(
+        self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, grouping: Grouping | None
+    ) -> None:
         target, weight = check_one_target(y, X.shape[0], self), check_weights(weight, X.shape[0])
         shift = np.average(target, weights=weight / weight.max())
         unit = np.abs(target - shift)[weight > 0].max() or 1.0
-        self._solve(Problem(X, (target - shift) / unit, weight, 0), ties)
+        self._solve(Problem(X, (target - shift) / unit, weight, 0), grouping)
         self.feature_coef_ *= unit
         self.intercept_ = self.intercept_ * unit + shift
 

@@ -8,17 +8,18 @@ rows or more, and a centre is the mean of a group.
 import numpy as np
 from scipy import sparse
 
+from manifit._core.candidate import FEWEST_SHARING
 from manifit._graph.identity import row_hashes
 from manifit._rows.moments import column_moments
-from manifit._rows.rows import HeldRows, dense, row_range
+from manifit._rows.rows import HeldRows, dense, row_range, stacked
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.threads import parallel_spans
 
-FEWEST_ROWS = 5  # in a group
 _MOST_ROWS = 10  # Larger groups would draw the centres in from the edges of the data.
 _STEPS = 1000  # Rows are compared after rounding to so many steps in each standard deviation.
 _SKETCH_COLUMNS = 32  # Wider rows are cut in a random projection, which is as good and quicker.
 _POWER_STEPS = 2
+_FEWEST_OWNERS = 20
 
 
 class DistinctRows:
@@ -37,12 +38,31 @@ class DistinctRows:
 
         return np.concatenate(parallel_spans(block, X.shape[0], 1024))
 
-    def means(self, scales: Array, count: int, rng: np.random.Generator) -> Matrix:
-        """Return up to ``count`` means of rows that are close in ``X * scales``, or even none."""
+    def means(
+        self, scales: Array, count: int, rng: np.random.Generator, owners: Array | None
+    ) -> Matrix:
+        """Return up to ``count`` means of rows that are close in ``X * scales``, or even none.
+
+        One person's visits would average to that person. So the rows of a mean differ in their
+        ``owners``, if there are enough of those to be people.
+        """
         distinct, rows = np.unique(self.hashes, return_index=True)
-        if not (count := min(count, len(rows) // FEWEST_ROWS)):
+        rows = rng.permutation(np.sort(rows))
+        if owners is None or len(np.unique(owners)) < _FEWEST_OWNERS:
+            return self._means_of(rows, distinct, scales, count, rng)
+        parts: list[Matrix] = []
+        while not parts or (parts[-1].shape[0] and (count := count - parts[-1].shape[0])):
+            one_each = np.sort(np.unique(owners[rows], return_index=True)[1])
+            parts.append(self._means_of(rows[one_each], distinct, scales, count, rng))
+            rows = np.delete(rows, one_each)
+        return stacked(parts)
+
+    def _means_of(
+        self, rows: Array, distinct: Array, scales: Array, count: int, rng: np.random.Generator
+    ) -> Matrix:
+        if not (count := min(count, len(rows) // FEWEST_SHARING)):
             return self._X[:0]
-        X = self._X[rng.permutation(np.sort(rows))[: count * _MOST_ROWS]]
+        X = self._X[rows[: count * _MOST_ROWS]]
         projection = sparse.diags_array(scales)
         if X.shape[1] > _SKETCH_COLUMNS:
             projection = scales[:, None] * rng.standard_normal((X.shape[1], _SKETCH_COLUMNS))

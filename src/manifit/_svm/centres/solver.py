@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from manifit._core.candidate import Ties
+from manifit._core.candidate import Grouping
 from manifit._core.tuning import inner_folds
 from manifit._optim.curvature import Inverse, Preconditioner
 from manifit._optim.losses import LogLoss, Squared, logistic_loss
@@ -97,19 +97,20 @@ def constant(problem: Problem) -> Machine:
 
 
 def solve(
-    problem: Problem, alpha: float | None, rng: np.random.Generator, ties: Ties | None
+    problem: Problem, alpha: float | None, rng: np.random.Generator, grouping: Grouping | None
 ) -> Machine:
     """Return the fitted machine. If ``alpha`` is None, it is chosen on held-out rows."""
     weight = problem.weight / problem.weight.max()
     problem = problem._replace(weight=weight / weight.mean())
     seed = int(rng.integers(2**31))
-    folds = inner_folds(problem.y, problem.n_classes > 0, seed, _SEARCH_ROWS, ties, _FOLDS)
+    folds = inner_folds(problem.y, problem.n_classes > 0, seed, _SEARCH_ROWS, grouping, _FOLDS)
     # In time order, the last folds are the most like the final fit.
     splits = folds.splits()[::-1][: 1 if len(folds.rows) >= _ONE_FOLD_ROWS else 2]
     pilot_rows = folds.rows
-    if ties and splits:  # A pilot that saw the test rows' groups would make alpha too small.
+    if grouping and splits:  # A pilot that saw the test rows' groups would make alpha too small.
         splits, pilot_rows = splits[:1], folds.rows[splits[0][0]]
-    if (basis := _basis_for(problem, pilot_rows, rng)) is None:
+    owners = grouping.keys if grouping and not grouping.is_time else None
+    if (basis := _basis_for(problem, pilot_rows, rng, owners)) is None:
         return constant(problem)
     problem = problem._replace(X=basis.whitened(problem.X))
     sample = problem.at(folds.rows)
@@ -122,7 +123,9 @@ def solve(
     return Machine(basis.centres, basis.scales, basis.unwhitened(coef), intercept, alpha)
 
 
-def _basis_for(problem: Problem, pilot_rows: Array, rng: np.random.Generator) -> Basis | None:
+def _basis_for(
+    problem: Problem, pilot_rows: Array, rng: np.random.Generator, owners: Array | None
+) -> Basis | None:
     """Choose the columns' scales and the centres. Return None if there can be no centre."""
     X, rows = problem.X, len(problem.y)
     distinct, columns = DistinctRows(X), column_moments(HeldRows(X, weight=problem.weight))
@@ -131,7 +134,7 @@ def _basis_for(problem: Problem, pilot_rows: Array, rng: np.random.Generator) ->
 
     def basis(squares: Array, count: int) -> Basis | None:
         scales = np.sqrt(_GAMMA * squares)
-        centres = distinct.means(scales, count, rng)
+        centres = distinct.means(scales, count, rng, owners)
         return Basis(centres if is_wide else dense(centres), scales) if centres.shape[0] else None
 
     factor = _CENTRES_FOR_TWO_CLASSES if problem.n_classes == 2 else _CENTRES

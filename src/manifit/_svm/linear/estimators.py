@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manifit._core.certificate import certify
 from manifit._core.docstrings import shared_docs
 from manifit._core.labels import class_factors, present_classes
 from manifit._core.linear_model import LINEAR_DOCS, ScoreClassifier, ScoreRegressor
@@ -78,7 +77,7 @@ def _store_solutions(model: Any, design: Design, solutions: list[Solution], tol:
     if model.n_iter_ == model.max_iter:
         remedy += ", or raise max_iter"
     gap = max(solution.gap for solution in solutions)
-    model.certificate_ = certify(model, "duality gap", gap, tol, model.n_iter_, remedy)
+    model._set_certificate("duality gap", gap, tol, model.n_iter_, remedy)
 
 
 @shared_docs(LINEAR_DOCS)

@@ -9,6 +9,7 @@ import polars as pl
 
 from manifit._core.stored import stored
 from manifit._runtime.arrays import Matrix
+from manifit._table.kinds import NUMBER
 
 
 class Scaled(Enum):
@@ -16,8 +17,8 @@ class Scaled(Enum):
 
     WITH_THE_TABLE = 0  # as the table's other numbers are
     ON_THEIR_OWN = 1  # by default all by one factor, apart from the other columns
-    NEVER = 2  # They are 0 or 1, and have no gaps.
-    BY_ROW = 3  # They come from a text, have no gaps, and have a length of 1 in each row.
+    NEVER = 2  # They are 0 or 1, and have no missing values.
+    BY_ROW = 3  # They come from a text, have no missing values, and have a length of 1 in each row.
 
 
 class EncoderSettings(NamedTuple):
@@ -26,16 +27,15 @@ class EncoderSettings(NamedTuple):
     dates: str | None
     drop_first: bool
     max_categories: int
-    pool_rare: bool = True  # whether levels of very few rows share a feature
+    min_frequency: int | None = None
     text_model: str | None = None
     text_components: int = 0  # If there are none, a text's features are sparse.
     every_term: bool = False  # whether common words and pairs of words are features too
-    text_is_passed_on: bool = False  # so that its words need not be learnt
 
     @classmethod
     def unpooled(cls, dates: str | None) -> "EncoderSettings":
         """Return the settings for a model that takes every level of a category as it is."""
-        return cls(dates, False, sys.maxsize, pool_rare=False)
+        return cls(dates, False, sys.maxsize, min_frequency=1)
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class ColumnEncoder:
 
     _stored = stored("name")
     scaled: ClassVar[Scaled] = Scaled.WITH_THE_TABLE
+    kind: ClassVar[str] = NUMBER
     # Introduces these columns in the notes: the kind, a comma, and how it is encoded.
     heading: ClassVar[str] = ""
 
@@ -63,7 +64,7 @@ class ColumnEncoder:
         return self.feature_names()
 
     def encode(self, column: pl.Series) -> Matrix:
-        """Return a matrix with a row of features for each cell, and NaN for a gap.
+        """Return a matrix with a row of features for each cell, and NaN for a missing value.
 
         Only the words of a text give a sparse one.
         """

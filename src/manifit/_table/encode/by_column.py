@@ -1,27 +1,25 @@
-"""Fit an encoder to each column of a table, and find those columns again among new rows."""
+"""Fit an encoder to each column of a table."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-from manifit._core.validation import check_choice, in_memory
-from manifit._runtime.arrays import Array, MatrixLike
+from manifit._core.validation import check_choice
+from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, listing, unknown_name
 from manifit._runtime.spelling import by_caller, option
 from manifit._runtime.threads import parallel_spans, spans
 from manifit._table import kinds
 from manifit._table.columns import numbers
 from manifit._table.dates import ORDERS
-from manifit._table.encode.base import ColumnEncoder, EncoderSettings
+from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
 from manifit._table.encode.calendar import DateEncoder
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.encode.numeric import BooleanEncoder, NumberEncoder, VectorEncoder
 from manifit._table.encode.prose import fit_text
 from manifit._table.encode.words import TopicEncoder, WordEncoder
-from manifit._table.frames import as_frame, by_column, is_frame
-from manifit._table.names import Names
+from manifit._table.frames import by_column
 
 # What fits an encoder to each kind of column.
 ENCODERS: dict[str, Callable[[pl.Series, EncoderSettings], ColumnEncoder]] = {
@@ -59,9 +57,17 @@ def fit_encoders(
     if settings.text_model is not None and kinds.TEXT not in used.values():
         raise no_text_error()
     encoders = [ENCODERS[kind](columns[name], settings) for name, kind in used.items()]
-    if not settings.text_is_passed_on and all(map(_has_no_words, encoders)):
-        raise InputError(f"there are no words in {listing([*used])}, and no other column to use")
+    if all(map(_has_no_words, encoders)):
+        fewest = settings.min_frequency or 1
+        words = f"words that {fewest} rows share" if fewest > 1 else "words"
+        raise InputError(f"there are no {words} in {listing([*used])}, and no other column to use")
     return found, encoders
+
+
+def scaled_encoders(encoders: Sequence[ColumnEncoder]) -> list[ColumnEncoder]:
+    """Return the encoders whose features are scaled, in the order of those features."""
+    scaled = (own for own in encoders if own.scaled not in (Scaled.NEVER, Scaled.BY_ROW))
+    return sorted(scaled, key=lambda encoder: encoder.scaled is Scaled.ON_THEIR_OWN)
 
 
 def no_text_error() -> InputError:
@@ -73,31 +79,6 @@ def no_text_error() -> InputError:
 def _has_no_words(encoder: ColumnEncoder) -> bool:
     words = encoder.words if isinstance(encoder, TopicEncoder) else encoder
     return isinstance(words, WordEncoder) and not words.terms
-
-
-def matched_columns(
-    X: MatrixLike, fitted_names: Sequence[str], encoders: Sequence[ColumnEncoder]
-) -> Columns:
-    """Return the columns that the encoders need, under the names that they were fitted with."""
-    if not is_frame(X):
-        if sparse.issparse(X):
-            raise InputError("the encoder was fitted to a table, but X is a sparse matrix")
-        array = np.asarray(in_memory(X))
-        if array.shape[1:] != (len(fitted_names),):
-            raise InputError(
-                f"the encoder was fitted to the columns {listing(fitted_names)}, "
-                f"but X is an array of shape {array.shape}; pass a table with those names"
-            )
-        X = dict(zip(fitted_names, array.T, strict=True))
-    frame = as_frame(X)
-    given = {column.name: column for column in frame.get_columns()}
-    names, taken = Names(given), {*fitted_names}
-    found = {encoder.name: names.find(encoder.name, taken) for encoder in encoders}
-    if missing := [name for name, match in found.items() if match is None]:
-        raise InputError(f"the table lacks columns that the model needs: {listing(missing)}")
-    if not frame.height:
-        raise InputError("X has no rows")
-    return {name: given[match].alias(name) for name, match in found.items() if match is not None}
 
 
 def side_by_side(parts: Sequence[Array | pl.Series]) -> Array:

@@ -9,7 +9,7 @@ import polars as pl
 
 from manifit._core.stored import stored
 from manifit._runtime.arrays import Array
-from manifit._table import columns
+from manifit._table import columns, kinds
 from manifit._table.dates import century_note, date_order, last_year_of
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
 
@@ -24,9 +24,10 @@ class DateEncoder(ColumnEncoder):
     parts: list[str]  # the suffixes of the features' names; the first is empty
     order: str | None  # of the day and the month
     last_year: int | None  # of the century that two-digit years lie in
-    own_clock: bool  # Models of release 0.1.0 take the cycles in UTC instead.
+    own_clock: bool  # whether the cycles follow each row's own clock, or else UTC
 
     _stored = stored("name", "parts", "order", "last_year", "own_clock")
+    kind = kinds.DATE
     heading = "dates, as time and its cycles"
 
     @classmethod

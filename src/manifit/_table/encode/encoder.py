@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from manifit._core.estimator import Estimator, takes_columns
+from manifit._core.docstrings import shared_docs
+from manifit._core.estimator import Estimator
 from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
@@ -23,14 +24,14 @@ from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
 from manifit._table.encode.by_column import (
     Columns,
     fit_encoders,
-    matched_columns,
     no_text_error,
+    scaled_encoders,
     side_by_side,
 )
 from manifit._table.encode.categories import MAX_LEVELS
-from manifit._table.encode.extras import MAX_PIECES, Extras, gaps_to_flag
+from manifit._table.encode.extras import MAX_PIECES, Extras, missing_to_flag
 from manifit._table.encode.filling import Numbers, filled_numbers, sources_of
-from manifit._table.encode.notes import column_notes, extra_notes, gap_notes
+from manifit._table.encode.notes import column_notes, extra_notes, missing_notes
 from manifit._table.encode.powers import MAX_DEGREE, product_names, product_terms
 from manifit._table.encode.prose import SentenceEncoder
 from manifit._table.encode.scaling import Group, Scaling, extremes, groups_of
@@ -39,7 +40,7 @@ from manifit._table.encode.words import WordEncoder
 from manifit._table.frames import as_frame, is_frame, workable
 from manifit._table.leaks import warn_of_leaks
 from manifit._table.names import unused_name
-from manifit._table.reading import Reading
+from manifit._table.schema import Schema
 
 # The length of a text's features. It then weighs as much as nine standardised columns, and the
 # default penalty of a linear model suits it.
@@ -47,8 +48,9 @@ _TEXT_LENGTH = 3
 _MAX_TEXT_COMPONENTS = 1000
 
 
+@shared_docs()
 class TableEncoder(TransformerMixin, Estimator):
-    """Turn a table into numbers: scale, fill gaps, and give each category's levels a column.
+    """Turn a table into numbers: scale, fill missing values, and give each level a column.
 
     Constants, identifiers and free text are set aside, but free text is used if it is all that
     there is. ``notes_`` says what was decided.
@@ -81,21 +83,21 @@ class TableEncoder(TransformerMixin, Estimator):
     drop_empty : bool, default=False
         Whether to leave out the columns of a sparse matrix in which no training row has a value.
     flag_gaps : bool, default=False
-        Whether a numeric column with five gaps or more also gets a feature that marks them.
+        Whether a number with five missing values or more also gets a feature that marks them.
     pieces : int, default=0
         Also cut each numeric column at its quantiles into this many pieces, up to 64, each with a
         feature that rises across it. That helps networks and kernels, above all on skewed columns.
     float32 : bool, default=False
         Whether the features are always float32, in which networks and kernels are faster.
-    passthrough : bool, default=False
-        Whether only to pick and check the columns, and hand them on as they are. That is for a
-        model that takes a table, such as boosted trees. A ``text_model`` still embeds its texts.
     text_model : str, default=None
         A pretrained sentence model that embeds the texts, in place of TF-IDF. It is a folder, or a
         name on the Hugging Face hub, which only ``fit`` downloads. It needs ``manifit[text]``.
     text_components : int, default=0
         Reduce each text's TF-IDF to at most this many dense components, up to 1,000. That suits
         maps, networks and kernels.
+    min_frequency : int, default=None
+        No level, word or end of a piece that fewer rows share is kept. By default a level is
+        pooled if it has under three rows and under 2% of the rows, and every word is kept.
 
     Attributes
     ----------
@@ -119,14 +121,11 @@ class TableEncoder(TransformerMixin, Estimator):
         "kinds_",
         "notes_",
         column_encoders="_encoders",
-        gap_values="_gap_values",
+        gap_values="_fill_values",
         scaling="_scaling",
-        reading="_reading",
         kept_columns="_kept_columns",
         extra_features="_extras",
     )
-    # How a command read the file that it fitted this encoder to. A new fit forgets it.
-    _reading = Reading()
     _kept_columns: Array | None = None  # of a matrix, if it has lost its empty ones
     _extras: Extras | None = None
 
@@ -144,9 +143,9 @@ class TableEncoder(TransformerMixin, Estimator):
         flag_gaps: bool = False,
         pieces: int = 0,
         float32: bool = False,
-        passthrough: bool = False,
         text_model: str | None = None,
         text_components: int = 0,
+        min_frequency: int | None = None,
     ) -> None:
         self.scale = scale
         self.types = types
@@ -159,9 +158,9 @@ class TableEncoder(TransformerMixin, Estimator):
         self.flag_gaps = flag_gaps
         self.pieces = pieces
         self.float32 = float32
-        self.passthrough = passthrough
         self.text_model = text_model
         self.text_components = text_components
+        self.min_frequency = min_frequency
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
@@ -170,36 +169,23 @@ class TableEncoder(TransformerMixin, Estimator):
         Parameters
         ----------
         X : data frame, dict of columns, array or sparse matrix
-            The training rows. A frame may hold text, dates and gaps.
+            The training rows. A frame may hold text, dates and missing values.
         y : array of shape (n_rows,), default=None
             The target. It serves only to warn of a column that gives it away.
-
-        Returns
-        -------
-        TableEncoder
-            This encoder, fitted.
         """
         self._fit(X, y)
         return self
 
     @all_or_nothing
     def fit_transform(self, X: MatrixLike, y: ArrayLike | None = None) -> Matrix:
-        """Fit the encoder and return the features of the same rows, in one pass over the cells.
+        """Fit the encoder, and return what :meth:`transform` would, in one pass over the cells.
 
         Parameters
         ----------
         X, y
             As for :meth:`fit`.
-
-        Returns
-        -------
-        array, sparse matrix or data frame of shape (n_rows, n_features)
-            What :meth:`transform` would return.
         """
-        numbers, columns = self._fit(X, y)
-        if self.passthrough and columns is None:
-            return check_matrix(_compact(X))
-        return self._features(numbers, columns)
+        return self._features(*self._fit(X, y))
 
     @row_by_row
     def transform(self, X: MatrixLike) -> Matrix:
@@ -214,39 +200,32 @@ class TableEncoder(TransformerMixin, Estimator):
         -------
         array, sparse matrix or data frame of shape (n_rows, n_features)
             The single numbers, the vectors, their products, each category's levels, the pieces,
-            the flags of gaps, and then the texts.
+            the flags of missing values, and then the texts.
         """
         check_is_fitted(self)
         if not self.kinds_:
-            matrix = self._without_empty(given := check_matrix(_compact(X), self, reset=False))
+            matrix = self._without_empty(check_matrix(compact(X), self, reset=False))
             numbers = Numbers(matrix, extremes(matrix), {})
             self._scaling.warn_if_far(matrix, numbers.ends, self._matrix_columns())
-            return given if self.passthrough else self._features(numbers, None)
-        columns = matched_columns(X, [*self.kinds_], self._encoders)
+            return self._features(numbers, None)
+        columns = Schema(self.kinds_).align(X).to_dict()
         for encoder in self._texts():
             if isinstance(encoder, SentenceEncoder) and self.text_model != encoder.model:
                 # The model has moved since the fit.
                 fitted_model(str(self.text_model or encoder.model), encoder.checksum)
-        numbers = self._numbers(columns, self._gap_values)
+        numbers = self._numbers(columns, self._fill_values)
         self._scaling.warn_if_far(numbers.matrix, numbers.ends, self._numeric_sources())
         return self._features(numbers, columns)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
-        """Name the features.
+        """Return an array of distinct names, such as ``age``, ``sold:weekend`` or ``town=ely``.
 
         Parameters
         ----------
         input_features : array of str, default=None
             Names for the columns of a matrix. A table has its own.
-
-        Returns
-        -------
-        array of str
-            Distinct names, such as ``age``, ``sold:weekend`` or ``town=ely``.
         """
         check_is_fitted(self)
-        if self.kinds_ and self.passthrough:
-            return np.array([encoder.name for encoder in self._encoders], dtype=object)
         if self.kinds_:
             wanted = [name for encoder in self._scaled() for name in encoder.feature_names()]
         elif input_features is None:
@@ -287,13 +266,15 @@ class TableEncoder(TransformerMixin, Estimator):
         check_number("degree", self.degree, 1, MAX_DEGREE, integer=True)
         check_number("pieces", self.pieces, 0, MAX_PIECES, integer=True)
         check_number("text_components", self.text_components, 0, _MAX_TEXT_COMPONENTS, integer=True)
+        if self.min_frequency is not None:
+            check_number("min_frequency", self.min_frequency, 1, integer=True)
         if self.dates is not None:
             check_choice("order of dates", self.dates, ORDERS)
 
     def _fit_matrix(self, X: MatrixLike) -> Numbers:
         if self.text_model is not None:
             raise no_text_error()
-        matrix = check_matrix(_compact(X), self)
+        matrix = check_matrix(compact(X), self)
         if self.drop_empty and sparse.issparse(matrix) and matrix.nnz:
             self._kept_columns = np.unique(matrix.indices)
             empty = counted(matrix.shape[1] - len(self._kept_columns), "empty column")
@@ -308,11 +289,13 @@ class TableEncoder(TransformerMixin, Estimator):
         columns = {column.name: column for column in frame.get_columns()}
         self._fit_columns(columns)
         numbers = self._numbers(columns, None)
-        self._gap_values = numbers.gap_values
+        self._fill_values = numbers.fill_values
         self._fit_scale(numbers, groups_of(self._scaled(), self.kinds_))
-        self.notes_ += gap_notes(numbers.gaps, self._numeric_sources(), not self.passthrough)
+        self.notes_ += missing_notes(
+            numbers.missing_cells, self._numeric_sources(), were_filled=True
+        )
         self._fit_extras(numbers, columns)
-        self.notes_ += column_notes(self._encoders, columns, not self.passthrough)
+        self.notes_ += column_notes(self._encoders, columns, encoded=True)
         self.notes_ += kinds.set_aside(self.kinds_, columns)
         if y is not None and (target := np.asarray(in_memory(y, "y"))).shape == (frame.height,):
             warn_of_leaks(frame, self.kinds_, target, kinds.looks_like_classes(target))
@@ -330,23 +313,21 @@ class TableEncoder(TransformerMixin, Estimator):
         return matrix if self._kept_columns is None else matrix[:, self._kept_columns]
 
     def _fit_columns(self, columns: Columns) -> None:
-        settings = EncoderSettings(self.dates, bool(self.drop_first), self.max_categories)
-        if self.passthrough:
-            settings = EncoderSettings.unpooled(self.dates)
-        settings = settings._replace(
-            text_model=self.text_model,
-            text_components=self.text_components,
+        settings = EncoderSettings(
+            self.dates,
+            bool(self.drop_first),
+            self.max_categories,
+            self.min_frequency,
+            self.text_model,
+            self.text_components,
             every_term=True,
-            text_is_passed_on=bool(self.passthrough),
         )
         self.kinds_, self._encoders = fit_encoders(columns, self.types, settings)
         self.n_features_in_ = len(columns)
         self.feature_names_in_ = np.array([*columns], dtype=object)
 
     def _scaled(self) -> list[ColumnEncoder]:
-        """Return the encoders whose features are scaled, in the order of those features."""
-        scaled = (e for e in self._encoders if e.scaled not in (Scaled.NEVER, Scaled.BY_ROW))
-        return sorted(scaled, key=lambda encoder: encoder.scaled is Scaled.ON_THEIR_OWN)
+        return scaled_encoders(self._encoders)
 
     def _unscaled(self) -> list[ColumnEncoder]:
         return [encoder for encoder in self._encoders if encoder.scaled is Scaled.NEVER]
@@ -358,40 +339,39 @@ class TableEncoder(TransformerMixin, Estimator):
         return sources_of(self._scaled())
 
     def _fit_scale(self, numbers: Numbers, groups: list[Group]) -> None:
-        matrix, how = numbers.matrix, "none" if self.passthrough else self.scale
-        self._scaling, notes = Scaling.of(matrix, numbers.ends, groups, how)
-        if self.degree > 1 and groups and not self.passthrough:
+        matrix = numbers.matrix
+        self._scaling, notes = Scaling.of(matrix, numbers.ends, groups, self.scale)
+        if self.degree > 1 and groups:
             self._scaling = self._scaling.with_degree(matrix, self.degree, self.scale != "none")
             count = counted(len(self._scaling.products), "product")
             notes.append(f"{count} of them, up to degree {self.degree}")
         self.notes_ = notes + self.notes_
 
-    def _numbers(self, columns: Columns, gap_values: Array | None) -> Numbers:
-        if not self.passthrough:
-            rows = len(next(iter(columns.values())))
-            dense = [e for e in self._encoders if not isinstance(e, WordEncoder)]
-            width = len(sources_of(dense)) + self.pieces * len(self._numeric_sources())
-            require_memory(16 * rows * width, f"{rows:,} rows of {width:,} features")
-        return filled_numbers(columns, self._scaled(), gap_values)
+    def _numbers(self, columns: Columns, fill_values: Array | None) -> Numbers:
+        rows = len(next(iter(columns.values())))
+        dense = [e for e in self._encoders if not isinstance(e, WordEncoder)]
+        width = len(sources_of(dense)) + self.pieces * len(self._numeric_sources())
+        require_memory(16 * rows * width, f"{rows:,} rows of {width:,} features")
+        return filled_numbers(columns, self._scaled(), fill_values)
 
     def _fit_extras(self, numbers: Numbers, columns: Columns | None) -> None:
-        if self.passthrough or not (self.pieces or (self.flag_gaps and numbers.gaps)):
+        if not (self.pieces or (self.flag_gaps and numbers.missing_cells)):
             return
         if sparse.issparse(numbers.matrix):
             raise InputError("pieces would fill in sparse data; use pieces=0, or pass an array")
         flagged = []
         if self.flag_gaps and columns:
             shown = (workable(columns[e.name]).is_null().to_numpy() for e in self._unscaled())
-            flagged = gaps_to_flag(numbers.gaps, shown)
-        self._extras = Extras.fit(numbers.matrix, self.pieces, flagged)
+            flagged = missing_to_flag(numbers.missing_cells, shown)
+        self._extras = Extras.fit(numbers.matrix, self.pieces, flagged, self.min_frequency or 1)
         self.notes_ += extra_notes(self._extras, self._numeric_sources())
 
     def _features(self, numbers: Numbers, columns: Columns | None) -> Matrix:
-        if self.passthrough and columns:
-            return pl.DataFrame({e.name: _passed_on(e, columns[e.name]) for e in self._encoders})
         dtype = np.float32 if self.float32 else numbers.matrix.dtype
         extras = (
-            [self._extras.features(numbers.matrix, numbers.gaps, dtype)] if self._extras else []
+            [self._extras.features(numbers.matrix, numbers.missing_cells, dtype)]
+            if self._extras
+            else []
         )
         features = self._scaling.apply(numbers.matrix, in_place=columns is not None)
         features = features.astype(dtype, copy=False)
@@ -412,23 +392,13 @@ class TableEncoder(TransformerMixin, Estimator):
             return sparse.hstack([*map(sparse.csr_array, [features, *texts])], format="csr")
         return side_by_side([features, *texts])
 
-    def _input_facts(self) -> list[str]:
-        if not self.kinds_:
-            return [*super()._input_facts(), *self.notes_]
-        return [takes_columns([encoder.name for encoder in self._encoders]), *self.notes_]
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _passed_on(encoder: ColumnEncoder, column: pl.Series) -> pl.Series:
-    return pl.Series(encoder.encode(column)) if isinstance(encoder, SentenceEncoder) else column
-
-
-def _compact(X: MatrixLike) -> MatrixLike:
-    """Pixels and other small integers fit float32 exactly, at half the memory."""
+def compact(X: MatrixLike) -> MatrixLike:
+    """Return pixels and other small integers as float32, which holds them in half the memory."""
     small = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.dtype.itemsize <= 2
     return X.astype(np.float32) if small else X

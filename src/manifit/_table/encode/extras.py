@@ -1,4 +1,4 @@
-"""More features for the numeric columns: piecewise-linear ones, and flags for their gaps.
+"""More features for the numeric columns: piecewise-linear ones, and flags for their missing values.
 
 A column's pieces lie between its quantiles. Each feature rises across one piece, and is flat
 outside it (Gorishniy, Rubachev and Babenko, 2022). A network or a kernel can then bend where the
@@ -16,12 +16,14 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.threads import parallel_spans
 
 MAX_PIECES = 64
-_FEWEST_GAPS = 5  # With fewer, a flag would only single out those rows.
+_FEWEST_MISSING = 5  # With fewer, a flag would only single out those rows.
 _SAMPLE_ROWS = 50_000
 # Pieces are scaled so that a column's together weigh about as much as its standard score does.
 _EQUAL_PIECES = 8
 
-Gaps = Mapping[int, Array]  # from a numeric feature's place to the mask of its gaps
+MissingMasks = Mapping[
+    int, Array
+]  # from a numeric feature's place to the mask of its missing values
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,12 @@ class Extras:
     _stored = stored("columns", "pieces", "flagged")
 
     @classmethod
-    def fit(cls, X: Array, count: int, flagged: list[int]) -> "Extras":
+    def fit(cls, X: Array, count: int, flagged: list[int], fewest: int) -> "Extras":
         """Cut each column into up to ``count`` pieces. A column of two values gets none."""
         columns, pieces = [], []
         for j in range(X.shape[1] if count else 0):
             values = X[:: len(X) // _SAMPLE_ROWS + 1, j].astype(np.float64)
-            knots = np.unique(np.quantile(values, np.linspace(0, 1, count + 1), method="nearest"))
-            for low, high in pairwise(knots if len(knots) > 2 else []):
+            for low, high in pairwise(knots := _knots(values, count, fewest)):
                 slope = min(np.sqrt(_EQUAL_PIECES / (len(knots) - 1)), 1) / (high - low)
                 columns.append(j)
                 pieces.append([low, high, values.clip(low, high).mean(), slope])
@@ -57,7 +58,7 @@ class Extras:
         ranges = [f"{numeric[j]}:{low:.4g} to {high:.4g}" for j, low, high in pieces]
         return ranges + [f"{numeric[j]}:empty" for j in self.flagged]
 
-    def features(self, X: Array, gaps: Gaps, dtype: type) -> Array:
+    def features(self, X: Array, missing_cells: MissingMasks, dtype: type) -> Array:
         """Return these features, from the numeric ones before they are scaled."""
         out: Array = np.zeros((len(X), len(self.columns) + len(self.flagged)), dtype)
         low, high, centre, slope = self.pieces
@@ -68,15 +69,25 @@ class Extras:
 
         parallel_spans(some_rows, len(X), (1 << 18) // (len(low) + 1) + 1)
         for place, j in enumerate(self.flagged, len(low)):
-            out[:, place] = gaps.get(j, False)
+            out[:, place] = missing_cells.get(j, False)
         return out
 
 
-def gaps_to_flag(gaps: Gaps, already_shown: Iterable[Array]) -> list[int]:
-    """Return the features with enough gaps, but only one of those that share the same gaps."""
+def _knots(values: Array, count: int, fewest: int) -> Array:
+    """Return the quantiles. One that under ``fewest`` rows share is the mean of as many near it."""
+    ranked = np.sort(values)
+    knots = np.unique(np.quantile(ranked, np.linspace(0, 1, count + 1), method="nearest"))
+    first, last = (np.searchsorted(ranked, knots, side) for side in ("left", "right"))
+    starts = (first - fewest // 2).clip(0, max(len(ranked) - fewest, 0))
+    means = [ranked[start : start + fewest].mean() for start in starts]
+    return np.unique(np.where(last - first < fewest, means, knots)) if len(knots) > 2 else knots[:0]
+
+
+def missing_to_flag(missing_cells: MissingMasks, already_shown: Iterable[Array]) -> list[int]:
+    """Return the features with enough missing values, but one only of those that lack the same."""
     seen, flagged = {mask.tobytes() for mask in already_shown}, []
-    for j, mask in gaps.items():
-        if _FEWEST_GAPS <= mask.sum() < len(mask) and mask.tobytes() not in seen:
+    for j, mask in missing_cells.items():
+        if _FEWEST_MISSING <= mask.sum() < len(mask) and mask.tobytes() not in seen:
             seen.add(mask.tobytes())
             flagged.append(j)
     return flagged

@@ -1,4 +1,4 @@
-"""The features of a table that are to be scaled, as one matrix with its gaps filled."""
+"""The features of a table that are to be scaled, as one matrix with its missing values filled."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,18 +10,18 @@ from manifit._runtime.arrays import Array, Matrix
 from manifit._table.columns import require_bounded
 from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.by_column import Columns, side_by_side
-from manifit._table.encode.extras import Gaps
+from manifit._table.encode.extras import MissingMasks
 from manifit._table.encode.numeric import NumberEncoder
 from manifit._table.encode.scaling import extremes
 
 
 class Numbers(NamedTuple):
-    """A matrix, the ``extremes`` of its columns, where it had gaps, and what each column's got."""
+    """A matrix, the ``extremes`` of its columns, its missing cells, and what filled those."""
 
     matrix: Matrix
     ends: tuple[Array, Array]
-    gaps: Gaps
-    gap_values: Array | None = None
+    missing_cells: MissingMasks
+    fill_values: Array | None = None
 
 
 def sources_of(encoders: Sequence[ColumnEncoder]) -> list[str]:
@@ -36,22 +36,22 @@ def _features(encoder: ColumnEncoder, column: pl.Series) -> Array | pl.Series:
 
 
 def filled_numbers(
-    columns: Columns, encoders: Sequence[ColumnEncoder], gap_values: Array | None
+    columns: Columns, encoders: Sequence[ColumnEncoder], fill_values: Array | None
 ) -> Numbers:
-    """Return a new matrix of the encoders' features. With no ``gap_values``, gaps get the mean."""
-    rows, fitting = len(next(iter(columns.values()))), gap_values is None
+    """Return a new matrix of the encoders' features. The default ``fill_values`` are the means."""
+    rows, fitting = len(next(iter(columns.values()))), fill_values is None
     blocks = [_features(encoder, columns[encoder.name]) for encoder in encoders]
     matrix = side_by_side(blocks or [np.empty((rows, 0))])
-    ends, sources, gaps = extremes(matrix), sources_of(encoders), {}
-    if gap_values is None:
+    ends, sources, missing_cells = extremes(matrix), sources_of(encoders), {}
+    if fill_values is None:
         with np.errstate(invalid="ignore"):
-            gap_values = (np.full(rows, 1 / rows, matrix.dtype) @ matrix).astype(float)
+            fill_values = (np.full(rows, 1 / rows, matrix.dtype) @ matrix).astype(float)
     for j in np.flatnonzero(~np.isfinite(ends).all(axis=0)).tolist():
         values = matrix[:, j].copy()
         require_bounded(sources[j], values)
-        gaps[j] = empty = np.isnan(values)
+        missing_cells[j] = empty = np.isnan(values)
         if fitting:
-            gap_values[j] = 0 if empty.all() else values[~empty].mean(dtype=np.float64)
-        values[empty] = matrix[empty, j] = gap_values[j]
+            fill_values[j] = 0 if empty.all() else values[~empty].mean(dtype=np.float64)
+        values[empty] = matrix[empty, j] = fill_values[j]
         ends[0][j], ends[1][j] = values.min(), values.max()
-    return Numbers(matrix, ends, gaps, gap_values)
+    return Numbers(matrix, ends, missing_cells, fill_values)

@@ -7,7 +7,7 @@ import polars as pl
 
 from manifit._core.stored import stored
 from manifit._runtime.arrays import Array
-from manifit._table import columns
+from manifit._table import columns, kinds
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
 
 
@@ -21,6 +21,7 @@ class NumberEncoder(ColumnEncoder):
 class BooleanEncoder(ColumnEncoder):
     """One feature, which is 1 or 0."""
 
+    kind = kinds.BOOLEAN
     heading = "true or false, as 1 or 0"
 
     def encode(self, column: pl.Series) -> Array:
@@ -34,6 +35,7 @@ class VectorEncoder(ColumnEncoder):
     width: int
 
     _stored = stored("name", "width")
+    kind = kinds.VECTOR
     scaled = Scaled.ON_THEIR_OWN
 
     @classmethod

@@ -3,28 +3,22 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import polars as pl
 
 from manifit._core.stored import stored
 from manifit._runtime.arrays import Array
-from manifit._table.columns import vectors
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
-from manifit._table.encode.numeric import VectorEncoder
 from manifit._table.encode.sentence_model import fitted_model, load_model
 from manifit._table.encode.terms import plain_text
 from manifit._table.encode.words import TopicEncoder, WordEncoder, empty_text_notes
-from manifit._table.frames import is_vector
+from manifit._table.kinds import TEXT
 
 
 def fit_text(column: pl.Series, settings: EncoderSettings) -> ColumnEncoder:
     """Return the encoder that the settings ask for."""
     if settings.text_model is not None:
         return SentenceEncoder.fit(column, settings)
-    if is_vector(column):  # An encoder that passes the table through has embedded the texts.
-        return VectorEncoder.fit(column, settings)
-    reduced = settings.text_components and not settings.text_is_passed_on
-    return (TopicEncoder if reduced else WordEncoder).fit(column, settings)
+    return (TopicEncoder if settings.text_components else WordEncoder).fit(column, settings)
 
 
 @dataclass(frozen=True)
@@ -36,6 +30,7 @@ class SentenceEncoder(ColumnEncoder):
     width: int
 
     _stored = stored("name", "model", "checksum", "width")
+    kind = TEXT
     scaled = Scaled.BY_ROW
     heading = "text, as vectors from a sentence model"
 
@@ -48,10 +43,8 @@ class SentenceEncoder(ColumnEncoder):
         return [f"{self.name}[{element}]" for element in range(self.width)]
 
     def encode(self, column: pl.Series) -> Array:
-        if is_vector(column):  # A blend embeds the texts once for all its members.
-            return np.nan_to_num(vectors(column, self.width))
         return fitted_model(self.model, self.checksum).embed(plain_text(column).to_list())
 
     def assumptions(self, column: pl.Series) -> list[str]:
         source = f'"{self.name}" is embedded by {self.model}, checksum {self.checksum[:12]}'
-        return [source] if is_vector(column) else [source, *empty_text_notes(column)]
+        return [source, *empty_text_notes(column)]

@@ -111,8 +111,11 @@ class Scaling:
                 low[own], high[own] = low[own].min(), high[own].max()
             notes.append(f"{counted(len(varying), 'numeric column')}{source}, {_WORDS[method]}")
         width = np.where(high > low, high - low, np.inf)
+        # The ends are rounded outwards, since each is a single row's own value.
+        step = np.where(high > low, 2 ** np.floor(np.log2(width) - 4), 1)
+        low, high = np.floor((low - width) / step) * step, np.ceil((high + width) / step) * step
         no_products = np.empty((0, 2), np.intp), np.empty((2, 0))
-        return cls(shift, scale, low - width, high + width, *no_products), notes
+        return cls(shift, scale, low, high, *no_products), notes
 
     def with_degree(self, X: Matrix, degree: int, standardise: bool) -> "Scaling":
         """Return a scaling that also forms the products of the scaled columns."""

@@ -17,7 +17,7 @@ _ARABIC_VOWELS = "[\u0640\u064b-\u0652]"  # Writers mostly leave them out.
 
 
 def plain_text(column: pl.Series) -> pl.Series:
-    """Return the cells without their HTML, and with "" for a gap."""
+    """Return the cells without their HTML, and with "" for a missing value."""
     text = as_text(flat(column)).fill_null("").str.replace_all(_MARKUP, " ")
     if len(escaped := text.str.contains(r"&#?\w+;").arg_true()):
         text = text.scatter(escaped, [html.unescape(cell) for cell in text.gather(escaped)])

@@ -22,6 +22,7 @@ from manifit._runtime.errors import counted
 from manifit._runtime.threads import serial_blas
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
 from manifit._table.encode.terms import is_keyword, plain_text, terms_of
+from manifit._table.kinds import TEXT
 
 _MOST_TERMS, _MOST_KEYWORDS = 200_000, 10_000
 _ROWS_PER_COMPONENT = 5  # More components than this allows would only tell the rows apart.
@@ -39,15 +40,14 @@ class WordEncoder(ColumnEncoder):
     keywords: bool
 
     _stored = stored("name", "terms", "weights", "keywords")
+    kind = TEXT
     scaled = Scaled.BY_ROW
     heading = "text, as TF-IDF of its words"
 
     @classmethod
     def fit(cls, column: pl.Series, settings: EncoderSettings) -> Self:
-        if settings.text_is_passed_on:
-            return cls(column.name, [], np.empty(0), keywords=False)
         keywords = not settings.every_term
-        counts = _frequent_terms(column, keywords)
+        counts = frequent_terms(column, keywords, settings.min_frequency or 1)
         weights = 1 + np.log((1 + len(column)) / (1 + counts["rows"].to_numpy()))
         return cls(column.name, counts["term"].to_list(), weights, keywords)
 
@@ -85,6 +85,7 @@ class TopicEncoder(ColumnEncoder):
     marks_unknown: bool
 
     _stored = stored("name", "words", "axes", "marks_unknown")
+    kind = TEXT
     scaled = Scaled.BY_ROW
     heading = "text, as the main components of its words"
 
@@ -122,12 +123,12 @@ def _blocks(column: pl.Series) -> list[pl.Series]:
     return [column.slice(start, _BLOCK_ROWS) for start in range(0, len(column), _BLOCK_ROWS)]
 
 
-def _frequent_terms(column: pl.Series, keywords: bool) -> pl.DataFrame:
+def frequent_terms(column: pl.Series, keywords: bool, fewest_rows: int) -> pl.DataFrame:
     """Return each ``term`` that is worth a feature, and the number of ``rows`` that have it."""
     parts = [
         terms_of(block, keywords).unique().group_by("term").len("rows") for block in _blocks(column)
     ]
-    counts = pl.concat(parts).group_by("term").sum()
+    counts = pl.concat(parts).group_by("term").sum().filter(pl.col("rows") >= fewest_rows)
     recurs = counts["rows"] > 1
     if keywords:
         wanted = recurs & is_keyword(counts["term"])

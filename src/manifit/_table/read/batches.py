@@ -32,8 +32,8 @@ from manifit._table.read.readers import (
     HDF5,
     binary_reader,
     explaining,
+    finished,
     parsed,
-    prepared,
     read_whole,
     source_name,
     text_reader,
@@ -72,7 +72,7 @@ def read_batches(path: Path, options: Options) -> Iterator[Table]:
     else:
         tables = _texts(path, options)
     for table in tables:
-        yield with_features(prepared(table, options), None)
+        yield with_features(finished(table, options), None)
 
 
 def _numbered(table: Table, first: int) -> Table:
@@ -121,7 +121,9 @@ def _texts(path: Path, options: Options) -> Iterator[Table]:
         head += stream.readline()
         reader = None
         if len(head) >= BATCH_BYTES and b"\0" not in head:
-            reader = binary_reader(head) or text_reader(as_utf8(head, options.encoding)[0], path)
+            reader = binary_reader(head) or text_reader(
+                as_utf8(head, options.encoding, options.earlier.encoding)[0], path
+            )
         if reader not in (read_delimited, read_json_lines, read_libsvm):
             yield parsed(head + stream.read(), path, options)
             return
@@ -132,7 +134,7 @@ def _texts(path: Path, options: Options) -> Iterator[Table]:
 def _pieces(pieces: Iterator[bytes], reader: Any, source: str, options: Options) -> Iterator[Table]:
     dialect, rest, encoding = None, b"", options.encoding
     for piece in chain(pieces, [b""]):
-        text, encoding = as_utf8(piece, options.encoding or encoding)
+        text, encoding = as_utf8(piece, options.encoding or encoding, options.earlier.encoding)
         data, rest = rest + text, b""
         if reader is read_delimited:
             dialect = dialect or Dialect.of(data, options)

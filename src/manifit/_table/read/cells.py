@@ -20,9 +20,13 @@ from manifit._table.dates import (
 from manifit._table.frames import by_column, workable
 from manifit._table.names import Names
 from manifit._table.numbers import fits, narrowest, plainly, proven_mark
-from manifit._table.read.gaps import gap_spelling_notes, gaps_among_words, without_own_gaps
+from manifit._table.read.missing import (
+    missing_among_words,
+    missing_spelling_notes,
+    without_own_missing,
+)
 from manifit._table.read.options import Options
-from manifit._table.table import Table, with_notes, with_reading
+from manifit._table.table import Table, with_notes, with_reading, without_columns
 from manifit._table.text import SPREADSHEET_ERRORS, tidy_text
 
 _TOTALS = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|average|mean):?")
@@ -33,14 +37,15 @@ Columns = dict[str, pl.Series]
 def typed_table(
     table: Table, options: Options, *, has_nulls: bool = True, comma_groups: bool = False
 ) -> Table:
-    """Type the text columns, take off their padding, and make every gap a null.
+    """Type the text columns, take off their padding, and make every missing value a null.
 
-    A format that ``has_nulls`` needs no word to spell a gap, so its words all stay text.
+    A format that ``has_nulls`` needs no word to spell a missing value, so its words all stay text.
     With ``comma_groups``, 1,234 is a thousand and more unless another cell proves otherwise.
     """
     _warn_of_totals(table)
+    table = without_columns(table, options.drop)
     given = {column.name: workable(column) for column in table.frame}
-    given = by_column(lambda name: without_own_gaps(given[name], options.missing), given)
+    given = by_column(lambda name: without_own_missing(given[name], options.missing), given)
     texts = {name: column for name, column in given.items() if column.dtype == pl.String}
     plain = _found({name: narrowest(text) for name, text in texts.items()})
     texts = by_column(lambda name: texts[name] if name in plain else tidy_text(texts[name]), texts)
@@ -56,14 +61,16 @@ def typed_table(
     words = {
         n: given[n] for n in (*rest, *empty) if n not in parsed and not _mostly_numbers(texts[n])
     }
-    gaps = gaps_among_words(options.not_missing, has_nulls)
-    kept = by_column(lambda name: tidy_text(words[name], gaps), words)
+    missing_cells = missing_among_words(
+        options.not_missing or options.earlier.not_missing, has_nulls
+    )
+    kept = by_column(lambda name: tidy_text(words[name], missing_cells), words)
     kept = {name: text for name, text in kept.items() if text.null_count() < len(text)}
     frame = pl.DataFrame(given | rest | numbers | dates | parsed | kept)
     errors = _error_notes(
         {name: given[name] for name in texts if name not in plain and name not in words}
     )
-    notes = gap_spelling_notes({name: words[name] for name in kept}, gaps)
+    notes = missing_spelling_notes({name: words[name] for name in kept}, missing_cells)
     return with_notes(replace(table, frame=frame), *notes, *errors)
 
 
@@ -86,7 +93,7 @@ def _error_notes(columns: Columns) -> list[str]:
     if not (names := [name for name, count in counts.items() if count]):
         return []
     total = counted(sum(counts.values()), "spreadsheet error")
-    return [f"{total}, such as #DIV/0!, taken for gaps in {listing(names)}"]
+    return [f"{total}, such as #DIV/0!, taken for missing values in {listing(names)}"]
 
 
 def _sample(text: pl.Series) -> pl.Series:

@@ -15,7 +15,7 @@ from manifit._runtime.memory import require_memory
 from manifit._table.frames import frame_of, plain_column, workable
 from manifit._table.names import unused_name
 from manifit._table.read.cells import typed_table
-from manifit._table.read.gaps import blank_rows_note, without_own_gaps
+from manifit._table.read.missing import blank_rows_note, without_own_missing
 from manifit._table.read.options import MAX_NESTING, Options, require_width
 from manifit._table.table import Table, with_notes
 from manifit._table.text import ONLY_BLANKS, tidy_text
@@ -61,7 +61,7 @@ def read_json_lines(data: bytes, source: str, options: Options) -> Table:
         depth := np.where(np.isin(brackets, [*b"[{"]), 1, -1).cumsum().max(initial=0)
     ) > MAX_NESTING:
         raise InputError(f"its values nest {depth:,} deep, and the limit is {MAX_NESTING}")
-    if b"NaN" in data:  # which Python writes for a gap
+    if b"NaN" in data:  # which Python writes for a missing value
         data = _NOT_FINITE.sub(lambda found: found[1] or b"null", data)
 
     def lines() -> Iterator[tuple[int, bytes]]:
@@ -100,7 +100,7 @@ def table_of(frame: pl.DataFrame, source: str, options: Options) -> Table:
     """Return the table for a frame whose columns keep their types. Its text stays text."""
     written, columns = _unnested(frame), {}
     for column in written:
-        cells = without_own_gaps(workable(plain_column(column)), options.missing)
+        cells = without_own_missing(workable(plain_column(column)), options.missing)
         columns[column.name] = tidy_text(cells, ONLY_BLANKS) if cells.dtype == pl.String else cells
     return Table(pl.DataFrame(columns), None, source, _written=lambda: written)
 

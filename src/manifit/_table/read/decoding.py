@@ -19,13 +19,18 @@ _CANDIDATES = (
 _START_BYTES = 200_000
 
 
-def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
-    """Return the text in UTF-8 with no bare CR for line ends, and its encoding if not UTF-8."""
+def as_utf8(data: bytes, encoding: str | None, earlier: str | None) -> tuple[bytes, str | None]:
+    """Return the text in UTF-8 with no bare CR for line ends, and its encoding if not UTF-8.
+
+    Unless the bytes prove to be Unicode, they are taken to be in an ``earlier`` file's code page.
+    """
     # A file's only accent may be in its last row, but with no accent its start tells all.
     evidence = _START_BYTES if (is_ascii := data.isascii()) else len(data) + 1
     if encoding is None:
         found = chardet.detect(data, max_bytes=evidence, include_encodings=_CANDIDATES)
         encoding = found["encoding"]
+        if earlier and not _is_unicode(earlier) and not (encoding and _is_unicode(encoding)):
+            encoding = earlier
     if encoding is None:
         raise InputError(f"it is not text; if it is, name its encoding with {option('encoding')}")
     try:
@@ -38,6 +43,10 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
         raise InputError(f"it is not text in {encoding} ({error}); {remedy}") from error
     is_utf8 = encoding.lower().replace("_", "-") in ("utf-8", "utf-8-sig", "utf8", "ascii")
     return text if b"\n" in text else text.replace(b"\r", b"\n"), None if is_utf8 else encoding
+
+
+def _is_unicode(encoding: str) -> bool:
+    return encoding.lower().startswith(("utf", "ascii"))
 
 
 def encoding_notes(encoding: str | None) -> list[str]:

@@ -18,8 +18,8 @@ import polars as pl
 from manifit._runtime.errors import InputError, counted
 from manifit._table.numbers import is_number, plain_type
 from manifit._table.read.cells import typed_table
-from manifit._table.read.gaps import blank_rows_note
 from manifit._table.read.layout import HEAD, Layout, Record, has_content, layout_of, named
+from manifit._table.read.missing import blank_rows_note
 from manifit._table.read.options import Options
 from manifit._table.table import Table
 
@@ -28,7 +28,7 @@ _HEAD_BYTES = 1 << 22
 _SAMPLE = 2000  # rows that show which columns are plain numbers
 # The limit belongs to the whole process, so it is only ever raised. Its default is 131,072.
 csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-_USUAL_GAPS = ["NA", "N/A", "#N/A", "null", "NULL", "?"]
+_USUAL_MISSING = ["NA", "N/A", "#N/A", "null", "NULL", "?"]
 
 
 def read_delimited(data: bytes, source: str, options: Options) -> Table:
@@ -47,12 +47,12 @@ class Dialect(NamedTuple):
     @classmethod
     def of(cls, data: bytes, options: Options) -> "Dialect":
         """Find the dialect from the start of the text."""
-        separators = options.separator or (" " if _is_spaced(data) else _SEPARATORS)
         # Only a table of very long rows needs more of its text than this to show its layout.
         cut = data.find(b"\n", 8 * _HEAD_BYTES)
-        text = _plain(data if cut < 0 else data[: cut + 1], separators)
-        separator, head = max(((s, _head(text, s)) for s in separators), key=lambda c: _fit(c[1]))
-        layout = layout_of(head, options.header)
+        text = _plain(data if cut < 0 else data[: cut + 1], "")
+        separator = options.separator or _separator_of(text, options.earlier.separator)
+        head = _head(text := _plain(text, separator), separator)
+        layout = layout_of(head, options)
         start = head[layout.skipped][0]
         if any(layout.names):
             below = _records(text, separator, head[layout.skipped - 1][0], blanks=True)
@@ -121,9 +121,16 @@ def _records(
         raise InputError(f"line {line:,} cannot be read: {error}") from error
 
 
+def _separator_of(text: bytes, earlier: str | None) -> str:
+    """Return what splits the lines most evenly. In doubt, an ``earlier`` file decides."""
+    present = [s for s in _SEPARATORS if s == "," or text.find(s.encode(), 0, _HEAD_BYTES) >= 0]
+    candidates = [*filter(None, [earlier]), *([" "] if _is_spaced(text) else present)]
+    evenness = {own: _evenness(_head(_plain(text, own), own)) for own in candidates}
+    best = max(evenness, key=evenness.__getitem__)
+    return earlier if earlier and not evenness[earlier] and evenness[best] < 1 else best
+
+
 def _head(data: bytes, separator: str) -> list[Record]:
-    if separator != "," and data.find(separator.encode(), 0, _HEAD_BYTES) < 0:
-        return []
     head: list[Record] = []
     size = 0
     for record in islice(_records(data, separator), HEAD):
@@ -134,11 +141,11 @@ def _head(data: bytes, separator: str) -> list[Record]:
     return head
 
 
-def _fit(head: list[Record]) -> tuple[float, bool]:
-    """Return how evenly a separator splits the lines."""
+def _evenness(head: list[Record]) -> float:
+    """Return the share of the lines that have the commonest number of cells, if it is not small."""
     widths = Counter(len(fields) for _, fields in head if len(fields) > 1)
     share = max(widths.values()) / len(head) if widths else 0
-    return (share if share > 0.4 else 0), bool(head)
+    return share if share > 0.4 else 0
 
 
 def _is_spaced(data: bytes) -> bool:
@@ -203,13 +210,14 @@ class _Body:
             sample = self._parsed([pl.String] * self._width, n_rows=_SAMPLE)
             if sample.height < _SAMPLE or options.missing:
                 return None
-            # Each spelling of a gap slows the parser, so it gets only those in sight.
-            spelt = [column.filter(column.is_in(_USUAL_GAPS)) for column in sample]
-            gaps = sorted({cell for cells in spelt for cell in cells.unique()})
+            # Each spelling of a missing value slows the parser, so it gets only those in sight.
+            spelt = [column.filter(column.is_in(_USUAL_MISSING)) for column in sample]
+            missing_cells = sorted({cell for cells in spelt for cell in cells.unique()})
             types = [
-                plain_type(column.replace(gaps, None) if gaps else column) for column in sample
+                plain_type(column.replace(missing_cells, None) if missing_cells else column)
+                for column in sample
             ]
-            cells = self._parsed(types, null_values=gaps or None)
+            cells = self._parsed(types, null_values=missing_cells or None)
         except pl.exceptions.PolarsError:
             return None
         self._require_full(cells)

@@ -8,8 +8,8 @@ import polars as pl
 from manifit._runtime.errors import listing, unknown_name
 from manifit._runtime.spelling import option
 from manifit._table.read.cells import typed_table
-from manifit._table.read.gaps import blank_rows_note
 from manifit._table.read.layout import HEAD, has_content, layout_of, named
+from manifit._table.read.missing import blank_rows_note
 from manifit._table.read.options import Options
 from manifit._table.table import Table
 
@@ -26,12 +26,15 @@ def _read(book: Any, source: str, options: Options) -> Table:
     def cells(sheet: str, skip: int = 0, **more: Any) -> pl.DataFrame:
         return book.load_sheet(sheet, header_row=None, skip_rows=skip, **more).to_polars()
 
-    for sheet in _candidates(book, options.sheet):
+    earlier = str(options.earlier.sheet)  # A new workbook may have only the sheet that is wanted.
+    has_earlier = earlier in (*book.sheet_names, *map(str, range(1, len(book.sheet_names) + 1)))
+    wanted = earlier if options.sheet is None and has_earlier else options.sheet
+    for sheet in _candidates(book, wanted):
         rows = enumerate(cells(sheet, n_rows=10 * HEAD, dtypes="string").rows(), 1)
         head = [(n, [c or "" for c in row]) for n, row in rows if any(c and c.strip() for c in row)]
         if head:
             break
-    layout = layout_of(head[:HEAD], options.header)
+    layout = layout_of(head[:HEAD], options)
     skip = head[layout.skipped][0] - 1
     frame = cells(sheet, skip, schema_sample_rows=None)
     numbers = cells(sheet, skip, dtypes="float") if pl.String in frame.dtypes else frame

@@ -12,8 +12,8 @@ from manifit._table.dates import parse_dates
 from manifit._table.frames import workable
 from manifit._table.names import unused_name
 from manifit._table.numbers import is_number
-from manifit._table.read.options import require_width
-from manifit._table.text import GAPS
+from manifit._table.read.options import Options, require_width
+from manifit._table.text import MISSING_SPELLINGS
 
 HEAD = 200  # records that show the layout
 Record = tuple[int, list[str]]  # its line, and its cells
@@ -27,10 +27,14 @@ class Layout(NamedTuple):
     notes: list[str]
 
 
-def layout_of(head: list[Record], header: bool | None) -> Layout:
+def layout_of(head: list[Record], options: Options) -> Layout:
     """Find the layout from the first records that are not blank."""
     if not head:
         raise InputError("it is empty, with no rows")
+    header = options.header
+    # A table that was read with no header is written out with the names that it was given.
+    if header is None and head[0][1][0] != "column_1":
+        header = options.earlier.header
     titles = _titles(head, header)
     first, *rest = (fields for _, fields in head[titles:])
     require_width(len(first))
@@ -74,7 +78,7 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool:
     pairs = [
         (a.strip(), cells)
         for a, cells in zip(first, below, strict=False)
-        if a.strip().lower() not in GAPS
+        if a.strip().lower() not in MISSING_SPELLINGS
     ]
     over_numbers = [cell for cell, cells in pairs if sum(map(is_number, cells)) * 2 > len(cells)]
     if over_numbers or not pairs:

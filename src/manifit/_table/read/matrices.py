@@ -62,10 +62,10 @@ def read_npz(data: bytes, source: str, options: Options) -> Table:
     matrices = [
         name for name, array in arrays.items() if array.ndim > 1 and array.size > len(array)
     ]
-    if options.use is not None and options.use not in matrices:
-        raise unknown_name("matrix", options.use, matrices)
-    chosen = options.use or next((name for name in ("X", "x", *matrices) if name in matrices), None)
-    if len(matrices) > 1 and options.use is None and chosen not in ("X", "x"):
+    if (use := options.use or options.earlier.use) is not None and use not in matrices:
+        raise unknown_name("matrix", use, matrices)
+    chosen = use or next((name for name in ("X", "x", *matrices) if name in matrices), None)
+    if len(matrices) > 1 and use is None and chosen not in ("X", "x"):
         remedy = f"pick one with {option('use')}"
         raise InputError(f"it holds the matrices {listing(matrices)}; {remedy}")
     matrix = None if chosen is None else matrix_of(arrays[chosen])

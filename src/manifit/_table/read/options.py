@@ -1,12 +1,14 @@
 """What a user can tell the readers, and the limits that they hold to."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from manifit._core.validation import check_choice
 from manifit._runtime.errors import InputError
 from manifit._runtime.files import PathLike
 from manifit._table.dates import ORDERS
+from manifit._table.names import as_names
 from manifit._table.reading import Reading
 
 MAX_COLUMNS = 200_000  # of a table with names
@@ -16,7 +18,7 @@ MAX_NESTING = 32
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of :func:`read_table` of the same names, and two that only commands give."""
+    """The arguments of :func:`read_table` of the same names, and three that only jobs give."""
 
     labels: PathLike | None = None
     features: tuple[str, ...] = ()
@@ -30,29 +32,30 @@ class Options:
     dates: str | None = None
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
     # What an earlier file or batch settled. It decides what this one leaves in doubt.
     earlier: Reading = field(default_factory=Reading)
+    genes: Sequence[str] = ()  # the columns of a matrix that a model was fitted to
     lines_before: int = 0  # in the file, when a reader is given only a piece of it
 
     @classmethod
     def of(cls, separator: str | None = None, **given: Any) -> "Options":
         """Build the options from the forms in which a user may give them."""
+        if unknown := sorted(given.keys() - {*_ARGUMENTS}):
+            raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
-        for name in given.keys() & {"features", "missing", "not_missing"}:
-            words = () if given[name] is None else given[name]
-            given[name] = (words,) if isinstance(words, str) else tuple(map(str, words))
+        for name in given.keys() & {"features", "missing", "not_missing", "drop"}:
+            given[name] = tuple(as_names(given[name]))
         return cls(separator=separator, **given)
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments of ``read_table`` that differ from its defaults."""
+        given = {name: getattr(self, name) for name in _ARGUMENTS}
+        return {name: value for name, value in given.items() if value != _ARGUMENTS[name]}
+
     def following(self, earlier: Reading) -> "Options":
-        """Return these options for new rows, filled in from how the training rows were read."""
-        return replace(
-            self,
-            use=self.use or earlier.use,
-            normalize=self.normalize or earlier.normalize,
-            missing=self.missing or earlier.missing,
-            not_missing=self.not_missing or earlier.not_missing,
-            earlier=earlier,
-        )
+        """Return these options for new rows, with how the training rows were read."""
+        return replace(self, missing=self.missing or earlier.missing, earlier=earlier)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -65,6 +68,9 @@ class Options:
             raise InputError(
                 f'the separator must be one character, or "tab", not {self.separator!r}'
             )
+
+
+_ARGUMENTS = {own.name: own.default for own in fields(Options)[:-3]}
 
 
 def require_width(columns: int, limit: int = MAX_COLUMNS) -> None:

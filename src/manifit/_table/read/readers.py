@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import polars as pl
 
-from manifit._runtime.errors import InputError
+from manifit._runtime.errors import InputError, unknown_name
 from manifit._runtime.files import STANDARD_INPUT, PathLike, file_size, read_bytes
 from manifit._runtime.memory import memory_limit, require_memory
 from manifit._runtime.spelling import option
@@ -26,9 +27,17 @@ from manifit._table.read.excel import read_excel
 from manifit._table.read.libsvm import SUFFIXES, looks_like_libsvm, read_libsvm
 from manifit._table.read.matrices import IDX_TYPES, read_idx, read_matrix_market, read_npy, read_npz
 from manifit._table.read.options import MAX_MATRIX_COLUMNS, Options, require_width
-from manifit._table.read.single_cell import normalized, read_h5ad
+from manifit._table.read.single_cell import read_h5ad, with_normalized_counts
 from manifit._table.read.weka import read_arff
-from manifit._table.table import Table, with_features, with_labels, with_notes, with_reading
+from manifit._table.reading import ReadCall
+from manifit._table.table import (
+    Table,
+    with_features,
+    with_labels,
+    with_notes,
+    with_reading,
+    without_columns,
+)
 
 Reader = Callable[[bytes, str, Options], Table]
 GZIP, HDF5 = b"\x1f\x8b", b"\x89HDF"
@@ -46,6 +55,7 @@ _TEXT: dict[bytes, Reader] = {
     rb"(?:\s|%.*\n)*+@relation\s": read_arff,
     rb'\s*\{\s*(?:"|\}\s*(?:\n|$))': read_json_lines,
 }
+_RECORDED = ("use", "missing", "not_missing", "encoding", "separator", "header", "sheet")
 _COPIES = 3  # of its bytes, that reading a file takes
 _DAMAGE = (
     ValueError,
@@ -75,6 +85,7 @@ def read_table(
     missing: str | Sequence[str] = (),
     not_missing: str | Sequence[str] = (),
     encoding: str | None = None,
+    drop: str | Sequence[str] = (),
 ) -> Table:
     """Read a table or a matrix, gzipped or not.
 
@@ -112,6 +123,8 @@ def read_table(
     encoding : str, default=None
         A text file's encoding, such as ``"cp1250"``. By default it is guessed among UTF-8, UTF-16,
         Windows-1252 and Mac Roman.
+    drop : sequence of str, default=()
+        Columns to leave unread, so that they reach no model, page or output.
 
     Returns
     -------
@@ -141,32 +154,33 @@ def read_table(
         dates=dates,
         missing=missing,
         not_missing=not_missing,
+        drop=drop,
     )
     return read_whole(Path(path), options)
 
 
 def read_whole(path: Path, options: Options) -> Table:
     """Do the work of ``read_table``."""
-    table = prepared(_read(path, options), options)
+    table = replace(_read(path, options), _origin=ReadCall(path, options.arguments()))
+    return with_features(finished(table, options), options.features)
+
+
+def finished(table: Table, options: Options) -> Table:
+    """Join the labels, drop columns and normalise; and record what new rows must follow."""
     if options.labels is not None:
         table = with_labels(table, _labels(Path(options.labels), options))
-    return with_features(table, options.features)
-
-
-def prepared(table: Table, options: Options) -> Table:
-    """Normalise the table if that is asked, and record the options that new rows must follow."""
-    if options.normalize:
-        if table.matrix is None:
-            fault = f"is for a matrix of counts, and {table.source} is a table"
-            raise InputError(f"{option('normalize', True)} {fault}")
-        table = replace(table, matrix=normalized(table.matrix))
-        table = with_notes(table, "each row scaled to a total of 10,000, and then log1p")
-    names = ("use", "normalize", "missing", "not_missing")
-    return with_reading(table, **{name: getattr(options, name) for name in names})
+    table = without_columns(table, options.drop)
+    if unknown := [name for name in options.drop if name not in table._dropped]:
+        fault = unknown_name("column", unknown[0], table.frame.columns)
+        raise InputError(f"{table.source}: {fault} ({option('drop')})")
+    table = with_normalized_counts(table, options)
+    given = {name: value for name, value in options.arguments().items() if name in _RECORDED}
+    return with_reading(table, **given)
 
 
 def _labels(path: Path, given: Options) -> Table:
-    table = _read(path, replace(given, sheet=None, use=None, separator=None, header=None))
+    own: dict[str, Any] = dict.fromkeys(["sheet", "use", "separator", "header"])
+    table = _read(path, replace(given, **own, earlier=replace(given.earlier, **own)))
     if table.frame.columns == ["column_1"]:
         return Table(table.frame.rename({"column_1": "label"}), None, table.source)
     return table
@@ -203,7 +217,7 @@ def parsed(data: bytes, path: Path, options: Options) -> Table:
     in_place, source = data is HDF5, source_name(path)
     data, encoding = _unzipped(data) if data.startswith(GZIP) else data, None
     if (reader := binary_reader(data)) is None:
-        data, encoding = as_utf8(data, options.encoding)
+        data, encoding = as_utf8(data, options.encoding, options.earlier.encoding)
         reader = text_reader(data, path)
     for flag, readers in (("sheet", [read_excel]), ("use", [read_h5ad, read_npz])):
         if getattr(options, flag) is not None and reader not in readers:

@@ -1,6 +1,7 @@
 """AnnData's ``.h5ad`` files, and the usual normalisation of counts."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,10 @@ from scipy import sparse
 from manifit._runtime.errors import InputError, unknown_name
 from manifit._runtime.spelling import option
 from manifit._runtime.warning import warn
-from manifit._table.frames import as_column, as_frame, frame_of
-from manifit._table.names import unused_name
+from manifit._table.in_memory import cell_columns
 from manifit._table.read.matrices import matrix_of
 from manifit._table.read.options import Options
-from manifit._table.reading import Reading
-from manifit._table.table import Table
+from manifit._table.table import Table, reading_of, with_notes, with_reading
 
 _TOTAL = 10_000  # A fixed total puts new cells on the same scale as the fitted ones.
 # Each one's name, its place, and that of its genes. The last is as anndata had it before 0.7.
@@ -39,7 +38,7 @@ def read_h5ad(data: bytes | Path, source: str, options: Options) -> Table:
                 "with scanpy.read_10x_h5(...).write_h5ad(...)"
             )
         matrices = _matrices(file)
-        if (use := options.use or "X") not in matrices:
+        if (use := options.use or options.earlier.use or "X") not in matrices:
             raise InputError(f"{unknown_name('matrix', use, matrices)} ({option('use')})")
         place, genes_place = matrices[use]
         try:
@@ -52,11 +51,9 @@ def read_h5ad(data: bytes | Path, source: str, options: Options) -> Table:
     matrix = matrix_of(values if sparse.issparse(values) else np.asarray(values))
     if matrix.shape != (len(cells), matrix.shape[1] if genes is None else len(genes)):
         raise ValueError(f"its matrix of shape {matrix.shape} does not fit its cells and genes")
-    columns = as_frame(cells)
-    names = as_column(cells.index, unused_name(cells.index.name or "cell", columns.columns))
     notes = (f'features from "{use}"; {option("use")} picks another',) if len(matrices) > 1 else ()
-    reading = Reading(matrix_columns=None if genes is None else [str(gene) for gene in genes])
-    return Table(frame_of([names, *columns]), matrix, source, notes, _reading=reading)
+    names = None if genes is None else [str(gene) for gene in genes]
+    return Table(cell_columns(cells), matrix, source, notes, _matrix_columns=names)
 
 
 def _matrices(file: Any) -> dict[str, tuple[str, str | None]]:
@@ -96,6 +93,31 @@ def _annotations(file: Any, place: str) -> Any:
         if (levels := file.get(f"uns/{name}_categories")) is not None:
             frame[name] = pandas.Categorical.from_codes(frame[name], np.ravel(levels[()]))
     return frame.rename(index=lambda name: name.decode() if isinstance(name, bytes) else name)
+
+
+def with_normalized_counts(table: Table, options: Options) -> Table:
+    """Normalise the matrix if that is asked for, or if the training rows were and these are not."""
+    if reading_of(table).normalize or not (options.normalize or options.earlier.normalize):
+        return table
+    if table.matrix is None:
+        # A frame that has all of a model's genes may have other numbers too, which are no counts.
+        genes = [column.name for column in table.frame if column.dtype.is_numeric()]
+        genes = [*options.genes] if options.genes and {*options.genes} <= {*genes} else genes
+        if options.normalize or not genes:
+            fault = f"is for a matrix of counts, and {table.source} is a table"
+            raise InputError(f"{option('normalize', True)} {fault}")
+        counts = table.frame[[*dict.fromkeys(genes)]]
+        table = replace(table, matrix=counts.to_numpy(), _matrix_columns=counts.columns)
+    if not options.normalize and _looks_normalized(table.matrix):
+        return with_notes(table, "the values are logarithms already, so they are not normalised")
+    table = with_reading(replace(table, matrix=normalized(table.matrix)), normalize=True)
+    return with_notes(table, "each row scaled to a total of 10,000, and then log1p")
+
+
+def _looks_normalized(matrix: Any) -> bool:
+    """Return whether a matrix has fractions, and no value above those that normalising gives."""
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    return bool(values.max(initial=0) < np.log(_TOTAL + 2) and (values != values.round()).any())
 
 
 def normalized(counts: Any) -> Any:

@@ -12,12 +12,14 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
+from manifit._rows.cluster import collected
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, listing
-from manifit._runtime.files import atomic_write
+from manifit._runtime.files import PathLike, atomic_write, file_of
 from manifit._runtime.warning import warn
 from manifit._table.dates import has_offsets
 from manifit._table.frames import as_column, is_vector, plain_column, workable
+from manifit._table.in_memory import table_of
 from manifit._table.names import unused_name
 from manifit._table.table import Table, as_written
 from manifit._table.text import is_code
@@ -71,15 +73,20 @@ def with_results(
     results: Mapping[str, Any],
     path: Path | None,
     copies: Mapping[str, Array] | None = None,
+    keep_vectors: bool = False,
 ) -> Batch:
     """Return the table's own columns, and then ``results`` under unused names.
 
     A column stays as it was written, except that a typed format gets the type that text was read
     as. ``copies`` gives, for each cell of a column, the row to take it from.
     """
-    typed, columns, texts = path is not None and path.suffix.lower() in _TYPED, {}, {}
+    typed, texts = path is not None and path.suffix.lower() in _TYPED, {}
+    columns: dict[str, pl.Series] = {}
+    for level, name in enumerate(() if table._index is None else table._index.names):
+        name = unused_name("index" if name is None else str(name), [*table.frame.columns, *columns])
+        columns[name] = as_column(table._index.get_level_values(level), name)
     for parsed, written in zip(table.frame, as_written(table), strict=True):
-        if is_vector(parsed):
+        if is_vector(parsed) and not keep_vectors:
             continue
         name = written.name
         if copies and name in copies:
@@ -104,7 +111,7 @@ def _parsed_faithfully(parsed: pl.Series, text: pl.Series) -> bool:
     return parsed.dtype != pl.String
 
 
-def write_table(batches: Iterable[Batch], path: Path | None) -> None:
+def write_batches(batches: Iterable[Batch], path: Path | None) -> None:
     """Write a table that comes in batches: whole or not at all, or with no path to standard output.
 
     Text is UTF-8, with an apostrophe before any cell that a spreadsheet would run.
@@ -127,9 +134,32 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
             _write_csv(frames, stream, separator)
 
 
-def write_frame(frame: pl.DataFrame, path: Path | None) -> None:
-    """Write a frame that was not read from a file."""
-    write_table([Batch(frame, pl.DataFrame())], path)
+def write_table(frame: Any, path: PathLike) -> None:
+    """Write a table as the commands do: whole or not at all, and safe to open in a spreadsheet.
+
+    Parameters
+    ----------
+    frame : data frame, Table, dict of columns or list of dicts
+        The rows. A pandas frame's index comes first, unless it only counts the rows.
+    path : str or path
+        A ``.csv`` or ``.tsv`` (either with ``.gz``), a ``.parquet`` or an ``.xlsx``. ``"-"`` is
+        CSV on standard output.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from manifit import write_table
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_table({"name": ["Ann", "=1+1"]}, path := pathlib.Path(folder, "names.csv"))
+    ...     path.read_text().split()
+    ['name', 'Ann', "'=1+1"]
+    """
+    check_table_output(target := file_of(path))
+    # A Polars frame keeps its rarer types, such as decimals.
+    table = Table(frame) if isinstance(frame, pl.DataFrame) else table_of(collected(frame))
+    if table.matrix is not None:
+        raise InputError("write_table takes named columns, and this is a matrix; use numpy.save")
+    write_batches([with_results(table, {}, target, keep_vectors=True)], target)
 
 
 def _write_csv(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> None:
@@ -142,8 +172,8 @@ def _write_csv(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> N
                 f"the columns {listing(late)} first appear after the header has been written; "
                 "write .parquet, or give them a value in the first row"
             )
-        gaps = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-        frame = pl.DataFrame({name: present.get(name, gaps) for name in names})
+        missing_cells = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+        frame = pl.DataFrame({name: present.get(name, missing_cells) for name in names})
         stream.write(_for_csv(frame).write_csv(separator=separator, include_header=not at).encode())
         stream.flush()
 

@@ -1,88 +1,114 @@
-"""``manifit.compare``: from a caller's arrays and frames to the job of ``manifit fit``."""
+"""``manifit.compare``."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import polars as pl
-from numpy.typing import ArrayLike
-
-from manifit._core.validation import check_matrix, check_number, require_length
-from manifit._rows.cluster import collected
-from manifit._runtime.arrays import MatrixLike
+from manifit._core.validation import check_number
+from manifit._rows.cluster import collected, connected
+from manifit._runtime.errors import InputError
+from manifit._runtime.files import PathLike
+from manifit._runtime.progress import listener
+from manifit._runtime.spelling import option
 from manifit._runtime.threads import use_threads
-from manifit._table.frames import as_column, as_frame, is_frame
-from manifit._table.names import unused_name
-from manifit._table.table import Table
-from manifit._workflow.compare.comparison import BUDGET, CompareSettings, compare_models
+from manifit._runtime.warning import recording
+from manifit._table.names import as_names
+from manifit._table.read.options import Options
+from manifit._workflow import files
+from manifit._workflow.compare.comparison import compare_models
 from manifit._workflow.compare.result import Comparison
+from manifit._workflow.compare.settings import BUDGET, CompareSettings
+from manifit._workflow.compare.test_rows import read_test
 
 
 def compare(
-    X: MatrixLike,
-    y: ArrayLike,
+    X: Any,
+    y: Any = None,
     *,
     models: Sequence[str | tuple[str, Any]] = (),
     task: str | None = None,
     metric: str | None = None,
-    groups: ArrayLike | None = None,
-    time: ArrayLike | None = None,
-    test: tuple[MatrixLike, ArrayLike] | None = None,
+    groups: Any = None,
+    time: Any = None,
+    ignore: str | Sequence[str] = (),
+    test: Any = None,
+    test_labels: PathLike | None = None,
     budget: float = BUDGET,
     types: Mapping[str, str] | None = None,
     degree: int = 1,
+    penalty: str | None = None,
+    threshold: float | Mapping[Any, float] | None = None,
+    text_model: str | None = None,
     random_state: int = 0,
     n_jobs: int | None = None,
-    text_model: str | None = None,
-    threshold: float | Mapping[Any, float] | None = None,
+    scheduler: str | None = None,
+    hover: str | Sequence[str] = (),
+    output: PathLike | None = None,
+    save: PathLike | None = None,
+    **reading: Any,
 ) -> Comparison:
-    """Find which model predicts ``y`` best, and how well. Ctrl-C keeps the models that finished.
+    """Find which model predicts ``y`` best, and how well, as ``manifit fit`` does.
 
     Encoding, scaling and tuning all happen inside each of five folds. While a Dask client is open,
-    the folds of all the models run on its cluster.
+    the folds of all the models run on its cluster. Ctrl-C keeps the models that have finished.
 
     Parameters
     ----------
-    X : data frame, array or sparse matrix
-        The features. A frame may hold text, dates and gaps.
-    y : array of shape (n_rows,)
-        The target. Rows where it is missing are left out, as is a class of only one row.
+    X : path, Table, data frame, AnnData, array, sparse matrix or list of dicts
+        The rows. They may hold text, dates and missing values.
+    y : str or array of shape (n_rows,), default=None
+        The target, or the name of its column. The default is the column from ``labels``. Rows
+        where it is missing are left out, as is a class of only one row.
     models : sequence of str or (str, estimator), default=()
         The default is all that suit the task, of ``"linear"``, ``"ridge"``, ``"lasso"``,
         ``"elastic-net"``, ``"poisson"``, ``"gamma"``, ``"logistic"``, ``"perceptron"``,
-        ``"linear-svm"``, ``"svm"``, ``"trees"``, ``"mlp"`` and ``"blend"``.
-        A pair is a *rival*: any scikit-learn estimator,
-        under a name of your choice. It is scored on the same folds, but never blended or refitted.
-        It gets X as you gave it or, if it refuses that, the encoded features.
+        ``"linear-svm"``, ``"kernel"``, ``"trees"``, ``"mlp"`` and ``"blend"``. ``"svm"`` holds
+        training rows, and so is tried only when named. A pair is an external estimator under a
+        name of your choice. It is scored on the same folds, but never blended or refitted. It gets
+        the columns as you gave them or, if it refuses those, the encoded features.
     task : {"classification", "regression"}, default=None
         By default text, or a few whole numbers, are classes.
     metric : str, default=None
         Such as ``"roc_auc"``. The default is ``"r2"`` or ``"accuracy"``, unless one class holds
         over 80% of the rows. It is then ``"average_precision"``, or with more classes
         ``"f1_macro"``.
-    groups : array of shape (n_rows,), default=None
-        Rows of one group stay in one fold.
-    time : array of dates or numbers, default=None
-        Each fold is then tested on later rows than it was fitted to.
-    test : tuple of X and y, default=None
-        Rows on which only the winner is scored.
+    groups : str or array of shape (n_rows,), default=None
+        Rows of one group stay in one fold. A column that is named is no feature.
+    time : str or array of dates or numbers, default=None
+        Each fold is tested on later rows than it was fitted to. A named column is no feature.
+    ignore : str or sequence of str, default=()
+        Other columns that are no features.
+    test : path, Table, data frame, or a pair of X and y, default=None
+        Rows on which only the winner is scored. They are read as the training rows were.
+    test_labels : str or path, default=None
+        What ``labels`` is to the training rows, for those.
     budget : float, default=300.0
         Seconds for the cross-validation. The first model always finishes.
     types : dict, default=None
         The kinds of some columns, as for :class:`TableEncoder`.
     degree : int, default=1
         Add the products of the numeric columns up to this degree.
+    penalty : {"l2", "l1", "none", "firth"}, default=None
+        That of the logistic model. The default is ``"l2"``, and the last two give p-values.
+    threshold : float or dict, default=None
+        For two classes, the probability at which the model calls a row the rarer one or, if they
+        are balanced, the second. ``{"bad": 0.2}`` names the class. The default is the one with the
+        best F1 if a class has 70% of the rows, and otherwise the likelier class wins.
+    text_model : str, default=None
+        A pretrained sentence model for the columns of text, as for :class:`TableEncoder`.
     random_state : int, default=0
         Seeds the folds and the models.
     n_jobs : int, default=None
         The number of threads. The default is as many as BLAS may use.
-    text_model : str, default=None
-        A pretrained sentence model for the columns of text, as for :class:`TableEncoder`.
-    threshold : float or dict, default=None
-        For two classes, the probability at which :func:`predict` calls a row the rarer one or, if
-        they are balanced, the second. ``{"bad": 0.2}`` names the class. The default is the one
-        with the best F1 if a class has 70% of the rows, and otherwise the likelier class wins.
+    scheduler : str, default=None
+        The address of a Dask cluster to run the folds on.
+    hover : str or sequence of str, default=()
+        Columns for the report to show beside those that the model uses, such as an identifier.
+    output : str or path, default=None
+        Where to write the report.
+    save : str or path, default=None
+        Where to :func:`save` the best model.
+    **reading
+        Any arguments of :func:`read_table`, such as ``encoding`` or ``drop``.
 
     Returns
     -------
@@ -98,48 +124,40 @@ def compare(
     True
     """
     check_number("random_state", random_state, 0, 2**32 - 1, integer=True)
-    X = collected(X)
-    name = str(getattr(y, "name", None) or "y")
-    table, (target, group, when) = _as_table(X, {name: y, "(groups)": groups, "(time)": time})
+    check_number("budget", 1 if budget == float("inf") else budget, above=True)
+    options = Options.of(**reading)
     settings = CompareSettings(
-        models=[models] if isinstance(models, str) else models,
+        y,
+        groups=groups,
+        time=time,
+        ignore=as_names(ignore),
         types=types,
         task=task,
         metric=metric,
-        group=group,
-        time=when,
+        models=[models] if isinstance(models, str) else models,
         budget=budget,
         degree=degree,
-        seed=random_state,
-        text_model=text_model,
+        penalty=penalty,
         threshold=threshold,
-        as_given=X if hasattr(X, "iloc") else as_frame(X) if is_frame(X) else table.matrix,
+        text_model=text_model,
+        random_state=random_state,
+        reading=options.arguments(),
     )
-    test_table = None if test is None else _test_table(*test, target or name)
-    with use_threads(n_jobs):
-        return compare_models(table, target, settings, test_table)
-
-
-def _as_table(X: MatrixLike, more: Mapping[str, Any]) -> tuple[Table, list[str | None]]:
-    """Return X with ``more`` columns, where they are not None, and the names that those got."""
-    X, more = collected(X), {name: collected(values) for name, values in more.items()}
-    matrix = None if is_frame(X) else check_matrix(X)
-    columns = {} if matrix is not None else {column.name: column for column in as_frame(X)}
-    count = matrix.shape[0] if matrix is not None else len(next(iter(columns.values()), ()))
-    names: list[str | None] = []
-    for wanted, values in more.items():
-        names.append(name := None if values is None else unused_name(wanted, columns))
-        if name is not None:
-            plain = (
-                np.asarray(values) if str(getattr(values, "dtype", "")) == "category" else values
-            )
-            columns[name] = as_column(plain, name)
-            require_length(columns[name], count, wanted.strip("()"))
-    return Table(pl.DataFrame(columns), matrix), names
-
-
-def _test_table(X: MatrixLike, y: ArrayLike, target: str) -> Table:
-    """Return the test rows. A column of X with the target's name gives way to ``y``."""
-    table, (own,) = _as_table(X, {target: y})
-    columns = table.frame.to_dict()
-    return replace(table, frame=pl.DataFrame(columns | {target: columns[own]})) if own else table
+    files.check_page(output)
+    files.check_files([output, save], inputs=[X, options.labels, test, test_labels])
+    if test_labels is not None and test is None:
+        belonging = f"{option('test_labels')} belong to the rows of {option('test')}"
+        raise InputError(f"{belonging}; name that file too")
+    with connected(scheduler), use_threads(n_jobs), recording(passed_on=True) as warnings:
+        table = files.read_data(X := collected(X), options)
+        shown = [table.column(name).name for name in as_names(hover)]
+        test_table = None if test is None else read_test(test, test_labels, table)
+        found = compare_models(table, X, settings, test_table, shown, warnings)
+    listener().notes(found.notes)
+    files.save_model(found.model, save)
+    listener().result(found)
+    if output is not None:
+        with use_threads(n_jobs):
+            found.report(output)
+        listener().say(f"wrote {output}")
+    return found

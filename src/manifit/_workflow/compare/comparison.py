@@ -1,137 +1,85 @@
-"""Tune and cross-validate every model that suits a table, on the same folds."""
+"""Tune and cross-validate every model that suits a table on the same folds, and fit the best."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import polars as pl
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from manifit._core.candidate import CLASSIFICATION, Settings
+from manifit._core.candidate import Recipe, Settings
 from manifit._core.registry import BLEND
-from manifit._core.validation import check_number
-from manifit._linear.base import Summarised
 from manifit._linear.tweedie.base import TweedieModel, out_of_range
+from manifit._model.decision import Decision
+from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._rows.cluster import current_client
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import CellError, InputError, counted
-from manifit._runtime.progress import Progress, silent
-from manifit._runtime.spelling import by_caller, option
-from manifit._runtime.warning import about, recording, silenced, warn
+from manifit._runtime.errors import CellError
+from manifit._runtime.progress import listener
+from manifit._runtime.spelling import by_caller
+from manifit._runtime.warning import about, silenced
 from manifit._selection.blend.trial import blend_trial, final_blend
-from manifit._selection.decisions import parse_threshold
 from manifit._selection.distributed_trials import run_on_cluster
-from manifit._selection.entrants import Entrants, Model, entrants_for, task_of
-from manifit._selection.folds import check_folds, folds_for
-from manifit._selection.metrics import RANKING, metric_for
-from manifit._selection.overlap import fingerprints, warn_of_copies, warn_of_overlap
-from manifit._selection.plan import FoldPlan, on_some_rows
+from manifit._selection.entrants import Entrants, entrants_for, task_of
+from manifit._selection.external import ExternalEstimator
+from manifit._selection.overlap import fingerprints, warn_of_copies
+from manifit._selection.problem import Problem, problem_of
 from manifit._selection.ranking import ranked
-from manifit._selection.rivals import Rival
-from manifit._selection.target import (
-    Target,
-    read_target,
-    target_column,
-    truth_like,
-    without_lone_classes,
+from manifit._selection.trials import (
+    Entrant,
+    Outcome,
+    Trial,
+    baseline_trial,
+    cross_validate,
+    run_trials,
 )
-from manifit._selection.trials import Entrant, Outcome, Trial, baseline_trial, run_trials
-from manifit._table.kinds import set_aside
 from manifit._table.leaks import warn_of_leaks
-from manifit._table.table import Table, naming_places, reading_of
-from manifit._workflow.compare.diagnosis import Workings
-from manifit._workflow.compare.held_out import finish_winner
+from manifit._table.table import Table, naming_places
+from manifit._workflow.compare.diagnosis import ReportInputs
 from manifit._workflow.compare.result import Comparison
-from manifit._workflow.compare.snippet import ReadCall, rebuilding_code
+from manifit._workflow.compare.settings import CompareSettings
+from manifit._workflow.compare.test_rows import TestTable, rows_to_test
 from manifit._workflow.description import describe
-from manifit._workflow.new_rows import features_for
-from manifit._workflow.points import fitted_encoder
-
-BUDGET = 300.0
-
-
-class CompareSettings(NamedTuple):
-    """The options of ``manifit fit`` of the same names. ``group`` and ``time`` name columns."""
-
-    models: Sequence[Model] = ()
-    ignore: Sequence[str] = ()
-    types: Mapping[str, str] | None = None
-    task: str | None = None
-    metric: str | None = None
-    group: str | None = None
-    time: str | None = None
-    budget: float = BUDGET
-    degree: int = 1
-    penalty: str | None = None
-    seed: int = 0
-    as_given: Any = None  # the caller's own X, for rivals
-    text_model: str | None = None
-    threshold: Any = None
-
-
-class _Problem(NamedTuple):
-    """What is to be predicted from what, and how that is judged."""
-
-    target: Target
-    metric: str
-    plan: FoldPlan
-    fingerprints: Array  # of the rows with a target
-    folds_note: str
 
 
 def compare_models(
     table: Table,
-    target_name: str | None,
+    as_given: Any,
     settings: CompareSettings,
-    test: Table | None = None,
-    *,
-    read_by: ReadCall | None = None,
-    progress: Progress = silent,
+    test: TestTable | None,
+    hover: list[str],
+    warnings: Mapping[str, Any],
 ) -> Comparison:
-    """Compare the models. ``read_by`` is how the table was read, for the code that rebuilds one."""
-    check_number("budget", 1 if settings.budget == np.inf else settings.budget, above=True)
-    with recording(passed_on=True) as warnings:
-        if settings.text_model is not None:
-            progress("embedding the texts", 0, None)
-        problem = _problem(table, target_name, settings)
-        target, plan = problem.target, problem.plan
-        if settings.threshold is not None:
-            parse_threshold(settings.threshold, plan.classes, None)  # before the long work
-        test_rows = None if test is None else _test_rows(test, table, problem, settings)
-        choices = Settings(plan.scorer, settings.seed, settings.penalty, plan.size())
-        entrants = entrants_for(settings.models, target, problem.metric, choices)
-        _require_in_range(table, target, entrants)
-        outcome, members = _cross_validate(entrants, problem, settings, progress)
-        trials = ranked(outcome.trials)
-        best = next(trial for trial in trials if trial.name not in entrants.rivals)
+    """Do the work of ``compare``. The caller's own data is for any external estimators."""
+    problem, prints = _problem(table, settings)
+    plan, seed = problem.plan, settings.random_state
+    test_rows = test and rows_to_test(test, problem, prints)
+    choices = Settings(plan.scorer, seed, settings.penalty, plan.size())
+    entrants = entrants_for(settings.models, problem.target, problem.metric, choices)
+    _require_in_range(problem, entrants)
+    outcome, members = _cross_validate(entrants, problem, as_given, settings.budget)
+    trials = ranked(outcome.trials)
+    best = next(trial for trial in trials if trial.name not in entrants.external)
 
-        @cache
-        def refit(name: str) -> Pipeline:
-            if name == BLEND:
-                return final_blend(members, plan, refit)
-            fitted = plan.fit_to_all_rows(entrants.recipes[name])
-            if plan.ties and not plan.ties.is_time:
-                with about(name):
-                    _cluster_errors(fitted, plan, str(settings.group))
-            return fitted
+    @cache
+    def refit(name: str) -> Pipeline:
+        if name == BLEND:
+            return final_blend(members, plan, refit)
+        return plan.fit_to_all_rows(entrants.recipes[name])
 
-        progress(f"{best.name}, on all rows", 0, None)
-        model = refit(best.name)
-        reported = [name for name, recipe in entrants.recipes.items() if recipe.always_reported]
-        shown = [best.name, *(trial.name for trial in trials if trial.name in reported)]
-        descriptions = {}
-        for name in shown:
-            fitted = refit(name)
-            with about(name):
-                descriptions[name] = describe(fitted)
-        test_score = plan.score(model, *test_rows) if test_rows else None
-    model[0]._reading = reading_of(table)
-    answers = finish_winner(model, best, plan, target.name, settings.threshold)
-    rivals_notes = [f"{trial.name} {trial._note}" for trial in trials if trial._note]
-    columns = plan.X.to_dict() if plan.encoder.kinds_ else {}
-    encoding_notes = [*model[0].notes_, *set_aside(plan.encoder.kinds_, columns)]
+    listener().progress(f"{best.name}, on all rows")
+    model, held_out = _winner(refit(best.name), best, table, problem, settings)
+    reported = [name for name, recipe in entrants.recipes.items() if recipe.always_reported]
+    descriptions = {}
+    for name in [best.name, *(trial.name for trial in trials if trial.name in reported)]:
+        fitted = model if name == best.name else refit(name)
+        with about(name):
+            descriptions[name] = describe(fitted)
+    test_score = None
+    if test_rows:
+        test_score = plan.scorer(test_rows[1], model._predictions(model._features(test_rows[0])))
+    notes = [*table.notes, *problem.target.notes, *model.notes_, problem.folds_note]
     spare_seconds = 0 if outcome.interrupted else max(settings.budget / 10, 30)
     return Comparison(
         metric=problem.metric,
@@ -140,47 +88,67 @@ def compare_models(
         skipped=entrants.skipped | outcome.unfinished,
         model=model,
         test_score=test_score,
-        threshold=answers.threshold,
-        notes=[*table.notes, *target.notes, *encoding_notes, problem.folds_note, *rivals_notes],
+        notes=notes + [f"{trial.name} {trial._note}" for trial in trials if trial._note],
         warnings=[*warnings],
-        code=rebuilding_code(model, table, plan.X, target, read_by),
-        _workings=Workings(
-            table,
-            target,
-            plan,
-            best,
-            answers,
-            settings.threshold is not None,
-            descriptions,
-            settings.seed,
-            spare_seconds,
-        ),
+        code=_for_winner(settings, best, members, entrants).code(table._origin),
+        _inputs=ReportInputs(problem, settings, best, held_out, descriptions, hover, spare_seconds),
     )
 
 
-def _cluster_errors(model: Pipeline, plan: FoldPlan, name: str) -> None:
-    """If the model gives p-values, make them allow for the groups of rows."""
-    last = model[-1]
-    if isinstance(last, Summarised) and getattr(last, "_evidence", None) and plan.ties:
-        with on_some_rows():
-            features = model[0].transform(plan.X)
-        groups = pl.Series("groups" if name == "(groups)" else name, plan.ties.keys)
-        last._clustered = last._robust_errors("HC1", groups, features, plan.y)
+def _problem(table: Table, settings: CompareSettings) -> tuple[Problem, Array]:
+    """Return the problem and its rows' fingerprints, and warn of what would flatter a score."""
+    if settings.text_model is not None:
+        listener().progress("embedding the texts")
+    problem = problem_of(
+        table,
+        settings.y,
+        groups=settings.groups,
+        time=settings.time,
+        ignore=settings.ignore,
+        types=settings.types,
+        task=settings.task or task_of(settings.models),
+        metric=settings.metric,
+        seed=settings.random_state,
+        degree=settings.degree,
+        text_model=settings.text_model,
+    )
+    plan, survey = problem.plan, problem.survey
+    if settings.threshold is not None:
+        Decision.of(settings.threshold, plan.classes, None)  # before the long work
+    prints = fingerprints(survey.features[problem.target.rows], plan.y)
+    grouping = "" if problem.groups else f" or pass {by_caller('groups=', '--group')}"
+    warn_of_copies(prints, plan.splits, f"drop the copies{grouping}")
+    if plan.kinds:
+        warn_of_leaks(plan.X, plan.kinds, plan.y, plan.classes is not None)
+    # Each fold encodes its own rows, so these features would only take up memory.
+    return problem._replace(survey=survey._replace(features=None)), prints
+
+
+def _require_in_range(problem: Problem, entrants: Entrants) -> None:
+    """Name the cell of the target that a model of counts or amounts, if named, cannot fit."""
+    target = problem.target
+    for model in (recipe.estimator for recipe in entrants.recipes.values()):
+        if isinstance(model, TweedieModel) and (
+            found := out_of_range(model._loss().power, target.values)
+        ):
+            at, rule = found
+            with naming_places(problem.table):
+                fault = f"the value is {target.values[at]:g}, but {rule}"
+                raise CellError(target.name, int(target.rows[at]), fault)
 
 
 def _cross_validate(
-    entrants: Entrants, problem: _Problem, settings: CompareSettings, progress: Progress
+    entrants: Entrants, problem: Problem, as_given: Any, budget: float
 ) -> tuple[Outcome, list[Trial]]:
     """Return the trials of the leaderboard, and those of the blend's members."""
     models: dict[str, Entrant] = {**entrants.recipes}
-    if entrants.rivals:
-        X = _safe_indexing(settings.as_given, problem.target.rows)
-        models |= {name: Rival(estimator, X) for name, estimator in entrants.rivals.items()}
-    job = models, problem.plan, settings.budget, progress
+    if entrants.external:
+        X = _safe_indexing(_features_as_given(problem, as_given), problem.target.rows)
+        models |= {name: ExternalEstimator(own, X) for name, own in entrants.external.items()}
     if client := current_client():
-        outcome = run_on_cluster(client, *job)
+        outcome = run_on_cluster(client, models, problem.plan, budget)
     else:
-        outcome = run_trials(*job, race=not entrants.were_named)
+        outcome = run_trials(models, problem.plan, budget, race=not entrants.were_named)
     members = [trial for trial in outcome.trials if trial.name in entrants.members]
     if len(members) < 2:
         why = {BLEND: "not tried: it needs two models that finished"} if entrants.members else {}
@@ -189,73 +157,49 @@ def _cross_validate(
     return outcome._replace(trials=[*listed, blend_trial(members, problem.plan)]), members
 
 
-def _problem(table: Table, target_name: str | None, settings: CompareSettings) -> _Problem:
-    """Read the target, check every cell, cut the folds, and warn of what would flatter a score."""
-    column = target_column(table, target_name)
-    keys = filter(None, (settings.group, settings.time))
-    X = table.features(without=[column.name, *settings.ignore, *keys])
-    with naming_places(table):
-        target = without_lone_classes(
-            read_target(column, settings.task or task_of(settings.models))
-        )
-    encoder, encoded = fitted_encoder(
-        table, X, settings.types, degree=settings.degree, text_model=settings.text_model
+def _features_as_given(problem: Problem, data: Any) -> Any:
+    """Return the matrix, or else the columns that may be features, in pandas if they came so."""
+    if not (kinds := problem.survey.schema.kinds):
+        return problem.survey.columns
+    if hasattr(data, "iloc"):
+        return data.iloc[:, [at for at, name in enumerate(data.columns) if str(name) in kinds]]
+    return problem.table.frame[[*kinds]]
+
+
+def _winner(
+    fitted: Pipeline, best: Trial, table: Table, problem: Problem, settings: CompareSettings
+) -> tuple[TableModel, HeldOutRows]:
+    """Return the refitted winner as a table model, whose parameters would fit it again."""
+    # Values that were given apart from the table will not be among a clone's columns.
+    given = {*table.frame.columns, None}
+    model = TableModel._of_winner(
+        fitted,
+        problem,
+        groups=problem.groups if problem.groups in given else None,
+        time=problem.time if problem.time in given else None,
+        threshold=settings.threshold,
+        random_state=settings.random_state,
     )
-    with naming_places(table):
-        splits, note, ties = folds_for(target, *_groups_and_times(table, settings), settings.seed)
-    X, y = X if len(target.rows) == len(table) else X[target.rows], target.values
-    classes = np.unique(y) if target.task == CLASSIFICATION else None
-    metric, scorer = metric_for(target, settings.metric)
-    if metric in RANKING:
-        mixed = [split for split in splits if len(np.unique(y[split[1]])) > 1]
-        check_folds(len(mixed), len(splits), "only one class to test")
-        splits = mixed
-    prints = fingerprints(encoded[target.rows], y)
-    grouping = "" if settings.group else f" or pass {by_caller('groups=', '--group')}"
-    warn_of_copies(prints, splits, f"drop the copies{grouping}")
-    if encoder.kinds_:
-        warn_of_leaks(X, encoder.kinds_, y, classes is not None)
-    plan = FoldPlan(X, y, classes, splits, scorer, encoder, ties)
-    return _Problem(target, metric, plan, prints, note)
+    predictions = best._predictions
+    if predictions.margins is not None:
+        # Each fold tuned its own model. A clone can calibrate only on folds of the final one.
+        with silenced():
+            predictions = cross_validate(
+                Recipe(model.estimator, model.encoder, name="calibrating"), problem.plan
+            )
+    held_out = model._finish(fitted, predictions, problem)
+    if model.decision_ and model.decision_.threshold is not None:
+        model.threshold = {model.decision_.label: model.decision_.threshold}
+    return model, held_out
 
 
-def _require_in_range(table: Table, target: Target, entrants: Entrants) -> None:
-    """Name the cell of the target that a model of counts or amounts, if named, cannot fit."""
-    for recipe in entrants.recipes.values():
-        model = recipe.estimator
-        if isinstance(model, TweedieModel) and (
-            found := out_of_range(model._loss().power, target.values)
-        ):
-            at, rule = found
-            with naming_places(table):
-                fault = f"the value is {target.values[at]:g}, but {rule}"
-                raise CellError(target.name, int(target.rows[at]), fault)
-
-
-def _groups_and_times(table: Table, settings: CompareSettings) -> tuple[Any, Any]:
-    group, time = (table.column(name) if name else None for name in (settings.group, settings.time))
-    return group, time
-
-
-def _test_rows(
-    test: Table, table: Table, problem: _Problem, settings: CompareSettings
-) -> tuple[Any, Array]:
-    """Return the features and the target of the test rows, checked before the long work."""
-    target, encoder = problem.target, problem.plan.encoder
-    with naming_places(test):
-        X, (rows, y) = features_for(encoder, test), truth_like(test.column(target.name), target)
-        with silenced():  # The winner will give the same warnings.
-            prints = fingerprints(encoder.transform(X)[rows], y)
-        warn_of_overlap(test, *_groups_and_times(table, settings), encoder.dates)
-    if len(rows) < len(test):
-        warn(f"{test.source}: {counted(len(test) - len(rows), 'row')} with no target, left out")
-    if len(np.unique(y)) < 2:
-        fault = f'every row of {test.source} has the same "{target.name}"'
-        if problem.metric in (*RANKING, "r2"):
-            remedy = f"pick another with {option('metric')}"
-            raise InputError(f"{fault}, so {problem.metric} has no meaning; {remedy}")
-        warn(f"{fault}, so the test score says little")
-    both = np.concatenate([problem.fingerprints, prints])
-    seen, new = np.split(np.arange(len(both)), [len(problem.fingerprints)])
-    warn_of_copies(both, [(seen, new)], f"drop them from {test.source}")
-    return X[rows], y
+def _for_winner(
+    settings: CompareSettings, best: Trial, members: list[Trial], entrants: Entrants
+) -> CompareSettings:
+    """Return the settings that fit the same winner, with no time spent on the other models."""
+    models, budget = [best.name], settings._field_defaults["budget"]
+    if best.name == BLEND:
+        listed = [member.name for member in members if member.name not in entrants.unlisted]
+        models, budget = [*listed, BLEND], np.inf  # A member that was cut short would change it.
+    penalty = settings.penalty if {"logistic", BLEND} & {*models} else None
+    return settings._replace(models=models, budget=budget, penalty=penalty)

@@ -13,25 +13,24 @@ from manifit._core.validation import check_matrix
 from manifit._linear.logistic_regression import LogisticRegression
 from manifit._linear.paths import lasso_path
 from manifit._manifold.tsne.estimator import TSNE
+from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._report.contents import Description, Diagnosis, LearningCurve, PenaltyPath, Reasons
 from manifit._report.map_page import HeldOut, full_map_page
 from manifit._report.pages import Page
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError
-from manifit._runtime.progress import Progress
+from manifit._runtime.progress import listener
 from manifit._runtime.threads import OutOfTimeError, spans, time_limit
 from manifit._runtime.warning import silenced
 from manifit._selection.plan import FoldPlan, pipeline_of
-from manifit._selection.target import Target
+from manifit._selection.problem import Problem
 from manifit._selection.trials import Trial
 from manifit._table.frames import as_column, is_vector
-from manifit._table.kinds import USED
 from manifit._table.names import unused_name
-from manifit._table.table import Table
 from manifit._table.text import value_text
-from manifit._workflow.compare.held_out import HeldOutAnswers
 from manifit._workflow.compare.reasons import reasons_for, responses_of
+from manifit._workflow.compare.settings import CompareSettings
 from manifit._workflow.description import names_as_written
 from manifit._workflow.points import reducer_for
 
@@ -42,31 +41,29 @@ _MANY_COLUMNS = 60  # Past these a path is a tangle, and each column is shuffled
 _MOST_SHUFFLED_COLUMNS = 200
 
 
-class Workings(NamedTuple):
+class ReportInputs(NamedTuple):
     """What a comparison keeps for its report. Each experiment may take ``spare_seconds``."""
 
-    table: Table
-    target: Target
-    plan: FoldPlan
+    problem: Problem
+    settings: CompareSettings
     best: Trial  # of manifit's own models
-    answers: HeldOutAnswers
-    threshold_was_given: bool
+    held_out: HeldOutRows
     descriptions: dict[str, Description]
-    seed: int
+    hover: list[str]  # the columns to show beside those that the model uses
     spare_seconds: float
 
 
-def diagnose(workings: Workings, model: Any, progress: Progress) -> Diagnosis:
+def diagnose(inputs: ReportInputs, model: TableModel) -> Diagnosis:
     """Run each experiment that suits the data and has time, and note those that fail."""
-    plan, notes, rng = workings.plan, [], np.random.default_rng(workings.seed)
-    best = workings.best
-    badness, errors = _errors(plan, workings.answers)
+    plan, best, notes = inputs.problem.plan, inputs.best, []
+    rng = np.random.default_rng(inputs.settings.random_state)
+    badness, errors = _errors(plan, inputs.held_out)
 
     def attempt(name: str, experiment: Callable[[], Any]) -> Any:
-        progress(name, 0, None)
+        listener().progress(name)
         try:
             # These fits are rough on purpose. The real ones have given their warnings.
-            with time_limit(workings.spare_seconds), silenced(), np.errstate(all="ignore"):
+            with time_limit(inputs.spare_seconds), silenced(), np.errstate(all="ignore"):
                 return experiment()
         except (OutOfTimeError, InputError) as error:
             notes.append(f"no {name}: {str(error) or 'there was no time'}")
@@ -74,13 +71,13 @@ def diagnose(workings: Workings, model: Any, progress: Progress) -> Diagnosis:
 
     picks = rng.permutation(len(best._rows))[:_MAPPED_ROWS]
     picks = picks[np.argsort(best._rows[picks])]
-    decided = workings.answers.decided[picks]
+    decided = inputs.held_out.predictions.predicted[picks]
     reasons = attempt("reasons", lambda: reasons_for(model, plan.X[best._rows[picks]], decided))
     return Diagnosis(
         reasons=reasons,
         responses=attempt("responses", lambda: responses_of(model, plan, reasons)) or [],
-        worst_rows=_worst_rows(workings, errors, badness),
-        map=attempt("map of the errors", lambda: _error_map(workings, errors, picks, reasons)),
+        worst_rows=_worst_rows(inputs, errors, badness),
+        map=attempt("map of the errors", lambda: _error_map(inputs, errors, picks, reasons)),
         importance=attempt("importance of the columns", lambda: _importance(plan, best, rng)),
         learning=attempt("learning curve", lambda: _learning_curve(plan, best, rng)),
         path=attempt("penalty path", lambda: _penalty_path(plan, rng)),
@@ -88,16 +85,16 @@ def diagnose(workings: Workings, model: Any, progress: Progress) -> Diagnosis:
     )
 
 
-def _errors(plan: FoldPlan, answers: HeldOutAnswers) -> tuple[Array, dict[str, Array]]:
+def _errors(plan: FoldPlan, held_out: HeldOutRows) -> tuple[Array, dict[str, Array]]:
     """Return how bad each tested row is, and the columns that show it."""
-    actual, decided = answers.actual, answers.decided
+    actual, (decided, _, probabilities, _) = held_out.actual, held_out.predictions
     columns = {"actual": actual, "predicted": decided}
-    if plan.classes is None or answers.probabilities is None:
+    if plan.classes is None or probabilities is None:
         error = np.abs(actual - decided)
         return error, columns | {"predicted": _rounded(decided), "error": _rounded(error)}
     wrong = actual != decided
     columns["error"] = np.where(wrong, "wrong", "right")
-    own = answers.probabilities[np.arange(len(actual)), np.searchsorted(plan.classes, actual)]
+    own = probabilities[np.arange(len(actual)), np.searchsorted(plan.classes, actual)]
     return wrong - own, columns | {"probability of actual": own.round(4)}
 
 
@@ -105,24 +102,28 @@ def _rounded(values: Array) -> Array:
     return pl.Series(values).round_sig_figs(6).to_numpy()
 
 
-def _row_numbers(workings: Workings, picks: Array) -> Array:
+def _row_numbers(inputs: ReportInputs, picks: Array) -> Array:
     """Return the number of some tested rows in the table, counted from 1."""
-    return workings.target.rows[workings.best._rows[picks]] + 1
+    return inputs.problem.target.rows[inputs.best._rows[picks]] + 1
 
 
-def _tested_rows(workings: Workings, errors: dict[str, Array], picks: Array) -> pl.DataFrame:
-    """Return some tested rows' errors, and then their columns of the table."""
+def _tested_rows(inputs: ReportInputs, errors: dict[str, Array], picks: Array) -> pl.DataFrame:
+    """Return some tested rows' errors, the columns that were asked for, and the model's own.
+
+    People forward a report, so it holds no other column of the table.
+    """
     columns = {name: as_column(values[picks], name) for name, values in errors.items()}
-    for column in workings.table.frame[_row_numbers(workings, picks) - 1]:
-        if column.name != workings.target.name and not is_vector(column):
-            columns[unused_name(column.name, columns)] = column
+    rows = _row_numbers(inputs, picks) - 1
+    for name in dict.fromkeys([*inputs.hover, *inputs.problem.plan.kinds]):
+        if not is_vector(column := inputs.problem.table.column(name)):
+            columns[unused_name(name, columns)] = column[rows]
     return pl.DataFrame(columns)
 
 
-def _worst_rows(workings: Workings, errors: dict[str, Array], badness: Array) -> list[list[str]]:
+def _worst_rows(inputs: ReportInputs, errors: dict[str, Array], badness: Array) -> list[list[str]]:
     picks = np.argsort(-badness, kind="stable")[:_WORST_ROWS]
-    worst = _tested_rows(workings, errors, picks)[:, :_WORST_COLUMNS]
-    rows = zip(_row_numbers(workings, picks), worst.rows(), strict=True)
+    worst = _tested_rows(inputs, errors, picks)[:, :_WORST_COLUMNS]
+    rows = zip(_row_numbers(inputs, picks), worst.rows(), strict=True)
     return [["row", *worst.columns], *([str(n), *map(value_text, row)] for n, row in rows)]
 
 
@@ -135,19 +136,19 @@ def _scaled_features(plan: FoldPlan, rows: Array) -> tuple[Matrix, Callable[[], 
 
 
 def _error_map(
-    workings: Workings, errors: dict[str, Array], picks: Array, reasons: Reasons | None
+    inputs: ReportInputs, errors: dict[str, Array], picks: Array, reasons: Reasons | None
 ) -> Page:
-    count = len(workings.best._rows)
-    X = _scaled_features(workings.plan, workings.best._rows[picks])[0]
-    X = reducer.fit_transform(X) if (reducer := reducer_for(X, workings.seed)) else X
-    is_number = workings.plan.classes is None
+    count = len(inputs.best._rows)
+    X = _scaled_features(inputs.problem.plan, inputs.best._rows[picks])[0]
+    X = reducer.fit_transform(X) if (reducer := reducer_for(X, inputs.settings.random_state)) else X
+    is_number = inputs.problem.plan.classes is None
     badness = errors["error"][picks] if is_number else errors["error"][picks] == "wrong"
     return full_map_page(
-        TSNE(random_state=workings.seed).fit_transform(X),
+        TSNE(random_state=inputs.settings.random_state).fit_transform(X),
         held_out=HeldOut(
-            _row_numbers(workings, picks), badness, [*errors], reasons and reasons.by_row
+            _row_numbers(inputs, picks), badness, [*errors], reasons and reasons.by_row
         ),
-        data=_tested_rows(workings, errors, picks),
+        data=_tested_rows(inputs, errors, picks),
         color="error",
         X=X,
         selected=None if is_number or not badness.any() else badness,
@@ -161,8 +162,7 @@ def _importance(
 ) -> dict[str, list[float]] | None:
     """Return the fall in the last fold's score each time that a column is shuffled."""
     is_table = isinstance(plan.X, pl.DataFrame)
-    used = [name for name, kind in plan.encoder.kinds_.items() if kind in USED]
-    names = used if is_table else range(plan.X.shape[1])
+    names = [*plan.kinds] or range(plan.X.shape[1])
     if not 1 < len(names) <= _MOST_SHUFFLED_COLUMNS:
         return None
     test = rng.permutation(plan.splits[-1][1])[:_SHUFFLED_ROWS]

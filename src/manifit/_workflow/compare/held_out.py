@@ -1,77 +1,29 @@
-"""What the winner said of the rows that it had not seen, and how good that was in plain terms."""
-
-from typing import Any, NamedTuple
+"""How good the winner was on the rows that it had not seen, in plain terms."""
 
 import numpy as np
 
-from manifit._core.supervised import DecisionThreshold
+from manifit._model.decision import Threshold, optimism_of
+from manifit._model.intervals import Intervals, calibrated_rows
+from manifit._model.table_model import HeldOutRows
 from manifit._report.contents import Coverage
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted, in_words
-from manifit._runtime.warning import silenced
-from manifit._selection.conformal import calibrated_rows, conformal_for
-from manifit._selection.decisions import (
-    Threshold,
-    calibration_for,
-    decisions,
-    optimism_of,
-    threshold_for,
-)
 from manifit._selection.plan import FoldPlan
-from manifit._selection.record import TrainingRecord, background_of
-from manifit._selection.trials import Trial
 
 _LEVELS = (0.8, 0.9, 0.95)
 _NOTABLE_OPTIMISM = 0.02
 
 
-class HeldOutAnswers(NamedTuple):
-    """One value for each tested row. ``decided`` follows the ``threshold``, if there is one."""
-
-    actual: Array
-    decided: Array
-    probabilities: Array | None
-    threshold: Threshold | None
-    optimism: float  # of that threshold's F1, from having been chosen on these rows
-    widths: Array  # of the intervals of the rows that calibrate them
-
-
-def finish_winner(
-    model: Any, best: Trial, plan: FoldPlan, target: str, given_threshold: Any
-) -> HeldOutAnswers:
-    """Give the refitted winner what its held-out rows teach, and return its answers for those."""
-    last, actual, decided = model[-1], plan.y[best._rows], best._predictions.predicted
-    calibration, probabilities = calibration_for(best, plan, model)
-    if calibration:
-        assert plan.classes is not None
-        assert probabilities is not None
-        last._calibration, decided = calibration, plan.classes[probabilities.argmax(axis=1)]
-    optimism = 0.0
-    if cut := threshold_for(actual, probabilities, plan, given_threshold):
-        assert plan.classes is not None
-        assert probabilities is not None
-        last._threshold = DecisionThreshold(cut.label, cut.value)
-        evidence = probabilities[:, int(cut.label == plan.classes[1])]
-        decided = decisions(plan.classes, evidence, cut.label, cut.value)
-        if given_threshold is None:
-            optimism = optimism_of(actual, probabilities, plan, cut)
-    with silenced():
-        conformal, widths = conformal_for(best, plan, probabilities)
-    ties = plan.ties and ("time" if plan.ties.is_time else "groups")
-    last._training_record = TrainingRecord(target, background_of(best, plan), conformal, ties)
-    return HeldOutAnswers(actual, decided, probabilities, cut, optimism, widths)
-
-
-def answer_of(answers: HeldOutAnswers, guessed: Array, classes: Array | None, target: str) -> str:
+def answer_of(held_out: HeldOutRows, cut: Threshold | None, guessed: Array, target: str) -> str:
     """Return how good the answers are in the target's own units, beside those ``guessed`` blind."""
-    actual, decided = answers.actual, answers.decided
-    if classes is None:
+    actual, decided = held_out.actual, held_out.predictions.predicted
+    if held_out.predictions.probabilities is None:
         error, blind = (in_words(np.abs(actual - found).mean()) for found in (decided, guessed))
         return (
             f"Predictions of {target} are typically off by {error}, against {blind} for guessing "
             "the mean."
         )
-    if cut := answers.threshold:
+    if cut:
         rare, flagged = actual == cut.label, decided == cut.label
         alarms = counted(int(np.sum(flagged & ~rare)), "false alarm")
         return (
@@ -86,42 +38,43 @@ def answer_of(answers: HeldOutAnswers, guessed: Array, classes: Array | None, ta
     )
 
 
-def threshold_in_words(answers: HeldOutAnswers, was_given: bool) -> str:
+def threshold_in_words(held_out: HeldOutRows, cut: Threshold, plan: FoldPlan, given: bool) -> str:
     """Return the sentences that state the threshold, and what it finds."""
-    cut = answers.threshold
-    assert cut
-    origin = "that was asked for" if was_given else "with the best F1"
+    origin = "that was asked for" if given else "with the best F1"
     words = (
         f'The decision threshold {origin} calls a row "{cut.label}" at a probability of '
         f"{cut.value:g}. That finds {cut.recall:.0%} of them, and is right {cut.precision:.0%} of "
         "the time."
     )
-    if answers.optimism > _NOTABLE_OPTIMISM:
-        words += (
-            f" It was chosen on these rows, so expect an F1 about {answers.optimism:.2f} lower."
-        )
+    if given or plan.classes is None:
+        return words
+    evidence = held_out.predictions.evidence_for(cut.label == plan.classes[1])
+    optimism = optimism_of(held_out.actual == cut.label, evidence, plan.fold_numbers(), cut.value)
+    if optimism > _NOTABLE_OPTIMISM:
+        words += f" It was chosen on these rows, so expect an F1 about {optimism:.2f} lower."
     return words
 
 
-def coverage_of(
-    answers: HeldOutAnswers, record: TrainingRecord, classes: Array | None
-) -> list[Coverage]:
+def decided_score(held_out: HeldOutRows, plan: FoldPlan) -> float:
+    """Return the mean over the folds of the score of the model's own decisions."""
+    folds, (actual, predictions, _) = plan.fold_numbers(), held_out
+    tested = (folds == fold for fold in range(len(plan.splits)))
+    return float(np.mean([plan.scorer(actual[rows], predictions.at(rows)) for rows in tested]))
+
+
+def coverage_of(held_out: HeldOutRows, intervals: Intervals, plan: FoldPlan) -> list[Coverage]:
     """Return how the intervals did on the tested rows, at each level that those are enough for."""
-    picks, found = calibrated_rows(len(answers.actual)), []
-    actual, decided = answers.actual[picks], answers.decided[picks]
+    picks, found = calibrated_rows(len(held_out.actual)), []
+    actual, (decided, _, probabilities, _) = held_out.actual[picks], held_out.predictions.at(picks)
     for level in _LEVELS:
         try:
-            if classes is None or answers.probabilities is None:
-                lower, upper = record.conformal.bounds_at(answers.widths, decided, level)
+            if plan.classes is None or probabilities is None:
+                lower, upper = intervals.bounds_at(held_out.widths, decided, level)
                 held, sizes = (lower <= actual) & (actual <= upper), upper - lower
             else:
-                sets = record.conformal.sets(
-                    answers.probabilities[picks], np.searchsorted(classes, decided), level
-                )
-                held, sizes = (
-                    sets[np.arange(len(sets)), np.searchsorted(classes, actual)],
-                    sets.sum(axis=1),
-                )
+                sets = intervals.sets(probabilities, np.searchsorted(plan.classes, decided), level)
+                held = sets[np.arange(len(sets)), np.searchsorted(plan.classes, actual)]
+                sizes = sets.sum(axis=1)
         except InputError:
             continue
         order = np.argsort(sizes, kind="stable")

@@ -1,4 +1,4 @@
-"""The report's account of the final model: its reasons, and how it responds to the main columns."""
+"""The report's account of the final model: its SHAP values, and its response to columns."""
 
 import math
 from typing import Any
@@ -7,18 +7,16 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from manifit._core.predictions import Predictions
+from manifit._model.table_model import TableModel
 from manifit._report.contents import Reasons, Response
 from manifit._report.map_page import RowReasons
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted, in_words
-from manifit._selection.decisions import flagged_class, probabilities_of
 from manifit._selection.plan import FoldPlan
 from manifit._table.frames import frame_of, workable
 from manifit._table.kinds import BOOLEAN, CATEGORY, CODE, NUMBER
 from manifit._table.text import value_text
-from manifit._workflow.explain.api import explanation_of, model_input
-from manifit._workflow.steps import record_of, steps_of
+from manifit._workflow.explain.api import explanation_of
 
 _STEPS = 50_000  # in all the walks together, so that the report stays quick
 _CHECKED_ROWS = 100
@@ -27,10 +25,9 @@ _GRID, _MOST_LEVELS, _MOST_CLASSES = 15, 8, 5
 _MOST_VALUES = 20_000_000  # rows times columns
 
 
-def reasons_for(model: Any, X: Any, decided: Array) -> Reasons:
+def reasons_for(model: TableModel, X: Any, decided: Array) -> Reasons:
     """Explain the mapped rows. With many classes, each row's ``decided`` one is explained."""
-    steps, background = steps_of(model), record_of(model, "reasons").background
-    X = model_input(steps, X)
+    background = model._part("background_", "reasons").rows
     if X.shape[0] * X.shape[1] > _MOST_VALUES:
         raise InputError("the table has too many columns")
     labels = decided if len(getattr(model, "classes_", ())) > 2 else None
@@ -62,11 +59,11 @@ def reasons_for(model: Any, X: Any, decided: Array) -> Reasons:
     return Reasons(found.columns, overall._overall(), found._quantity(), basis, by_row)
 
 
-def responses_of(model: Any, plan: FoldPlan, reasons: Reasons | None) -> list[Response]:
+def responses_of(model: TableModel, plan: FoldPlan, reasons: Reasons | None) -> list[Response]:
     """Set each of the main columns to several values in the background rows, and predict them."""
     if reasons is None or sparse.issparse(plan.X):
         return []
-    background = record_of(model, "reasons").background
+    background = model._part("background_", "reasons").rows
     # Each row is repeated for each value, so a very wide table keeps only some of them.
     step = math.ceil(_GRID * math.prod(background.shape) / _MOST_VALUES)
     kept = np.arange(0, background.shape[0], step)
@@ -74,7 +71,7 @@ def responses_of(model: Any, plan: FoldPlan, reasons: Reasons | None) -> list[Re
     for at in np.argsort(-reasons.sizes, kind="stable")[: 5 * _RESPONSES].tolist():
         name, is_table = reasons.columns[at], isinstance(plan.X, pl.DataFrame)
         column = plan.X.get_column(name) if is_table else pl.Series(plan.X[:, at])
-        grid = _grid(column, plan.encoder.kinds_.get(name, NUMBER))
+        grid = _grid(column, plan.kinds.get(name, NUMBER))
         if grid is None or len(grid) < 2 or not reasons.sizes[at] or len(responses) == _RESPONSES:
             continue
         count = len(kept)
@@ -88,7 +85,7 @@ def responses_of(model: Any, plan: FoldPlan, reasons: Reasons | None) -> list[Re
         curves = {
             n: own.reshape(-1, count).mean(axis=1) for n, own in _outputs(model, rows, plan).items()
         }
-        is_number = grid.dtype.is_numeric() and plan.encoder.kinds_.get(name, NUMBER) == NUMBER
+        is_number = grid.dtype.is_numeric() and plan.kinds.get(name, NUMBER) == NUMBER
         places = grid.to_numpy().astype(float) if is_number else [*map(value_text, grid)]
         responses.append(Response(name, places, curves))
     return responses
@@ -107,13 +104,12 @@ def _grid(column: pl.Series, kind: str) -> pl.Series | None:
     return counts["level"].head(_MOST_LEVELS)
 
 
-def _outputs(model: Any, rows: Any, plan: FoldPlan) -> dict[str, Array]:
+def _outputs(model: TableModel, rows: Any, plan: FoldPlan) -> dict[str, Array]:
     """Return the predictions, or the probabilities of the flagged class or the commonest ones."""
     if plan.classes is None:
         return {"": model.predict(rows)}
-    probabilities = probabilities_of(model[-1], Predictions.of(model, rows))
-    assert probabilities is not None
+    probabilities, decision = model.predict_proba(rows), model._part("decision_", "classes")
     counts = np.unique(plan.y, return_counts=True)[1]
     shown = plan.classes[np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])]
-    labels = [flagged_class(model[-1])] if len(counts) == 2 else shown.tolist()
+    labels = [decision.positive_class(plan.classes)] if len(counts) == 2 else shown.tolist()
     return {str(own): probabilities[:, np.searchsorted(plan.classes, own)] for own in labels}

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.pipeline import Pipeline
 
 from manifit._core.charts import Chart
 from manifit._core.registry import BLEND, MODEL_NAMES
+from manifit._model.decision import Threshold, threshold_of
+from manifit._model.table_model import TableModel
 from manifit._report.contents import FitReport, Leaderboard
 from manifit._report.fit_page import fit_page, leaderboard_chart, leaderboard_html
 from manifit._report.pages import Page
 from manifit._runtime.files import PathLike
-from manifit._runtime.progress import Progress, silent
+from manifit._runtime.text_tables import text_table
 from manifit._selection.blend.base import Blend, weights_in_words
-from manifit._selection.decisions import Threshold
+from manifit._selection.metrics import OF_DECISIONS
 from manifit._selection.ranking import is_level, simplest_of
 from manifit._selection.trials import Trial
-from manifit._workflow.compare.diagnosis import Workings, diagnose
-from manifit._workflow.compare.held_out import answer_of, coverage_of, threshold_in_words
-from manifit._workflow.steps import record_of
+from manifit._workflow.compare import held_out
+from manifit._workflow.compare.diagnosis import ReportInputs, diagnose
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,38 +38,36 @@ class Comparison:
         The trial of a guess that ignores the features.
     skipped : dict
         The reason for each model that was not tried, or did not finish.
-    model : Pipeline
-        The best model, refitted on all the rows. It takes the raw table. It is never a rival.
+    model : TableModel
+        The best of manifit's own models, refitted on all the rows. It takes the raw table.
     test_score : float or None
-        That model's score on the test rows, if there were any.
+        The score of that model's answers for the test rows, if there were any.
     threshold : tuple or None
         For two unbalanced classes, or if one was given: the ``label``, the ``value`` of its
         ``measure`` at which to call it, and the ``precision`` and ``recall`` of doing so.
-        :func:`predict` follows it, while ``model.predict`` gives the likelier class.
     notes : list of str
         How the table was read and encoded, and how the folds were cut.
     warnings : list of str
         The warnings that the comparison gave.
     code : str
-        Python that rebuilds the model.
+        The call that fits the same model again.
     """
 
     metric: str
     trials: list[Trial]
     baseline: Trial
     skipped: dict[str, str]
-    model: Pipeline
+    model: TableModel
     test_score: float | None
-    threshold: Threshold | None
     notes: list[str]
     warnings: list[str]
     code: str
-    _workings: Workings
+    _inputs: ReportInputs
 
     @property
     def best(self) -> str:
-        """The name of the model with the highest score, apart from any rivals."""
-        return self._workings.best.name
+        """The name of the model with the highest score, apart from any external estimators."""
+        return self._inputs.best.name
 
     @property
     def simplest(self) -> str:
@@ -77,18 +75,25 @@ class Comparison:
         return simplest_of([trial for trial in self.trials if trial.name in MODEL_NAMES]).name
 
     @property
+    def threshold(self) -> Threshold | None:
+        """The threshold of the model's decision, with its success on the held-out rows."""
+        (actual, found, _), decision = self._inputs.held_out, self.model.decision_
+        return threshold_of(decision, actual, found.predicted) if decision else None
+
+    @property
     def predictions(self) -> pl.Series:
-        """The best model's prediction for each row, from the fold that tested it, or null."""
-        best, places = self._workings.best, np.full(len(self._workings.table), np.nan)
-        places[self._workings.target.rows[best._rows]] = np.arange(len(best._rows))
-        predicted = pl.Series("prediction", best._predictions.predicted.tolist())
+        """The best model's decision for each row, from the fold that tested it, or null."""
+        problem, tested = self._inputs.problem, self._inputs.best._rows
+        places = np.full(len(problem.table), np.nan)
+        places[problem.target.rows[tested]] = np.arange(len(tested))
+        predicted = pl.Series("prediction", self._inputs.held_out.predictions.predicted.tolist())
         return predicted[pl.Series(places, nan_to_null=True).cast(pl.UInt32)]
 
     @property
     def answer(self) -> str:
         """How good the best model is on held-out rows, as a sentence in the target's own units."""
-        workings, guessed = self._workings, self.baseline._predictions.predicted
-        return answer_of(workings.answers, guessed, workings.plan.classes, workings.target.name)
+        guessed, target = self.baseline._predictions.predicted, self._inputs.problem.target.name
+        return held_out.answer_of(self._inputs.held_out, self.threshold, guessed, target)
 
     @property
     def findings(self) -> list[str]:
@@ -100,20 +105,32 @@ class Comparison:
             lines.append(
                 f"{self.simplest} is simpler than {best}, and as good within the folds' noise."
             )
-        if isinstance(blend := self.model[-1], Blend):
+        if isinstance(blend := self.model.estimator_, Blend):
             lines.append(f"The blend is {weights_in_words(blend.weights_)}.")
-        if (rival := self.trials[0]).name != best:
-            margin = ", within the folds' noise" if is_level(rival, self._workings.best) else ""
-            lines.append(
-                f"{rival.name} scores higher than {best}{margin}. A rival is not refitted."
-            )
+        if (first := self.trials[0]).name != best:
+            margin = ", within the folds' noise" if is_level(first, self._inputs.best) else ""
+            lead = f"{first.name} scores higher than {best}{margin}"
+            lines.append(f"{lead}. An external estimator is not refitted.")
         if self.test_score is not None:
             lines.append(f"On the test rows, {best} scores {self.test_score:.4f}.")
-        if self.threshold:
+        skipped = [f"{name}: {reason}" for name, reason in self.skipped.items()]
+        return lines + self._decision_findings() + skipped
+
+    def _decision_findings(self) -> list[str]:
+        """State any threshold, and say if the leaderboard ranks by another rule."""
+        inputs, cut, lines = self._inputs, self.threshold, []
+        rows, plan = inputs.held_out, inputs.problem.plan
+        if cut:
+            given = inputs.settings.threshold is not None
+            lines.append(held_out.threshold_in_words(rows, cut, plan, given))
+        differ = rows.predictions.predicted != inputs.best._predictions.predicted
+        if self.metric in OF_DECISIONS and differ.any():
+            rule = "With its threshold" if cut else "Once its scores are calibrated"
             lines.append(
-                threshold_in_words(self._workings.answers, self._workings.threshold_was_given)
+                f"The leaderboard ranks by each model's likeliest class. {rule}, the {self.metric} "
+                f"of {self.best} is {held_out.decided_score(rows, plan):.4f}."
             )
-        return lines + [f"{name}: {reason}" for name, reason in self.skipped.items()]
+        return lines
 
     def to_frame(self) -> pl.DataFrame:
         """Tabulate the scores.
@@ -141,70 +158,64 @@ class Comparison:
         Page
             It has the text in ``html`` and a method ``save(path)``. A notebook displays it.
         """
-        return report_of(self, path, self.warnings, silent)
+        inputs, intervals = self._inputs, self.model._part("intervals_", "a report")
+        problem, (actual, found, _) = inputs.problem, inputs.held_out
+        report = FitReport(
+            title=f"Predicting {problem.target.name} in {problem.table.source}",
+            answer=self.answer,
+            leaderboard=self._leaderboard(),
+            members=[*getattr(self.model.estimator_, "estimators_", ())],
+            classes=problem.plan.classes,
+            actual=actual,
+            decided=found.predicted,
+            probabilities=found.probabilities,
+            threshold=self.threshold,
+            coverage=held_out.coverage_of(inputs.held_out, intervals, problem.plan),
+            coverage_caveat=intervals.caveat(),
+            descriptions=inputs.descriptions,
+            diagnosis=diagnose(inputs, self.model),
+            warnings=self.warnings,
+            notes=self.notes,
+            code=self.code,
+        )
+        return fit_page(report, path)
 
     def __repr__(self) -> str:
-        width = max(len(self.metric), 10)
-        names = max(12, *(len(trial.name) + 1 for trial in self.trials))
-        lines = [f"{'model':<{names}}{self.metric:>{width}} {'std':>9}{'seconds':>9}"]
-        lines += [
-            f"{n:<{names}}{s:>{width}.4f} {d:>9.4f}{t:>9.2f}"
-            for n, s, d, t in self.to_frame().rows()
-        ]
-        return "\n".join([*lines, *([""] if self.findings else []), *self.findings])
+        rows = [[n, f"{s:.4f}", f"{d:.4f}", f"{t:.2f}"] for n, s, d, t in self.to_frame().rows()]
+        table, findings = (
+            text_table([["model", self.metric, "std", "seconds"], *rows]),
+            self.findings,
+        )
+        return "\n".join([table, "", *findings]) if findings else table
+
+    def _text(self) -> str:
+        """Return what ``manifit fit`` prints."""
+        return f"{self}\n\n{self.answer}"
+
+    def _json(self) -> dict[str, Any]:
+        """Return what ``manifit fit --json`` prints."""
+        target, cut = self._inputs.problem.target, self.threshold
+        extras = {
+            "skipped": self.skipped or None,
+            "test_score": self.test_score,
+            "threshold": cut and cut._asdict(),
+            "weights": self.model.estimator_.weights_ if self.best == BLEND else None,
+        }
+        return {
+            "task": target.task,
+            "rows": len(target.values),
+            "metric": self.metric,
+            "best": self.best,
+            "models": self.to_frame().head(-1).to_dicts(),
+            **{name: value for name, value in extras.items() if value is not None},
+        }
 
     def _leaderboard(self) -> Leaderboard:
-        return Leaderboard(
-            self.metric, self.trials, self._workings.best, self.baseline, self.findings
-        )
+        best = self._inputs.best
+        return Leaderboard(self.metric, self.trials, best, self.baseline, self.findings)
 
     def _repr_html_(self) -> str:
         return leaderboard_html(self._leaderboard())
 
     def _figure(self) -> Chart:
         return leaderboard_chart(self._leaderboard())
-
-
-def report_of(
-    found: Comparison, path: PathLike | None, warnings: list[str], progress: Progress
-) -> Page:
-    """Run the report's experiments, and return its page with these ``warnings`` on it."""
-    workings, record = found._workings, record_of(found.model, "a report")
-    report = FitReport(
-        title=f"Predicting {workings.target.name} in {workings.table.source}",
-        answer=found.answer,
-        leaderboard=found._leaderboard(),
-        members=[*getattr(found.model[-1], "estimators_", ())],
-        classes=workings.plan.classes,
-        actual=workings.answers.actual,
-        decided=workings.answers.decided,
-        probabilities=workings.answers.probabilities,
-        threshold=found.threshold,
-        coverage=coverage_of(workings.answers, record, workings.plan.classes),
-        coverage_caveat=record.caveat(),
-        descriptions=workings.descriptions,
-        diagnosis=diagnose(workings, found.model, progress),
-        warnings=warnings,
-        notes=found.notes,
-        code=found.code,
-    )
-    return fit_page(report, path)
-
-
-def json_of(found: Comparison) -> dict[str, Any]:
-    """Return what ``manifit fit --json`` prints."""
-    threshold = found.threshold and found.threshold._asdict()
-    extras = {
-        "skipped": found.skipped or None,
-        "test_score": found.test_score,
-        "threshold": threshold,
-        "weights": found.model[-1].weights_ if found.best == BLEND else None,
-    }
-    return {
-        "task": found._workings.target.task,
-        "rows": len(found._workings.target.values),
-        "metric": found.metric,
-        "best": found.best,
-        "models": found.to_frame().head(-1).to_dicts(),
-        **{name: value for name, value in extras.items() if value is not None},
-    }

@@ -5,28 +5,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
-from manifit._core.predictions import Predictions
 from manifit._core.validation import as_matrix
 from manifit._linear.tweedie.base import TweedieModel
-from manifit._rows.cluster import collected
+from manifit._model.background import BACKGROUND_ROWS
+from manifit._model.decision import class_called
+from manifit._model.parts import steps_of
+from manifit._model.table_model import TableModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
 from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import serial_blas
 from manifit._runtime.warning import silenced
-from manifit._selection.decisions import class_called, flagged_class, probabilities_of
-from manifit._selection.record import BACKGROUND_ROWS
-from manifit._table.encode.by_column import matched_columns
-from manifit._table.frames import as_frame, frame_of, is_frame
-from manifit._table.table import Table
-from manifit._workflow.decision import likeliest_classes
 from manifit._workflow.explain.parts import parts_of
 from manifit._workflow.explain.result import Explanation
 from manifit._workflow.explain.sampling import shares_of
-from manifit._workflow.new_rows import features_for
-from manifit._workflow.steps import reading_of_model, record_of, steps_of
+from manifit._workflow.models import loaded, predicting
 
 _STEPS = 1000  # that a row's walks take in each direction, if that makes enough pairs
 _FEWEST_PAIRS = 8
@@ -35,19 +29,19 @@ _FEWEST_PAIRS = 8
 def explain(model: Any, X: Any, *, background: Any = None, label: Any = None) -> Explanation:
     """Split each row's prediction among the table's own columns.
 
-    The values are interventional Shapley values: a column's share of the difference between the
-    row's prediction and the mean one for some background rows. They are exact for linear models and
-    trees, and sampled for the rest. They describe the model, and are not causes.
+    These are SHAP values, or interventional Shapley values: a column's share of the difference
+    between the row's prediction and the mean one for some background rows. They are exact for
+    linear models and trees, and sampled for the rest. They describe the model, and are not causes.
 
     Parameters
     ----------
-    model : estimator or Pipeline
-        A fitted regressor or classifier.
-    X : data frame, Table, array or sparse matrix
+    model : TableModel, estimator, Pipeline or path
+        A fitted regressor or classifier, or its file.
+    X : path, Table, data frame, AnnData, array, sparse matrix, dict or list of dicts
         The rows to explain.
     background : data frame, array or sparse matrix, default=None
-        The rows to compare with. A model from :func:`compare` or ``manifit fit`` has stored 100 of
-        its training rows for this. For another model, the default is up to 100 rows of ``X``.
+        The rows to compare with. A :class:`TableModel` has made some up from summaries of its
+        training rows. For another model, the default is up to 100 rows of ``X``.
     label : object, default=None
         The class to explain, or one for each row. For two classes the default is that of the
         threshold, or else the second. For more it is each row's predicted class.
@@ -70,12 +64,12 @@ def explain(model: Any, X: Any, *, background: Any = None, label: Any = None) ->
     >>> round(found.base), found.values[1].round()
     (11, array([  1., -10.]))
     """
-    steps = supervised_steps(model)
-    X = model_input(steps, X)
+    model = predicting(loaded(model))
+    X = _aligned(model, X)
     if background is not None:
-        background = model_input(steps, background)
-    elif getattr(steps[-1], "_training_record", None) is not None:
-        background = record_of(model, "reasons").background
+        background = _aligned(model, background)
+    elif model.background_ is not None:
+        background = model.background_.rows
     elif X.shape[0] < 2:
         raise InputError(
             "one row has nothing to be compared with; pass training rows as background="
@@ -85,43 +79,24 @@ def explain(model: Any, X: Any, *, background: Any = None, label: Any = None) ->
     return explanation_of(model, X, background, label)
 
 
-def supervised_steps(model: Any) -> list[Any]:
-    """Return a model's steps, if it is fitted and predicts."""
-    steps = steps_of(model)
-    if not hasattr(last := steps[-1], "predict"):
-        raise InputError(f"this needs a model that predicts, and not a {type(last).__name__}")
-    check_is_fitted(last)
-    return steps
-
-
-def model_input(steps: list[Any], X: Any) -> Any:
-    """Return the columns that a model reads, under their fitted names, or else its matrix."""
-    first = steps[0]
-    X = features_for(first, X) if isinstance(X, Table) else collected(X)
-    names: Any = getattr(first, "feature_names_in_", None)
-    if encoders := getattr(first, "_encoders", None):
-        return frame_of([*matched_columns(X, [*names], encoders).values()])
-    if names is None or not is_frame(X):
-        return as_matrix(X)
-    table = Table(as_frame(X), source="X")
-    return frame_of([table.column(name).alias(name) for name in names])
+def _aligned(model: TableModel, data: Any) -> Any:
+    X = model.schema_.align(model._read(data))
+    return X if isinstance(X, pl.DataFrame) else as_matrix(X)
 
 
 def explanation_of(
-    model: Any, X: Any, background: Any, label: Any, most_steps: float = np.inf
+    model: TableModel, X: Any, background: Any, label: Any, most_steps: float = np.inf
 ) -> Explanation:
-    """Explain rows that ``model_input`` gave. All their walks take about ``most_steps``."""
-    steps = steps_of(model)
-    if isinstance(X, pl.DataFrame) != isinstance(background, pl.DataFrame):
-        raise InputError("X and the background must both be frames, or both be matrices")
-    columns = column_names_of(steps[0], X)
+    """Explain rows that the schema has aligned. All their walks take about ``most_steps``."""
+    names = model.schema_.columns or model.schema_.names
+    columns = [*names] if names else [f"x{at}" for at in range(X.shape[1])]
     require_memory(40 * X.shape[0] * len(columns), "these reasons", "explain fewer rows at a time")
     label, outputs = _explained_outputs(model, X, label)
     with silenced(), serial_blas():  # Mixed rows are odd by design.
-        parts = parts_of(model, X, background, columns)
+        parts = parts_of(steps_of(model.encoder_, model.estimator_), X, background, columns)
         pairs = int(np.clip(_STEPS // len(columns), _FEWEST_PAIRS, BACKGROUND_ROWS))
         pairs = int(min(pairs, most_steps / (2 * X.shape[0] * len(columns))))
-        pairs = pairs if pairs >= _FEWEST_PAIRS else 0  # Fewer do no better than the guides.
+        pairs = pairs if pairs >= _FEWEST_PAIRS else 0  # Fewer do no better than none.
         shares = [shares_of(part, outputs, len(columns), pairs) for part in parts]
     weighted = [(part.weight, own) for part, own in zip(parts, shares, strict=True)]
     base = np.sum([weight * own.base for weight, own in weighted], axis=0)
@@ -133,37 +108,24 @@ def explanation_of(
         base=base if np.ndim(label) else float(base[0]),
         errors=errors,
         exact=(exact := all(part.is_exact for part in parts)),
-        scale=_scale(steps[-1], exact),
+        scale=_scale(model.estimator_, exact),
         label=label,
         background=background,
     )
 
 
-def column_names_of(first: Any, X: Any) -> list[str]:
-    """Return a name for each column of the rows that a model's ``first`` step takes."""
-    if isinstance(X, pl.DataFrame):
-        return X.columns
-    names = getattr(first, "feature_names_in_", reading_of_model(first).matrix_columns)
-    return [f"x{at}" for at in range(X.shape[1])] if names is None else [*names]
-
-
-def _explained_outputs(model: Any, X: Any, label: Any) -> tuple[Any, Array]:
+def _explained_outputs(model: TableModel, X: Any, label: Any) -> tuple[Any, Array]:
     """Return the class or classes to explain, and each row's place among the model's outputs."""
-    last = steps_of(model)[-1]
     predicted = model.predict(X)  # It checks the rows, and warns of any that are unusual.
     if predicted.ndim > 1 and predicted.shape[1] > 1:
         raise InputError("this model has several targets; fit one at a time")
-    if not is_classifier(last):
+    if model.decision_ is None:
         if label is not None:
             raise InputError("label= picks a class, and this model predicts a number")
         return None, np.zeros(X.shape[0], int)
-    classes = np.asarray(last.classes_)
-    if label is None and len(classes) == 2:
-        label = flagged_class(last)
-    elif label is None:
-        with silenced():
-            probabilities = probabilities_of(last, Predictions.of(model, X))
-        label = likeliest_classes(last, predicted, probabilities)
+    classes = model.classes_
+    if label is None:
+        label = model.decision_.positive_class(classes) if len(classes) == 2 else predicted
     elif not np.ndim(label):
         label = class_called(label, classes)
     elif np.shape(label) == X.shape[:1]:

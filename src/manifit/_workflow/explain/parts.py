@@ -1,8 +1,8 @@
 """A model as a weighted sum of parts, each a function of features that belong to single columns.
 
 To mix two rows' columns is then to mix their features, with no need to encode a table again. Most
-parts have a *guide*, a score whose Shapley values are exact. That is the part's own score if it has
-one, and otherwise a linear fit to it.
+parts have a *control variate*, a score whose Shapley values are exact. That is the part's own score
+if it has one, and otherwise a linear fit to it.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,17 +21,21 @@ from manifit._core.linear_model import LinearModel
 from manifit._core.predictions import Predictions
 from manifit._core.validation import check_matrix
 from manifit._linear.tweedie.base import TweedieModel
+from manifit._model.parts import steps_of
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError
 from manifit._selection.blend.base import Blend
+from manifit._selection.blend.encoder import BlendEncoder
 from manifit._table.encode.encoder import TableEncoder
-from manifit._table.frames import frame_of
+from manifit._table.frames import frame_of, workable
+from manifit._table.text import as_text
 from manifit._trees.base import BoostedTrees
+from manifit._trees.encoder import TreeEncoder
+from manifit._trees.inputs import new_inputs
 from manifit._trees.shapley import BinnedTrees
-from manifit._workflow.steps import steps_of
 
-_MIXED_ROWS = 2000  # to fit a guide to
+_MIXED_ROWS = 2000  # to fit a control variate to
 _MOST_DENSE_FEATURES = 5000
 
 
@@ -42,10 +46,10 @@ class Part(NamedTuple):
     rows: Matrix
     background: Matrix
     owners: Array
-    evaluate: Callable[[Matrix], tuple[Array, Array]]  # gives the outputs, and the guide's scores
-    # Takes some rows, an output and the number of columns, and splits the guide's score.
+    evaluate: Callable[[Matrix], tuple[Array, Array]]  # gives the outputs, and the control variate
+    # Takes some rows, an output and the number of columns, and splits the control variate.
     shapley: Callable[[Matrix, int, int], Array] | None
-    is_exact: bool  # whether the outputs are the guide's scores
+    is_exact: bool  # whether the outputs are the control variate
 
 
 def outputs_of(model: Any, X: Any) -> Array:
@@ -58,36 +62,34 @@ def outputs_of(model: Any, X: Any) -> Array:
 
 
 def parts_of(
-    model: Any, X: Any, background: Any, columns: Sequence[str], weight: float | None = None
+    steps: list[Any], X: Any, background: Any, columns: Sequence[str], weight: float | None = None
 ) -> list[Part]:
-    """Return the parts of a model, whose frames or matrices have these ``columns``.
+    """Return the parts of a model's steps, whose frames or matrices have these ``columns``.
 
     A member of a blend has a ``weight``, and is explained in its output rather than its score.
     """
-    *encoders, last = steps_of(model)
-    while encoders and isinstance(encoders[0], TableEncoder) and encoders[0].passthrough:
-        X, background = map(encoders.pop(0).transform, (X, background))
-    if not encoders and isinstance(last, Blend):
-        shares = {name: (weight or 1) * share for name, share in last.weights_.items()}
-        members = last.estimators_.items()
-        return [p for name, m in members for p in parts_of(m, X, background, columns, shares[name])]
-    places = {name: at for at, name in enumerate(columns)}
-    owners = np.arange(len(columns))
-    if isinstance(X, pl.DataFrame):
-        owners = np.array(
-            [places.get(name, 0) for name in getattr(last, "feature_names_in_", X.columns)]
-        )
-    if encoders:
-        if (found := _feature_owners(encoders, places)) is None or isinstance(last, Blend):
-            return [
-                _opaque_part(make_pipeline(*encoders, last), X, background, places, weight or 1)
-            ]
-        X, background, owners = encoders[0].transform(X), encoders[0].transform(background), found
-    if isinstance(last, BoostedTrees):
-        return [_tree_part(last, X, background, owners, weight)]
-    if not (encoders or isinstance(last, Estimator)):
-        return [_opaque_part(last, X, background, places, weight or 1)]
-    return [_smooth_part(last, X, background, owners, weight)]
+    *encoders, last = steps
+    if isinstance(last, Blend) and all(isinstance(own, BlendEncoder) for own in encoders):
+        parts = []
+        for name, member in last.estimators_.items():
+            own_steps = steps_of(*(own.encoder_of(name) for own in encoders), member)
+            share = (weight or 1) * last.weights_[name]
+            parts += parts_of(own_steps, X, background, columns, share)
+        return parts
+    places, owners = {name: at for at, name in enumerate(columns)}, np.arange(len(columns))
+    if isinstance(last, BoostedTrees) and all(isinstance(own, TreeEncoder) for own in encoders):
+        for encoder in encoders:
+            X, background = encoder.transform(X), encoder.transform(background)
+        return [_tree_part(last, X, background, places, owners, weight)]
+    found = _feature_owners(encoders, places) if encoders else owners
+    if found is None or isinstance(last, Blend) or not (encoders or isinstance(last, Estimator)):
+        return [_opaque_part(make_pipeline(*steps), X, background, places, weight or 1)]
+    for encoder in encoders:
+        X, background = encoder.transform(X), encoder.transform(background)
+    if isinstance(last, BoostedTrees):  # They took the encoder's features for their own columns.
+        names = {name: at for at, name in enumerate(getattr(last, "feature_names_in_", ()))}
+        return [_tree_part(last, X, background, names, found, weight)]
+    return [_smooth_part(last, X, background, found, weight)]
 
 
 def _feature_owners(encoders: list[Any], places: dict[str, int]) -> Array | None:
@@ -107,10 +109,17 @@ def _for_each_class(scores: Array, model: Any) -> Array:
 
 
 def _tree_part(
-    model: BoostedTrees, X: Any, background: Any, owners: Array, weight: float | None
+    model: BoostedTrees,
+    X: Any,
+    background: Any,
+    places: dict[str, int],
+    owners: Array,
+    weight: float | None,
 ) -> Part:
-    trees = BinnedTrees(model)
-    reference, owners = trees.bins(background), owners[trees.sources()]
+    """Return the part of trees whose columns have these ``places`` among the ``owners``."""
+    trees, inputs = BinnedTrees(model), new_inputs(model, X)
+    reference = trees.bins(new_inputs(model, background))
+    owners = owners[trees.sources(inputs.encoders, places)]
     is_binary = len(getattr(model, "classes_", ())) == 2
     is_exact = not (weight and is_classifier(model))
 
@@ -124,7 +133,7 @@ def _tree_part(
         values = trees.shapley(bins, reference, owners, width, 0 if is_binary else output)
         return -values if is_binary and not output else values
 
-    return Part(weight or 1, trees.bins(X), reference, owners, evaluate, shapley, is_exact)
+    return Part(weight or 1, trees.bins(inputs), reference, owners, evaluate, shapley, is_exact)
 
 
 def _smooth_part(model: Any, X: Any, background: Any, owners: Array, weight: float | None) -> Part:
@@ -141,7 +150,7 @@ def _smooth_part(model: Any, X: Any, background: Any, owners: Array, weight: flo
         coef = _for_each_class(np.atleast_2d(model.coef_).T, model)
         intercept = _for_each_class(np.reshape(model.intercept_, (1, -1)), model)
     else:
-        coef, intercept = _linear_guide(model, background, owners), np.zeros(1)
+        coef, intercept = _linear_fit(model, background, owners), np.zeros(1)
     centre = np.ravel(background.mean(axis=0, dtype=float))
 
     def evaluate(rows: Matrix) -> tuple[Array, Array]:
@@ -168,7 +177,7 @@ def _as_dense(X: Matrix) -> Array:
     return dense(X)
 
 
-def _linear_guide(model: Any, background: Array, owners: Array) -> Array:
+def _linear_fit(model: Any, background: Array, owners: Array) -> Array:
     """Return a ridge fit to the model's scores, on mixtures of pairs of background rows."""
     rng = np.random.default_rng(0)
     first, second = background[rng.integers(0, len(background), (2, _MIXED_ROWS))]
@@ -188,17 +197,14 @@ def _linear_guide(model: Any, background: Array, owners: Array) -> Array:
 def _opaque_part(
     model: Any, X: Any, background: Any, places: dict[str, int], weight: float
 ) -> Part:
-    """Return a part with no guide. For a frame, a feature is the number of the row to read."""
+    """Return a part with no control variate. A frame's feature is the number of a row."""
     if not isinstance(X, pl.DataFrame):
         rows, reference, owners = _as_dense(X), _as_dense(background), np.arange(X.shape[1])
     else:
-        both = pl.concat([X, background], how="vertical_relaxed")
-        numbers = np.arange(len(both))[:, None].repeat(both.width, axis=1)
-        rows, reference, owners = (
-            numbers[: len(X)],
-            numbers[len(X) :],
-            np.array([places[n] for n in X.columns]),
-        )
+        both = [_stacked(column, background.get_column(column.name)) for column in X]
+        numbers = np.arange(len(X) + len(background))[:, None].repeat(X.width, axis=1)
+        rows, reference = np.split(numbers, [len(X)])
+        owners = np.array([places[name] for name in X.columns])
 
     def evaluate(mixed: Any) -> tuple[Array, Array]:
         if isinstance(X, pl.DataFrame):
@@ -207,3 +213,13 @@ def _opaque_part(
         return outputs, np.zeros(outputs.shape)
 
     return Part(weight, rows, reference, owners, evaluate, None, False)
+
+
+def _stacked(first: pl.Series, second: pl.Series) -> pl.Series:
+    """Join two columns. If their types have nothing in common, text holds both."""
+    are_alike = first.dtype.is_numeric() == second.dtype.is_numeric() and not any(
+        own.dtype in (pl.String, pl.Categorical, pl.Enum) for own in (first, second)
+    )
+    if not (are_alike or first.dtype == second.dtype):
+        first, second = (as_text(workable(own)).alias(own.name) for own in (first, second))
+    return pl.concat([first.to_frame(), second.to_frame()], how="vertical_relaxed").to_series()

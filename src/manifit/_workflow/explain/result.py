@@ -9,6 +9,7 @@ import polars as pl
 from manifit._core.charts import Chart, bar_chart
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import counted, in_words, printable
+from manifit._runtime.text_tables import text_table
 from manifit._table.names import unused_name
 
 _PRINTED = 10
@@ -87,8 +88,6 @@ class Explanation:
         how = "exact" if self.exact else f"sampled, with a typical standard error of {error}"
         overall, rows = self._overall(), counted(len(self.values), "row")
         shown = np.argsort(-np.abs(overall), kind="stable")[:_PRINTED]
-        width = max(len(self.columns[at]) for at in shown)
         change = "Changes" if len(self.values) == 1 else "Mean sizes of the changes"
-        lines = [f"{change} in {self._quantity()}, for {rows} ({how})"]
-        lines += [f"{self.columns[at]:<{width}}  {in_words(overall[at]):>9}" for at in shown]
-        return printable("\n".join(lines))
+        table = text_table([[self.columns[at], in_words(overall[at])] for at in shown])
+        return printable(f"{change} in {self._quantity()}, for {rows} ({how})\n{table}")

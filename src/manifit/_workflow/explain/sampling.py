@@ -1,10 +1,10 @@
-"""Shapley values of one part of a model, by sampling what its guide leaves unexplained.
+"""Shapley values of one part of a model, by sampling what its control variate misses.
 
 A *walk* starts at a background row, and takes the explained row's columns one at a time in a random
 order. A column's value is the mean change at its step. Walks come in pairs of opposite orders,
 which is exact for interactions of two columns (Mitchell and others, 2022). Only the difference
-between the part and a multiple of its guide is sampled, and that varies far less than the part
-itself.
+between the part and a multiple of its control variate is sampled, and that varies far less than the
+part itself.
 
 A value errs for two reasons: the choice of orders, and the choice of background rows. The second
 fades as the walks cover the background, so each row is then walked by two pairs, to tell the two
@@ -39,7 +39,7 @@ class _Walks(NamedTuple):
 
 
 def shares_of(part: Part, outputs: Array, width: int, pairs: int) -> Shares:
-    """Split one of the ``outputs`` for each row. With no ``pairs``, only the guide is used."""
+    """Split one of the ``outputs`` for each row. With no ``pairs``, nothing is sampled."""
     every = np.arange(len(outputs))
     ends, end_scores = (found[every, outputs] for found in part.evaluate(part.rows))
     starts, start_scores = (found.T[outputs] for found in part.evaluate(part.background))
@@ -51,7 +51,7 @@ def shares_of(part: Part, outputs: Array, width: int, pairs: int) -> Shares:
     variances = np.zeros(values.shape)
     if part.is_exact:
         return Shares(values, variances, base)
-    # Any multiple of the guide gives the same values on average. This one leaves least to sample.
+    # Any multiple of the control variate gives the same mean. This one leaves least to sample.
     rises = end_scores[:, None] - start_scores
     slopes = ((ends[:, None] - starts) * rises).sum(axis=1) / (rises**2).sum(axis=1).clip(1e-300)
     values *= slopes[:, None]
@@ -95,7 +95,7 @@ def _walks(part: Part, width: int, pairs: int, rounds: int) -> _Walks:
 def _changes(
     part: Part, rows: Array, outputs: Array, slopes: Array, origins: Array, walks: _Walks
 ) -> Array:
-    """Return ``changes[row, walk, column]`` in the part less its guide, from these ``origins``."""
+    """Return ``changes[row, walk, column]`` in the part less its control variate."""
     reference = part.background[walks.starts]
     # A step is evaluated only if the column differs between the two rows.
     moves = np.zeros((len(rows), *walks.orders.shape), bool)

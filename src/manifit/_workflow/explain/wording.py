@@ -1,28 +1,28 @@
-"""Each row's main reasons, as the text that ``manifit predict`` writes."""
+"""Each row's largest SHAP values, as the text that ``manifit predict`` writes."""
 
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from manifit._model.table_model import TableModel
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import in_words
 from manifit._runtime.threads import spans
 from manifit._runtime.warning import silenced
-from manifit._table.encode.categories import GAP
+from manifit._table.encode.categories import EMPTY
 from manifit._table.frames import is_vector
 from manifit._table.text import value_text
 from manifit._workflow.explain.api import explanation_of
 from manifit._workflow.explain.result import Explanation
-from manifit._workflow.steps import record_of
 
 _BLOCK_VALUES = 1 << 23  # rows times columns that are explained at once
 
 
-def reason_columns(model: Any, X: Any, count: int) -> dict[str, Array]:
-    """Return a column for each of the ``count`` largest reasons, of rows from ``model_input``."""
-    background, blocks = record_of(model, "reasons").background, []
+def reason_columns(model: TableModel, X: Any, count: int) -> dict[str, Array]:
+    """Return a column for each of the ``count`` largest reasons, of aligned rows."""
+    background, blocks = model._part("background_", "reasons").rows, []
     for start, stop in spans(X.shape[0], max(_BLOCK_VALUES // X.shape[1], 1)):
         with silenced():  # The predictions have given the same warnings.
             found = explanation_of(model, X[start:stop], background, None)
@@ -46,7 +46,7 @@ def _reasons(found: Explanation, X: Any, count: int) -> Array:
             change = f"{'+' if value > 0 else ''}{in_words(value)}"
             change += "" if found.exact else f" (± {in_words(error, 1)})"
             texts[row, rank] = (
-                f"{found.columns[column]} = {value_text(cell) or GAP}: "
+                f"{found.columns[column]} = {value_text(cell) or EMPTY}: "
                 f"{change} to {found._quantity(labels[row])}"
             )
     return texts

@@ -6,34 +6,32 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from manifit._manifold.clusters.estimator import Leiden
 from manifit._report.clusters import NamedClusters
+from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
+from manifit._runtime.text_tables import text_table
 from manifit._table.frames import frame_of, is_vector
-from manifit._table.kinds import USED, VECTOR
-from manifit._table.table import Table, encodable_columns, reading_of
-from manifit._table.traits import name_from, traits_frame, traits_of
+from manifit._table.kinds import VECTOR
+from manifit._table.table import Table, encodable_columns
+from manifit._table.traits import Trait, name_from, traits_frame, traits_of
 
 
-def named_clusters(
-    table: Table, model: Leiden, ignore: Sequence[str], kinds: Mapping[str, str]
-) -> NamedClusters:
-    """Name the clusters by the features, whose ``kinds`` the encoder found.
+def traits_by_cluster(
+    table: Table, labels: Array, ignore: Sequence[str], kinds: Mapping[str, str]
+) -> list[list[Trait]]:
+    """Return what sets each cluster apart in the matrix, or in the columns of these ``kinds``.
 
     The elements of a vector mean nothing to a reader. So if the features are all vectors, the
     table's other columns give the names, where it has any.
     """
-    features, labels = table.features(ignore), model.labels_
-    types = {name: kind for name, kind in kinds.items() if kind in USED}
-    if {*types.values()} == {VECTOR}:
+    features = table.features(ignore)
+    if {*kinds.values()} == {VECTOR}:
         others = [c for c in encodable_columns(table).values() if not is_vector(c)]
         with suppress(InputError):  # None of them can be used.
-            traits = traits_of(frame_of(others), labels)
-            return NamedClusters(labels, traits, model.separation_, model.distinct_)
-    if types:
-        features = frame_of([features.get_column(name) for name in types])
-    traits = traits_of(features, labels, reading_of(table).matrix_columns, types)
-    return NamedClusters(labels, traits, model.separation_, model.distinct_)
+            return traits_of(frame_of(others), labels)
+    if kinds:
+        features = frame_of([features.get_column(name) for name in kinds])
+    return traits_of(features, labels, table._matrix_columns, kinds)
 
 
 def traits_table(clusters: NamedClusters) -> pl.DataFrame:
@@ -45,19 +43,16 @@ def traits_table(clusters: NamedClusters) -> pl.DataFrame:
     )
 
 
-def summary_lines(clusters: NamedClusters) -> list[str]:
+def clusters_in_words(clusters: NamedClusters) -> str:
     """Return a line for each cluster, under a heading."""
     assert clusters.separation is not None
-    lines = [f"{'cluster':>7}{'rows':>10}{'separation':>12}  name"]
-    own = zip(
-        np.bincount(clusters.labels), clusters.separation, clusters.are_doubtful(), strict=True
+    rows, sizes = [["cluster", "rows", "separation", "name"]], np.bincount(clusters.labels)
+    for number, doubtful in enumerate(clusters.are_doubtful()):
+        separation = f"{clusters.separation[number]:.2f}{'?' if doubtful else ''}"
+        name = name_from(clusters.traits[number])
+        rows.append([str(number), f"{sizes[number]:,}", separation, name])
+    caveat = (
+        "\n? does not stand apart: it may be a piece of something continuous, which a lower "
+        "--resolution would join"
     )
-    for number, (rows, separation, doubtful) in enumerate(own):
-        name, mark = name_from(clusters.traits[number]), "?" if doubtful else " "
-        lines.append(f"{number:>7}{rows:>10,}{separation:>11.2f}{mark}  {name}")
-    if any(clusters.are_doubtful()):
-        lines.append(
-            "? does not stand apart: it may be a piece of something continuous, which a lower "
-            "--resolution would join"
-        )
-    return lines
+    return text_table(rows, left=(2, 3)) + (caveat if any(clusters.are_doubtful()) else "")

@@ -1,27 +1,30 @@
-"""From a table's maps to a page or a figure, and to lines that score them."""
+"""From a table's maps to their page."""
 
 import math
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from manifit._core import registry
+from manifit._graph.neighbors import NeighborGraph
 from manifit._manifold.quality import MapQuality
+from manifit._report.clusters import NamedClusters
 from manifit._report.map_page import full_map_page
 from manifit._report.packing import require_image_room
+from manifit._report.pages import Page
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, unknown_name
+from manifit._runtime.spelling import option
 from manifit._table import kinds
 from manifit._table.columns import vectors
 from manifit._table.frames import as_column, is_vector
 from manifit._table.names import Names, unused_name
-from manifit._table.table import Table, has_column, label_names, reading_of
-from manifit._workflow.map.mapping import TableMap
+from manifit._table.table import Table, has_column, label_names
 
 FIGURES = (".png", ".svg", ".pdf")
 _SMALL_MATRIX = 200_000  # values, up to which a matrix's columns go on the page too
@@ -37,21 +40,23 @@ class View(NamedTuple):
     pictures: Array | None
 
 
-class Score(NamedTuple):
-    """One measure of one map. ``prefix`` names the map if there are several."""
+class Drawing(NamedTuple):
+    """What a page shows beside the points. ``remarks`` are those notes that concern one method."""
 
-    prefix: str
-    name: str
-    value: float
-    meaning: str
+    table: Table
+    kinds: Mapping[str, str]
+    view: View
+    graph: NeighborGraph
+    notes: list[str]
+    remarks: Mapping[str, list[str]]
 
 
 def view_of(
     table: Table,
-    colors: Sequence[str],
-    hover: Sequence[str],
-    ignore: Sequence[str],
-    image: str | None,
+    colors: Sequence[str] = (),
+    hover: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    image: str | None = None,
 ) -> View:
     """Check the named columns, before any long work. The default colour is the file's labels."""
     colored = _shown(table, colors or label_names(table)[:1])
@@ -72,7 +77,7 @@ def _shown(table: Table, wanted: Sequence[str]) -> list[pl.Series]:
             column = table.column(name)
         elif (found := names.find(name)) is not None:
             column = as_column(dense(table.matrix[:, [in_matrix.index(found)]])[:, 0], found)
-        elif table.frame.width or reading_of(table).matrix_columns:
+        elif table.frame.width or table._matrix_columns:
             known = [*table.frame.columns, *in_matrix]
             raise InputError(f"{table.source}: {unknown_name('column', name, known)}")
         else:
@@ -85,64 +90,59 @@ def _matrix_names(table: Table) -> list[str]:
     if table.matrix is None:
         return []
     numbered = (f"x{j}" for j in range(min(table.matrix.shape[1], _MOST_NUMBERED)))
-    return [*(reading_of(table).matrix_columns or numbered)]
+    return [*(table._matrix_columns or numbered)]
 
 
-def scores_of(mapped: TableMap) -> list[Score]:
-    """Return each map's measures of quality, with what they mean."""
-    scores = []
-    for name, quality in mapped.quality.items():
-        prefix = f"{registry.map_method(name).title}: " if len(mapped.points) > 1 else ""
-        scores += _scores(quality, prefix)
-    return scores
-
-
-def _scores(quality: MapQuality, prefix: str = "") -> list[Score]:
+def scores_of(quality: MapQuality) -> list[tuple[str, str, str]]:
+    """Return the name, the value and the meaning of each measure of a map's quality."""
     kept = f"share of each row's {quality.n_neighbors} nearest that stay so"
-    ranks = "rank correlation of all distances"
-    return [
-        Score(prefix, "recall", quality.recall, kept),
-        Score(prefix, "trustworthiness", quality.trustworthiness, "rows drawn close are close"),
-        Score(prefix, "continuity", quality.continuity, "close rows are drawn close"),
-        Score(prefix, "global structure", quality.distance_correlation, ranks),
+    scores = [
+        ("recall", quality.recall, kept),
+        ("trustworthiness", quality.trustworthiness, "rows drawn close are close"),
+        ("continuity", quality.continuity, "close rows are drawn close"),
+        ("global structure", quality.distance_correlation, "rank correlation of all distances"),
     ]
+    return [(name, f"{value:.3f}", meaning) for name, value, meaning in scores]
 
 
-def draw(table: Table, mapped: TableMap, view: View, path: Path, warnings: Sequence[str]) -> None:
-    """Write a figure or a page, as the suffix of ``path`` says."""
-    maps = {registry.map_method(name).title: points for name, points in mapped.points.items()}
-    if path.suffix.lower() in FIGURES:
-        from manifit._report.map_figure import write_maps  # Matplotlib is slow to import.
-
-        write_maps(maps, view.colors, mapped.clusters, path)
-        return
-    of_one_map = {remark for remarks in mapped.remarks.values() for remark in remarks}
-    notes = [note for note in [*warnings, *mapped.notes] if note not in of_one_map]
+def page_of(
+    maps: Mapping[str, Array],
+    qualities: Mapping[str, MapQuality],
+    clusters: NamedClusters | None,
+    drawing: Drawing | None,
+) -> Page:
+    """Return the page of each method's points. With no ``drawing``, it shows nothing else."""
+    titles = {name: registry.map_method(name).title for name in maps}
+    map_notes = {titles[name]: [*(drawing.remarks[name] if drawing else ())] for name in maps}
+    for name, quality in qualities.items():
+        map_notes[titles[name]] += ["{} {}: {}".format(*score) for score in scores_of(quality)]
+    points = {titles[name]: own for name, own in maps.items()}
+    title = next(iter(points)) if len(maps) == 1 else "Maps"
+    shared = partial(full_map_page, points, clusters=clusters, map_notes=map_notes)
+    if drawing is None:
+        return shared(data=None, color=None, title=title, notes=[])
+    table, view = drawing.table, drawing.view
+    of_one_map = {remark for remarks in drawing.remarks.values() for remark in remarks}
+    notes = [note for note in drawing.notes if note not in of_one_map]
     if table.matrix is not None and math.prod(table.matrix.shape) > _SMALL_MATRIX:
-        notes.append("the matrix is too large for the page; --color or --hover adds a column of it")
-    full_map_page(
-        maps,
-        data=_annotations(table, view, mapped),
+        remedy = f"{option('color')} or {option('hover')} adds a column of it"
+        notes.append(f"the matrix is too large for the page; {remedy}")
+    return shared(
+        data=_annotations(table, view, drawing.kinds, clusters),
         color=view.colors[0].name if view.colors else None,
         hover=[column.name for column in view.hover] or None,
-        clusters=mapped.clusters,
-        graph=mapped.graph,
+        graph=drawing.graph,
         images=view.pictures,
-        title=f"{next(iter(maps)) if len(maps) == 1 else 'Maps'} of {table.source}",
+        title=f"{title} of {table.source}",
         notes=notes,
-        map_notes={registry.map_method(n).title: _map_notes(mapped, n) for n in mapped.points},
-    ).save(path)
+    )
 
 
-def _map_notes(mapped: TableMap, name: str) -> list[str]:
-    """Return the warnings, notes and scores that belong to one method's map."""
-    scores = _scores(mapped.quality[name]) if name in mapped.quality else []
-    return [*mapped.remarks[name], *(f"{s.name} {s.value:.3f}: {s.meaning}" for s in scores)]
-
-
-def _annotations(table: Table, view: View, mapped: TableMap) -> pl.DataFrame:
+def _annotations(
+    table: Table, view: View, found: Mapping[str, str], clusters: NamedClusters | None
+) -> pl.DataFrame:
     """Return the columns for the page: those that name or group the rows first, constants last."""
-    given, found = table.frame.to_dict(), mapped.model[0].kinds_
+    given = table.frame.to_dict()
     ranks = {kinds.IDENTIFIER: 1, kinds.IGNORED: 1, kinds.NUMBER: 3, kinds.CONSTANT: 4}
     ranked = sorted(given, key=lambda name: ranks.get(found[name], 2) if name in found else 0)
     in_order = [*view.colors, *(given[name] for name in [*view.aside, *ranked]), *view.hover]
@@ -152,9 +152,9 @@ def _annotations(table: Table, view: View, mapped: TableMap) -> pl.DataFrame:
         for name, values in zip(_matrix_names(table), dense(table.matrix).T, strict=True):
             if name not in asked:
                 columns[unused_name(name, columns)] = as_column(values, name)
-    elif table.matrix is not None and mapped.clusters and not found:
+    elif table.matrix is not None and clusters and not found:
         # Each cluster's first marker can then colour the map.
-        markers = _shown(table, [own[0].feature for own in mapped.clusters.traits if own])
+        markers = _shown(table, [own[0].feature for own in clusters.traits if own])
         columns |= {column.name: column for column in markers}
     return pl.DataFrame(columns)
 
@@ -163,7 +163,7 @@ def _pictures(table: Table, ignore: Sequence[str], shape: str) -> Array:
     """Return the rows' numeric features as pictures, of a ``shape`` such as 28x28 or 32x32x3."""
     if not re.fullmatch(r"[1-9]\d*[x×][1-9]\d*([x×]3)?", shape):
         raise InputError(
-            f'--image takes a height and a width, such as 28x28 or 32x32x3, not "{shape}"'
+            f'{option("image")} takes a height and a width, such as 28x28 or 32x32x3, not "{shape}"'
         )
     sides, values = [*map(int, re.split("[x×]", shape))], table.features(ignore)
     if isinstance(values, pl.DataFrame):
@@ -175,8 +175,8 @@ def _pictures(table: Table, ignore: Sequence[str], shape: str) -> Array:
         values = np.column_stack([np.empty((len(table), 0), np.uint8), *parts])
     if values.shape[1] != math.prod(sides):
         raise InputError(
-            f"--image {shape} needs {math.prod(sides):,} numeric features, and there are "
-            f"{values.shape[1]:,}; pick the pixels with --features or --ignore"
+            f"{option('image', shape)} needs {math.prod(sides):,} numeric features, and there are "
+            f"{values.shape[1]:,}; pick the pixels with {option('features')} or {option('ignore')}"
         )
     require_image_room(math.prod(values.shape))
     return dense(values).reshape(-1, *sides)

@@ -1,0 +1,53 @@
+"""From a command's flags to the one public call that does its work."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import typer
+
+import manifit
+
+Command = Callable[..., None]
+
+
+def calls(name: str) -> Callable[[Command], Command]:
+    """Make a command pass its flags to the public function ``name``, as arguments of their names.
+
+    The command's own function only declares them. ``--json`` alone is about what is printed.
+    """
+
+    def declare(command: Command) -> Command:
+        parameters = inspect.signature(command).parameters
+        required = [own for own in parameters if parameters[own].default is inspect.Parameter.empty]
+
+        @wraps(command)
+        def run(*, reading: dict[str, Any] | None = None, json: bool = False, **flags: Any) -> None:
+            from manifit._cli.terminal import reporting  # --help need not wait for this import.
+
+            positional = [flags.pop(own) for own in required if own != "reading"]
+            given = {own: _parsed(own, value) for own, value in flags.items() if value is not None}
+            job = getattr(manifit, name)
+            with reporting(as_json=json):
+                job(*positional, **given, **(reading or {}))
+
+        return run
+
+    return declare
+
+
+def _parsed(name: str, value: Any) -> Any:
+    """Return a flag's value in the form that Python takes."""
+    if name == "types":
+        if odd := [item for item in value if "=" not in item]:
+            raise typer.BadParameter(f'"{odd[0]}" is not COL=KIND', param_hint="--type")
+        return {column: kind for column, _, kind in (item.rpartition("=") for item in value)}
+    if name == "threshold":
+        label, _, number = value.rpartition("=")
+        try:
+            return {label: float(number)} if label else float(number)
+        except ValueError:
+            fault = f'"{value}" is not P or CLASS=P'
+            raise typer.BadParameter(fault, param_hint="--threshold") from None
+    return value

@@ -1,0 +1,1 @@
+"""``TableModel``, and the parts that it learns from held-out rows."""

@@ -1,0 +1,358 @@
+"""A fitted model of a table, which takes a row from its file to its decision.
+
+read ─▶ align ─▶ encode ─▶ estimate ─▶ calibrate ─▶ decide
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import r2_score
+from sklearn.pipeline import Pipeline
+from sklearn.utils import ClassifierTags, RegressorTags
+from sklearn.utils.metaestimators import available_if
+
+from manifit._core.calibration import Calibration
+from manifit._core.candidate import CLASSIFICATION, FOR_TREES, REGRESSION, SCALED, Recipe
+from manifit._core.docstrings import shared_docs
+from manifit._core.lazy import row_by_row
+from manifit._core.predictions import Predictions
+from manifit._core.refit import all_or_nothing
+from manifit._core.stored import stored
+from manifit._core.validation import check_number
+from manifit._model.background import Background, background_of
+from manifit._model.calibration import fit_calibration
+from manifit._model.decision import Decision, choose_decision
+from manifit._model.intervals import Intervals, fit_intervals
+from manifit._model.parts import ROWS, TableEstimator
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError, counted
+from manifit._runtime.spelling import by_caller
+from manifit._runtime.threads import use_threads
+from manifit._runtime.warning import recording, silenced, warn
+from manifit._selection.problem import Problem, problem_of
+from manifit._selection.target import target_column, truth_like
+from manifit._selection.trials import cross_validate
+from manifit._table.read.sources import with_column
+from manifit._table.reading import Reading
+from manifit._table.table import Table, has_column, naming_places, reading_of
+from manifit._trees.base import BoostedTrees
+from manifit._trees.estimators import BoostedTreesClassifier, BoostedTreesRegressor
+
+
+class HeldOutRows(NamedTuple):
+    """What a model ``predicted`` of the rows that it had not seen, and their intervals' widths."""
+
+    actual: Array
+    predictions: Predictions
+    widths: Array
+
+
+def _estimator_has(method: str) -> Any:
+    """Return the test of whether a model's estimator, fitted or not, has a method."""
+    return lambda model: hasattr(getattr(model, "estimator_", model.estimator), method)
+
+
+@shared_docs(ROWS)
+class TableModel(TableEstimator):
+    """A model of a table, with all that it takes to get from a row to its answer.
+
+    :func:`compare` and ``manifit fit`` give one, and :func:`load` gives it back. Its methods take
+    a path, a :class:`Table`, a frame of any library, an AnnData, an array, a dict or a list of
+    dicts. They give the answers of ``manifit predict``, and ``predict`` is the decision.
+
+    The parameters hold all that a comparison chose, so a ``clone`` that is fitted again decides as
+    the original does. Indexing gives the fitted steps, as for a ``Pipeline``: ``model[-1]`` is
+    ``estimator_``.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        A regressor or a classifier, which is not tuned. The default is boosted trees.
+    encoder : transformer, default=None
+        What turns the columns into its features. The default suits the estimator.
+    target : str, default=None
+        The column to predict, if ``fit`` is given no ``y``.
+    features : sequence of str, default=None
+        The columns to learn from. The default is all that can be used.
+    types : dict, default=None
+        The kinds of some columns, as for :class:`TableEncoder`.
+    groups : str, default=None
+        A column whose equal values stay in one fold, and by which any p-values are clustered.
+    time : str, default=None
+        A column in whose order the folds go forward.
+    threshold : float or dict, default=None
+        The threshold for two classes, as for :func:`compare`.
+    reading : Reading, default=None
+        How to read a file, as another model's ``reading_`` gives it.
+    random_state : int, default=0
+        Seeds the folds.
+
+    Attributes
+    ----------
+    reading_ : Reading
+        The arguments of :func:`read_table` that new rows follow, such as ``encoding``.
+    schema_ : Schema
+        The ``kinds`` of the columns. Its ``align(data)`` finds those columns among new rows.
+    encoder_ : transformer
+        It turns those columns into the estimator's features.
+    estimator_ : estimator
+        It was fitted to all the rows.
+    calibration_ : Calibration or None
+        It gives probabilities to a classifier that has only scores.
+    decision_ : Decision or None
+        For classes, the ``threshold`` and the ``label`` that it is for, if there is one.
+    intervals_ : Intervals or None
+        The held-out errors, from which :func:`predict` gives intervals.
+    background_ : Background or None
+        The made-up ``rows`` that :func:`explain` compares a row with.
+    classes_ : ndarray of shape (n_classes,)
+        The classes, in order.
+    notes_ : list of str
+        How the columns are encoded.
+
+    Examples
+    --------
+    >>> from manifit import Ridge, TableModel
+    >>> flats = {"town": ["Ely", "Rye"] * 20, "rent": [700, 900] * 20}
+    >>> model = TableModel(Ridge(alpha=0.01)).fit(flats, "rent")
+    >>> model.predict({"town": "rye"}).round()
+    array([900.])
+    """
+
+    _stored = TableEstimator._stored | stored(
+        "calibration_", "decision_", "intervals_", "background_"
+    )
+    _last_step = "model"
+
+    calibration_: Calibration | None
+    decision_: Decision | None
+    intervals_: Intervals | None
+    background_: Background | None
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        encoder: Any = None,
+        *,
+        target: str | None = None,
+        features: Sequence[str] | None = None,
+        types: Mapping[str, str] | None = None,
+        groups: str | None = None,
+        time: str | None = None,
+        threshold: float | Mapping[Any, float] | None = None,
+        reading: Reading | None = None,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.encoder = encoder
+        self.target = target
+        self.features = features
+        self.types = types
+        self.groups = groups
+        self.time = time
+        self.threshold = threshold
+        self.reading = reading
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, time: Any = None) -> Self:
+        """Fit the estimator to all the rows, and the other parts to its out-of-fold predictions.
+
+        Parameters
+        ----------
+        y : str or array of shape (n_rows,), default=None
+            The target, or the name of its column. The default is the parameter ``target``.
+        groups, time : str or array of shape (n_rows,), default=None
+            These take the place of the parameters of the same names.
+        """
+        check_number("random_state", self.random_state, 0, 2**32 - 1, integer=True)
+        with use_threads(self.n_jobs), recording(passed_on=True):
+            problem = self._problem(X, y, groups, time)
+            recipe = self._recipe(problem)
+            fitted = problem.plan.fit_to_all_rows(recipe)
+            self._finish(fitted, cross_validate(recipe, problem.plan), problem)
+        return self
+
+    def _problem(self, X: Any, y: Any, groups: Any, time: Any) -> Problem:
+        table = self._training_table(X)
+        is_named = bool(table.frame.width or table._matrix_columns)
+        task = None
+        if self.estimator is not None:
+            task = CLASSIFICATION if is_classifier(self.estimator) else REGRESSION
+        if groups is None and time is None:
+            groups, time = (_if_present(table, name) for name in (self.groups, self.time))
+        return problem_of(
+            table,
+            self.target if y is None else y,
+            groups=groups,
+            time=time,
+            types={n: kind for n, kind in (self.types or {}).items() if is_named and n != y},
+            task=task,
+            seed=self.random_state,
+        )
+
+    def _recipe(self, problem: Problem) -> Recipe:
+        trees = BoostedTreesRegressor if problem.plan.classes is None else BoostedTreesClassifier
+        estimator = (
+            trees(random_state=self.random_state) if self.estimator is None else self.estimator
+        )
+        usual = FOR_TREES if isinstance(estimator, BoostedTrees) else SCALED
+        return Recipe(estimator, usual if self.encoder is None else self.encoder)
+
+    def _finish(self, fitted: Pipeline, held_out: Predictions, problem: Problem) -> HeldOutRows:
+        """Keep the fitted steps, and fit the other parts to their out-of-fold predictions."""
+        plan, schema = problem.plan, problem.survey.schema
+        actual, reading = plan.y[plan.tested_rows()], reading_of(problem.table)
+        self._keep(reading, schema, fitted[0], fitted[1])
+        self.notes_ += problem.survey.set_aside
+        self.calibration_ = self.decision_ = None
+        if plan.classes is not None:
+            if held_out.margins is not None:
+                self.calibration_, probabilities = fit_calibration(fitted, held_out.margins, plan)
+                held_out = Predictions.of_probabilities(probabilities, plan.classes)
+            self.decision_ = choose_decision(plan.y, actual, held_out, self.threshold)
+            held_out = self.decision_.apply(held_out, plan.classes)
+        elif self.threshold is not None:
+            Decision.of(self.threshold, None, None)  # It says that a number has no threshold.
+        order = np.argsort(
+            held_out.predicted if held_out.scores is None else held_out.scores, kind="stable"
+        )
+        with silenced():  # The fit has given its warnings.
+            self.intervals_, widths = fit_intervals(held_out, plan)
+            self.background_ = background_of(
+                plan.X, schema.columns, reading.dates, plan.tested_rows()[order]
+            )
+        return HeldOutRows(actual, held_out, widths)
+
+    @classmethod
+    def _of_winner(cls, fitted: Pipeline, problem: Problem, **parameters: Any) -> Self:
+        """Return the unfitted model that would fit these steps to the same table again."""
+        table, columns = problem.table, problem.survey.schema.columns
+        picked = table._origin and "features" in table._origin.arguments and table._matrix_columns
+        return cls(
+            clone(fitted[1]),
+            clone(fitted[0]),
+            target=problem.target.name,
+            features=[*columns] or picked or None,
+            types=columns or None,
+            reading=reading_of(table),
+            **parameters,
+        )
+
+    @classmethod
+    def _around(cls, model: Any) -> Any:
+        around = super()._around(model)
+        if not hasattr(around, "decision_"):
+            around.estimator, around.encoder = around.estimator_, around.encoder_
+            own = getattr(around.estimator_, "decision_", Decision(takes_likeliest=False))
+            around.decision_ = own if is_classifier(around.estimator_) else None
+            around.calibration_ = around.intervals_ = around.background_ = None
+        return around
+
+    def _part(self, attribute: str, wanted: str) -> Any:
+        """Return a part that a model may lack, or say how to get what is ``wanted`` of it."""
+        if (part := getattr(self, attribute)) is None:
+            command = by_caller("compare or TableModel", "`manifit fit`")
+            raise InputError(f"this model has kept nothing for {wanted}; refit it with {command}")
+        return part
+
+    def _predictions(self, features: Any, decision: Decision | None = None) -> Predictions:
+        """Estimate, calibrate and decide, by the model's own rule unless another is given."""
+        with use_threads(self.n_jobs):
+            if (decision := decision or self.decision_) is None:
+                return Predictions(self.estimator_.predict(features))
+            found = Predictions.of(self.estimator_, features)
+            if self.calibration_ is not None and found.margins is not None:
+                probabilities = self.calibration_.probabilities(found.margins)
+                found = Predictions.of_probabilities(probabilities, self.classes_)
+            if not decision.takes_likeliest:
+                found = found._replace(predicted=self.estimator_.predict(features))
+        return decision.apply(found, self.classes_)
+
+    def _rows_held(self) -> list[str]:
+        if self.background_ is None or not self.background_.are_training_rows:
+            return []
+        return [f"{counted(self.background_.rows.shape[0], 'training row')} for reasons"]
+
+    @property
+    def classes_(self) -> Array:
+        """The classes, in order."""
+        return np.asarray(self.estimator_.classes_)
+
+    @row_by_row
+    def predict(self, X: Any) -> Array:
+        """Predict each row's number, or decide its class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The column ``prediction`` of :func:`predict`, which follows any threshold.
+        """
+        return self._predictions(self._features(X)).predicted
+
+    @available_if(lambda model: _estimator_has("predict_proba")(model) or _is_calibrated(model))
+    @row_by_row
+    def predict_proba(self, X: Any) -> Array:
+        """Return each class's probability, with a column for each of ``classes_``."""
+        return np.asarray(self._predictions(self._features(X)).probabilities)
+
+    @available_if(_estimator_has("predict_log_proba"))
+    @row_by_row
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of each class's probability."""
+        return self.estimator_.predict_log_proba(self._features(X))
+
+    @available_if(_estimator_has("decision_function"))
+    @row_by_row
+    def decision_function(self, X: Any) -> Array:
+        """Return the estimator's own scores, before calibration and threshold."""
+        return self.estimator_.decision_function(self._features(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of the decisions, or for a number R², on the rows with a target.
+
+        Parameters
+        ----------
+        y : str or array of shape (n_rows,), default=None
+            The truth, or the name of its column. The default is the parameter ``target``.
+        """
+        table, name = with_column(self._read(X), self.target if y is None else y, "y")
+        classes = None if self.decision_ is None else self.classes_
+        with naming_places(table):
+            rows, truth = truth_like(target_column(table, name), classes)
+        weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        predicted = self.predict(table)[rows]
+        if classes is None:
+            return float(r2_score(truth, predicted, sample_weight=weight))
+        return float(np.average(np.searchsorted(classes, predicted) == truth, weights=weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.target is None
+        if (estimator := getattr(self, "estimator_", self.estimator)) is None:
+            return tags
+        if is_classifier(estimator):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+
+def _is_calibrated(model: TableModel) -> bool:
+    """Return whether a model has a calibration, or will get one when it is fitted."""
+    if hasattr(model, "calibration_"):
+        return model.calibration_ is not None
+    return hasattr(model.estimator, "decision_function")
+
+
+def _if_present(table: Table, name: str | None) -> str | None:
+    """Return the name of the column that the folds should follow, if the table has it."""
+    if name is None or has_column(table, name):
+        return name
+    warn(f'{table.source} has no column "{name}" for the folds to follow, so they are shuffled')
+    return None

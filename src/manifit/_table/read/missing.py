@@ -1,0 +1,58 @@
+"""Which cells of a file are empty."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from manifit._runtime.errors import counted, listing
+from manifit._runtime.spelling import option
+from manifit._table.frames import by_column
+from manifit._table.text import MISSING_SPELLINGS, ONLY_BLANKS, tidy_text
+
+
+def without_own_missing(column: pl.Series, missing: tuple[str, ...]) -> pl.Series:
+    """Return the column with null for NaN, and for the user's own spellings of a missing value."""
+    if column.dtype.is_float() and column.is_nan().any():
+        column = column.fill_nan(None)
+    if not missing or not (column.dtype == pl.String or column.dtype.is_numeric()):
+        return column
+    words = pl.Series(missing).str.strip_chars().str.to_lowercase()
+    missing_cells = column.cast(pl.Float64, strict=False).is_in(
+        words.cast(pl.Float64, strict=False).drop_nulls().to_list()
+    )
+    if column.dtype == pl.String:
+        missing_cells |= column.str.strip_chars().str.to_lowercase().is_in(words.to_list())
+    return column.set(missing_cells.fill_null(False), None)
+
+
+def missing_among_words(not_missing: Sequence[str], has_nulls: bool) -> list[str]:
+    """Return what spells a missing value among words. If the format ``has_nulls``, no word does."""
+    kept = {word.strip().lower() for word in not_missing} - {""}
+    return [*ONLY_BLANKS] if has_nulls else [gap for gap in MISSING_SPELLINGS if gap not in kept]
+
+
+def missing_spelling_notes(words: dict[str, pl.Series], missing_cells: Sequence[str]) -> list[str]:
+    """Return a note on each spelling that is taken as missing in these columns of words."""
+    counts: dict[str, Counter[str]] = {}
+    counted_cells = by_column(lambda n: words[n].alias("cell").drop_nulls().value_counts(), words)
+    for name, found in counted_cells.items():
+        cells = tidy_text(found["cell"], ONLY_BLANKS)
+        lost = cells.str.to_lowercase().is_in([*missing_cells]).fill_null(False)
+        for cell, count in zip(cells.filter(lost), found["count"].filter(lost), strict=True):
+            counts.setdefault(cell, Counter())[name] += count
+    return [
+        f'"{cell}" is taken as missing in {counted(where.total(), "cell")} of {listing([*where])}; '
+        f"{option('not_missing', cell)} keeps it"
+        for cell, where in sorted(counts.items())
+    ]
+
+
+def blank_rows_note(places: Sequence[int], unit: str, filler: str = "NA") -> list[str]:
+    """Return the note that names the blank lines or rows that were skipped within a table."""
+    if not places:
+        return []
+    return [
+        f"skipped {counted(len(places), f'blank {unit}')} ({unit} {listing(places)}), so the "
+        f"output has fewer rows than the file; to keep one, write {filler} in it"
+    ]

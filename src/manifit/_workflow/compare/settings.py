@@ -1,0 +1,57 @@
+"""The arguments of ``compare`` that decide its winner, and the call that fits that again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manifit._selection.entrants import Model
+from manifit._table.reading import ReadCall
+
+BUDGET = 300.0
+_WIDTH = 92
+
+
+class CompareSettings(NamedTuple):
+    """The arguments of :func:`compare` of the same names."""
+
+    y: Any
+    groups: Any = None
+    time: Any = None
+    ignore: Sequence[str] = ()
+    types: Mapping[str, str] | None = None
+    task: str | None = None
+    metric: str | None = None
+    models: Sequence[Model] = ()
+    budget: float = BUDGET
+    degree: int = 1
+    penalty: str | None = None
+    threshold: Any = None
+    text_model: str | None = None
+    random_state: int = 0
+    reading: Mapping[str, Any] | None = None
+
+    def code(self, origin: ReadCall | None) -> str:
+        """Return this call as Python. What the caller had in memory appears as a variable."""
+        given = self._asdict()
+        given |= given.pop("reading") or (origin.arguments if origin else {})
+        parts = [repr(str(origin.path)) if origin else "X"]
+        for name, value in given.items():
+            is_array = name in ("y", "groups", "time") and not isinstance(value, str | None)
+            text = name if is_array else _literal(value)
+            if text != _literal(self._field_defaults.get(name)):
+                parts.append(text if name == "y" else f"{name}={text}")
+        call = f"model = manifit.compare({', '.join(parts)}).model"
+        if len(call) > _WIDTH:
+            call = "\n".join(["model = manifit.compare(", *(f"    {p}," for p in parts), ").model"])
+        return f"import manifit\n\n{call}"
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value := value.item() if isinstance(value, np.generic) else value, float):
+        return repr(value) if np.isfinite(value) else f'float("{value}")'
+    return repr(value if isinstance(value, int | None) else str(value))

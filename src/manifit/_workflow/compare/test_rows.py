@@ -1,0 +1,77 @@
+"""The rows on which only the winner is scored, which are checked before the long work."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import CellError, InputError, counted
+from manifit._runtime.files import PathLike
+from manifit._runtime.progress import listener
+from manifit._runtime.spelling import option
+from manifit._runtime.warning import silenced, warn
+from manifit._selection.metrics import RANKING
+from manifit._selection.overlap import fingerprints, warn_of_copies, warn_of_overlap
+from manifit._selection.problem import Problem
+from manifit._selection.target import truth_like
+from manifit._table.read.options import Options
+from manifit._table.read.sources import with_column
+from manifit._table.table import Table, naming_places, reading_of
+from manifit._table.text import value_text
+from manifit._workflow.files import read_data
+
+
+class TestTable(NamedTuple):
+    """``target`` names a column only if its values were given apart from the rows."""
+
+    table: Table
+    target: str | None
+
+
+def read_test(test: Any, labels: PathLike | None, training: Table) -> TestTable:
+    """Read some data, or a pair of X and y, as the training rows were read."""
+    is_pair = isinstance(test, tuple | list) and len(test) == 2 and not isinstance(test[1], Mapping)
+    data, y = test if is_pair else (test, None)
+    table = read_data(data, Options(labels=labels).following(reading_of(training)))
+    listener().notes(table.notes)
+    if y is None and not table.frame.width:
+        raise InputError(f"{table.source} is a bare matrix; give its {option('test_labels')}")
+    return TestTable(*with_column(table, y, "y"))
+
+
+def rows_to_test(test: TestTable, problem: Problem, training_prints: Array) -> tuple[Any, Array]:
+    """Return the columns and the target of the test rows, and warn of what would flatter them."""
+    table, encoder = test.table, problem.survey.encoder
+    with naming_places(table):
+        X = problem.survey.schema.align(table)
+        rows, y = _truth(table, test.target or problem.target.name, problem.plan.classes)
+        with silenced():  # The winner will give the same warnings.
+            prints = fingerprints(encoder.transform(X)[rows], y)
+        keys = problem.groups, problem.time
+        groups, time = (problem.table.column(name) if name else None for name in keys)
+        warn_of_overlap(table, groups, time, encoder.dates)
+    if len(rows) < len(table):
+        warn(f"{table.source}: {counted(len(table) - len(rows), 'row')} with no target, left out")
+    if len(np.unique(y)) < 2:
+        fault = f'every row of {table.source} has the same "{problem.target.name}"'
+        if problem.metric in (*RANKING, "r2"):
+            remedy = f"pick another with {option('metric')}"
+            raise InputError(f"{fault}, so {problem.metric} has no meaning; {remedy}")
+        warn(f"{fault}, so the test score says little")
+    both = np.concatenate([training_prints, prints])
+    seen, new = np.split(np.arange(len(both)), [len(training_prints)])
+    warn_of_copies(both, [(seen, new)], f"drop them from {table.source}")
+    return X[rows], y
+
+
+def _truth(table: Table, name: str, classes: Array | None) -> tuple[Array, Array]:
+    rows, truth = truth_like(column := table.column(name), classes)
+    if len(rows) < 2:
+        raise InputError(f'the test rows need 2 or more cells in "{column.name}"')
+    if classes is None:
+        return rows, truth
+    if len(unseen := rows[truth < 0]):
+        fault = f'no training row has the class "{value_text(column[int(unseen[0])])}"'
+        raise CellError(column.name, int(unseen[0]), fault)
+    return rows, classes[truth]

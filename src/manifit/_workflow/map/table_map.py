@@ -1,0 +1,365 @@
+"""A fitted map of a table: from its rows to their places, with one neighbour search."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from manifit._core import registry
+from manifit._core.charts import Embedding, Figure
+from manifit._core.docstrings import UNSUPERVISED, shared_docs
+from manifit._core.lazy import row_by_row
+from manifit._core.map_method import MapMethod, MapSettings
+from manifit._core.refit import all_or_nothing
+from manifit._core.stored import stored
+from manifit._core.validation import check_choice, check_matrix, check_number
+from manifit._graph.neighbors import NeighborGraph, check_neighbor_count, neighbor_graph
+from manifit._manifold.base import NeighborMap
+from manifit._manifold.clusters.estimator import DEFAULT_NEIGHBORS, Leiden
+from manifit._manifold.quality import MapQuality, map_quality
+from manifit._model.parts import ROWS, TableEstimator
+from manifit._report.clusters import NamedClusters
+from manifit._report.pages import Page
+from manifit._runtime.arrays import Array, Matrix
+from manifit._runtime.errors import InputError, listing
+from manifit._runtime.files import PathLike
+from manifit._runtime.progress import listener
+from manifit._runtime.spelling import option
+from manifit._runtime.text_tables import text_table
+from manifit._runtime.threads import use_threads
+from manifit._runtime.warning import recording
+from manifit._table.names import as_names
+from manifit._table.reading import Reading
+from manifit._table.table import Table, reading_of
+from manifit._table.traits import Trait
+from manifit._workflow import files
+from manifit._workflow.map.clustering import clusters_in_words, traits_by_cluster, traits_table
+from manifit._workflow.map.drawing import FIGURES, Drawing, View, page_of, scores_of, view_of
+from manifit._workflow.points import points_of
+
+_SCORED_ROWS = 2000  # gives trustworthiness and continuity to about 0.001
+_SCORED_NEIGHBORS = 10
+
+
+@shared_docs(ROWS, UNSUPERVISED)
+class TableMap(TransformerMixin, TableEstimator):
+    """A map of a table, with all that it takes to place new rows on it.
+
+    :func:`map_table` and ``manifit map`` give one, and :func:`load` gives it back. A notebook
+    displays its page. Indexing gives the fitted steps, as for a ``Pipeline``.
+
+    Parameters
+    ----------
+    method, ignore, types, distance, perplexity, neighbors, scale, text_model, random_state, n_jobs
+        As for :func:`map_table`.
+    resolution : float, default=None
+        That of the clusters. By default none are sought.
+    features, reading
+        As for :class:`TableModel`.
+
+    Attributes
+    ----------
+    points : ndarray of shape (n_rows, 2)
+        The rows' places, on the map of the first method.
+    quality : MapQuality or None
+        How faithful that map is. It is None for too few rows to judge.
+    clusters : ndarray of shape (n_rows,) or None
+        Each row's cluster.
+    traits : polars.DataFrame or None
+        What sets each cluster apart, as from :func:`cluster_traits`, with its ``separation``.
+    maps_, qualities_ : dict
+        The points and the quality of every method, by its name.
+    reading_, schema_, encoder_, estimator_, notes_
+        As for :class:`TableModel`. The estimator is that of the first method.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from manifit import TableMap
+    >>> X = load_iris().data
+    >>> TableMap("pca").fit(X).transform(X[:5]).shape
+    (5, 2)
+    """
+
+    _stored = TableEstimator._stored | stored(
+        "maps_",
+        "qualities_",
+        cluster_labels="_labels",
+        cluster_traits="_traits",
+        cluster_separation="_separation",
+        cluster_is_distinct="_distinct",
+    )
+    _last_step = "map"
+
+    maps_: dict[str, Array]
+    qualities_: dict[str, MapQuality]
+    _labels: Array | None = None
+    _traits: list[list[tuple[Any, ...]]] | None = None
+    _separation: Array | None = None
+    _distinct: Array | None = None
+    _drawing: Drawing | None = None  # It has the table, which no file or copy of the map may hold.
+
+    def __init__(
+        self,
+        method: str | Sequence[str] = "tsne",
+        *,
+        resolution: float | None = None,
+        features: Sequence[str] | None = None,
+        ignore: str | Sequence[str] = (),
+        types: Mapping[str, str] | None = None,
+        distance: str = "euclidean",
+        perplexity: float = 30,
+        neighbors: int | None = None,
+        scale: str = "auto",
+        text_model: str | None = None,
+        reading: Reading | None = None,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.method = method
+        self.resolution = resolution
+        self.features = features
+        self.ignore = ignore
+        self.types = types
+        self.distance = distance
+        self.perplexity = perplexity
+        self.neighbors = neighbors
+        self.scale = scale
+        self.text_model = text_model
+        self.reading = reading
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Encode the rows, map them by each method, score the maps, and find any clusters."""
+        with recording(passed_on=True) as warnings:
+            table = self._training_table(X)
+            return self._fit(table, view_of(table, ignore=as_names(self.ignore)), warnings)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit the map to the rows ``X``, and return their ``points``."""
+        return self.fit(X).points.copy()
+
+    @all_or_nothing
+    def _fit(
+        self, table: Table, view: View, warnings: Mapping[str, Any], checkpoint: Any = None
+    ) -> Self:
+        """Fit to a table. The caller's record of ``warnings`` goes on the page."""
+        settings = MapSettings(
+            self.distance, self.perplexity, self.neighbors, checkpoint, self.random_state
+        )
+        methods, has_clusters = self._checked_methods(settings), self.resolution is not None
+        # The clusters must not depend on the method.
+        reduce = has_clusters or any(method.wants_few_columns for method in methods.values())
+        encoding = {"scale": self.scale, "text_model": self.text_model}
+        self.maps_, self.qualities_, estimators, remarks = {}, {}, [], {}
+        with use_threads(self.n_jobs):
+            X, schema, encoder, notes = points_of(
+                table, view.aside, self.types, self.distance, self.random_state, reduce, **encoding
+            )
+            graph = _shared_graph(X, [*methods.values()], settings, has_clusters)
+            for name, method in methods.items():
+                listener().progress(method.title)
+                with recording(passed_on=True) as own_warnings:
+                    fitted = method.fit(
+                        X, graph, settings, partial(listener().progress, method.title)
+                    )
+                estimators.append(fitted.model)
+                self.maps_[name], remarks[name] = fitted.points, [*own_warnings, *fitted.notes]
+                notes += fitted.notes
+                if len(table) > 2:
+                    self.qualities_[name] = _quality(X, fitted.points, graph, settings)
+            if has_clusters:
+                self._find_clusters(X, graph, table, view.aside, schema.columns)
+        self._keep(reading_of(table), schema, encoder, estimators[0])
+        listener().notes(notes)
+        self._drawing = Drawing(table, schema.kinds, view, graph, [*warnings, *notes], remarks)
+        return self
+
+    def _checked_methods(self, settings: MapSettings) -> dict[str, MapMethod]:
+        for name in (names := as_names(self.method) or [str(self.method)]):
+            check_choice("method", name, registry.MAPS)
+        check_number("perplexity", self.perplexity, above=True)
+        check_number("resolution", self.resolution or 0, 0, 1e9)
+        check_number("random_state", self.random_state, 0, 2**32 - 1, integer=True)
+        methods = {name: registry.map_method(name) for name in names}
+        if settings.checkpoint and not any(own.check_checkpoint for own in methods.values()):
+            able = [m.title for m in map(registry.map_method, registry.MAPS) if m.check_checkpoint]
+            fault = f"{option('checkpoint')} is for {' and '.join(able)}"
+            raise InputError(f"{fault}; {listing(names)} has no steps to resume")
+        return methods
+
+    def _find_clusters(
+        self, X: Matrix, graph: NeighborGraph, table: Table, aside: list[str], kinds: dict[str, str]
+    ) -> None:
+        listener().progress("clusters")
+        leiden = Leiden(
+            self.resolution or 0.0, n_neighbors=self.neighbors, random_state=self.random_state
+        )
+        self._labels = leiden.fit(X, graph=graph).labels_
+        self._separation, self._distinct = leiden.separation_, leiden.distinct_
+        traits = traits_by_cluster(table, leiden.labels_, aside, kinds)
+        self._traits = [[tuple(trait) for trait in own] for own in traits]
+
+    @classmethod
+    def _around(cls, model: Any) -> Any:
+        around = super()._around(model)
+        if not hasattr(around, "maps_"):
+            last, methods = around.estimator_, {n: registry.map_method(n) for n in registry.MAPS}
+            names = (name for name, own in methods.items() if isinstance(last, own.estimator))
+            around.method, around.qualities_ = next(names, type(last).__name__.lower()), {}
+            around.maps_ = {around.method: last.embedding_} if hasattr(last, "embedding_") else {}
+        return around
+
+    @property
+    def points(self) -> Array:
+        """The rows' places, on the map of the first method."""
+        if not getattr(self, "maps_", None):
+            raise AttributeError("this map holds no points; fit it, or call transform")
+        return next(iter(self.maps_.values()))
+
+    @property
+    def quality(self) -> MapQuality | None:
+        """How faithful that map is."""
+        check_is_fitted(self)
+        return next(iter(self.qualities_.values()), None)
+
+    @property
+    def clusters(self) -> Array | None:
+        """Each row's cluster, if any were sought."""
+        return self._labels
+
+    @property
+    def traits(self) -> pl.DataFrame | None:
+        """What sets each of those clusters apart."""
+        return None if (named := self._named_clusters()) is None else traits_table(named)
+
+    def _named_clusters(self) -> NamedClusters | None:
+        if self._labels is None or self._traits is None:
+            return None
+        traits = [[Trait(*trait) for trait in own] for own in self._traits]
+        return NamedClusters(self._labels, traits, self._separation, self._distinct)
+
+    @row_by_row
+    def transform(self, X: Any) -> Array:
+        """Place rows on the map, which does not move.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The columns ``map_1`` and ``map_2`` of :func:`predict`, which adds their novelty.
+        """
+        with use_threads(self.n_jobs):
+            return self.estimator_.transform(self._features(X))
+
+    def page(self, path: PathLike | None = None) -> Page | None:
+        """Make the offline page of ``manifit map``. That of a loaded map has no columns to show.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            Where to write it. A ``.png``, ``.svg`` or ``.pdf`` gets a figure in its place.
+
+        Returns
+        -------
+        Page or None
+            It has the text in ``html`` and a method ``save(path)``. A figure returns None.
+        """
+        check_is_fitted(self)
+        files.check_page(path, FIGURES)
+        if not self.maps_:
+            raise InputError("this map holds no points to draw; pass new rows to predict(page=)")
+        maps = {registry.map_method(name).title: points for name, points in self.maps_.items()}
+        if path is not None and Path(path).suffix.lower() in FIGURES:
+            from manifit._report.map_figure import write_maps  # Matplotlib is slow to import.
+
+            colors = self._drawing.view.colors if self._drawing else []
+            write_maps(maps, colors, self._named_clusters(), Path(path))
+            return None
+        page = page_of(self.maps_, self.qualities_, self._named_clusters(), self._drawing)
+        if path is not None:
+            page.save(path)
+        return page
+
+    def _added_columns(self) -> dict[str, Array]:
+        """Return ``map_1`` and ``map_2``, the columns of other methods, and any clusters."""
+        columns: dict[str, Array] = {}
+        for name, points in self.maps_.items():
+            columns |= coordinates(points, name if columns else "map")
+        return columns if self._labels is None else columns | {"cluster": self._labels}
+
+    def _placed_columns(self, features: Any) -> dict[str, Array]:
+        """Return what ``manifit predict`` writes of new rows."""
+        points, last = self.estimator_.transform(features), self.estimator_
+        columns = coordinates(points.to_numpy() if isinstance(points, pl.DataFrame) else points)
+        columns |= last._extra_columns(features)
+        if self._labels is not None and isinstance(last, NeighborMap):
+            columns["cluster"] = last._clusters_of(features, self._labels)
+        return columns
+
+    def _text(self) -> str:
+        """Return the scores and the clusters, as ``manifit map`` prints them."""
+        rows = []
+        for name, quality in self.qualities_.items():
+            title = [f"{registry.map_method(name).title}:"] if len(self.maps_) > 1 else []
+            rows += [[*title, *score] for score in scores_of(quality)]
+        tables = [text_table(rows, left=range(4))] if rows else []
+        if named := self._named_clusters():
+            tables.append(clusters_in_words(named))
+        return "\n\n".join(tables)
+
+    def _rows_held(self) -> list[str]:
+        holds_more = isinstance(self.estimator_, NeighborMap)
+        return ["each row's place"] if self.maps_ and not holds_more else []
+
+    def _figure(self) -> Figure | None:
+        return Embedding(self.points) if self.maps_ else super()._figure()
+
+    def _repr_html_(self) -> str | None:
+        page = self.page() if getattr(self, "maps_", None) else None
+        return page._repr_html_() if page else None
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        html = self._repr_html_()  # in place of scikit-learn's diagram
+        return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: own for name, own in super().__getstate__().items() if name != "_drawing"}
+
+
+def coordinates(points: Array, name: str = "map") -> dict[str, Array]:
+    """Return the columns that a map adds to a table."""
+    return {f"{name}_{axis}": column for axis, column in enumerate(points.T, 1)}
+
+
+def _shared_graph(
+    X: Matrix, methods: Sequence[MapMethod], settings: MapSettings, has_clusters: bool
+) -> NeighborGraph:
+    """Search once, for as many neighbours as any method or the clusters need."""
+    for method in methods:
+        if method.check_checkpoint:
+            method.check_checkpoint(check_matrix(X), settings)
+    listener().progress("neighbours")
+    if settings.neighbors is not None:
+        check_neighbor_count(settings.neighbors, X.shape[0])
+    wanted = [method.graph_neighbors(settings) for method in methods]
+    if has_clusters:
+        wanted.append(settings.neighbors or DEFAULT_NEIGHBORS)
+    count = min(max(wanted), X.shape[0] - 1)
+    return neighbor_graph(X, count, metric=settings.distance, random_state=settings.seed)
+
+
+def _quality(X: Matrix, points: Array, graph: NeighborGraph, settings: MapSettings) -> MapQuality:
+    listener().progress("scoring the map")
+    return map_quality(
+        X,
+        points,
+        metric=settings.distance,
+        graph=graph if graph.n_neighbors >= _SCORED_NEIGHBORS else None,
+        max_rows=_SCORED_ROWS,
+        random_state=settings.seed,
+    )
