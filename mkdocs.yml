@@ -23,6 +23,7 @@ nav:
       - Classic networks: classic-networks.md
   - Examples: examples.md
   - Command line: command-line.md
+  - Targets and folds: folds.md
   - Tables in Python: table-models.md
   - Reasons, intervals and decisions: decisions.md
   - Tables: tables.md

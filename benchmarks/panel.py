@@ -57,7 +57,7 @@ def one_split(name: str, seed: int) -> dict[str, float]:
         cat_features=categories, verbose=0, allow_writing_files=False
     )
     trees = manifit.BoostedTreesClassifier if is_class else manifit.BoostedTreesRegressor
-    compare = partial(manifit.compare, metric="roc_auc" if is_class else "r2")
+    compare = partial(manifit.compare, metric="roc_auc" if is_class else "r2", shuffle=True)
     figures = {}
     for who, fit, own in [
         ("peer", peer.fit, filled),

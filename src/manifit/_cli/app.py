@@ -75,7 +75,7 @@ Threshold = Annotated[
     str | None,
     option(
         "Of two classes, decide for CLASS at this probability. The default class is that of a "
-        "saved model's threshold, or else a rare class, or else the second.",
+        "saved model's threshold, or else a rare class, or else 1, true or yes.",
         metavar="[CLASS=]P",
     ),
 ]
@@ -202,6 +202,9 @@ def fit(
     time: Annotated[
         str | None, option("Test on rows that come later in this column.", metavar="COL")
     ] = None,
+    shuffle: Annotated[
+        bool, option("Shuffle the folds, even where that flatters the score.", "--shuffle")
+    ] = False,
     test: Annotated[
         Path | None, option("Score the winner on these rows too.", metavar="FILE")
     ] = None,

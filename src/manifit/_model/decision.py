@@ -6,14 +6,17 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from sklearn.metrics import precision_recall_curve
 
 from manifit._core.predictions import Predictions
 from manifit._core.stored import stored
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, unknown_name
-from manifit._runtime.spelling import option
+from manifit._runtime.spelling import by_caller, option
+from manifit._table.columns import TRUTHS
 from manifit._table.names import Names, unused_name
+from manifit._table.text import levels
 
 PREDICTION = "prediction"
 _UNBALANCED = 0.7  # the larger class's share
@@ -47,7 +50,10 @@ class Decision:
 
     @classmethod
     def of(cls, given: Any, classes: Array | None, label: Any) -> Self:
-        """Return the rule that a user gave: a probability of ``label``, or of a class it names."""
+        """Return the rule that a user gave: a probability of the class that it names.
+
+        If it names none, it is for ``label``, or else for a class that is plainly the positive one.
+        """
         name = option("threshold").strip("=")
         if classes is None or len(classes) != 2:
             has = "is a number" if classes is None else f"has {len(classes):,}"
@@ -57,6 +63,8 @@ class Decision:
             label = class_called(wanted, classes)
         if isinstance(given, bool) or not (isinstance(given, Real) and 0 <= float(given) <= 1):
             raise InputError(f"{name} must be a probability from 0 to 1, not {given!r}")
+        if label is None:
+            label = _positive_class(classes, float(given))
         return cls(PREDICTION, label, "probability", float(given))
 
     def positive_class(self, classes: Array) -> Any:
@@ -104,18 +112,37 @@ def class_called(name: Any, classes: Array) -> Any:
     return known[found]
 
 
+def _positive_class(classes: Array, threshold: float) -> Any:
+    """Return the class that is 1, true or yes. At a half, either class gives the same rule."""
+    texts = levels(pl.Series(classes.tolist())).to_list()
+    for yes, no in (*TRUTHS, ("1", "-1"), ("positive", "negative"), ("pos", "neg")):
+        if {*texts} == {yes, no}:
+            return classes.tolist()[texts.index(yes)]
+    if threshold == 0.5:
+        return classes.tolist()[1]
+    first, second = (
+        by_caller(f"threshold={{{own!r}: {threshold:g}}}", f'--threshold "{own}={threshold:g}"')
+        for own in classes.tolist()
+    )
+    raise InputError(f"the threshold may be for either class; pass {first} or {second}")
+
+
+def rare_class(y: Array, classes: Array | None) -> Any:
+    """Return the rarer of two unbalanced classes, or else None."""
+    if classes is None or len(classes) != 2:
+        return None
+    return next((own for own in classes.tolist() if np.mean(y != own) >= _UNBALANCED), None)
+
+
 def choose_decision(y: Array, actual: Array, held_out: Predictions, given: Any) -> Decision:
     """Return the ``given`` rule, or for two unbalanced classes the threshold with the best F1.
 
     ``y`` is the whole target, and ``actual`` that of the held-out rows.
     """
-    classes = np.unique(y)
-    # This is the rarer class if the two are unbalanced, and otherwise the second.
-    label = classes.tolist()[int(np.mean(y == classes[1]) < _UNBALANCED)]
+    label = rare_class(y, classes := np.unique(y))
     if given is not None:
         return Decision.of(given, classes, label)
-    is_unbalanced = len(classes) == 2 and np.mean(y != label) >= _UNBALANCED
-    if not is_unbalanced or held_out.probabilities is None or label not in actual:
+    if label is None or held_out.probabilities is None or label not in actual:
         return Decision()
     best = _best_threshold(actual == label, held_out.evidence_for(label == classes[1]))
     return Decision(PREDICTION, label, "probability", best)

@@ -27,13 +27,14 @@ from manifit._model.calibration import fit_calibration
 from manifit._model.decision import Decision, choose_decision
 from manifit._model.intervals import Intervals, fit_intervals
 from manifit._model.parts import ROWS, TableEstimator
+from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.spelling import by_caller
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording, silenced, warn
 from manifit._selection.problem import Problem, problem_of
-from manifit._selection.target import target_column, truth_like
+from manifit._selection.target import missing_codes, target_column, truth_like
 from manifit._selection.trials import cross_validate
 from manifit._table.read.sources import with_column
 from manifit._table.reading import Reading
@@ -83,6 +84,8 @@ class TableModel(TableEstimator):
         A column whose equal values stay in one fold, and by which any p-values are clustered.
     time : str, default=None
         A column in whose order the folds go forward.
+    shuffle : bool, default=False
+        Whether to insist on shuffled folds where neither is given, as for :func:`compare`.
     threshold : float or dict, default=None
         The threshold for two classes, as for :func:`compare`.
     reading : Reading, default=None
@@ -142,6 +145,7 @@ class TableModel(TableEstimator):
         types: Mapping[str, str] | None = None,
         groups: str | None = None,
         time: str | None = None,
+        shuffle: bool = False,
         threshold: float | Mapping[Any, float] | None = None,
         reading: Reading | None = None,
         random_state: int = 0,
@@ -154,6 +158,7 @@ class TableModel(TableEstimator):
         self.types = types
         self.groups = groups
         self.time = time
+        self.shuffle = shuffle
         self.threshold = threshold
         self.reading = reading
         self.random_state = random_state
@@ -176,6 +181,7 @@ class TableModel(TableEstimator):
             recipe = self._recipe(problem)
             fitted = problem.plan.fit_to_all_rows(recipe)
             self._finish(fitted, cross_validate(recipe, problem.plan), problem)
+        self.notes_ += [problem.flattery.in_words()] if problem.flattery else []
         return self
 
     def _problem(self, X: Any, y: Any, groups: Any, time: Any) -> Problem:
@@ -193,6 +199,7 @@ class TableModel(TableEstimator):
             time=time,
             types={n: kind for n, kind in (self.types or {}).items() if is_named and n != y},
             task=task,
+            shuffle=self.shuffle and groups is None and time is None,
             seed=self.random_state,
         )
 
@@ -321,10 +328,13 @@ class TableModel(TableEstimator):
         y : str or array of shape (n_rows,), default=None
             The truth, or the name of its column. The default is the parameter ``target``.
         """
+        X, y, sample_weight = collected_together(X, y, sample_weight)
         table, name = with_column(self._read(X), self.target if y is None else y, "y")
         classes = None if self.decision_ is None else self.classes_
         with naming_places(table):
-            rows, truth = truth_like(target_column(table, name), classes)
+            column = target_column(table, name)
+            codes = missing_codes(column, self.reading_.not_missing) if classes is None else []
+            rows, truth = truth_like(column, classes, codes)
         weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
         predicted = self.predict(table)[rows]
         if classes is None:

@@ -41,9 +41,9 @@ def fit_page(report: FitReport, path: PathLike | None) -> Page:
     return Page(html, path)
 
 
-def leaderboard_html(leaderboard: Leaderboard) -> str:
-    """Return the table of scores alone, for a notebook."""
-    return render("scores.html", leaderboard=leaderboard, brief=True)
+def leaderboard_html(leaderboard: Leaderboard, notes: list[str]) -> str:
+    """Return the table of scores with its findings and notes, for a notebook."""
+    return render("scores.html", leaderboard=leaderboard, notes=notes, brief=True)
 
 
 def leaderboard_chart(leaderboard: Leaderboard) -> charts.Chart:

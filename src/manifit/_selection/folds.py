@@ -1,15 +1,17 @@
 """The folds that every model is judged on."""
 
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from manifit._core.candidate import CLASSIFICATION, Grouping
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import CellError, InputError
-from manifit._runtime.spelling import by_caller
+from manifit._runtime.errors import CellError, InputError, counted
 from manifit._runtime.warning import warn
 from manifit._selection.target import Target
 from manifit._table.columns import date_text, flat, moments, numbers
@@ -18,7 +20,15 @@ from manifit._table.kinds import DATE, kind_of
 from manifit._table.text import levels
 
 FOLDS = 5
+_MANY_COPIES = 0.1  # of the rows, with equal targets too. Fewer would not mislead the tuning.
 Split = tuple[Array, Array]
+
+
+class Keys(NamedTuple):
+    """A column's name, and for each row with a target its group, or its rank in time."""
+
+    name: str
+    keys: Array
 
 
 class Folds(NamedTuple):
@@ -30,36 +40,42 @@ class Folds(NamedTuple):
 
 
 def folds_for(
-    target: Target, groups: pl.Series | None = None, time: pl.Series | None = None, *, seed: int
+    target: Target, groups: Keys | None, time: Keys | None, originals: Array, seed: int
 ) -> Folds:
-    """Cut the rows into folds. ``groups`` and ``time`` have a cell for each row of the table."""
+    """Cut the rows into folds. A copy shares the fold of its row among the ``originals``."""
     y, classes = target.values, target.task == CLASSIFICATION
-    if groups is not None and time is not None:
-        either = by_caller("groups= or time=", "--group or --time")
-        raise InputError(f"pass {either}, and not both")
     count = min(FOLDS, int(np.unique(y, return_counts=True)[1].min()) if classes else len(y) // 2)
     if count < 2:
         raise InputError(f"cross-validation needs 4 rows with a target, and there are {len(y)}")
-    grouping = None
-    if time is not None:
-        grouping = Grouping(_ranks(sortable_times(time), time.name, target), is_time=True)
-        splits = _forward(grouping.keys)
-        how = f'each tested after its training rows in "{time.name}"'
-    elif groups is not None:
-        codes = _ranks(levels(flat(groups)), groups.name, target)
-        grouping = Grouping(codes, is_time=False, name=groups.name)
-        kind = StratifiedGroupKFold if classes else GroupKFold
-        if codes.max() < 1:
+    copies, ways = int(np.sum(originals != np.arange(len(y)))), []
+    if groups is not None:
+        if groups.keys.max() < 1:
             raise InputError(f'column "{groups.name}" has one group, and folds need at least two')
-        splitter = kind(min(count, codes.max() + 1), shuffle=True, random_state=seed)
-        splits, how = [*splitter.split(y, y, codes)], f'that keep each "{groups.name}" together'
+        units, kind = (
+            _joined(groups.keys, originals),
+            StratifiedGroupKFold if classes else GroupKFold,
+        )
+        splitter = kind(min(count, units.max() + 1), shuffle=True, random_state=seed)
+        splits, grouping = [*splitter.split(y, y, units)], Grouping(groups.keys, False, groups.name)
+        ways.append(f'that keep each "{groups.name}" together')
+    elif time is not None:
+        grouping = Grouping(time.keys, is_time=True)
     else:
-        splitter = (StratifiedKFold if classes else KFold)(count, shuffle=True, random_state=seed)
-        splits, how = [*splitter.split(y, y)], "of shuffled rows"
+        splits = _shuffled(y, classes, count, originals, seed)
+        are_many = np.sum(y == y[originals]) - (len(y) - copies) > _MANY_COPIES * len(y)
+        grouping = Grouping(originals, False, "copies") if are_many else None
+        repeats = (
+            f", with {counted(copies, 'repeated row')} in the fold of the first" if copies else ""
+        )
+        ways.append(f"of shuffled rows{repeats}")
+    if time is not None:
+        forward = _forward(time.keys)
+        splits = forward if groups is None else _of_new_groups(forward, splits, groups.keys)
+        ways.append(f'each tested after its training rows in "{time.name}"')
     fewest = 1 if classes else 2  # R² needs two test rows.
     usable = [s for s in splits if len(s[1]) >= fewest and len(np.unique(y[s[0]])) > 1]
     check_folds(len(usable), len(splits), "too few rows, or only one class")
-    return Folds(usable, f"{len(usable)} folds {how}", grouping)
+    return Folds(usable, f"{len(usable)} folds {', '.join(ways)}", grouping)
 
 
 def check_folds(kept: int, made: int, fault: str) -> None:
@@ -83,12 +99,52 @@ def _moments_in_utc(column: pl.Series, order: str | None) -> pl.Series:
     return moments(column, order, last_year)[0].dt.epoch("us")
 
 
-def _ranks(keys: pl.Series, name: str, target: Target) -> Array:
+def group_keys(column: pl.Series, target: Target) -> Keys:
+    """Return the groups that a column of the table names."""
+    return _ranks(levels(flat(column)), column.name, target)
+
+
+def time_keys(column: pl.Series, target: Target, order: str | None) -> Keys:
+    """Return the ranks in time that a column of the table gives."""
+    return _ranks(sortable_times(column, order), column.name, target)
+
+
+def _ranks(keys: pl.Series, name: str, target: Target) -> Keys:
     own = keys.fill_nan(None)[target.rows] if keys.dtype.is_float() else keys[target.rows]
     if len(empty := own.is_null().arg_true()):
         fault = "the cell is empty, so the row has no fold; fill it in"
         raise CellError(name, int(target.rows[empty[0]]), fault)
-    return own.rank("dense").to_numpy().astype(np.intp) - 1
+    return Keys(name, own.rank("dense").to_numpy().astype(np.intp) - 1)
+
+
+def _shuffled(y: Array, classes: bool, count: int, originals: Array, seed: int) -> list[Split]:
+    """Deal out the original rows, class by class, and give each copy the fold of its original."""
+    if len(firsts := np.unique(originals)) == len(y):
+        splitter = (StratifiedKFold if classes else KFold)(count, shuffle=True, random_state=seed)
+        return [*splitter.split(y, y)]
+    order, folds = np.random.default_rng(seed).permutation(firsts), np.empty(len(y), int)
+    folds[order[np.argsort(y[order], kind="stable")] if classes else order] = np.arange(len(order))
+    folds = folds[originals] % count
+    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(count)]
+
+
+def _joined(groups: Array, originals: Array) -> Array:
+    """Join the groups that share a copied row, unless that would chain them into a large one."""
+    links = sparse.coo_array(
+        (np.ones(len(groups)), (groups, groups[originals])), [groups.max() + 1] * 2
+    )
+    joined = connected_components(links, directed=False)[1][groups]
+    largest = max(np.bincount(groups).max(), len(groups) / (2 * FOLDS))
+    return joined if np.bincount(joined).max() <= largest else groups
+
+
+def _of_new_groups(forward: list[Split], grouped: list[Split], groups: Array) -> list[Split]:
+    """Test each stretch of time on the groups that are new in it, and on one fold of the others."""
+    splits = []
+    for (train, test), (_, held_out) in zip(forward, cycle(grouped)):
+        train = train[~np.isin(groups[train], np.intersect1d(groups[held_out], groups[test]))]
+        splits.append((train, test[~np.isin(groups[test], groups[train])]))
+    return splits
 
 
 def _forward(times: Array) -> list[Split]:

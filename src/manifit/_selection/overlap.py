@@ -10,7 +10,7 @@ from manifit._graph.identity import row_hashes
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import counted
 from manifit._runtime.warning import warn
-from manifit._selection.folds import Split, sortable_times
+from manifit._selection.folds import sortable_times
 from manifit._table.columns import flat
 from manifit._table.table import Table, has_column
 from manifit._table.text import levels
@@ -22,31 +22,26 @@ def fingerprints(features: Any, y: Array) -> Array:
     return row_hashes(check_matrix(features)).view(np.uint64) ^ codes
 
 
-def warn_of_copies(prints: Array, splits: list[Split], remedy: str) -> None:
+def warn_of_copies(training: Array, test: Array, source: str) -> None:
     """Warn if over 1% of the test rows have the fingerprint of a training row."""
-    met = sum(int(np.isin(prints[test], prints[train]).sum()) for train, test in splits)
-    tested = sum(len(test) for _, test in splits)
-    if met > 0.01 * tested:
+    if (met := int(np.isin(test, training).sum())) > 0.01 * len(test):
         warn(
-            f"{met:,} of {counted(tested, 'test row')} are duplicates of training rows, so the "
-            f"scores may be too good; unless such rows recur by nature, {remedy}"
+            f"{met:,} of {counted(len(test), 'test row')} are duplicates of training rows, so the "
+            f"test score may be too good; unless such rows recur by nature, drop them from {source}"
         )
 
 
-def warn_of_overlap(
-    test: Table, groups: pl.Series | None, time: pl.Series | None, dates: str | None
-) -> None:
+def warn_of_overlap(test: Table, column: pl.Series, is_time: bool, dates: str | None) -> None:
     """Warn if test rows share a group with the training rows, or come before them."""
-    column = time if groups is None else groups
-    if column is None or not has_column(test, column.name):
+    if not has_column(test, column.name):
         return
     own = test.column(column.name)
-    if groups is not None:
-        met = levels(flat(own)).is_in(levels(flat(groups)).unique().to_list())
-        fault = f'share a value of "{column.name}" with'
-    else:
+    if is_time:
         met = sortable_times(own, dates) < sortable_times(column, dates).max()
         fault = f'come earlier in "{column.name}" than'
+    else:
+        met = levels(flat(own)).is_in(levels(flat(column)).unique().to_list())
+        fault = f'share a value of "{column.name}" with'
     if count := met.sum():
         warn(
             f"{count:,} of the {len(test):,} test rows {fault} training rows, so the test score "

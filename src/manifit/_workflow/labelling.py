@@ -8,6 +8,7 @@ import polars as pl
 
 from manifit._core.candidate import CLASSIFICATION
 from manifit._manifold.label_spreading import LabelSpreading
+from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import counted
 from manifit._runtime.files import PathLike, file_of
@@ -82,6 +83,7 @@ def label_table(
     ['a', 'a', 'a', 'b', 'b', 'b']
     """
     options = Options.of(**reading)
+    data, target = collected_together(data, target)
     files.check_files([output], inputs=[data, options.labels])
     table, name = with_column(files.read_data(data, options, output), target, "label")
     column = target_column(table, name)

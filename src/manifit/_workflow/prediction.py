@@ -146,7 +146,7 @@ def _checked(
     decision = getattr(model, "decision_", None)
     if threshold is not None:
         classes = model.classes_ if decision else None
-        decision = Decision.of(threshold, classes, decision and decision.positive_class(classes))
+        decision = Decision.of(threshold, classes, decision.label if decision else None)
         if not hasattr(model, "predict_proba"):
             raise InputError("a threshold is a probability, and this model gives none; refit it")
     return model, PredictOptions(interval, explain, decision, allow_missing)

@@ -21,7 +21,7 @@ from manifit._table.read.readers import finished, read_whole
 from manifit._table.table import Table, as_written, with_features, with_reading
 from manifit._table.text import levels
 
-_FOR_FILES = ("sheet", "encoding", "separator", "header", "decimal", "not_missing")
+_FOR_FILES = ("sheet", "encoding", "separator", "header", "decimal")
 
 
 def is_path(data: Any) -> bool:

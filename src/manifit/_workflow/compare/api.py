@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from manifit._core.validation import check_number
-from manifit._rows.cluster import collected, connected
+from manifit._rows.cluster import collected_together, connected
 from manifit._runtime.errors import InputError
 from manifit._runtime.files import PathLike
 from manifit._runtime.progress import listener
@@ -29,6 +29,7 @@ def compare(
     metric: str | None = None,
     groups: Any = None,
     time: Any = None,
+    shuffle: bool = False,
     ignore: str | Sequence[str] = (),
     test: Any = None,
     test_labels: PathLike | None = None,
@@ -74,7 +75,10 @@ def compare(
     groups : str or array of shape (n_rows,), default=None
         Rows of one group stay in one fold. A column that is named is no feature.
     time : str or array of dates or numbers, default=None
-        Each fold is tested on later rows than it was fitted to. A named column is no feature.
+        Each fold is tested on later rows than it was fitted to, and with ``groups`` on new groups.
+    shuffle : bool, default=False
+        Whether to insist on shuffled folds. By default, if a column names a repeated entity or a
+        time, and shuffling would clearly flatter the score, the folds follow that column.
     ignore : str or sequence of str, default=()
         Other columns that are no features.
     test : path, Table, data frame, or a pair of X and y, default=None
@@ -90,9 +94,9 @@ def compare(
     penalty : {"l2", "l1", "none", "firth"}, default=None
         That of the logistic model. The default is ``"l2"``, and the last two give p-values.
     threshold : float or dict, default=None
-        For two classes, the probability at which the model calls a row the rarer one or, if they
-        are balanced, the second. ``{"bad": 0.2}`` names the class. The default is the one with the
-        best F1 if a class has 70% of the rows, and otherwise the likelier class wins.
+        For two classes, the probability at which the model calls a row the rare one, or else
+        the one that is 1, true or yes. ``{"bad": 0.2}`` names the class. The default is the one
+        with the best F1 if a class has 70% of the rows, and otherwise the likelier class wins.
     text_model : str, default=None
         A pretrained sentence model for the columns of text, as for :class:`TableEncoder`.
     random_state : int, default=0
@@ -126,10 +130,12 @@ def compare(
     check_number("random_state", random_state, 0, 2**32 - 1, integer=True)
     check_number("budget", 1 if budget == float("inf") else budget, above=True)
     options = Options.of(**reading)
+    X, y, groups, time = collected_together(X, y, groups, time)
     settings = CompareSettings(
         y,
         groups=groups,
         time=time,
+        shuffle=bool(shuffle),
         ignore=as_names(ignore),
         types=types,
         task=task,
@@ -149,7 +155,7 @@ def compare(
         belonging = f"{option('test_labels')} belong to the rows of {option('test')}"
         raise InputError(f"{belonging}; name that file too")
     with connected(scheduler), use_threads(n_jobs), recording(passed_on=True) as warnings:
-        table = files.read_data(X := collected(X), options)
+        table = files.read_data(X, options)
         shown = [table.column(name).name for name in as_names(hover)]
         test_table = None if test is None else read_test(test, test_labels, table)
         found = compare_models(table, X, settings, test_table, shown, warnings)

@@ -11,19 +11,16 @@ from sklearn.utils import _safe_indexing
 from manifit._core.candidate import Recipe, Settings
 from manifit._core.registry import BLEND
 from manifit._linear.tweedie.base import TweedieModel, out_of_range
-from manifit._model.decision import Decision
+from manifit._model.decision import Decision, rare_class
 from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._rows.cluster import current_client
-from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError
 from manifit._runtime.progress import listener
-from manifit._runtime.spelling import by_caller
 from manifit._runtime.warning import about, silenced
 from manifit._selection.blend.trial import blend_trial, final_blend
 from manifit._selection.distributed_trials import run_on_cluster
 from manifit._selection.entrants import Entrants, entrants_for, task_of
 from manifit._selection.external import ExternalEstimator
-from manifit._selection.overlap import fingerprints, warn_of_copies
 from manifit._selection.problem import Problem, problem_of
 from manifit._selection.ranking import ranked
 from manifit._selection.trials import (
@@ -52,9 +49,11 @@ def compare_models(
     warnings: Mapping[str, Any],
 ) -> Comparison:
     """Do the work of ``compare``. The caller's own data is for any external estimators."""
-    problem, prints = _problem(table, settings)
+    problem = _problem(table, settings)
     plan, seed = problem.plan, settings.random_state
-    test_rows = test and rows_to_test(test, problem, prints)
+    test_rows = test and rows_to_test(test, problem)
+    # Each fold encodes its own rows, so these features would only take up memory.
+    problem = problem._replace(survey=problem.survey._replace(features=None))
     choices = Settings(plan.scorer, seed, settings.penalty, plan.size())
     entrants = entrants_for(settings.models, problem.target, problem.metric, choices)
     _require_in_range(problem, entrants)
@@ -95,8 +94,8 @@ def compare_models(
     )
 
 
-def _problem(table: Table, settings: CompareSettings) -> tuple[Problem, Array]:
-    """Return the problem and its rows' fingerprints, and warn of what would flatter a score."""
+def _problem(table: Table, settings: CompareSettings) -> Problem:
+    """Return the problem, and warn of any column that gives its target away."""
     if settings.text_model is not None:
         listener().progress("embedding the texts")
     problem = problem_of(
@@ -108,20 +107,17 @@ def _problem(table: Table, settings: CompareSettings) -> tuple[Problem, Array]:
         types=settings.types,
         task=settings.task or task_of(settings.models),
         metric=settings.metric,
+        shuffle=settings.shuffle,
         seed=settings.random_state,
         degree=settings.degree,
         text_model=settings.text_model,
     )
-    plan, survey = problem.plan, problem.survey
-    if settings.threshold is not None:
-        Decision.of(settings.threshold, plan.classes, None)  # before the long work
-    prints = fingerprints(survey.features[problem.target.rows], plan.y)
-    grouping = "" if problem.groups else f" or pass {by_caller('groups=', '--group')}"
-    warn_of_copies(prints, plan.splits, f"drop the copies{grouping}")
+    plan = problem.plan
+    if settings.threshold is not None:  # A fault in it should not wait for the long work.
+        Decision.of(settings.threshold, plan.classes, rare_class(plan.y, plan.classes))
     if plan.kinds:
         warn_of_leaks(plan.X, plan.kinds, plan.y, plan.classes is not None)
-    # Each fold encodes its own rows, so these features would only take up memory.
-    return problem._replace(survey=survey._replace(features=None)), prints
+    return problem
 
 
 def _require_in_range(problem: Problem, entrants: Entrants) -> None:
@@ -170,11 +166,13 @@ def _winner(
     fitted: Pipeline, best: Trial, table: Table, problem: Problem, settings: CompareSettings
 ) -> tuple[TableModel, HeldOutRows]:
     """Return the refitted winner as a table model, whose parameters would fit it again."""
-    # Values that were given apart from the table will not be among a clone's columns.
-    given = {*table.frame.columns, None}
+    # Values that were given apart from the table will not be among a clone's columns, and a
+    # column with empty cells cannot be named. A clone then looks for such a column by itself.
+    given = {column.name for column in table.frame if not column.has_nulls()}
     model = TableModel._of_winner(
         fitted,
         problem,
+        shuffle=not (problem.groups or problem.time),
         groups=problem.groups if problem.groups in given else None,
         time=problem.time if problem.time in given else None,
         threshold=settings.threshold,

@@ -98,7 +98,8 @@ class Comparison:
     @property
     def findings(self) -> list[str]:
         """What the table of scores does not say, in sentences."""
-        lines, best = [], self.best
+        flattery, best = self._inputs.problem.flattery, self.best
+        lines = [flattery.in_words()] if flattery else []
         if is_level(self.trials[0], self.baseline):
             lines.append("No model is clearly better than ignoring the features.")
         elif self.simplest != best:
@@ -181,6 +182,9 @@ class Comparison:
         return fit_page(report, path)
 
     def __repr__(self) -> str:
+        return "\n".join([self._scores_in_words(), "", *self.notes])
+
+    def _scores_in_words(self) -> str:
         rows = [[n, f"{s:.4f}", f"{d:.4f}", f"{t:.2f}"] for n, s, d, t in self.to_frame().rows()]
         table, findings = (
             text_table([["model", self.metric, "std", "seconds"], *rows]),
@@ -189,14 +193,16 @@ class Comparison:
         return "\n".join([table, "", *findings]) if findings else table
 
     def _text(self) -> str:
-        """Return what ``manifit fit`` prints."""
-        return f"{self}\n\n{self.answer}"
+        """Return what ``manifit fit`` prints after its notes."""
+        return f"{self._scores_in_words()}\n\n{self.answer}"
 
     def _json(self) -> dict[str, Any]:
         """Return what ``manifit fit --json`` prints."""
         target, cut = self._inputs.problem.target, self.threshold
+        flattery = self._inputs.problem.flattery
         extras = {
             "skipped": self.skipped or None,
+            "folds": flattery and flattery.in_words(),
             "test_score": self.test_score,
             "threshold": cut and cut._asdict(),
             "weights": self.model.estimator_.weights_ if self.best == BLEND else None,
@@ -215,7 +221,7 @@ class Comparison:
         return Leaderboard(self.metric, self.trials, best, self.baseline, self.findings)
 
     def _repr_html_(self) -> str:
-        return leaderboard_html(self._leaderboard())
+        return leaderboard_html(self._leaderboard(), self.notes)
 
     def _figure(self) -> Chart:
         return leaderboard_chart(self._leaderboard())

@@ -18,6 +18,7 @@ class CompareSettings(NamedTuple):
     y: Any
     groups: Any = None
     time: Any = None
+    shuffle: bool = False
     ignore: Sequence[str] = ()
     types: Mapping[str, str] | None = None
     task: str | None = None

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted
 from manifit._runtime.files import PathLike
@@ -14,7 +15,7 @@ from manifit._runtime.warning import silenced, warn
 from manifit._selection.metrics import RANKING
 from manifit._selection.overlap import fingerprints, warn_of_copies, warn_of_overlap
 from manifit._selection.problem import Problem
-from manifit._selection.target import truth_like
+from manifit._selection.target import missing_codes, truth_like
 from manifit._table.read.options import Options
 from manifit._table.read.sources import with_column
 from manifit._table.table import Table, naming_places, reading_of
@@ -32,7 +33,7 @@ class TestTable(NamedTuple):
 def read_test(test: Any, labels: PathLike | None, training: Table) -> TestTable:
     """Read some data, or a pair of X and y, as the training rows were read."""
     is_pair = isinstance(test, tuple | list) and len(test) == 2 and not isinstance(test[1], Mapping)
-    data, y = test if is_pair else (test, None)
+    data, y = collected_together(*test) if is_pair else (test, None)
     table = read_data(data, Options(labels=labels).following(reading_of(training)))
     listener().notes(table.notes)
     if y is None and not table.frame.width:
@@ -40,17 +41,17 @@ def read_test(test: Any, labels: PathLike | None, training: Table) -> TestTable:
     return TestTable(*with_column(table, y, "y"))
 
 
-def rows_to_test(test: TestTable, problem: Problem, training_prints: Array) -> tuple[Any, Array]:
+def rows_to_test(test: TestTable, problem: Problem) -> tuple[Any, Array]:
     """Return the columns and the target of the test rows, and warn of what would flatter them."""
     table, encoder = test.table, problem.survey.encoder
     with naming_places(table):
         X = problem.survey.schema.align(table)
-        rows, y = _truth(table, test.target or problem.target.name, problem.plan.classes)
+        rows, y = _truth(table, test.target or problem.target.name, problem)
         with silenced():  # The winner will give the same warnings.
             prints = fingerprints(encoder.transform(X)[rows], y)
-        keys = problem.groups, problem.time
-        groups, time = (problem.table.column(name) if name else None for name in keys)
-        warn_of_overlap(table, groups, time, encoder.dates)
+        for name, is_time in ((problem.groups, False), (problem.time, True)):
+            if name is not None:
+                warn_of_overlap(table, problem.table.column(name), is_time, encoder.dates)
     if len(rows) < len(table):
         warn(f"{table.source}: {counted(len(table) - len(rows), 'row')} with no target, left out")
     if len(np.unique(y)) < 2:
@@ -59,14 +60,15 @@ def rows_to_test(test: TestTable, problem: Problem, training_prints: Array) -> t
             remedy = f"pick another with {option('metric')}"
             raise InputError(f"{fault}, so {problem.metric} has no meaning; {remedy}")
         warn(f"{fault}, so the test score says little")
-    both = np.concatenate([training_prints, prints])
-    seen, new = np.split(np.arange(len(both)), [len(training_prints)])
-    warn_of_copies(both, [(seen, new)], f"drop them from {table.source}")
+    training = fingerprints(problem.survey.features[problem.target.rows], problem.plan.y)
+    warn_of_copies(training, prints, table.source)
     return X[rows], y
 
 
-def _truth(table: Table, name: str, classes: Array | None) -> tuple[Array, Array]:
-    rows, truth = truth_like(column := table.column(name), classes)
+def _truth(table: Table, name: str, problem: Problem) -> tuple[Array, Array]:
+    column, classes = table.column(name), problem.plan.classes
+    codes = missing_codes(column, reading_of(problem.table).not_missing) if classes is None else []
+    rows, truth = truth_like(column, classes, [*problem.target.codes, *codes])
     if len(rows) < 2:
         raise InputError(f'the test rows need 2 or more cells in "{column.name}"')
     if classes is None:
