@@ -16,7 +16,7 @@ X, digit = load_digits(return_X_y=True)
 graph = neighbor_graph(X)
 maps = {
     "PCA": PCA(2).fit_transform(X),
-    "LLE": LocallyLinearEmbedding(n_neighbors="auto", random_state=0).fit_transform(X, graph=graph),
+    "LLE": LocallyLinearEmbedding(random_state=0).fit_transform(X, graph=graph),
     "Laplacian eigenmap": LaplacianEigenmaps().fit_transform(X, graph=graph),
     "t-SNE": TSNE(random_state=0).fit_transform(X, graph=graph),
 }

@@ -10,7 +10,7 @@ from manifit import LocallyLinearEmbedding, neighbor_graph
 warnings.simplefilter("ignore", UserWarning)  # The small k is too small on purpose.
 X, along = make_swiss_roll(1500, noise=0.1, random_state=1)
 graph = neighbor_graph(X)
-chosen = LocallyLinearEmbedding(n_neighbors="auto", random_state=0).fit(X, graph=graph)
+chosen = LocallyLinearEmbedding(random_state=0).fit(X, graph=graph)
 
 figure, axes = plt.subplots(1, 4, figsize=(12, 3.2), layout="constrained")
 for ax, k in zip(axes, (5, chosen.n_neighbors_, 60), strict=False):

@@ -293,3 +293,79 @@ def test_arrays_from_a_shuffle_on_disk_are_refused():
     frame = frame.persist()
     found = manifit.LinearRegression().fit(frame[["a"]].to_dask_array(), frame.y.to_dask_array())
     assert found.coef_ == pytest.approx([3])
+
+
+def parquet_frame(how, seed, folder):
+    """Return a Dask frame that is read from Parquet, and the pandas frame of the same rows."""
+    rng = np.random.default_rng(seed)
+    left = pd.DataFrame(R(320, 3, seed=seed), columns=[*"abc"])
+    left = left.assign(key=rng.permutation(320), group=rng.integers(80, size=320))
+    y = np.exp(left.a / 2 - left.b / 4 + R(320, seed=99) / 10)
+    right = left[["key"]].assign(y=y, label=y > 1, w=np.exp(left.c), spare=0.0)
+    whole = left.merge(right)
+    for name, table, files in ("left", left, 5), ("right", right, 3), ("whole", whole, 4):
+        dd.from_pandas(table, npartitions=files).to_parquet(folder / name)
+    frame = dd.read_parquet(folder / "whole")
+    if how == "merged":
+        return dd.read_parquet(folder / "left").merge(dd.read_parquet(folder / "right")), whole
+    if how == "filtered":
+        return frame[frame.c > -1], whole[whole.c > -1]
+    if how == "sampled":  # Each computation gives the rows in another order.
+        return frame.map_partitions(lambda part: part.sample(frac=1)), whole
+    return frame.shuffle("group") if how == "shuffled" else frame.sort_values("group"), whole
+
+
+def answers_from(frame, new):
+    """Return what each way of pairing a frame's columns makes of them."""
+    own, y, label, w = frame[[*"abc"]], frame.y, frame.label, frame.w
+    linear = manifit.LinearRegression().fit(own, y, w)
+    gamma = manifit.GammaRegressor(alpha=0, tol=1e-12).fit(own, y, offset=frame.c)
+    encoded = make_pipeline(manifit.TableEncoder(), manifit.Ridge()).fit(own, y)
+    return [
+        *linear.coef_,
+        linear.score(own, y, w),
+        *linear.summary(own, y, w, cluster=frame.group).std_err,
+        gamma.score(own, y, w, offset=frame.c),
+        manifit.SVC(tol=1e-8).fit(own, y=label, sample_weight=w).score(own, label),
+        *manifit.RidgeCV().fit(own, y).coef_,
+        *encoded.predict(new),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("seed", "how"), [*enumerate(["merged", "shuffled", "sorted", "filtered", "sampled"])]
+)
+def test_a_dask_frame_gives_the_fit_of_the_same_pandas_frame(seed, how, tmp_path):
+    frame, table = parquet_frame(how, seed, tmp_path)
+    new = table[[*"abc"]][:3]
+    np.testing.assert_allclose(answers_from(frame, new), answers_from(table, new), atol=1e-5)
+
+
+@pytest.mark.parametrize("how", ["merged", "sampled"])
+def test_so_it_does_on_a_cluster(how, client, tmp_path):
+    frame, table = parquet_frame(how, 0, tmp_path)
+    for model in manifit.Ridge(), manifit.RidgeCV():
+        found, expected = (clone(model).fit(f[[*"abc"]], f.y).coef_ for f in (frame, table))
+        np.testing.assert_allclose(found, expected)
+    with pytest.raises(InputError, match=r"persist\(\) the frame"):
+        manifit.Ridge().fit((merged := shuffled_frames()["merge"])[["a"]], merged.y.compute())
+
+
+@pytest.mark.parametrize("model", [manifit.Ridge(), manifit.SVR()], ids=repr)
+def test_rows_that_were_shuffled_apart_are_refused(model, tmp_path):
+    frame, _ = parquet_frame("merged", 0, tmp_path)
+    own, unmerged = frame[[*"abc"]], dd.read_parquet(tmp_path / "whole")
+    for pair in (own, frame.y.compute()), (own.compute(), frame.y), (own, unmerged.y):
+        with pytest.raises(InputError, match=r"different orders; persist\(\) the frame"):
+            model.fit(*pair)
+    frame = frame.shuffle("group").persist()
+    own, y = frame[[*"abc"]], frame.y.compute()
+    assert model.fit(own, y).score(own, y) > 0.8
+
+
+def test_values_that_are_not_rows_are_not_paired():
+    frame = shuffled_frames()["merge"]
+    own, label = frame[["a"]], frame.y > 0
+    weight = dask.delayed(float)(2)
+    model = manifit.Perceptron().partial_fit(own, label, label.unique(), weight)
+    assert model.score(own, label) > 0.9

@@ -143,6 +143,7 @@ def test_row_hashes_depend_on_values_alone_and_never_change():
         (R(5, 2), {"n_neighbors": 5}, "only 5 rows; use 4 or fewer"),
         (R(5, 2), {"n_neighbors": 0}, "at least 1"),
         (R(5, 2), {"metric": "cosin"}, "'cosin' cannot be used"),
+        (-np.eye(3), {"metric": "hellinger"}, "row 0 holds -1"),
         (R(5, 2), {"metric": "precomputed"}, "square"),
         (-np.eye(3)[::-1], {"metric": "precomputed"}, "row 0 to row 2 is -1"),
         (sparse.eye_array(3, k=1), {"metric": "precomputed"}, "row 2 no neighbour"),
@@ -151,3 +152,23 @@ def test_row_hashes_depend_on_values_alone_and_never_change():
 def test_bad_input(X, options, message):
     with pytest.raises(InputError, match=message):
         neighbor_graph(X, **options)
+
+
+def plain_distances(A, B, metric):
+    if metric == "hellinger":
+        return cdist(*(np.sqrt(X / X.sum(axis=1, keepdims=True)) for X in (A, B))) / np.sqrt(2)
+    if metric in ("jaccard", "dice"):
+        return cdist(A > 0, B > 0, metric)
+    return cdist(A, B, {"linf": "chebyshev", "taxicab": "cityblock"}.get(metric, metric))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "metric", ["hellinger", "jaccard", "dice", "correlation", "hamming", "linf", "taxicab"]
+)
+def test_the_metrics_of_umap_learn(metric, form):
+    X, new = np.split(np.random.default_rng(0).poisson(0.4, (130, 80)).astype(float), [120])
+    expected = np.sort(plain_distances(X, X, metric))[:, 1:8]
+    np.testing.assert_allclose(neighbor_graph(form(X), 7, metric=metric).distances, expected)
+    found = nearest(form(X), new, 7, metric, RNG).distances
+    np.testing.assert_allclose(found, np.sort(plain_distances(new, X, metric))[:, :7])

@@ -101,3 +101,38 @@ def test_one_central_row_does_not_join_the_clusters():
 def test_two_small_groups_stand_apart(rows):
     X = np.vstack([R(rows, 6), R(rows, 6, seed=1) + 10])
     assert Leiden(random_state=0).fit(X).distinct_.tolist() == [True, True]
+
+
+@pytest.mark.parametrize(("rows", "copies"), [(2, 50), (5, 100), (8, 20), (20, 30)])
+@pytest.mark.parametrize("n_neighbors", [None, 15])
+def test_a_few_rows_with_many_copies_are_a_cluster_each(rows, copies, n_neighbors):
+    X, y = np.tile(R(rows, 4), (copies, 1)), np.tile(np.arange(rows), copies)
+    model = Leiden(n_neighbors=n_neighbors, random_state=0).fit(X)
+    assert adjusted_rand_score(y, model.labels_) == 1
+    assert model.distinct_.all()
+    assert np.array_equal(model.predict(X + 1e-3), model.labels_)
+
+
+@pytest.mark.parametrize(("cloud", "copies"), [(300, 300), (3000, 300), (3000, 20)])
+def test_equal_rows_far_from_a_cloud_stand_apart(cloud, copies):
+    X = np.vstack([R(cloud, 5), np.full((copies, 5), 30.0)])
+    model = Leiden(random_state=0).fit(X)
+    own = model.labels_[-1]
+    assert own not in model.labels_[:cloud]
+    assert model.distinct_[own]
+    assert model.predict(X[-1:] + 0.1) == own
+    assert (np.diff(np.bincount(model.labels_)) <= 0).all()
+
+
+@pytest.mark.parametrize("cloud", [0, 3000])
+def test_far_rows_with_unequal_copies_stay_apart_from_each_other(cloud):
+    y = np.repeat(np.arange(4), [1000, 100, 30, 20])
+    labels = Leiden(random_state=0).fit_predict(np.vstack([30 + 9 * R(4, 5)[y], R(cloud, 5)]))
+    assert adjusted_rand_score(y, labels[: len(y)]) == 1
+
+
+@pytest.mark.parametrize("spoil", [np.round, lambda X: np.repeat(X[:600], 3, axis=0)])
+def test_copies_do_not_shatter_blobs(spoil):
+    X = spoil(make_blobs(6000, 3, centers=20 * np.eye(3), random_state=0)[0])
+    labels = Leiden(0.2, random_state=0).fit(X).labels_
+    assert adjusted_rand_score(X.argmax(axis=1), labels) == 1

@@ -59,10 +59,10 @@ def test_a_lattice_of_copies():
 
 
 @pytest.mark.parametrize(("make", "noise"), [(make_swiss_roll, 0.2), (make_s_curve, 0.05)])
-@pytest.mark.parametrize("n", [800, 2500])
-def test_the_automatic_count_unrolls(make, noise, n):
+@pytest.mark.parametrize("n", [800, 1500, 2500])
+def test_the_default_count_unrolls(make, noise, n):
     X, along = make(n, noise=noise, random_state=3)
-    model = LocallyLinearEmbedding(n_neighbors="auto", random_state=0).fit(X)
+    model = LocallyLinearEmbedding(random_state=0).fit(X)
     assert max(abs(spearmanr(axis, along).statistic) for axis in model.embedding_.T) > 0.98
     assert model.neighbor_scores_[model.n_neighbors_] == max(model.neighbor_scores_.values())
 
@@ -81,4 +81,4 @@ def test_an_unfinished_solve_warns():
 
 def test_too_few_neighbours_for_the_method():
     with pytest.raises(InputError, match="at least 6 neighbours for 2 components"):
-        LocallyLinearEmbedding(method="hessian").fit(ROLL)
+        LocallyLinearEmbedding(n_neighbors=5, method="hessian").fit(ROLL)

@@ -11,6 +11,7 @@ from manifit import (
     InputError,
     LabelSpreading,
     LaplacianEigenmaps,
+    Leiden,
     map_quality,
     neighbor_graph,
 )
@@ -130,3 +131,20 @@ def test_real_violations_are_refused(dtype, form, scale):
             call(form(negative))
     with pytest.raises(InputError, match="not symmetric"):
         on_weights.fit(form(asymmetric))
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (TSNE(perplexity=5, max_iter=50), "transform"),
+        (LaplacianEigenmaps(), "novelty"),
+        (Leiden(), "predict"),
+        (LabelSpreading(), "predict_proba"),
+    ],
+)
+def test_a_new_row_with_few_stored_distances_does_not_change_the_others(model, method):
+    model.set_params(metric="precomputed", random_state=0).fit(cdist(X, X), np.arange(60) % 2)
+    D = cdist(NEW, X)
+    D = sparse.csr_array(D * (D.argsort().argsort() < np.c_[[20, 1, 20, 3]]))
+    answer = getattr(model, method)
+    np.testing.assert_allclose(answer(D), [answer(D[[row]])[0] for row in range(4)])

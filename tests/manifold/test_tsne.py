@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, squareform
 from sklearn import manifold
+from sklearn.manifold._t_sne import _joint_probabilities
 from sklearn.neighbors import kneighbors_graph
 from threadpoolctl import threadpool_limits
 
@@ -127,3 +128,19 @@ def test_bad_input(options, graph, message):
     X = R(100, 60)
     with pytest.raises(InputError, match=message):
         TSNE(**options).fit(X, graph=graph and graph(X))
+
+
+def test_the_exact_method_descends_on_all_pairs(monkeypatch):
+    X, layouts = R(150, 6), []
+    monkeypatch.setattr(TSNE, "_descend", lambda _, *args: layouts.append(args[:2]))
+    start = R(150, 2, seed=1)
+    TSNE(perplexity=5, method="exact", init=start).fit(X, graph=neighbor_graph(X, 20))
+    (layout, places), squares = layouts[0], cdist(X, X, "sqeuclidean")
+    starts, columns, values = layout._affinities
+    P = sparse.csr_array((values, columns, starts)).toarray()[np.ix_(places, places)] / 150
+    np.testing.assert_allclose(P, squareform(_joint_probabilities(squares, 5, 0)), atol=1e-6)
+    monkeypatch.undo()
+    options = {"method": "exact", "max_iter": 40}
+    assert np.array_equal(embed(X, **options), embed(X, angle=0, **options))
+    with pytest.raises(InputError, match="exact"):
+        embed(X, method="exakt")

@@ -175,7 +175,7 @@ def test_a_callback_can_stop_the_descent():
         ({"a": 1}, "both a and b"),
         ({"n_neighbors": 1}, "n_neighbors"),
         ({"target_metric": "l2"}, "target_metric"),
-        ({"init": "tswspectral"}, "init"),
+        ({"init": "spectrum"}, "init"),
         ({"init": np.zeros((3, 2))}, r"init has shape \(3, 2\)"),
     ],
 )
@@ -188,3 +188,19 @@ def test_a_bad_parameter_is_named(options, message):
 def test_a_parameter_that_only_umap_learn_has_is_refused_by_name(name):
     with pytest.raises(TypeError, match=name):
         UMAP(**{name: True})
+
+
+@pytest.mark.parametrize("metric", ["hellinger", "jaccard"])
+def test_sparse_counts_are_mapped_with_the_options_of_umap_learn(metric):
+    rng, topics = np.random.default_rng(0), np.arange(150) % 3
+    X = sparse.csr_array(rng.poisson(rng.gamma(0.2, size=(3, 200))[topics]))
+    model = UMAP(metric=metric, init="auto", n_epochs=100, random_state=0).fit(X[:120])
+    points = model.transform(X)
+    assert silhouette_score(points, topics) > 0.7
+    assert map_quality(X, points, metric=metric).trustworthiness > 0.85
+
+
+def test_a_label_supervises_whichever_copy_of_its_row_has_it():
+    X, y, none = np.tile(R(60, 3), (2, 1)), np.arange(60) % 2, np.full(60, -1)
+    first, second = (UMAP(n_epochs=0).fit(X, np.r_[pair]).graph_ for pair in ((y, none), (none, y)))
+    assert not (first != second).nnz

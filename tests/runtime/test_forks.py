@@ -136,7 +136,7 @@ def test_while_another_thread_configures_dask():
 
     frame = dd.from_dict({"a": [1.0, 2.0]}, npartitions=2)
     with held_by_another_thread(cluster._config_lock):
-        assert in_child(lambda: cluster.in_fixed_order(frame).npartitions) == 2
+        assert in_child(lambda: len(cluster.delayed_blocks(frame))) == 2
 
 
 def test_while_another_thread_fits():

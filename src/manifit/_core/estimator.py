@@ -18,6 +18,8 @@ class Estimator(BaseEstimator):
     _stored: ClassVar[Fields] = {}
     # Attributes that sum up what the fit chose, such as "alpha_".
     _reported: ClassVar[tuple[str, ...]] = ()
+    # Whether ``fit`` takes its data as ``Rows``, and so leaves Dask's blocks where they are.
+    _fits_by_block: ClassVar[bool] = False
     # Whether scikit-learn is told that X may be sparse.
     _takes_sparse: ClassVar[bool] = True
     # Parameters whose value "precomputed" makes X a matrix between pairs of rows.

@@ -12,7 +12,7 @@ from manifit._core.validation import counting_from
 from manifit._rows.cluster import (
     DaskRunner,
     Sealed,
-    in_fixed_order,
+    delayed_blocks,
     is_dask,
     is_dask_array,
     on_one_thread,
@@ -34,7 +34,7 @@ def row_by_row(method: Method) -> Method:
     @wraps(method)
     def apply(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if is_dask(X):
-            return _lazy_result(deepcopy(self), method.__name__, in_fixed_order(X), args, options)
+            return _lazy_result(deepcopy(self), method.__name__, X, args, options)
         if not (parts := file_spans(X)):
             return method(self, X, *args, **options)
         results = []
@@ -42,6 +42,21 @@ def row_by_row(method: Method) -> Method:
             with counting_from(start):
                 results.append(method(self, np.asarray(X[start:stop]), *args, **options))
         return stacked(results)
+
+    return cast(Method, apply)
+
+
+def lazy_beside_lazy_y(fit_transform: Method) -> Method:
+    """Let a ``fit_transform`` answer lazily if X and y are both Dask collections.
+
+    The next step of a pipeline can then take its rows and y from one computation.
+    """
+
+    @wraps(fit_transform)
+    def apply(self: Any, X: Any, y: Any = None, **options: Any) -> Any:
+        if is_dask(X) and is_dask(y):
+            return self.fit(X, y, **options).transform(X)
+        return fit_transform(self, X, y, **options)
 
     return cast(Method, apply)
 
@@ -65,7 +80,7 @@ def _lazy_result(
         from dask import delayed
 
         shape = (np.nan, *empty.shape[1:])
-        blocks = (delayed(_apply_to_block)(part, job) for part in X.to_delayed())
+        blocks = (delayed(_apply_to_block)(part, job) for part in delayed_blocks(X))
         return da.concatenate([da.from_delayed(block, shape, meta=empty) for block in blocks])
     X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
     layout = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (X.chunks[0], empty.shape[1:])}

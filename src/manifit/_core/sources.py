@@ -28,7 +28,14 @@ from manifit._core.validation import (
     require_weight,
     weight_vector,
 )
-from manifit._rows.cluster import DaskRunner, in_fixed_order, is_dask, is_dask_array
+from manifit._rows.cluster import (
+    DaskRunner,
+    collected_together,
+    delayed_blocks,
+    is_dask,
+    is_dask_array,
+    require_one_order,
+)
 from manifit._rows.partitions import LocalRunner, Partition, PartitionedRows, Runner
 from manifit._rows.rows import HeldRows, Rows
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
@@ -52,11 +59,16 @@ def _is_partitioned(X: MatrixLike) -> bool:
     return is_dask(X) or bool(file_spans(X))
 
 
+def _stored_alike(X: MatrixLike, *others: Any) -> list[Any]:
+    """Return X and the values for its rows, which are computed unless X is on Dask too."""
+    return [X, *others] if is_dask(X) else collected_together(X, *others)
+
+
 def plain_rows(X: MatrixLike, estimator: Any, min_rows: int = 1) -> Rows:
     """Check ``X``, and return it as rows with no targets."""
     if not _is_partitioned(X):
         return HeldRows(check_matrix(X, estimator, min_rows=min_rows))
-    source = _Source(X, None, None, estimator)
+    source = _Source(X, estimator, y=None, sample_weight=None)
     require_rows(source.n_rows, min_rows)
     return source.rows(lambda y, weight, count: (None, None))
 
@@ -68,13 +80,14 @@ def regression_rows(
 
     The rows' targets always have two dimensions, with a column for each output.
     """
+    X, y, sample_weight = _stored_alike(X, y, sample_weight)
     if not _is_partitioned(X):
         X = check_matrix(X, estimator)
         y = check_targets(y, X.shape[0], estimator)
         return HeldRows(X, y.reshape(len(y), -1), check_weights(sample_weight, len(y))), y.ndim == 1
     require_target(y, estimator)
     targets: Any = y if is_dask(y) else np.asarray(in_memory(y, "y"))
-    rows = _Source(X, targets, sample_weight, estimator).rows(_regression_targets)
+    rows = _Source(X, estimator, y=targets, sample_weight=sample_weight).rows(_regression_targets)
     return rows, targets.ndim == 1
 
 
@@ -88,14 +101,14 @@ def offset_rows(
 ) -> Rows:
     """Return rows whose targets have two columns: y, which must pass ``check``, and its offset."""
     prepare = partial(_offset_targets, check, owner_name(estimator))
+    X, y, sample_weight, offset = _stored_alike(X, y, sample_weight, offset)
     if not _is_partitioned(X):
         X = check_matrix(X, estimator)
         targets, weight = prepare(y, sample_weight, X.shape[0], offset)
         require_weight(weight.max())
         return HeldRows(X, targets, weight)
     require_target(y, estimator)
-    source = _Source(X, y, sample_weight, estimator)
-    return source.rows(prepare, source.partitioned_like_X(offset, "offset"))
+    return _Source(X, estimator, y=y, sample_weight=sample_weight, offset=offset).rows(prepare)
 
 
 def _offset_targets(
@@ -112,12 +125,13 @@ def classified_rows(
 
     A row's target is its position among the classes, and its weight includes its class's weight.
     """
+    X, y, sample_weight = _stored_alike(X, y, sample_weight)
     if not _is_partitioned(X):
         X = check_matrix(X, estimator)
         classes, codes, weight = check_classes(y, sample_weight, X.shape[0], estimator)
         return HeldRows(X, codes, weight), classes
     require_target(y, estimator)
-    source = _Source(X, y, sample_weight, estimator)
+    source = _Source(X, estimator, y=y, sample_weight=sample_weight)
     by_partition = source.runner.run(source.each(_class_totals))
     sums = Counter[Any]()
     for labels, totals in by_partition:
@@ -155,16 +169,6 @@ def _call_from_row(start: int, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
 
-def _delayed_blocks(collection: Any) -> list[Any]:
-    """Return a handle on each block of rows of a Dask collection, with all of its columns."""
-    collection = in_fixed_order(collection)
-    if not is_dask_array(collection):
-        return collection.to_delayed()
-    if collection.ndim == 2 and collection.numblocks[1] > 1:
-        collection = collection.rechunk({1: -1})
-    return [*collection.to_delayed().ravel()]
-
-
 def _length(block: Any) -> int:
     return int(block.shape[0])
 
@@ -180,36 +184,38 @@ def _lengths(collection: Any, handles: Sequence[Any], runner: Runner) -> list[in
 
 
 class _Source:
-    """Handles on the partitions of X, with those of y and the weights cut to match."""
+    """Handles on the partitions of X, with those of y, the weights and any offset cut to match."""
 
-    def __init__(self, X: Any, y: Any, weight: Any, estimator: Any) -> None:
+    def __init__(self, X: Any, estimator: Any, **others: Any) -> None:
         if X.ndim != 2:
             raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
         check_flags(estimator)
         self._columns = list(getattr(X, "columns", ()))
         self.runner: Runner = DaskRunner() if is_dask(X) else LocalRunner()
-        blocks = _delayed_blocks(X) if is_dask(X) else [X[a:b] for a, b in file_spans(X)]
+        given = {k: v for k, v in {"X": X, **others}.items() if not (v is None or np.isscalar(v))}
+        lazy = {name: delayed_blocks(values) for name, values in given.items() if is_dask(values)}
+        require_one_order(map(lazy.get, given))
+        blocks = lazy.pop("X", None) or [X[a:b] for a, b in file_spans(X)]
         # A frame's size is unknown. NaN is below no limit, so a frame is not kept in local memory.
         self._size = np.nan if self._columns else X.size * max(X.dtype.itemsize, 4)
-        self._X = self.runner.keep([self.runner.defer(as_matrix, b) for b in blocks], self._size)
+        matrices = [self.runner.defer(as_matrix, block) for block in blocks]
+        self._X, kept = self.runner.keep([matrices, lazy], self._size)  # from one computation
         lengths = _lengths(X, self._X, self.runner) if is_dask(X) else [*map(len, blocks)]
         self._spans = [*pairwise([0, *accumulate(lengths)])]
         self.n_rows = sum(lengths)
         require_rows(self.n_rows)
-        self._y = self.partitioned_like_X(y, "y")
-        self._weight = self.partitioned_like_X(weight, "sample_weight")
+        self._others = [self._cut_like_X(v, name, kept.get(name)) for name, v in others.items()]
         if estimator is not None:
             validate_data(estimator, _columns_only(X), skip_check_array=True)
 
-    def partitioned_like_X(self, values: Any, name: str) -> Sequence[Any]:
+    def _cut_like_X(self, values: Any, name: str, handles: Sequence[Any] | None) -> Sequence[Any]:
         """Return the targets or the weights for each of X's partitions, as values or handles."""
         if values is None or np.isscalar(values):
             return [values] * len(self._spans)
-        if not is_dask(values) or isinstance(self.runner, LocalRunner):
+        if handles is None:
             values = np.asarray(in_memory(values, name))
             require_length(values, self.n_rows, name)
             return [values[start:stop] for start, stop in self._spans]
-        handles = self.runner.keep(_delayed_blocks(values), self._size)
         found = _lengths(values, handles, self.runner)
         wanted = [stop - start for start, stop in self._spans]
         require_length(range(sum(found)), self.n_rows, name)
@@ -224,22 +230,20 @@ class _Source:
             )
         return handles
 
-    def each(self, function: Callable[..., Any], *more: Sequence[Any]) -> list[Any]:
-        """Return a handle on ``function(y, weight, n_rows, *more)`` for each filled partition."""
+    def each(self, function: Callable[..., Any]) -> list[Any]:
+        """Return a handle on ``function(y, weight, n_rows, *rest)`` for each filled partition."""
         return [
-            self.runner.defer(_call_from_row, start, function, y, weight, stop - start, *own)
-            for y, weight, (start, stop), *own in zip(
-                self._y, self._weight, self._spans, *more, strict=True
-            )
+            self.runner.defer(_call_from_row, start, function, y, weight, stop - start, *rest)
+            for (start, stop), y, weight, *rest in zip(self._spans, *self._others, strict=True)
             if stop > start
         ]
 
-    def rows(self, y_and_weight: Callable[..., Any], *more: Sequence[Any]) -> Rows:
+    def rows(self, y_and_weight: Callable[..., Any]) -> Rows:
         """Check X and return the rows. ``y_and_weight`` prepares each partition's other data."""
         runner, check = self.runner, partial(_require_finite_block, self._columns)
         filled = [(X, a, b) for X, (a, b) in zip(self._X, self._spans, strict=True) if b > a]
         runner.run([runner.defer(_call_from_row, start, check, X) for X, start, _ in filled])
-        checked = runner.keep(self.each(y_and_weight, *more), self._size)
+        checked = runner.keep(self.each(y_and_weight), self._size)
         partitions = [
             Partition(X, pair, start, stop)
             for (X, start, stop), pair in zip(filled, checked, strict=True)

@@ -14,14 +14,15 @@ from manifit._core.docstrings import shared_docs
 from manifit._core.labels import given_labels
 from manifit._core.lazy import row_by_row
 from manifit._core.validation import check_weights, in_memory
-from manifit._rows.cluster import collected
+from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.errors import counted, listing
 
 
 def _score(metric: Any, y: Any, predicted: Any, weight: Any) -> float:
+    predicted, y, weight = collected_together(predicted, y, weight)
     truth, weight = in_memory(y, "y"), in_memory(weight, "sample_weight")
-    return float(metric(truth, collected(predicted), sample_weight=weight))
+    return float(metric(truth, predicted, sample_weight=weight))
 
 
 @shared_docs()
@@ -52,7 +53,7 @@ class SemiSupervised(Classifier):
         It is the weighted share of them that are predicted correctly, from 0 to 1. A row whose
         ``y`` is -1 is left out.
         """
-        predicted = np.asarray(collected(self.predict(X)))
+        predicted, y, sample_weight = collected_together(self.predict(X), y, sample_weight)
         labels, known = given_labels(y, len(predicted), self)
         weight = check_weights(sample_weight, len(labels))
         return float(np.average((predicted == labels)[known], weights=weight[known]))

@@ -63,6 +63,13 @@ class Neighborhoods:
         return len(self.kept)
 
     @property
+    def counts(self) -> Array:
+        """How many rows of ``X`` each of ``rows`` stands for."""
+        return (
+            np.bincount(self.inverse) if len(self) < len(self.inverse) else np.ones(len(self), int)
+        )
+
+    @property
     def available(self) -> int:
         """The most neighbours that ``take`` can give."""
         limit = available_neighbors(self.rows, self.metric)
@@ -90,10 +97,16 @@ class Neighborhoods:
             return Neighbors(indices, distances, graph.recall)
         return self._without_copies(graph, k)
 
-    def search(self, queries: Matrix | None, k: int) -> Neighbors:
+    def search(self, queries: Matrix | None, k: int, method: str = "auto") -> Neighbors:
         """Return the ``k`` distinct rows nearest to each query, by a new search."""
         return nearest(
-            self.rows, queries, k, self.metric, self._rng, metric_params=self.metric_params
+            self.rows,
+            queries,
+            k,
+            self.metric,
+            self._rng,
+            method=method,
+            metric_params=self.metric_params,
         )
 
     def _without_copies(self, graph: NeighborGraph, k: int) -> Neighbors:

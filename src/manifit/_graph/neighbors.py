@@ -133,7 +133,7 @@ def neighbor_graph(
         The neighbours to find for each row. None means 90, or as many as the data has, which is
         enough for every estimator's defaults.
     metric : str, default="euclidean"
-        ``"euclidean"``, ``"cosine"`` or ``"precomputed"``. Any other metric of
+        ``"euclidean"``, ``"cosine"``, ``"hellinger"`` or ``"precomputed"``. Any other metric of
         ``sklearn.metrics.pairwise_distances`` that needs no parameter works too, by a slower,
         exact search.
     method : {"auto", "exact", "approximate"}, default="auto"
@@ -201,6 +201,10 @@ def nearest(
     """Return the ``k`` rows of ``X`` nearest to each query, or with none, to each of its rows."""
     if metric == "precomputed":
         return pairwise.precomputed(X if queries is None else queries, k, queries is None)
+    if metric == "hellinger" and not metric_params:
+        roots = None if queries is None else pairwise.square_roots(queries)
+        found = nearest(pairwise.square_roots(X), roots, k, "cosine", rng, method=method)
+        return found._replace(distances=np.sqrt(found.distances))
     if metric not in ("euclidean", "l2", "cosine") or metric_params:
         return pairwise.any_metric(X, queries, k, metric, metric_params or {})
     parts = [X] if queries is None else [X, queries]

@@ -1,21 +1,24 @@
 """Exact neighbours from blocks of distances: sparse rows, other metrics and given distances."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
+from sklearn.metrics.pairwise import distance_metrics
 
 from manifit._core.validation import rounding_tolerance
 from manifit._graph.search import Neighbors
-from manifit._rows.rows import row_range
+from manifit._rows.rows import dense, row_range
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, counted
-from manifit._runtime.threads import parallel_spans
+from manifit._runtime.threads import parallel_spans, spans
 from manifit._runtime.warning import warn
 
 _BLOCK_VALUES = 1 << 21
+# umap-learn's names for metrics that SciPy calls otherwise.
+_SYNONYMS = {"taxicab": "manhattan"} | dict.fromkeys(["linf", "linfty", "linfinity"], "chebyshev")
 
 
 def _smallest_by_row(
@@ -95,17 +98,43 @@ def sparse_euclidean(X: Matrix, queries: Matrix | None, k: int) -> Neighbors:
     return _ascending(indices, distances, X.dtype)
 
 
+def square_roots(X: Matrix) -> Matrix:
+    """Return rows whose cosine distances are the squared Hellinger distances of ``X``."""
+    if (least := X.min()) < 0:
+        raise InputError(
+            f"the metric 'hellinger' is for counts or shares, but row {X.argmin() // X.shape[1]} "
+            f"holds {least:g}; use 'cosine'"
+        )
+    return X.sqrt() if sparse.issparse(X) else np.sqrt(X)
+
+
+def distances_between(A: Matrix, B: Matrix, metric: Any, **params: Any) -> Array:
+    """Return the distance of each row of ``A`` from each of ``B``. Either may be sparse."""
+    metric = _SYNONYMS.get(metric, metric)
+    if metric == "hellinger":
+        return np.sqrt(distances_between(square_roots(A), square_roots(B), "cosine", **params))
+    if metric in ("jaccard", "dice") and not params:
+        A, B = (A != 0).astype(float), (B != 0).astype(float)
+        both, sizes = dense(B @ A.T).T, np.add.outer(A.sum(axis=1), B.sum(axis=1))
+        return (sizes - 2 * both) / (sizes - both if metric == "jaccard" else sizes).clip(1)
+    parts: Iterable[Matrix] = [B]
+    if isinstance(metric, str) and metric not in distance_metrics():  # SciPy's need dense rows.
+        size = max(1, _BLOCK_VALUES // B.shape[1]) if sparse.issparse(B) else B.shape[0]
+        A, parts = dense(A), (dense(B[start:stop]) for start, stop in spans(B.shape[0], size))
+    try:
+        return np.hstack([pairwise_distances(A, part, metric=metric, **params) for part in parts])
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the metric {metric!r} cannot be used: {error}") from error
+
+
 def any_metric(
     X: Matrix, queries: Matrix | None, k: int, metric: Any, params: dict[str, Any]
 ) -> Neighbors:
-    """Return exact neighbours under any metric of ``sklearn.metrics.pairwise_distances``."""
+    """Return exact neighbours under any metric of ``distances_between``."""
     targets = X if queries is None else queries
 
     def distances(start: int, stop: int) -> Array:
-        try:
-            return pairwise_distances(targets[start:stop], X, metric=metric, **params)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the metric {metric!r} cannot be used: {error}") from error
+        return distances_between(targets[start:stop], X, metric, **params)
 
     indices, values = _smallest_by_row(
         distances, (targets.shape[0], X.shape[0]), k, queries is None

@@ -1,11 +1,15 @@
 """What a fitted neighbour method keeps of its rows, so that it can place new ones among them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
+from scipy import sparse
 
 from manifit._core.stored import stored
+from manifit._core.validation import check_new_rows
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import nearest
@@ -16,6 +20,8 @@ from manifit._runtime.arrays import Array, Matrix
 
 _DENSITY_NEIGHBORS = 5
 _NOVELTY_QUANTILE = 0.99  # the share of the fitted rows whose novelty is at most 1
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class NewRows(NamedTuple):
@@ -86,13 +92,16 @@ class Reference:
         ``labels`` has a whole number from 0 for each row of the X that was fitted.
         """
         (known, new, found), fitted = self.locate(X, k), labels[self.kept]
+        # A cluster of the copies of a few rows could never win a vote of distinct rows.
+        is_few = (np.bincount(fitted) < k) & (np.bincount(labels) > k)
         labels = fitted[known]
         if new.shape[0]:
             # Nearer neighbours count a little more, which settles ties.
             votes = np.tile(np.linspace(2, 1, found.indices.shape[1]), (new.shape[0], 1))
             tally = directed(fitted[found.indices], votes, fitted.max() + 1)
             tally.sum_duplicates()
-            labels[known < 0] = tally.argmax(axis=1)
+            closest = fitted[found.indices[:, 0]]
+            labels[known < 0] = np.where(is_few[closest], closest, tally.argmax(axis=1))
         return labels
 
     def novelty(self, located: NewRows) -> Array:
@@ -101,6 +110,25 @@ class Reference:
         isolation = _isolation(located.neighbors, self.radii, self.n_neighbors)
         scores[located.known < 0] = isolation / self.novelty_unit
         return scores
+
+
+def by_stored_distances(method: Method) -> Method:
+    """Call a method of new rows apart for each number of sparse distances that they store.
+
+    A search gives all its rows as many neighbours as the shortest has.
+    """
+
+    @wraps(method)
+    def apply(self: Any, X: Any) -> Array:
+        if not sparse.issparse(X) or not self._is_fitted() or self._reference.rows is not None:
+            return method(self, X)
+        X = check_new_rows(X, self)
+        stored_neighbors(X, skip_own=False)  # It names any row that has none.
+        counts = np.diff(X[:, self._reference.kept].indptr)
+        parts = [method(self, X[np.flatnonzero(counts == count)]) for count in np.unique(counts)]
+        return np.concatenate(parts)[np.argsort(np.argsort(counts, kind="stable"))]
+
+    return cast(Method, apply)
 
 
 def positions_of(X: Matrix, fitted: Array) -> Array:

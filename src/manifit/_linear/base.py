@@ -11,6 +11,7 @@ from manifit._core.validation import check_new_rows, column_names
 from manifit._linear.inference.sandwich import RobustErrors, kind_of_errors
 from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
+from manifit._rows.cluster import collected_together
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.spelling import by_caller
 from manifit._runtime.warning import warn
@@ -127,7 +128,8 @@ class Summarised:
         self, kind: str, cluster: Any, X: Any, *targets: Any, evidence: Any = None
     ) -> RobustErrors | None:
         evidence = evidence or self._checked_evidence()
-        residuals, weight = evidence.residuals(self, X, *targets)
+        cluster, X, *rest = collected_together(cluster, X, *targets)
+        residuals, weight = evidence.residuals(self, X, *rest)
         fit = evidence.describe(self, robust=True)
         return fit.robust_errors(kind, cluster, check_new_rows(X, self), residuals, weight)
 

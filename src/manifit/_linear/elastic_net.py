@@ -107,6 +107,8 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
     (array([1.]), True)
     """
 
+    _fits_by_block = True
+
     def __init__(
         self,
         alpha: float = 1.0,

@@ -75,6 +75,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         clustered_errors="_clustered",
     )
     _is_least_squares = True
+    _fits_by_block = True
 
     def __init__(
         self,

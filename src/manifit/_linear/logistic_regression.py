@@ -106,6 +106,7 @@ class LogisticRegression(LogisticModel):
         clustered_errors="_clustered",
     )
     _reported = ("C",)
+    _fits_by_block = True
 
     def __init__(
         self,

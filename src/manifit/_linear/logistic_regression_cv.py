@@ -24,7 +24,7 @@ from manifit._linear.logistic_model import PENALTIES, LogisticModel
 from manifit._linear.logistic_problem import LogisticProblem, fold_problem
 from manifit._linear.logistic_regression import LogisticRegression
 from manifit._linear.parameters import check_factors, check_numbers, check_scoring, check_stopping
-from manifit._rows.cluster import collected
+from manifit._rows.cluster import collected_together
 from manifit._rows.rows import HeldRows
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.threads import use_threads
@@ -300,9 +300,10 @@ class LogisticRegressionCV(LogisticModel):
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the score that ``scoring`` names, which by default is the accuracy."""
+        X, y, sample_weight = collected_together(X, y, sample_weight)
         y = np.asarray(in_memory(y, "y"))
         weight = check_weights(sample_weight, len(y))
-        return score_fold(self._scorer("accuracy"), self, collected(X), y, weight)
+        return score_fold(self._scorer("accuracy"), self, X, y, weight)
 
     def _scorer(self, default: Any) -> Any:
         """Return the scorer that ``scoring`` names, or else the ``default``."""

@@ -120,6 +120,7 @@ class Ridge(RidgeRegressor):
     """
 
     _stored = stored("coef_", "intercept_", "n_iter_", "solver_", "certificate_")
+    _fits_by_block = True
 
     def __init__(
         self,

@@ -7,12 +7,12 @@ import numpy as np
 from manifit._core.charts import Embedding, Figure
 from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Transformer
-from manifit._core.lazy import row_by_row
+from manifit._core.lazy import lazy_beside_lazy_y, row_by_row
 from manifit._core.stored import stored
 from manifit._core.validation import check_new_rows
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
-from manifit._graph.reference import Reference
+from manifit._graph.reference import Reference, by_stored_distances
 from manifit._graph.search import Neighbors
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
 from manifit._runtime.errors import counted
@@ -44,6 +44,7 @@ class NeighborMap(Transformer):
         self.embedding_ = np.zeros((len(data.inverse), self.n_components), data.rows.dtype)
         self._reference = Reference.of(data, None)
 
+    @lazy_beside_lazy_y
     def fit_transform(
         self, X: MatrixLike, y: Any = None, *, graph: NeighborGraph | None = None
     ) -> Array:
@@ -59,6 +60,7 @@ class NeighborMap(Transformer):
         return self.fit(X, y, graph=graph).embedding_.copy()
 
     @row_by_row
+    @by_stored_distances
     def transform(self, X: MatrixLike) -> Array:
         """Place rows on the fitted map, which does not move.
 
@@ -75,6 +77,7 @@ class NeighborMap(Transformer):
         return placed
 
     @row_by_row
+    @by_stored_distances
     def novelty(self, X: MatrixLike) -> Array:
         """Measure how unlike the fitted rows each row is.
 

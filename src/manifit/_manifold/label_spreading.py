@@ -26,7 +26,7 @@ from manifit._core.validation import (
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
 from manifit._graph.propagation import METHODS, Propagator, Spread
-from manifit._graph.reference import Reference
+from manifit._graph.reference import Reference, by_stored_distances
 from manifit._graph.weights import Weighting, symmetric
 from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.errors import counted
@@ -233,6 +233,7 @@ class LabelSpreading(SemiSupervised, Estimator):
         return scores
 
     @row_by_row
+    @by_stored_distances
     def predict_proba(self, X: MatrixLike) -> Array:
         """Return each row's probabilities, as the weighted mean of its fitted neighbours'.
 
@@ -241,6 +242,7 @@ class LabelSpreading(SemiSupervised, Estimator):
         return self._probabilities_and_unknown(X)[0]
 
     @row_by_row
+    @by_stored_distances
     def predict(self, X: MatrixLike) -> Array:
         """Return each row's most probable class.
 
@@ -250,6 +252,7 @@ class LabelSpreading(SemiSupervised, Estimator):
         return self.classes_[best]
 
     @row_by_row
+    @by_stored_distances
     def is_unknown(self, X: MatrixLike) -> Array:
         """Return a boolean for each row, which is True if the labels say nothing about it.
 

@@ -102,6 +102,7 @@ class PCA(Transformer):
         "n_samples_",
         "certificate_",
     )
+    _fits_by_block = True
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from manifit._core.validation import check_matrix, check_number, check_seed
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import check_graph
 from manifit._graph.neighbors import NeighborGraph, nearest
-from manifit._graph.pairwise import check_distances, shifted, sparse_origin
+from manifit._graph.pairwise import check_distances, distances_between, shifted, sparse_origin
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError
@@ -207,7 +207,7 @@ class _Ranking:
             return lambda rows: np.maximum(take(rows)[:, others], 0, dtype=np.float64)
         Z = take(others)
         if metric != "euclidean":
-            return lambda rows: pairwise_distances(take(rows), Z, metric=metric).astype(float)
+            return lambda rows: distances_between(take(rows), Z, metric).astype(float)
         # |z|² / 2 - x·z orders the rows z as their distances from x do, in one product.
         stack = sparse.hstack if sparse.issparse(Z) else np.hstack
         right = stack([Z, (Z * Z).sum(axis=1)[:, None] / 2]).T
@@ -273,7 +273,7 @@ def _distance_correlation(X: Matrix, Y: Array, metric: str, rng: np.random.Gener
         in_data = X[np.ix_(rows, rows)].clip(0)
     else:
         sample = _standardiser(X)(rows) if metric == "euclidean" else X[rows]
-        in_data = pairwise_distances(sample, metric=metric)
+        in_data = distances_between(sample, sample, metric)
     pairs = np.triu_indices(len(rows), 1)
     ranks = [rankdata(D[pairs]) for D in (in_data, pairwise_distances(_standardiser(Y)(rows)))]
     return float(np.corrcoef(ranks)[0, 1]) if all(r.std() > 0 for r in ranks) else 0.0

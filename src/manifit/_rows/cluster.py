@@ -1,8 +1,9 @@
 """Everything that manifit asks of Dask. Dask is imported only once the caller has used it."""
 
+import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import reduce
@@ -15,6 +16,9 @@ from manifit._runtime.threads import serial_blas, use_threads
 
 _FAN_IN = 8  # The number of results that one task combines.
 _CONNECT_SECONDS = 5
+# The names of the tasks with which Dask moves a frame's rows between partitions.
+_SHUFFLE = re.compile("(disk|task|simple|p2p)shuffle|hashjoin|broadcastjoin")
+_PERSIST = "persist() the frame first, and then take X, y and the rest from the result"
 _config_lock = threading.Lock()  # Dask's configuration belongs to the whole process.
 
 
@@ -38,39 +42,95 @@ def is_dask_array(X: object) -> bool:
     return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
 
 
-def in_fixed_order(X: Any) -> Any:
-    """Return a Dask collection whose rows come in the same order each time that it is computed.
+def _shuffles(blocks: Sequence[Any]) -> frozenset[str]:
+    """Return the names of the shuffles that computing the blocks of a collection would run."""
+    from dask.core import istask
 
-    X and y are computed separately, and would not line up otherwise. With no client, Dask shuffles
-    a frame (for ``merge``, ``set_index`` or ``sort_values``) through the disk, in whatever order
-    its threads finish. Its shuffle by tasks is repeatable, so that one is chosen here.
+    tasks = dict(blocks[0].dask).items()
+    names = {key[0] for key, task in tasks if isinstance(key, tuple) and istask(task)}
+    return frozenset(filter(_SHUFFLE.search, names))
+
+
+def delayed_blocks(X: Any) -> list[Any]:
+    """Return a handle on each block of rows of a Dask collection, with all of its columns.
+
+    The rows' order is repeatable, and does not depend on which of a frame's columns were chosen.
+    Dask's optimiser gives neither. It cuts the partitions by the columns that are read, and with no
+    client it shuffles through the disk, in whatever order its threads finish.
     """
     import dask
-    from dask.utils import key_split
 
-    frames = sys.modules.get("dask.dataframe")
-    if frames is None:
-        return X
-    if isinstance(X, frames.DataFrame | frames.Series):
+    if is_dask_array(X):
+        X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1)) if X.npartitions > X.numblocks[0] else X
+        blocks = [*X.to_delayed(optimize_graph=False).ravel()]
+    else:
         method = {} if current_client() else {"dataframe.shuffle.method": "tasks"}
         with _config_lock, dask.config.set(method):
-            X = X.optimize()
-    if any(key_split(key) == "diskshuffle" for key in X.__dask_graph__()):
+            blocks = X.to_delayed(optimize_graph=False)
+            if not _shuffles(blocks):  # It is then safe to read only the chosen columns.
+                blocks = X.simplify().to_delayed(optimize_graph=False)
+    if any("diskshuffle" in name for name in _shuffles(blocks)):
         raise InputError(
             "these rows come from a shuffle on disk, which orders them anew each time that they "
-            "are computed; persist() the frame before taking X and y from it, or first call "
-            'dask.config.set({"dataframe.shuffle.method": "tasks"})'
+            f"are computed; {_PERSIST}"
         )
-    return X
+    return blocks
+
+
+def require_one_order(collections: Iterable[Sequence[Any] | None]) -> None:
+    """Refuse to pair rows by position, unless the same shuffles put them all in order.
+
+    Each collection is given by its blocks, or by None if it is in memory.
+    """
+    if len({_shuffles(blocks) if blocks else frozenset() for blocks in collections}) > 1:
+        raise InputError(
+            "X, y and any other values for each row did not all come from one merge, sort or "
+            f"shuffle of a Dask frame, so their rows may be in different orders; {_PERSIST}"
+        )
 
 
 def collected(X: Any) -> Any:
     """Compute a Dask collection, for work that needs all of it here. Return anything else as is."""
-    if not is_dask(X):
-        return X
+    return collected_together(X)[0]
+
+
+def collected_together(*values: Any) -> list[Any]:
+    """Return the values, with the Dask collections among them taken from one computation.
+
+    Use it for whatever is paired by position, such as X, y and the weights.
+    """
+    found = [X.compute() if is_dask(X) and not _has_rows(X) else X for X in values]
+    if not (lazy := {at: X for at, X in enumerate(found) if is_dask(X)}):
+        return found
+    import dask
+
     remedy = "take a sample, or use a linear model or PCA, which work a block at a time"
-    require_memory(X.nbytes if is_dask_array(X) else 0, "the array", remedy)
-    return in_fixed_order(X).compute()
+    require_memory(sum(X.nbytes for X in lazy.values() if is_dask_array(X)), "the array", remedy)
+    blocks = {at: delayed_blocks(X) for at, X in lazy.items()}
+    for at, computed in dask.compute(blocks)[0].items():
+        found[at] = _joined(lazy[at], computed)
+    for count in {_row_count(found[at]) for at in lazy}:  # Others, such as classes, are not paired.
+        require_one_order(blocks.get(at) for at, X in enumerate(found) if _row_count(X) == count)
+    return found
+
+
+def _has_rows(collection: Any) -> bool:
+    """Return whether it is an array, frame or series, and not a scalar or a delayed value."""
+    return hasattr(type(collection), "ndim") and collection.ndim > 0
+
+
+def _joined(collection: Any, blocks: list[Any]) -> Any:
+    """Return the computed blocks of a collection as one array, frame or series."""
+    join, args = collection.__dask_postcompute__()
+    for _ in range(1, collection.ndim if is_dask_array(collection) else 0):
+        blocks = [[block] for block in blocks]  # An array has a level of lists for each axis.
+    return join(blocks, *args)
+
+
+def _row_count(value: Any) -> int | None:
+    if isinstance(value, list | tuple):
+        return len(value)
+    return next(iter(getattr(value, "shape", ())), None)
 
 
 def current_client() -> Any:

@@ -75,7 +75,10 @@ def suspects_of(
     times |= {name: keys for name, keys in years.items() if name in own_times}
     by_order = sorted(times, key=lambda name: name not in own_times)
     return [
-        *(Suspect(name, labels[name], False, signs[name] >= _MANY_SIGNS) for name in entities[:_MOST_SUSPECTS]),
+        *(
+            Suspect(name, labels[name], False, signs[name] >= _MANY_SIGNS)
+            for name in entities[:_MOST_SUSPECTS]
+        ),
         *(
             Suspect(name, times[name], True, name in own_times)
             for name in by_order[:_MOST_SUSPECTS]

@@ -33,7 +33,7 @@ from manifit._optim.information import MAX_PARAMETERS
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import Solution
 from manifit._optim.tweedie import Tweedie
-from manifit._rows.cluster import collected
+from manifit._rows.cluster import collected_together
 from manifit._rows.rows import Block, Rows
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.errors import InputError
@@ -56,6 +56,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         evidence="_evidence",
         clustered_errors="_clustered",
     )
+    _fits_by_block = True
 
     def __init__(
         self,
@@ -153,7 +154,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         """
         scores = self._linear_scores(X)
         if offset is not None:
-            scores = collected(scores)
+            scores, offset = collected_together(scores, offset)
             scores = scores + offset_vector(offset, len(scores))
         return self._loss().means(scores)
 
@@ -173,7 +174,11 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         X, y, sample_weight, offset
             As for :meth:`fit`.
         """
-        loss, means = self._loss(), collected(self.predict(X, offset))
+        scores, y, sample_weight, offset = collected_together(
+            self._linear_scores(X), y, sample_weight, offset
+        )
+        loss = self._loss()
+        means = loss.means(scores + offset_vector(offset, len(scores)))
         targets, weight = self._checked_targets(len(means), y, sample_weight, offset)
         sums = _null_sums(Block(means, targets, weight), loss)
         null = loss.means(_null_score(sums, loss) + targets[:, 1])

@@ -4,6 +4,7 @@ import math
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClusterMixin
 
 from manifit._core.charts import Figure, bar_chart
@@ -14,12 +15,13 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
-from manifit._graph.reference import Reference
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph, check_neighbor_count
+from manifit._graph.reference import Reference, by_stored_distances
+from manifit._graph.search import Neighbors
 from manifit._graph.weights import directed
 from manifit._manifold.clusters.leiden import leiden
 from manifit._manifold.clusters.separation import DISTINCT, separation_of
-from manifit._runtime.arrays import Array, MatrixLike, Seed
+from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.draws import new_key
 from manifit._runtime.errors import counted
 from manifit._runtime.threads import use_threads
@@ -28,19 +30,37 @@ from manifit._runtime.warning import warn
 DEFAULT_NEIGHBORS = 15
 
 
+def _weights(found: Neighbors, counts: Array, k: int) -> Matrix:
+    """Return the graph of the distinct rows, given their neighbours and their numbers of copies.
+
+    A row's copies take the first of its ``k`` places, and make a loop. That alone would cut rounded
+    data into its single values. So a neighbour that they push out keeps its edge, if the two rows
+    are near and list each other. An edge weighs as many pairs as the copies at its ends can make.
+    """
+    own = np.minimum(counts - 1, k)
+    has_place = np.arange(found.indices.shape[1]) < (k - own)[:, None]
+    # Among few distinct rows nearly all list each other, and that shows nothing.
+    is_near = (found.distances <= np.median(found.distances[:, -1])) & (len(counts) > 2 * k)
+    listed = directed(found.indices, np.where(has_place, 2, is_near).astype(np.int8))
+    W = listed.sorted_indices() + listed.T.tocsr()  # A place, or two listings, make at least 2.
+    pairs = np.minimum(np.repeat(counts, np.diff(W.indptr)), counts[W.indices])
+    W.data = (W.data >= 2) * pairs.astype(float)
+    return W + sparse.diags_array((counts * own).astype(float))
+
+
 @shared_docs(GRAPH_DOCS, UNSUPERVISED)
 class Leiden(ClusterMixin, Estimator):
     """Find clusters in the rows' neighbour graph, and say how well each stands apart.
 
-    Two distinct rows share an edge, of weight 1, if either is among the other's nearest. Every
-    cluster is connected in that graph. Equal rows share a cluster.
+    Two rows share an edge if either is among the other's nearest. Every cluster is connected in
+    that graph. Equal rows share a cluster, and each of them counts.
 
     Parameters
     ----------
     resolution : float, default=1.0
         More gives more and smaller clusters.
     n_neighbors : int, default=None
-        The neighbours that each row is joined to. None means 15 or, under 225 distinct rows, the
+        The neighbours that each row is joined to. None means 15 or, under 225 rows, the
         square root of their number. A group of fewer rows than this may join another.
     random_state : int, RandomState or None, default=None
         Seeds the order in which the rows are visited, and the neighbour search of large data.
@@ -48,7 +68,7 @@ class Leiden(ClusterMixin, Estimator):
     Attributes
     ----------
     labels_ : ndarray of shape (n_rows,)
-        Each row's cluster. They are numbered from 0, with the most distinct rows first.
+        Each row's cluster. They are numbered from 0, with the largest first.
     modularity_ : float
         The objective, at this resolution. It is high even for data with no clusters.
     separation_ : ndarray of shape (n_clusters,)
@@ -112,18 +132,26 @@ class Leiden(ClusterMixin, Estimator):
             if data.all_equal:
                 warn("all rows are equal, so they make one cluster")
             else:
-                usual = min(DEFAULT_NEIGHBORS, max(math.isqrt(len(data)), 4))
-                self.n_neighbors_ = data.count_for(self.n_neighbors, usual)
+                k, counts = self._neighborhood_size(data), data.counts
                 found = data.take(self.n_neighbors_)
-                chosen = directed(np.sort(found.indices), np.ones(found.indices.shape))
-                W = chosen.maximum(chosen.T.tocsr())
-                labels, self.modularity_ = leiden(W, float(self.resolution), rng)
+                W = _weights(found, counts, k)
+                labels, self.modularity_ = leiden(W, float(self.resolution), rng, counts)
                 self.separation_ = separation_of(W, labels)
         self.labels_, self.distinct_ = labels[data.inverse], self.separation_ >= DISTINCT
         self._reference = Reference.of(data, found)
         return self
 
+    def _neighborhood_size(self, data: Neighborhoods) -> int:
+        """Return the neighbours of a row, counting copies, and set the number of distinct ones."""
+        n, k = len(data.inverse), self.n_neighbors
+        usual = min(DEFAULT_NEIGHBORS, max(math.isqrt(n), 4))
+        if k is not None and k != usual:
+            check_neighbor_count(k, n)
+        self.n_neighbors_ = data.count_for(k and min(k, len(data) - 1), usual)
+        return k or usual
+
     @row_by_row
+    @by_stored_distances
     def predict(self, X: MatrixLike) -> Array:
         """Give each row the cluster of most of its fitted neighbours. A fitted row keeps its own.
 

@@ -21,19 +21,25 @@ _SWEEPS = 3
 Graph = tuple[Array, Array, Array, Array]  # the rows' starts, the columns, the weights, the degrees
 
 
-def leiden(W: Matrix, resolution: float, rng: np.random.Generator) -> tuple[Array, float]:
+def leiden(
+    W: Matrix, resolution: float, rng: np.random.Generator, sizes: Array | None = None
+) -> tuple[Array, float]:
     """Return each node's cluster, with the largest first, and the modularity.
 
-    ``W`` is a symmetric matrix of weights with an empty diagonal. Every cluster is connected.
+    ``W`` is a symmetric matrix of weights, and ``sizes`` are the rows that each node stands for.
+    Every cluster is connected.
     """
+    degrees = W.sum(axis=1).astype(float)
+    if W.diagonal().any():  # A loop counts only in a degree.
+        W = W - sparse.diags_array(W.diagonal())
     edges = W.indptr.astype(np.int64), W.indices.astype(np.int32), W.data.astype(np.float32)
-    graph, labels = (*edges, W.sum(axis=1).astype(float)), np.arange(W.shape[0], dtype=np.int32)
+    graph, labels = (*edges, degrees), np.arange(W.shape[0], dtype=np.int32)
     score = -np.inf
     for _ in range(_MOST_PASSES):
         before, (labels, score) = score, _one_pass(graph, labels, resolution, rng)
         if score - before < _TOL:
             break
-    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels], score
+    return np.argsort(np.argsort(-np.bincount(labels, sizes), kind="stable"))[labels], score
 
 
 def _one_pass(

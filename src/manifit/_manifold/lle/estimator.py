@@ -31,7 +31,7 @@ from manifit._runtime.spelling import by_caller, neighbors_option
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
-_DEFAULT_NEIGHBORS = 5
+_PEER_DEFAULT = 5  # scikit-learn's count, which shrinks to fit a tiny table
 _TRIAL_ROWS = 10_000
 
 
@@ -41,7 +41,7 @@ class LocallyLinearEmbedding(NeighborMap):
 
     Parameters
     ----------
-    n_neighbors : int or "auto", default=5
+    n_neighbors : int or "auto", default="auto"
         The neighbours that each row is built from. Too few or too many ruin the map. ``"auto"``
         tries 5 to 30, on at most 10,000 rows, and keeps the count whose map best preserves
         distances along the neighbour graph.
@@ -100,7 +100,7 @@ class LocallyLinearEmbedding(NeighborMap):
     >>> from sklearn.datasets import make_swiss_roll
     >>> from manifit import LocallyLinearEmbedding
     >>> X, along = make_swiss_roll(2000, random_state=0)
-    >>> flat = LocallyLinearEmbedding(n_neighbors="auto", random_state=0).fit_transform(X)
+    >>> flat = LocallyLinearEmbedding(random_state=0).fit_transform(X)
     >>> bool(abs(spearmanr(flat[:, 0], along).statistic) > 0.99)
     True
     """
@@ -121,7 +121,7 @@ class LocallyLinearEmbedding(NeighborMap):
     def __init__(
         self,
         *,
-        n_neighbors: int | str = _DEFAULT_NEIGHBORS,
+        n_neighbors: int | str = "auto",
         n_components: int = 2,
         reg: float = 1e-3,
         eigen_solver: str = "auto",
@@ -195,7 +195,7 @@ class LocallyLinearEmbedding(NeighborMap):
             k = max(scores, key=lambda count: scores[count], default=data.available)
             self.neighbor_scores_ = scores
         else:
-            k = data.count_for(self.n_neighbors, _DEFAULT_NEIGHBORS)
+            k = data.count_for(self.n_neighbors, _PEER_DEFAULT)
         if k < fewest:
             raise InputError(
                 f'method="{self.method}" needs at least {fewest} neighbours for '

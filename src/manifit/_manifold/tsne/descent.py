@@ -62,7 +62,7 @@ class Layout:
         self._attraction, self._repulsion = np.zeros_like(self.planes), np.zeros_like(self.planes)
         self._velocity, self._gains = np.zeros_like(self.planes), np.ones_like(self.planes)
         self._weak_attraction, self._normaliser = np.zeros_like(self.planes), np.ones(1)
-        self._strong = tuple(strong_edges(affinities)) if self.n >= _LARGE_ROWS else None
+        self._strong = tuple(strong_edges(affinities)) if angle and self.n >= _LARGE_ROWS else None
         self._renewal_steps = max(int(np.log10(self.n)), 4)  # A larger map changes more slowly.
         self.n_steps = self._rebuild_at = 0
         self._tree = Tree(tuple(self.planes))

@@ -20,7 +20,7 @@ from manifit._core.validation import (
 )
 from manifit._graph.identity import fingerprint, row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph, available_neighbors
 from manifit._graph.search import Neighbors
 from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
@@ -32,6 +32,7 @@ from manifit._manifold.tsne.tree import Tree
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.files import PathLike
+from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
@@ -90,8 +91,9 @@ class TSNE(NeighborMap):
     random_state : int, RandomState or None, default=None
         Seeds the start and the neighbour search. One seed on one machine gives the same map, bit
         for bit, at any ``n_jobs``.
-    method : str, default="barnes_hut"
-        Accepted from scikit-learn code, with no effect. For exact repulsion, set ``angle=0``.
+    method : {"barnes_hut", "exact"}, default="barnes_hut"
+        ``"exact"`` sums both forces over all pairs of rows, whatever ``angle`` and the graph hold.
+        It suits a few thousand rows.
     angle : float, default=0.7
         From 0 to 1. A group of points acts as one when its diameter is below this share of its
         distance. 0 is exact, and takes quadratic time.
@@ -201,7 +203,7 @@ class TSNE(NeighborMap):
                 self._store_single_point(data)
                 return self
             start = self._start(data, start_rng)
-            found = data.take(self._neighbor_count(data))
+            found = self._neighbors(data)
             layout, places = self._layout(found, start, checkpoint)
             # The neighbours are as large as the affinities. To free them before the descent, the
             # map is stored now, and its coordinates are filled in afterwards.
@@ -224,6 +226,7 @@ class TSNE(NeighborMap):
         if self.learning_rate != "auto":
             check_number("learning_rate", self.learning_rate, above=True)
         check_number("max_iter", self.max_iter, 1, integer=True)
+        check_choice("method", self.method, ("barnes_hut", "exact"))
         check_number("angle", self.angle, 0, 1)
         check_callback(self.callback)
 
@@ -239,19 +242,26 @@ class TSNE(NeighborMap):
             raise InputError("init must spread the rows, over less than 1e8; about 1e-4 is best")
         return given[data.kept] - given.mean(axis=0)
 
-    def _neighbor_count(self, data: Neighborhoods) -> int:
+    def _neighbors(self, data: Neighborhoods) -> Neighbors:
         """Return the neighbours to use, and set ``perplexity_``, lowered if they are too few."""
-        k = max(1, int(_NEIGHBORS_PER_PERPLEXITY * self.perplexity))
+        k, is_exact = (
+            max(1, int(_NEIGHBORS_PER_PERPLEXITY * self.perplexity)),
+            self.method == "exact",
+        )
+        most = available_neighbors(data.rows, data.metric) if is_exact else data.available
         self.perplexity_ = float(self.perplexity)
-        if k > data.available:
-            k = data.available
+        if k > most:
+            k = most
             self.perplexity_ = min(self.perplexity_, max(k / _NEIGHBORS_PER_PERPLEXITY, 1.0))
             warn(
                 f"perplexity was lowered from {self.perplexity:g} to {self.perplexity_:.3g}, "
                 f"because each distinct row has only {counted(k, 'neighbour')} to draw on"
             )
-        self._log(f"finding {k} neighbours for each of {len(data):,} rows")
-        return k
+        self._log(f"finding {most if is_exact else k} neighbours for each of {len(data):,} rows")
+        if not is_exact:
+            return data.take(k)
+        require_memory(32 * len(data) * most, "exact t-SNE", 'use method="barnes_hut"')
+        return data.search(None, most, "exact")
 
     def _layout(
         self, found: Neighbors, start: Array, checkpoint: Checkpoint | None
@@ -260,7 +270,7 @@ class TSNE(NeighborMap):
         # Rows that start near each other are stored near each other, which the caches reward.
         order = Tree(tuple(as_planes(start))).order
         affinities = joint_probabilities(found, self.perplexity_, order)
-        layout = Layout(affinities, start[order], self.angle / 2)
+        layout = Layout(affinities, start[order], 0.0 if self.method == "exact" else self.angle / 2)
         if checkpoint:
             checksums = [zlib.crc32(array.data) for array in (*affinities, layout.planes)]
             checkpoint.require({"start or neighbours": checksums})

@@ -39,8 +39,16 @@ from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
 _MANY_ROWS = 10_000  # Past these, the default number of epochs falls.
+_SPECTRAL = ("spectral", "auto", "tswspectral", "recursive")
 _REPORT_EVERY = 10  # epochs
 _PLACING_UNIT = 0.1  # about the distance between neighbours on the map, as a share of ``spread``
+
+
+def _commonest(codes: Array, data: Neighborhoods) -> Array:
+    """Return each distinct row's commonest class among its copies, or -1 if none has a label."""
+    rows = np.flatnonzero(codes >= 0)
+    places, shape = (data.inverse[rows], codes[rows] + 1), (len(data), codes.max() + 2)
+    return sparse.csr_array((np.ones(len(rows)), places), shape).argmax(axis=1) - 1
 
 
 @shared_docs(GRAPH_DOCS)
@@ -65,7 +73,8 @@ class UMAP(NeighborMap):
     learning_rate : float, default=1.0
         The first epoch's rate. It falls to zero, as the square of the epochs that are left.
     init : {"spectral", "pca", "random"} or array, default="spectral"
-        Where the points start. An array has the shape of the map.
+        Where the points start. An array has the shape of the map. umap-learn's ``"auto"``,
+        ``"tswspectral"`` and ``"recursive"`` all give the spectral start.
     min_dist : float, default=0.1
         How close neighbours may be drawn. Less gives tighter clumps.
     spread : float, default=1.0
@@ -203,7 +212,7 @@ class UMAP(NeighborMap):
             found = data.take(self._neighbor_count(data))
             W = fuzzy_graph(found, self.local_connectivity, self.set_op_mix_ratio)
             if codes is not None:
-                W = supervised_graph(W, codes[data.kept], self.target_weight)
+                W = supervised_graph(W, _commonest(codes, data), self.target_weight)
             self.graph_ = W
             self._store_map(self._layout(data, forces, rng), data, found)
         return self
@@ -265,8 +274,8 @@ class UMAP(NeighborMap):
             given = given_start(self.init, len(data.inverse), self.n_components)
             start = given[data.kept].astype(np.float64)
         else:
-            check_choice("init", self.init, ("spectral", "pca", "random"))
-            if self.init == "spectral":
+            check_choice("init", self.init, (*_SPECTRAL, "pca", "random"))
+            if self.init in _SPECTRAL:
                 start = spectral_start(self.graph_, self.n_components, rng)
             elif self.init == "pca" and not data.precomputed:
                 start = pca_start(data.rows, self.n_components, rng)

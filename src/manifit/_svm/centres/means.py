@@ -50,7 +50,7 @@ class DistinctRows:
         rows = rng.permutation(np.sort(rows))
         if owners is None or len(np.unique(owners)) < _FEWEST_OWNERS:
             return self._means_of(rows, distinct, scales, count, rng)
-        parts = []
+        parts: list[Matrix] = []
         while not parts or (parts[-1].shape[0] and (count := count - parts[-1].shape[0])):
             one_each = np.sort(np.unique(owners[rows], return_index=True)[1])
             parts.append(self._means_of(rows[one_each], distinct, scales, count, rng))

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Estimator
-from manifit._core.lazy import row_by_row
+from manifit._core.lazy import lazy_beside_lazy_y, row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, in_memory
@@ -176,6 +176,7 @@ class TableEncoder(TransformerMixin, Estimator):
         self._fit(X, y)
         return self
 
+    @lazy_beside_lazy_y
     @all_or_nothing
     def fit_transform(self, X: MatrixLike, y: ArrayLike | None = None) -> Matrix:
         """Fit the encoder, and return what :meth:`transform` would, in one pass over the cells.
