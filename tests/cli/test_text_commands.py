@@ -47,12 +47,11 @@ def downloads(monkeypatch):
     """Stand in for a hub that cannot be reached, and list what it is asked to download."""
     asked = []
 
-    def download(name, file, local_files_only):
-        if not local_files_only:
-            asked.append(name)
-        raise FileNotFoundError(file)
+    def download(name, **_):
+        asked.append(name)
+        raise FileNotFoundError(name)
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     return asked
 
 
@@ -126,7 +125,9 @@ def test_embeddings_are_the_mean_of_each_texts_own_tokens(folder):
 def test_a_blend_is_rebuilt_and_saved_and_embeds_each_text_once(embedded, request, monkeypatch):
     seen, usual = [], sentence_model.SentenceModel._run
     monkeypatch.setattr(
-        sentence_model.SentenceModel, "_run", lambda s, texts: seen.extend(texts) or usual(s, texts)
+        sentence_model.SentenceModel,
+        "_run",
+        lambda s, texts, pooling: seen.extend(texts) or usual(s, texts, pooling),
     )
     source = str(request.getfixturevalue("folder")) if embedded else None
     frame = reviews(90)
@@ -150,7 +151,8 @@ def test_a_saved_model_needs_the_same_sentence_model_and_fetches_nothing(folder,
     assert not downloads
     assert accuracy("predict m new.csv --text-model moved") == 1
     sentence_model._loaded.clear()
-    model = manifit.load("m").set_params(encode__text_model="moved")
+    model = manifit.load("m")
+    model.encoder_.set_params(text_model="moved")
     assert model.score(reviews(6, seed=2), [*TOPICS] * 2) == 1
     with Path("moved/tokenizer.json").open("a") as file:
         file.write("\n")

@@ -47,10 +47,12 @@ def row_name(row: int) -> str:
 def in_memory(data: Any, name: str = "X") -> Any:
     """Return the values that ``data`` stands for, in a form that NumPy or SciPy can read.
 
-    An AnnData gives its ``X``, and a lazy frame or a Dask collection is computed. A container that
-    NumPy would misread is refused. Anything else comes back as it is. Containers are known by
-    their attributes, so that none of their libraries has to be imported.
+    An AnnData gives its ``X``, and a lazy frame or a Dask collection is computed. A masked cell is
+    missing. A container that NumPy would misread is refused. Anything else comes back as it is.
+    Containers are known by their attributes, so that none of their libraries has to be imported.
     """
+    if isinstance(data, np.ma.MaskedArray):
+        return _with_missing_values(data) if np.ma.is_masked(data) else data.data
     if isinstance(data, np.ndarray) or sparse.issparse(data):
         return data
     if is_anndata(data):
@@ -67,6 +69,15 @@ def in_memory(data: Any, name: str = "X") -> Any:
     data = collected(data)
     _require_two_levels(data, name)
     return data
+
+
+def _with_missing_values(masked: Any) -> Array:
+    """Return a plain array that has a missing value in each masked cell."""
+    kind = masked.dtype.kind
+    missing: Any = np.nan
+    if kind not in "biuf":
+        missing = np.array("NaT", masked.dtype) if kind in "mM" else None
+    return np.where(masked.mask, missing, masked.data)
 
 
 def is_anndata(data: Any) -> bool:

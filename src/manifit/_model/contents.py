@@ -6,7 +6,6 @@ from manifit._model.parts import TableEstimator, column_encoders, nested_steps
 from manifit._runtime.errors import InputError, counted, listing
 from manifit._runtime.spelling import option
 from manifit._table.encode.prose import SentenceEncoder
-from manifit._table.encode.sentence_model import load_model
 from manifit._table.kinds import CODE
 
 
@@ -31,8 +30,8 @@ def use_text_model(model: Any, text_model: str) -> None:
 
     Its checksum must be the recorded one. The saved model then finds it by that checksum.
     """
-    checksums = {own.checksum for own in column_encoders(model) if isinstance(own, SentenceEncoder)}
-    if not checksums:
+    encoders = [own for own in column_encoders(model) if isinstance(own, SentenceEncoder)]
+    if not encoders:
         raise InputError(f"this model was fitted without a text model; drop {option('text_model')}")
-    for checksum in checksums:
-        load_model(text_model, download=True, checksum=checksum)
+    for encoder in encoders:
+        encoder.load(text_model, download=True)

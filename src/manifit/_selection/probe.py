@@ -100,7 +100,12 @@ class _Sample:
     def flattery_by(self, suspect: Suspect) -> Flattery | None:
         """Return the flattery of shuffling, beside folds that follow the suspect, if clear."""
         variance = self._truth.var(axis=0).sum()
-        if np.nanmean(self._shuffled.losses) > (1 - _CLEAR_SHARE) * variance:
+        # If an entity's rows share their target, a model that tells entities apart has the answer.
+        holds_the_answer = suspect.is_plain and suspect.fixes_the_target
+        if (
+            np.nanmean(self._shuffled.losses) > (1 - _CLEAR_SHARE) * variance
+            and not holds_the_answer
+        ):
             return None  # There is no score to flatter.
         keys = np.unique(suspect.keys[self._rows], return_inverse=True)[1]
         if suspect.is_time:
@@ -121,7 +126,7 @@ class _Sample:
         is_sure = rises.mean() > _CLEAR_ERRORS * rises.std() / np.sqrt(len(rises))
         is_clear = is_large and is_sure
         if suspect.is_plain and not suspect.is_time:
-            is_clear = is_sure
+            is_clear = is_sure or holds_the_answer
         elif suspect.is_plain and not is_clear:
             # A trend that is easy to follow still earns a score which no later stretch will give.
             within = np.mean([self._truth[test].var(axis=0).sum() for _, test in splits])

@@ -34,6 +34,7 @@ class Suspect(NamedTuple):
     keys: Array
     is_time: bool
     is_plain: bool  # whether it is a time that orders the table, or an entity by many signs
+    fixes_the_target: bool = False
 
 
 def suspects_of(
@@ -76,7 +77,13 @@ def suspects_of(
     by_order = sorted(times, key=lambda name: name not in own_times)
     return [
         *(
-            Suspect(name, labels[name], False, signs[name] >= _MANY_SIGNS)
+            Suspect(
+                name,
+                labels[name],
+                False,
+                signs[name] >= _MANY_SIGNS,
+                _is_fixed_by(targets, labels[name]),
+            )
             for name in entities[:_MOST_SUSPECTS]
         ),
         *(

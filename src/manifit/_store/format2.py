@@ -25,6 +25,17 @@ _DEFAULT_READING: Json = {
     **{"missing": {"tuple": []}, "not_missing": {"tuple": []}},
     **{"normalize": False, "last_years": {"dict": []}, "first_index": None},
 }
+_MARKUP = [r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>|</?[a-z][^<>]*>"]
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTERS = rf"[\w--{_UNSPACED}]+"
+_WORD = rf"{_LETTERS}(?:'{_LETTERS})*|{_UNSPACED}\p{{M}}*|\p{{Extended_Pictographic}}"
+# The fields that format 3 adds to a fitted object, with the values that keep its rules.
+_ADDED: dict[str, Json] = {
+    "date_column": {"zone": None},
+    "word_column": {"markup": _MARKUP, "word": _WORD},
+    "sentence_column": {"markup": _MARKUP, "commit": None, "most_tokens": None, "pooling": "mean"},
+    "tree_binning": {"upper_shares": None},
+}
 _NOTHING = {"pipeline": [["step_1", "passthrough"]]}
 
 
@@ -83,9 +94,11 @@ def _step(node: Any, arrays: StoredArrays, depth: int) -> _Step:
         moved["reading"] = None
     if "n_features_in_" in state:
         state["variable_names"] = UNSET
+    state |= _ADDED.get(name, {}) if state else {}
     if name == "category_column":
         matching, is_pooled = state.pop("matching"), state["levels"][-1] == "(other)"
         state |= {"exact": matching == "exact", "restores_zeros": matching == "loose"}
+        state["is_code"] = state["exact"]
         state["missing"] = {"tuple": _MISSING_IN_0_1 if matching == "0.1" else [""]}
         if state["rare_share"] is None:
             state["rare_share"] = 0.2 if is_pooled else 0.0

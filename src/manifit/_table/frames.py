@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cache
+from datetime import datetime
 from typing import Any, TypeVar
-from zoneinfo import ZoneInfo
 
 import narwhals as nw
 import numpy as np
@@ -16,6 +15,7 @@ from manifit._rows.cluster import collected
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.threads import parallel_map
 from manifit._table.forking import using_polars
+from manifit._table.zones import in_zone, is_known_zone
 
 Result = TypeVar("Result")
 _WORK_PER_CELL = 100  # Polars takes about as long over a cell as this many multiplications do.
@@ -30,6 +30,7 @@ def as_frame(X: Any) -> pl.DataFrame:
     """Return a Polars frame, from any library's frame or from a mapping of columns."""
     using_polars()
     if isinstance(X := collected(X), Mapping) or nw.dependencies.is_pandas_like_dataframe(X):
+        require_one_index(X)
         # Converting a whole pandas frame would need PyArrow, and would refuse mixed columns.
         return frame_of([as_column(values, str(name)) for name, values in X.items()])
     if not isinstance(X, pl.DataFrame):
@@ -38,8 +39,36 @@ def as_frame(X: Any) -> pl.DataFrame:
             raise InputError(
                 f"a data frame or a dict of columns is needed, not a {type(X).__name__}"
             )
-        X = (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_polars()
+        frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+        X = frame.to_polars()
+        if frame.implementation.is_pyarrow():
+            X = in_arrow_order(X, frame.to_native())
     return X if all(map(_is_plain, X.dtypes)) else frame_of([*map(plain_column, X)])
+
+
+def require_one_index(columns: Any) -> None:
+    """Refuse a mapping of pandas series whose rows would be paired with the wrong ones."""
+    given = columns.items() if isinstance(columns, Mapping) else ()
+    indexed = [(name, own.index) for name, own in given if hasattr(own, "iloc")]
+    for name, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise InputError(
+                f'the series "{indexed[0][0]}" and "{name}" have different indexes; pair their '
+                "rows by label with pandas.DataFrame(...), or by position with .to_numpy()"
+            )
+
+
+def in_arrow_order(frame: Any, table: Any) -> Any:
+    """Give a Polars frame, lazy or not, the ordered categories of the same PyArrow table.
+
+    Polars itself forgets their order.
+    """
+    places = {name: at for at, name in enumerate(frame.collect_schema())}
+    for name, own in zip(table.column_names, table.columns, strict=True):
+        if getattr(own.type, "ordered", False):
+            levels = own.combine_chunks().dictionary.cast("string").to_pylist()
+            frame = frame.with_columns(pl.nth(places[name]).cast(pl.String).cast(pl.Enum(levels)))
+    return frame
 
 
 def frame_of(columns: list[pl.Series]) -> pl.DataFrame:
@@ -57,30 +86,77 @@ def as_column(values: Any, name: str) -> pl.Series:
     using_polars()
     if isinstance(values, pl.Series):
         return plain_column(values).alias(name)
-    values = in_memory(values, name)
+    has_masked_integers = np.ma.is_masked(values) and values.dtype.kind in "biu"
+    values = values.tolist() if has_masked_integers else in_memory(values, name)
+    values = values.to_series() if nw.dependencies.is_pandas_index(values) else values
     array = np.fromiter(values, object) if _has_lists(values) else np.asarray(values)
     if array.ndim != 1:
         raise InputError(f'"{name}" must have one dimension, not shape {array.shape}')
+    if str(getattr(values, "dtype", "")) == "category":
+        return _categories(getattr(values, "array", values), name)
     series = nw.from_native(values, series_only=True, pass_through=True)
     is_series = isinstance(series, nw.Series)
     categorical = is_series and series.dtype in (nw.Categorical, nw.Enum)
     if array.dtype.kind in "mM" and not categorical:
         return pl.Series(name, array.astype(f"{array.dtype.kind}8[us]"))
+    # NumPy makes floats of whole numbers if one is missing, which rounds long ones.
+    if array.dtype.kind == "f" and is_series and series.dtype.is_integer():
+        whole = pl.Series(name, series.fill_null(0).to_numpy())
+        return whole.scatter(np.flatnonzero(np.isnan(array)), None)
+    if isinstance(values, list | tuple) and (array.dtype.kind == "U" or _has_long_floats(array)):
+        array = np.fromiter(values, object)
     if array.dtype.kind in "biuf" and not categorical:
         kind = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
         return pl.Series(name, array.astype(kind, copy=False), nan_to_null=True)
     missing_cells = series.is_null().to_numpy() if is_series else map(_is_missing, array)
     cells = [None if gap else value for value, gap in zip(array, missing_cells, strict=True)]
-    if _has_lists(cells) and all(c is None or np.asarray(c).dtype.kind in "iuf" for c in cells):
-        vectors = [
-            None if cell is None else np.ravel(cell).astype(float).tolist() for cell in cells
-        ]
-        return pl.Series(name, vectors, pl.List(pl.Float64))
-    return pl.Series(name, [*map(_as_text, cells)], pl.Categorical if categorical else pl.String)
+    if categorical:
+        return pl.Series(name, [*map(_as_text, cells)], pl.Categorical)
+    return _of_objects(cells).alias(name)
+
+
+def _has_long_floats(array: Any) -> bool:
+    return array.dtype == float and bool((abs(array) >= 2**53).any())
+
+
+def _categories(values: Any, name: str) -> pl.Series:
+    """Return a pandas category, as an ``Enum`` if its levels have an order."""
+    levels = [str(_as_text(level)) for level in np.asarray(values.categories)]
+    kind = pl.Enum([*dict.fromkeys(levels)]) if values.ordered else pl.Categorical
+    return pl.Series(name, [*levels, None], kind)[values.codes.astype(np.int64) % (len(levels) + 1)]
+
+
+def _of_objects(cells: list[Any]) -> pl.Series:
+    """Return Python's objects in the type that they share, or else as text."""
+    known = [cell for cell in cells if cell is not None]
+    types = {*map(type, known)}
+
+    def all_are(wanted: Any) -> bool:
+        return bool(types) and all(issubclass(own, wanted) for own in types)
+
+    def as_type(convert: Callable[[Any], Any], dtype: Any) -> pl.Series:
+        return pl.Series([None if cell is None else convert(cell) for cell in cells], dtype=dtype)
+
+    if all_are(bool | np.bool_):
+        return as_type(bool, pl.Boolean)
+    if all_are(int | np.integer):
+        fits = min(known) >= -(2**63) and max(known) < 2**63
+        return as_type(int, pl.Int64) if fits else as_type(str, pl.String)
+    if all_are(int | float | np.integer | np.floating):
+        return as_type(float, pl.Float64)
+    zones = {str(cell.tzinfo) for cell in known} if all_are(datetime) else set()
+    if len(zones) == 1 and is_known_zone(zone := zones.pop()):
+        ticks = as_type(lambda cell: round(cell.timestamp() * 1e6), pl.Int64)
+        return in_zone(ticks.cast(pl.Datetime("us")), zone)
+    if _has_lists(known) and all(np.asarray(cell).dtype.kind in "iuf" for cell in known):
+        return as_type(lambda cell: np.ravel(cell).astype(float).tolist(), pl.List(pl.Float64))
+    return as_type(_as_text, pl.String)
 
 
 def _is_missing(value: Any) -> bool:
-    return np.ndim(value) == 0 and (value is None or value != value)
+    if isinstance(value, str | int | float):
+        return value != value
+    return np.ndim(value) == 0 and (value is None or str(value) == "<NA>" or value != value)
 
 
 def _as_text(cell: Any) -> str | None:
@@ -96,17 +172,9 @@ def _has_lists(values: Any) -> bool:
 
 def _is_plain(dtype: Any) -> bool:
     if isinstance(dtype, pl.Datetime):
-        return dtype.time_zone is None or _is_known_zone(dtype.time_zone)
-    rare = (pl.Decimal, pl.Enum, pl.Binary, pl.Null, pl.Object, pl.BaseExtension)
+        return dtype.time_zone is None or is_known_zone(dtype.time_zone)
+    rare = (pl.Decimal, pl.Binary, pl.Null, pl.Object, pl.BaseExtension)
     return not isinstance(dtype, rare)
-
-
-@cache
-def _is_known_zone(name: str) -> bool:
-    try:
-        return name == "UTC" or bool(ZoneInfo(name))
-    except (KeyError, ValueError, OSError):
-        return False
 
 
 def _with_offset(column: pl.Series) -> pl.Series:
@@ -131,7 +199,10 @@ def plain_column(column: pl.Series) -> pl.Series:
         return workable(column).bin.encode("hex").alias(column.name)
     if column.dtype == pl.Object:
         return as_column(column.to_list(), column.name)
-    return column.cast(pl.Categorical if column.dtype == pl.Enum else pl.Float64)
+    if getattr(column.dtype, "scale", None) == 0:  # Databases keep long identifiers as decimals.
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == column.null_count() else column.cast(pl.String)
+    return column.cast(pl.Float64)
 
 
 def workable(column: pl.Series) -> pl.Series:

@@ -61,9 +61,7 @@ def _values(cells: list[Any]) -> Any:
     try:
         return pl.Series(cells, nan_to_null=True)
     except (TypeError, OverflowError, pl.exceptions.PolarsError):
-        known = [cell for cell in cells if cell is not None]
-        are_numbers = all(isinstance(cell, int | float | np.number) for cell in known)
-        return np.array(cells, float) if are_numbers else np.fromiter(cells, object)
+        return np.fromiter(cells, object)
 
 
 def _table_of_anndata(cells: Any, use: str) -> Table:

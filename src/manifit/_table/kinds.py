@@ -13,7 +13,7 @@ from manifit._table.clock_times import parse_seconds
 from manifit._table.columns import TRUTHS
 from manifit._table.dates import date_order, parse_dates
 from manifit._table.frames import is_vector, workable
-from manifit._table.text import MISSING_SPELLINGS, is_code, levels
+from manifit._table.text import MISSING_SPELLINGS, differs_only_in_case, is_code, levels
 
 NUMBER, CATEGORY, CODE, BOOLEAN = "number", "category", "code", "boolean"
 DATE, VECTOR, TEXT = "date", "vector", "text"
@@ -27,6 +27,8 @@ _MOST_CLASSES = 20  # Whole numbers with more distinct values than this are take
 _MOST_LABELS = (
     12  # A scale with up to this many values loses nothing by being taken for a category.
 )
+_COMMON_ROWS = 5  # A level with this many rows is worth a feature, however many others there are.
+_SOME, _MOST = 0.1, 0.8  # shares of the rows, that such levels may hold
 _MOSTLY = 0.9  # Text with this share of numbers, or of dates, is such a column with faults in it.
 _SAMPLE = 2000  # cells that show whether it is worth parsing them all
 _ID_NAME = re.compile(r"(?i:^(id|index|row|column_1)$|[ _.-]id$)|[a-z]I[Dd]$")
@@ -41,12 +43,22 @@ def kind_of(column: pl.Series) -> str:
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         return _kind_of_text(column)
     if _is_constant(column.head(_SAMPLE)) and _is_constant(column):
-        return CONSTANT
+        is_tick_box = 0 < len(_known(column)) < len(column) and column.dtype != pl.Duration
+        return CATEGORY if is_tick_box else CONSTANT
     if column.dtype == pl.Boolean:
         return BOOLEAN
     if column.dtype in (pl.Date, pl.Datetime):
         return DATE
-    return IDENTIFIER if column.dtype.is_integer() and _numbers_the_rows(column) else NUMBER
+    if column.dtype.is_numeric() and _numbers_the_rows(column):
+        return IDENTIFIER
+    return _kind_of_text(column) if _floats_would_merge(column) else NUMBER
+
+
+def _floats_would_merge(column: pl.Series) -> bool:
+    """Return whether whole numbers differ mainly in digits that a float lacks, as keys do."""
+    if not column.dtype.is_integer() or max(-column.min(), column.max()) <= 2**53:  # type: ignore[operator, type-var]
+        return False
+    return column.cast(pl.Float64).n_unique() < _MOSTLY * column.n_unique()
 
 
 def _is_constant(column: pl.Series) -> bool:
@@ -54,29 +66,50 @@ def _is_constant(column: pl.Series) -> bool:
     return least == column.max() or least != least  # The second is true if all are NaN.
 
 
+def _known(column: pl.Series) -> pl.Series:
+    return (column.drop_nans() if column.dtype.is_float() else column).drop_nulls()
+
+
 def _numbers_the_rows(column: pl.Series) -> bool:
-    if _UNNAMED.match(column.name):
-        return True
-    if not _ID_NAME.search(column.name) or column.drop_nulls().n_unique() < len(column):
+    if not (_UNNAMED.match(column.name) or _ID_NAME.search(column.name)):
+        return False
+    known = _known(column)
+    if not (known == known.round()).all():
         return False
     # The first column of a table with no names may be data, unless it just counts.
-    return column.name != "column_1" or bool((column.diff() == 1).all())
+    if column.name == "column_1":
+        return bool((column.diff() == 1).all())
+    return bool(_UNNAMED.match(column.name)) or known.n_unique() == len(known)
 
 
 def _kind_of_text(column: pl.Series) -> str:
     values = levels(column).drop_nulls()
     distinct = values.unique()
     if len(distinct) <= 1:  # One label and missing values is a tick box.
-        return CATEGORY if 0 < len(values) < len(column) else CONSTANT
+        varies = 0 < len(values) < len(column) or differs_only_in_case(column)
+        return CATEGORY if varies else CONSTANT
     if len(distinct) == 2 and any({*distinct} == {*pair} for pair in TRUTHS):
         return BOOLEAN
     may_be_parsed = column.dtype == pl.String and distinct.str.contains(r"\d").any()
     # Among numbers or dates, a word such as "NA" can only be a missing value.
     if may_be_parsed and (kind := _parsed_kind(values.filter(~values.is_in([*MISSING_SPELLINGS])))):
         return kind
-    wordy = len(distinct) > 50 and distinct.str.count_matches(" ").mean() > 5  # type: ignore[operator]
+    return IDENTIFIER if _is_open_ended(column, values, _SOME) else CATEGORY
+
+
+def _is_open_ended(column: pl.Series, values: pl.Series, share: float) -> bool:
+    """Return whether the ``values`` are many or long, and common ones hold under this share.
+
+    Prose has its stock phrases too, so there they must hold most of the rows.
+    """
+    distinct, counts = values.alias("level").value_counts()
     many = len(distinct) > max(len(values) / 2, 10) or len(distinct) == len(column) > 4
-    return IDENTIFIER if many or wordy else CATEGORY
+    may_be_prose = column.dtype == pl.String and len(distinct) > 50
+    is_prose = may_be_prose and distinct.str.count_matches(" ").mean() > 5  # type: ignore[operator]
+    if not (many or is_prose):
+        return False
+    common = counts.filter(counts >= _COMMON_ROWS)
+    return len(common) < 2 or common.sum() < (_MOST if is_prose else share) * len(values)
 
 
 def _parsed_kind(values: pl.Series) -> str | None:
@@ -88,7 +121,7 @@ def _parsed_kind(values: pl.Series) -> str | None:
         if _are_labels(values, parsed):
             return None
         if values.str.contains(r"^\d+$").all():
-            return kind_of(values.cast(pl.Int64)) if (parsed < 1e18).all() else IDENTIFIER
+            return kind_of(values.cast(pl.Int64)) if (parsed < 9e18).all() else None
         return NUMBER
     sample = values.gather_every(len(values) // _SAMPLE + 1)
     if _mostly(sample, parse_dates(sample, date_order(sample))):
@@ -115,9 +148,14 @@ def _mostly(text: pl.Series, parsed: pl.Series) -> bool:
 
 
 def free_texts(kinds: Mapping[str, str], columns: Mapping[str, pl.Series]) -> list[str]:
-    """Return the columns that were set aside, but hold several words in a cell."""
-    aside = (name for name, kind in kinds.items() if kind == IDENTIFIER)
-    return [name for name in aside if _is_wordy(workable(columns[name]))]
+    """Return the columns that hold several words in a cell, and whose cells seldom repeat."""
+
+    def is_free(column: pl.Series, kind: str) -> bool:
+        if kind not in (IDENTIFIER, CATEGORY) or not _is_wordy(column):
+            return False
+        return kind == IDENTIFIER or _is_open_ended(column, levels(column).drop_nulls(), _MOST)
+
+    return [name for name, kind in kinds.items() if is_free(workable(columns[name]), kind)]
 
 
 def _is_wordy(column: pl.Series) -> bool:

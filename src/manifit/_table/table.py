@@ -32,7 +32,7 @@ class Table:
     ----------
     frame : polars.DataFrame
         The named columns, with numbers, dates and vectors as such, and missing values as nulls.
-        Times that were written with an offset are in UTC.
+        Times that were written with one offset keep it, and those with several are in UTC.
     matrix : ndarray, sparse matrix or None
         The values of a file that holds a matrix. ``frame`` then holds only its labels.
     source : str
@@ -80,7 +80,7 @@ class Table:
                 f'{self.source} is a bare matrix, with no column "{name}"; '
                 f"add one with {option('labels')}"
             )
-        if (found := self._names.find(name)) is None:
+        if (found := self._names.find(name := str(name))) is None:
             raise InputError(f"{self.source}: {unknown_name('column', name, self.frame.columns)}")
         return self.frame.get_column(found)
 

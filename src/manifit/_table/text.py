@@ -57,6 +57,13 @@ def levels(column: pl.Series, missing: Sequence[str] = ONLY_BLANKS) -> pl.Series
     return by_distinct(as_text(column), folded)
 
 
+def differs_only_in_case(column: pl.Series) -> bool:
+    """Return whether ``levels`` would make one of all the cells, although their case differs."""
+    written = as_text(column.unique()).str.strip_chars().unique()
+    has_cases = written.str.to_lowercase().n_unique() < len(written)
+    return has_cases and levels(written).drop_nulls().n_unique() == 1
+
+
 def value_text(cell: object) -> str:
     """Return a cell for a person to read: a number to six digits, and text cut to 80 characters."""
     if isinstance(cell, float) and cell == cell:

@@ -1,6 +1,7 @@
 """What the two estimators share: their parameters, their defaults and their scores."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from manifit._trees.forest import TILE, add_trees
 from manifit._trees.growing import Rule
 from manifit._trees.histograms import BLOCK
 from manifit._trees.inputs import directions_for, fit_inputs, level_counts, new_inputs
+from manifit._trees.unseen import Levels, mean_scores, unseen_levels
 
 _FEWEST_TO_HOLD_OUT, _TREES_IF_FEWER = 30, 200  # With fewer rows, nothing stops the trees early.
 _MOST_HELD_OUT = 20_000  # rows, in each bag
@@ -111,9 +113,7 @@ class BoostedTrees(Estimator):
             raise InputError(f"monotonic_cst is for a number or two classes, and y has {n_classes}")
         if not weight.all():
             kept = np.flatnonzero(weight)
-            codes = [own[kept] for own in inputs.codes]
-            inputs = inputs._replace(numbers=inputs.numbers[kept], codes=codes)
-            target, weight = target[kept], weight[kept]
+            inputs, target, weight = inputs.at(kept), target[kept], weight[kept]
         weight = weight / weight.max()
         problem = Problem(inputs, target, weight / weight.mean(), n_classes, directions)
         rng, rows = check_seed(self.random_state), len(target)
@@ -183,18 +183,41 @@ class BoostedTrees(Estimator):
         self._check_shapes()
         with use_threads(self.n_jobs):
             inputs, edges = new_inputs(self, X), self._binning.padded_edges()
-            trees = [read_only(part) for part in (self._features, self._cuts, self._values)]
-            scores = np.empty((inputs.numbers.shape[0], len(self._start)))
 
-            def one_tile(first: int, last: int) -> None:
-                width = -((first - last) // LANES) * LANES
-                sums = np.zeros((len(self._start), width), np.float32)
-                add_trees(
-                    self._binning.tile_of(inputs, slice(first, last), edges, width), *trees, sums
-                )
-                scores[first:last] = sums[:, : last - first].T
+            def tile_of(first: int, last: int, width: int) -> Array:
+                return self._binning.tile_of(inputs, slice(first, last), edges, width)
 
-            parallel_spans(one_tile, len(scores), TILE)
+            scores = self._sum_tiles(tile_of, inputs.numbers.shape[0])
+            columns, marks = unseen_levels(self._binning, inputs)
+            if columns and len(rows := np.flatnonzero(marks[0].any(axis=1))):
+                bins = self._binning.bins(inputs.at(rows))
+                scores[rows] = self._mean_scores(bins, columns, marks[0][rows])
+        return scores
+
+    def _mean_scores(self, bins: Array, columns: list[Levels], unseen: Array) -> Array:
+        return mean_scores(self._sums, bins, columns, unseen, hasattr(self, "classes_"))
+
+    def _sums(self, bins: Array) -> Array:
+        """Return the sum of the trees for each row of bins."""
+
+        def tile_of(first: int, last: int, width: int) -> Array:
+            tile = np.zeros((bins.shape[1], width), np.uint8)
+            tile[:, : last - first] = bins[first:last].T
+            return tile
+
+        return self._sum_tiles(tile_of, len(bins))
+
+    def _sum_tiles(self, tile_of: Callable[[int, int, int], Array], rows: int) -> Array:
+        trees = [read_only(part) for part in (self._features, self._cuts, self._values)]
+        scores = np.empty((rows, len(self._start)))
+
+        def one_tile(first: int, last: int) -> None:
+            width = -((first - last) // LANES) * LANES
+            sums = np.zeros((len(self._start), width), np.float32)
+            add_trees(tile_of(first, last, width), *trees, sums)
+            scores[first:last] = sums[:, : last - first].T
+
+        parallel_spans(one_tile, rows, TILE)
         return scores + self._start
 
     def _check_shapes(self) -> None:

@@ -13,7 +13,7 @@ from manifit._core.stored import stored
 from manifit._core.validation import check_matrix
 from manifit._runtime.arrays import Matrix, MatrixLike
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
-from manifit._table.encode.by_column import fit_encoders, scaled_encoders
+from manifit._table.encode.by_column import fit_encoders, refuse_types_for_matrix, scaled_encoders
 from manifit._table.encode.encoder import compact
 from manifit._table.encode.filling import filled_numbers, sources_of
 from manifit._table.encode.notes import column_notes, missing_notes
@@ -56,6 +56,7 @@ class TreeEncoder(TransformerMixin, Estimator):
         self.notes_: list[str] = []
         self._encoders: list[ColumnEncoder] = []
         if not is_frame(X):
+            refuse_types_for_matrix(self.types)
             matrix, whole = check_matrix(compact(X), self), Group(slice(None), may_share_unit=True)
             self._ranges, self.notes_ = Scaling.of(matrix, extremes(matrix), [whole], "none")
             return self

@@ -16,10 +16,11 @@ from manifit._core.stored import stored
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, read_only
 from manifit._runtime.memory import require_memory
-from manifit._runtime.threads import parallel_spans
+from manifit._runtime.threads import parallel_spans, spans
 from manifit._table.encode.base import ColumnEncoder
 from manifit._trees.binning import bin_columns, edges_for
 from manifit._trees.categories import level_table, ordered_features
+from manifit._trees.forest import TILE
 from manifit._trees.histograms import BLOCK
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 50_000, 8_000_000  # at most, for choosing the edges
@@ -28,7 +29,10 @@ _BINNED_VALUES = 1 << 19  # in one task
 
 
 class Inputs(NamedTuple):
-    """Some rows' numbers, NaN if missing, and their codes in each category of many levels."""
+    """Some rows' numbers, NaN if missing, and their codes in each category of many levels.
+
+    An unseen level is the last code, or in a category of two levels it is minus infinity.
+    """
 
     numbers: Matrix
     codes: Sequence[Array]
@@ -38,6 +42,10 @@ class Inputs(NamedTuple):
     def shape(self) -> tuple[int, int]:
         """The number of rows, and that of the values in each."""
         return self.numbers.shape[0], self.numbers.shape[1] + len(self.codes)
+
+    def at(self, rows: Array) -> "Inputs":
+        """Return some of the rows."""
+        return self._replace(numbers=self.numbers[rows], codes=[own[rows] for own in self.codes])
 
 
 @dataclass(frozen=True)
@@ -49,8 +57,11 @@ class Binning:
     edge_counts: Array
     gap_bins: Array
     places: Array  # each column's place among the features, or -1 if it is constant
+    # For each number with two values and none missing, the share of the greater; otherwise NaN.
+    # With None, unseen levels are binned like any other value.
+    upper_shares: Array | None
 
-    _stored = stored("level_tables", "edges", "edge_counts", "gap_bins", "places")
+    _stored = stored("level_tables", "edges", "edge_counts", "gap_bins", "places", "upper_shares")
 
     @classmethod
     def fit(
@@ -69,9 +80,15 @@ class Binning:
         sample = np.sort(rng.choice(rows, count, replace=False)) if rows > count else slice(None)
         picked = inputs.numbers[sample]
 
+        shares, parts = np.full(columns, np.nan), weight[sample] / weight[sample].sum()
+
         def some_edges(first: int, last: int) -> list[tuple[Array, int]]:
             by_column = np.ascontiguousarray(dense(picked[:, first:last]).T)
-            return [edges_for(values, most_bins) for values in by_column]
+            own = [edges_for(values, most_bins) for values in by_column]
+            for j, (edges, gap_bin) in enumerate(own):
+                if len(edges) == 1 and gap_bin:
+                    shares[first + j] = min(parts[by_column[j] > edges].sum(), 1)
+            return own
 
         found = [edges for part in parallel_spans(some_edges, columns, 32) for edges in part]
         tables = [
@@ -88,7 +105,7 @@ class Binning:
         shuffled = rng.permutation(np.flatnonzero(varies))
         places[shuffled[np.argsort(-counts[shuffled], kind="stable")]] = np.arange(len(shuffled))
         edges = np.concatenate([edges for edges, _ in found])
-        return cls(tables, edges, counts.copy(), gap_bins.copy(), places)
+        return cls(tables, edges, counts.copy(), gap_bins.copy(), places, shares)
 
     @property
     def blocks(self) -> int:
@@ -124,6 +141,11 @@ class Binning:
             bin_columns(read_only(dense(X[first:last])), *rule, out[first * BLOCK :])
 
         parallel_spans(some_rows, X.shape[0], _BINNED_VALUES // max(X.shape[1], 1) + 1)
+
+    def bins(self, inputs: Inputs) -> Array:
+        """Return a row of bins for each of the rows."""
+        edges, parts = self.padded_edges(), spans(inputs.numbers.shape[0], TILE)
+        return np.hstack([self.tile_of(inputs, slice(a, b), edges, b - a) for a, b in parts]).T
 
     def tile_of(self, inputs: Inputs, rows: slice, edges: Array, width: int) -> Array:
         """Return ``bins[feature, row]`` for a few new rows, padded to ``width`` rows."""

@@ -185,7 +185,8 @@ def _grow(
                 sum_leaves(span, (means, target, weight, is_class), nodes, sums[chunk])
         elif task == 0 and tree:
             set_leaf_values(sums, l2, rate, values[tree - 1])
-            make_monotone(values[tree - 1, 0], sums[0, 0], features[tree - 1], directions)
+            last = tree - 1
+            make_monotone(values[last, 0], sums[0, 0], features[last], cuts[last], directions)
         elif chunk >= 0:
             if tree:
                 add_tree(span, values[tree - 1], nodes, scores)

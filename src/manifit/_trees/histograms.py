@@ -95,7 +95,8 @@ def sum_gains(
     """Set ``gains[bin, lane]`` to the gain from sending the rows above that bin to the right.
 
     A feature's direction is 1 if the prediction may only rise with it, -1 if it may only fall, and
-    otherwise 0. A node whose step would go the wrong way gains nothing from it.
+    otherwise 0. A node whose step would go the wrong way gains nothing from it. The first cut
+    parts the missing values from the numbers, and is always free.
     """
     histograms, counts, slots = work
     direction = load(directions, 0, BLOCK)
@@ -118,7 +119,7 @@ def sum_gains(
             inverse = 1 / (h_left * h_right)
             to_left, to_right = g_left * h_right * inverse, g_right * h_left * inverse
             gain = g_left * to_left + g_right * to_right - unsplit
-            if constrained:
+            if constrained and cut:
                 wrong = minimum((to_right - to_left) * direction, 0)
                 gain -= wrong * wrong * h_left * h_right / (h_left + h_right)
             store(gains, cut * BLOCK, load(gains, cut * BLOCK, BLOCK) + gain)

@@ -11,7 +11,12 @@ from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.errors import InputError, unknown_name
 from manifit._table.columns import require_bounded
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
-from manifit._table.encode.by_column import Columns, fit_encoders, side_by_side
+from manifit._table.encode.by_column import (
+    Columns,
+    fit_encoders,
+    refuse_types_for_matrix,
+    side_by_side,
+)
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.frames import as_frame, is_frame
 from manifit._table.kinds import IGNORED
@@ -31,6 +36,7 @@ def fit_inputs(model: Any, X: MatrixLike) -> Inputs:
     if isinstance(X, Inputs):
         return X
     if not is_frame(X):
+        refuse_types_for_matrix(model.types)
         return _matrix_inputs(model, X, reset=True)
     columns = as_frame(X).to_dict()
     settings = EncoderSettings.unpooled(model.dates)._replace(text_components=TEXT_COMPONENTS)
@@ -89,6 +95,8 @@ def table_inputs(columns: Columns, encoders: Sequence[ColumnEncoder]) -> Inputs:
             numbers.append(codes[:, None] == np.arange(_width(encoder)))
             if len(encoder.levels) > FEW_LEVELS:
                 categories.append(np.where(codes < 0, len(encoder.levels), codes))
+            else:
+                numbers[-1] = np.where(codes[:, None] < 0, np.float32(-np.inf), numbers[-1])
         else:
             numbers.append(encoder.encode(column))
             require_bounded(encoder.name, numbers[-1])
@@ -107,6 +115,8 @@ def directions_for(
         if np.shape(constraints) != (len(names),):
             raise InputError(f"monotonic_cst needs a value for each of the {len(names):,} columns")
         constraints = dict(zip(names, constraints, strict=True))
+    elif encoders:  # A table's names are text.
+        constraints = {str(name): direction for name, direction in constraints.items()}
     single = {e.name for e in encoders if _width(e) == 1 and not isinstance(e, CategoryEncoder)}
     sources = column_sources(encoders) or names
     for name, direction in constraints.items():

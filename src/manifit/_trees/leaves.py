@@ -110,18 +110,21 @@ def set_leaf_values(sums: Array, l2: float, rate: float, values: Array) -> None:
 
 
 @subkernel
-def make_monotone(values: Array, sums: Array, features: Array, directions: Array) -> None:
+def make_monotone(
+    values: Array, sums: Array, features: Array, cuts: Array, directions: Array
+) -> None:
     """Move the leaves' values a little, so that no constrained split steps the wrong way.
 
     Pooling each pair that is in the wrong order tends to a weighted isotonic fit. Whatever is left
-    then is removed exactly, by raising the leaves that are too low.
+    then is removed exactly, by raising the leaves that are too low. A cut at bin 0 is free, since
+    a missing value is neither above nor below a number.
     """
     depth = len(features)
     for sweep in range(_POOLING_SWEEPS + 1):
         for level in range(depth):
             direction = directions[features[level] // BLOCK, features[level] % BLOCK]
             bit = 1 << (depth - 1 - level)
-            for low in range(len(values) if direction else 0):
+            for low in range(len(values) if direction and cuts[level] else 0):
                 high = low ^ bit
                 if (high > low) == (direction > 0) and values[high] < values[low]:
                     if sweep < _POOLING_SWEEPS:

@@ -14,15 +14,14 @@ import numpy as np
 
 from manifit._runtime.arrays import Array, read_only
 from manifit._runtime.jit import kernel, subkernel
-from manifit._runtime.simd import LANES
-from manifit._runtime.threads import parallel_reduce, parallel_spans, spans
+from manifit._runtime.threads import parallel_reduce, spans
 from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._trees.base import BoostedTrees
 from manifit._trees.features import Inputs
-from manifit._trees.forest import TILE, add_trees
 from manifit._trees.histograms import BLOCK
 from manifit._trees.inputs import FEW_LEVELS, column_sources
+from manifit._trees.unseen import Levels, unseen_levels
 
 _TREES_A_CALL, _ROWS_A_CALL = 128, 8192
 # For n columns, the weight of a set of k others in one column's share.
@@ -42,12 +41,14 @@ class BinnedTrees:
         self._model = model
         self._unit, self._origin = getattr(model, "_scale", 1.0), getattr(model, "_mean", 0.0)
         self._splits = read_only(model._features), read_only(model._cuts)
+        self.unseen: list[Levels] = []  # the columns that ``bins`` found such levels in
 
-    def bins(self, inputs: Inputs) -> Array:
-        """Return a row of bins for each of the rows."""
+    def bins(self, *tables: Inputs) -> list[Array]:
+        """Return a row of bins for each row of each table, and then its marks of unseen levels."""
         binning = self._model._binning
-        edges, parts = binning.padded_edges(), spans(inputs.numbers.shape[0], TILE)
-        return np.hstack([binning.tile_of(inputs, slice(a, b), edges, b - a) for a, b in parts]).T
+        self.unseen, marks = unseen_levels(binning, *tables)
+        bins = [binning.bins(inputs) for inputs in tables]
+        return [*map(np.hstack, zip(bins, marks, strict=True))] if marks else bins
 
     def sources(self, encoders: Sequence[ColumnEncoder], places: Mapping[str, int]) -> Array:
         """Return the place of the column behind each bin, given those of a table's columns."""
@@ -63,25 +64,19 @@ class BinnedTrees:
             columns = np.array([places[name] for name in names])
         sources = np.full(binning.blocks * BLOCK, columns[0])  # A spare bin is always zero.
         sources[binning.places[binning.places >= 0]] = columns[binning.places >= 0]
-        return sources
+        return np.append(sources, sources[[levels.places[0] for levels in self.unseen]])
 
-    def scores(self, bins: Array) -> Array:
-        """Return the sum of the trees, with a column for each output."""
-        values, start = read_only(self._model._values), self._model._start
+    def scores(self, bins: Array) -> tuple[Array, Array]:
+        """Return the model's scores for each output, and the trees' sums that ``shapley`` splits.
 
-        def one_tile(first: int, last: int) -> Array:
-            width = -((first - last) // LANES) * LANES
-            tile, sums = (
-                np.zeros((bins.shape[1], width), np.uint8),
-                np.zeros((len(start), width), np.float32),
-            )
-            tile[:, : last - first] = bins[first:last].T
-            add_trees(tile, *self._splits, values, sums)
-            return sums[:, : last - first].T
-
-        return (
-            np.concatenate(parallel_spans(one_tile, len(bins), TILE)) + start
-        ) * self._unit + self._origin
+        They differ only in the rows with unseen levels.
+        """
+        bins, marks = np.split(bins, [bins.shape[1] - len(self.unseen)], axis=1)
+        sums = self._model._sums(bins)
+        scores, rows = sums.copy(), np.flatnonzero(marks.any(axis=1))
+        if len(rows):
+            scores[rows] = self._model._mean_scores(bins[rows], self.unseen, marks[rows])
+        return scores * self._unit + self._origin, sums * self._unit + self._origin
 
     def shapley(
         self, bins: Array, background: Array, owners: Array, width: int, output: int

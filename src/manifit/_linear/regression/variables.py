@@ -13,7 +13,7 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted, nearest_name, unknown_name
 from manifit._table.columns import numbers
 from manifit._table.factors import Factor, compacted, factor_of
-from manifit._table.frames import as_column, as_frame
+from manifit._table.frames import as_column, as_frame, require_one_index
 from manifit._table.kinds import NUMBER, kind_of
 from manifit._table.names import unused_name
 from manifit._table.table import Table, place_of
@@ -33,6 +33,7 @@ class Source:
         given: Any = data.frame if isinstance(data, Table) else data
         if not (isinstance(given, Mapping) or nw.dependencies.is_pandas_like_dataframe(given)):
             given = (given if isinstance(given, pl.DataFrame) else as_frame(given)).to_dict()
+        require_one_index(given)
         self._columns = {str(name): values for name, values in given.items()}
         self._repeated = {n for n, count in Counter(map(str, given)).items() if count > 1}
         self._index = getattr(given, "index", None)

@@ -42,14 +42,16 @@ def fit_encoders(
         check_choice("order of dates", settings.dates, ORDERS)
     if columns and not len(next(iter(columns.values()))):
         raise InputError("X has no rows")
-    types = types or {}
+    types = named_types(types)
     for name, kind in types.items():
         check_choice("column type", kind, (*ENCODERS, kinds.IGNORED))
         if name not in columns:
             raise unknown_name("column", name, columns)
     found = by_column(lambda name: types.get(name) or kinds.kind_of(columns[name]), columns)
-    if not any(kind in ENCODERS for kind in found.values()):
-        found |= dict.fromkeys(kinds.free_texts(found, columns), kinds.TEXT)
+    usable = {name for name, kind in found.items() if kind in ENCODERS}
+    if all(found[name] == kinds.CATEGORY and name not in types for name in usable):
+        texts = kinds.free_texts(found, columns)
+        found |= dict.fromkeys(texts if usable <= {*texts} else (), kinds.TEXT)
     used = {name: kind for name, kind in found.items() if kind in ENCODERS}
     if not used:
         reasons = kinds.set_aside(found, columns)
@@ -62,6 +64,22 @@ def fit_encoders(
         words = f"words that {fewest} rows share" if fewest > 1 else "words"
         raise InputError(f"there are no {words} in {listing([*used])}, and no other column to use")
     return found, encoders
+
+
+def named_types(types: Mapping[str, str] | None) -> dict[str, str]:
+    """Return the ``types`` by names that are text, as those of a table's columns are."""
+    if not isinstance(types, Mapping | None):
+        raise InputError(f'types must be a dict such as {{"zip": "category"}}, not {types!r}')
+    return {str(name): kind for name, kind in (types or {}).items()}
+
+
+def refuse_types_for_matrix(types: Mapping[str, str] | None) -> None:
+    """Refuse any kinds, since each column of a matrix is taken for a number."""
+    if names := [*named_types(types)]:
+        raise InputError(
+            f"{by_caller('types=', '--type')} gives a kind to {listing(names)}, but X is a matrix, "
+            "which is all numbers; leave that out, or give a table with named columns"
+        )
 
 
 def scaled_encoders(encoders: Sequence[ColumnEncoder]) -> list[ColumnEncoder]:

@@ -12,6 +12,8 @@ from manifit._runtime.arrays import Array
 from manifit._table import columns, kinds
 from manifit._table.dates import century_note, date_order, last_year_of
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
+from manifit._table.frames import workable
+from manifit._table.zones import are_zoned, from_clock, on_clock, shared_zone
 
 _MICROSECONDS_A_DAY = 86_400e6
 _CYCLES = {"season": 365.2425, "hour": 1.0}  # in days
@@ -25,8 +27,9 @@ class DateEncoder(ColumnEncoder):
     order: str | None  # of the day and the month
     last_year: int | None  # of the century that two-digit years lie in
     own_clock: bool  # whether the cycles follow each row's own clock, or else UTC
+    zone: str | None  # that all the fitted times were in, and whose clock then counts for every row
 
-    _stored = stored("name", "parts", "order", "last_year", "own_clock")
+    _stored = stored("name", "parts", "order", "last_year", "own_clock", "zone")
     kind = kinds.DATE
     heading = "dates, as time and its cycles"
 
@@ -36,14 +39,19 @@ class DateEncoder(ColumnEncoder):
         if not column.dtype.is_temporal():
             text = columns.date_text(column)
             order, last_year = date_order(text) or order, last_year_of(text)
-        _, local = columns.moments(column, order, last_year)
-        return cls(column.name, _parts_for(local.drop_nulls()), order, last_year, own_clock=True)
+        utc, local = columns.moments(column, order, last_year)
+        parts, zone = _parts_for(local.drop_nulls()), shared_zone(_cells(column), utc, local)
+        return cls(column.name, parts, order, last_year, own_clock=True, zone=zone)
 
     def feature_names(self) -> list[str]:
         return [self.name + part for part in self.parts]
 
     def encode(self, column: pl.Series) -> Array:
         utc, local = columns.moments(column, self.order, self.last_year)
+        if self.zone:  # A time that names no zone is on that zone's clock.
+            zoned = are_zoned(_cells(column))
+            utc = utc.zip_with(zoned, from_clock(local, self.zone))
+            local = on_clock(utc, self.zone).zip_with(zoned, local)
         cycles = (_cycle(local if self.own_clock else utc, part) for part in self.parts[1:])
         return np.column_stack([feature.to_numpy() for feature in (_days(utc), *cycles)])
 
@@ -51,6 +59,10 @@ class DateEncoder(ColumnEncoder):
         if self.last_year is None:
             return []
         return [century_note(self.name, columns.moments(column, self.order, self.last_year)[1])]
+
+
+def _cells(column: pl.Series) -> pl.Series:
+    return workable(column if column.dtype.is_temporal() else column.cast(pl.String))
 
 
 def _days(moments: pl.Series) -> pl.Series:

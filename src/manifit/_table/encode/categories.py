@@ -16,7 +16,7 @@ from manifit._runtime.warning import warn
 from manifit._table.columns import flat
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
 from manifit._table.kinds import CATEGORY, CODE
-from manifit._table.text import ONLY_BLANKS, as_text, levels
+from manifit._table.text import ONLY_BLANKS, as_text, differs_only_in_case, levels
 
 EMPTY, OTHER = "(empty)", "(other)"
 MAX_LEVELS = 10_000
@@ -31,6 +31,7 @@ class CategoryEncoder(ColumnEncoder):
     levels: list[str]
     drop_first: bool
     exact: bool  # Otherwise case, spacing and trailing zeros do not count.
+    is_code: bool  # whether it was asked to keep every level, however rare
     restores_zeros: bool  # whether a code matches its level when it has lost its leading zeros
     missing: tuple[str, ...]  # the spellings of a missing value, in lower case
     rare_share: float  # of the training rows
@@ -41,6 +42,7 @@ class CategoryEncoder(ColumnEncoder):
         "levels",
         "drop_first",
         "exact",
+        "is_code",
         "restores_zeros",
         "missing",
         "rare_share",
@@ -51,8 +53,8 @@ class CategoryEncoder(ColumnEncoder):
 
     @property
     def kind(self) -> str:  # type: ignore[override]
-        """A code is a category whose levels are matched exactly."""
-        return CODE if self.exact else CATEGORY
+        """A code is a category that keeps all its levels, and matches them exactly."""
+        return CODE if self.is_code else CATEGORY
 
     @property
     def has_pool(self) -> bool:
@@ -61,17 +63,21 @@ class CategoryEncoder(ColumnEncoder):
 
     @classmethod
     def fit(cls, column: pl.Series, settings: EncoderSettings) -> Self:
-        return cls._fit(column, settings, exact=False)
+        return cls._fit(column, settings, is_code=False)
 
     @classmethod
     def fit_exactly(cls, column: pl.Series, settings: EncoderSettings) -> Self:
         """Give a feature to each level as it is written, however rare it is."""
         most = max(MAX_LEVELS, settings.max_categories)
-        return cls._fit(column, settings._replace(max_categories=most, min_frequency=1), exact=True)
+        return cls._fit(
+            column, settings._replace(max_categories=most, min_frequency=1), is_code=True
+        )
 
     @classmethod
-    def _fit(cls, column: pl.Series, settings: EncoderSettings, exact: bool) -> Self:
-        counts, spellings = _level_counts(column, exact)
+    def _fit(cls, column: pl.Series, settings: EncoderSettings, is_code: bool) -> Self:
+        counts, spellings = _level_counts(column, exact := is_code)
+        if len(counts.keys() - {EMPTY}) == 1 and differs_only_in_case(flat(column)):
+            counts, spellings = _level_counts(column, exact := True)
         ranked = sorted(counts, key=lambda level: (-counts[level], level))
         levels = ranked[: _count_kept([counts[level] for level in ranked], settings)]
         if pooled := ranked[len(levels) :]:
@@ -85,6 +91,7 @@ class CategoryEncoder(ColumnEncoder):
             levels,
             settings.drop_first,
             exact,
+            is_code,
             restores_zeros=not exact,
             missing=ONLY_BLANKS,
             rare_share=rare_rows / len(column),
@@ -103,7 +110,7 @@ class CategoryEncoder(ColumnEncoder):
     def codes(self, column: pl.Series) -> Array:
         """Return each row's level. An unseen one joins the rare ones, or with none is -1."""
         cells, inverse = _distinct(column)
-        places = np.array(self._places(cells))
+        places = np.array(self._places(cells, column.dtype))
         if (unseen := places < 0).any():
             self._warn_of_unseen([cells[at] for at in np.flatnonzero(unseen)], unseen[inverse])
             places[unseen] = len(self.levels) - 1 if self.has_pool else -1
@@ -112,20 +119,24 @@ class CategoryEncoder(ColumnEncoder):
     def knows(self, column: pl.Series) -> pl.Series:
         """Return which cells are one of the levels, and no missing value."""
         cells, inverse = _distinct(column)
-        return pl.Series(np.array(self._places(cells))[inverse] >= 0) & column.is_not_null()
+        return (
+            pl.Series(np.array(self._places(cells, column.dtype))[inverse] >= 0)
+            & column.is_not_null()
+        )
 
-    def _places(self, cells: tuple[str | None, ...]) -> list[int]:
+    def _places(self, cells: tuple[str | None, ...], dtype: pl.DataType) -> list[int]:
         """Return each cell's place among the levels, or -1 if it is none of them."""
         known = {level: place for place, level in enumerate(self.levels)}
         found = _levels_of(cells, self.exact, self.missing)
-        if not self.restores_zeros:
+        if self.restores_zeros:  # A spreadsheet turns the code 02134 into 2134.
+            plain = _unpadded
+        elif self.exact and (dtype.is_numeric() or dtype == pl.Boolean):
+            plain = _as_value
+        else:
             return [known.get(level, -1) for level in found]
-        # A spreadsheet turns the code 02134 into 2134.
-        uses = Counter(map(_unpadded, known))
-        unpadded = {
-            _unpadded(level): known[level] for level in known if uses[_unpadded(level)] == 1
-        }
-        return [known.get(level, unpadded.get(_unpadded(level), -1)) for level in found]
+        uses = Counter(map(plain, known))
+        alike = {plain(level): known[level] for level in known if uses[plain(level)] == 1}
+        return [known.get(level, alike.get(plain(level), -1)) for level in found]
 
     def _warn_of_unseen(self, cells: list[str | None], unseen: Array) -> None:
         names = listing([*dict.fromkeys(_levels_of(tuple(cells), self.exact, self.missing))])
@@ -165,6 +176,11 @@ def _count_kept(counts: list[int], settings: EncoderSettings) -> int:
 
 def _unpadded(level: str) -> str:
     return level.lstrip("0") if level.isdecimal() else level
+
+
+def _as_value(level: str) -> str:
+    """Return one spelling of a number or a truth. One missing value turns pandas' 7 into 7.0."""
+    return level.lower().removesuffix(".0")
 
 
 def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:

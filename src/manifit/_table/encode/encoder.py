@@ -25,6 +25,7 @@ from manifit._table.encode.by_column import (
     Columns,
     fit_encoders,
     no_text_error,
+    refuse_types_for_matrix,
     scaled_encoders,
     side_by_side,
 )
@@ -35,7 +36,6 @@ from manifit._table.encode.notes import column_notes, extra_notes, missing_notes
 from manifit._table.encode.powers import MAX_DEGREE, product_names, product_terms
 from manifit._table.encode.prose import SentenceEncoder
 from manifit._table.encode.scaling import Group, Scaling, extremes, groups_of
-from manifit._table.encode.sentence_model import fitted_model
 from manifit._table.encode.words import WordEncoder
 from manifit._table.frames import as_frame, is_frame, workable
 from manifit._table.leaks import warn_of_leaks
@@ -213,7 +213,7 @@ class TableEncoder(TransformerMixin, Estimator):
         for encoder in self._texts():
             if isinstance(encoder, SentenceEncoder) and self.text_model != encoder.model:
                 # The model has moved since the fit.
-                fitted_model(str(self.text_model or encoder.model), encoder.checksum)
+                encoder.load(str(self.text_model or encoder.model))
         numbers = self._numbers(columns, self._fill_values)
         self._scaling.warn_if_far(numbers.matrix, numbers.ends, self._numeric_sources())
         return self._features(numbers, columns)
@@ -275,6 +275,7 @@ class TableEncoder(TransformerMixin, Estimator):
     def _fit_matrix(self, X: MatrixLike) -> Numbers:
         if self.text_model is not None:
             raise no_text_error()
+        refuse_types_for_matrix(self.types)
         matrix = check_matrix(compact(X), self)
         if self.drop_empty and sparse.issparse(matrix) and matrix.nnz:
             self._kept_columns = np.unique(matrix.indices)

@@ -1,36 +1,89 @@
 """Find the files of a pretrained sentence model, in a folder or on the Hugging Face hub."""
 
 import hashlib
-from functools import lru_cache
+import json
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from manifit._runtime.errors import InputError
-from manifit._runtime.spelling import by_caller
+from manifit._runtime.spelling import by_caller, option
 
 _TOKENIZER, _NETWORK = "tokenizer.json", "onnx/model.onnx"
+_SETTINGS = ("sentence_bert_config.json", "tokenizer_config.json", "config.json")
+_POOLING = "1_Pooling/config.json"
+_MODES = ("cls", "mean", "max", "lasttoken", "weightedmean")
+_UNLIMITED = 10**9  # A tokenizer that knows no limit states a larger number than this.
+
+
+class Pooling(NamedTuple):
+    """How many of a text's tokens are read, and how their vectors become one."""
+
+    most_tokens: int | None
+    mode: str
 
 
 class ModelFiles(NamedTuple):
-    """The two files that make a sentence model."""
+    """The folder of a sentence model, and the ``commit`` that it has on the hub."""
 
-    tokenizer: Path
-    network: Path
+    folder: Path
+    commit: str | None = None
 
-    def checksum(self) -> str:
-        """Return the SHA-256 of the tokenizer's bytes followed by the network's."""
-        versions = tuple((path.stat().st_mtime_ns, path.stat().st_size) for path in self)
-        return _checksum(self, versions)
+    @property
+    def tokenizer(self) -> Path:
+        """The file that cuts a text into tokens."""
+        return self.folder / _TOKENIZER
+
+    @property
+    def network(self) -> Path:
+        """The ONNX file. A large one keeps its weights beside it, as in ``model.onnx_data``."""
+        nested = self.folder / _NETWORK
+        return nested if nested.is_file() else self.folder / "model.onnx"
+
+    def is_whole(self) -> bool:
+        """Return whether the folder has a tokenizer and a network."""
+        return self.tokenizer.is_file() and self.network.is_file()
+
+    def checksums(self) -> list[str]:
+        """Return the SHA-256 of the tokenizer and the network, and then with any weights too."""
+        paths = self.tokenizer, *sorted(self.network.parent.glob("model.onnx*"))
+        return _checksums(tuple((p, p.stat().st_mtime_ns, p.stat().st_size) for p in paths))
+
+    def pooling(self) -> Pooling:
+        """Return what the model declares, as the library sentence-transformers reads it."""
+        own, tokenizer, network = map(self._settings, _SETTINGS)
+        limit = tokenizer.get("model_max_length") or _UNLIMITED
+        # Some networks reserve two of their positions, which only their tokenizers tell.
+        spare = 2 if limit >= _UNLIMITED else 0
+        limit = min(limit, network.get("max_position_embeddings", 2 * _UNLIMITED) - spare)
+        declared = self._settings(_POOLING)
+        flags = [name for name, is_set in declared.items() if is_set is True and "mode_" in name]
+        modes = [name.split("_")[2] for name in flags] or [declared.get("pooling_mode", "mean")]
+        if len(modes) > 1 or modes[0] not in _MODES:
+            raise InputError(
+                f"{self.folder / _POOLING} asks for the pooling {modes}; choose a model that pools "
+                f"by one of {', '.join(_MODES)}"
+            )
+        stated = int(limit) if limit < _UNLIMITED else None
+        return Pooling(own.get("max_seq_length") or stated, modes[0])
+
+    def _settings(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / name).read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.folder / name} is damaged ({error}); replace it") from error
 
 
 @lru_cache(8)
-def _checksum(files: ModelFiles, _versions: object) -> str:
-    digest = hashlib.sha256()
-    for path in files:
+def _checksums(versions: tuple[tuple[Path, int, int], ...]) -> list[str]:
+    digest, found = hashlib.sha256(), []
+    for path, *_ in versions:
         with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
+            found.append(hashlib.file_digest(file, lambda: digest).hexdigest())
+    return found[1:]
 
 
 def require_extra() -> None:
@@ -39,39 +92,64 @@ def require_extra() -> None:
         raise InputError("a text model needs more packages; run pip install 'manifit[text]'")
 
 
-def find_files(source: str, download: bool) -> ModelFiles:
-    """Look in the folder ``source``, then among earlier downloads, and last on the hub."""
+def find_files(
+    source: str, download: bool, checksum: str | None = None, commit: str | None = None
+) -> ModelFiles:
+    """Return the files in the folder ``source``, or those of that name on the hub.
+
+    Files that must have a ``checksum`` are first sought among the earlier downloads.
+    """
     require_extra()
     if (folder := Path(source).expanduser()).is_dir():
-        network = folder / _NETWORK if (folder / _NETWORK).is_file() else folder / "model.onnx"
-        if not (network.is_file() and (folder / _TOKENIZER).is_file()):
+        found = [ModelFiles(folder)]
+    else:
+        found = _downloaded(source, commit) if checksum else []
+        if download and not any(checksum in files.checksums() for files in found):
+            found = [_from_hub(source, commit)]
+    if not found:
+        name = by_caller("download it", "pass --text-model NAME to download it")
+        fault = f'the text model "{source}" is not on this machine'
+        raise InputError(f"{fault}; {name}, or {_giving_a_folder()}")
+    for files in found:
+        if not files.is_whole():
             raise InputError(
-                f'the folder "{source}" is no text model; it needs {_TOKENIZER}, and model.onnx '
-                f"or {_NETWORK}"
+                f'"{source}" is no text model; it needs {_TOKENIZER}, and model.onnx or {_NETWORK}'
             )
-        return ModelFiles(folder / _TOKENIZER, network)
+        if checksum in (None, *files.checksums()):
+            return files
+    raise InputError(
+        f'the text model "{source}" is not the one that was fitted with: its checksum starts '
+        f"{found[0].checksums()[-1]:.12}, and not {checksum!s:.12}; give the right one with "
+        f"{option('text_model')}, or fit again"
+    )
+
+
+def _downloaded(name: str, commit: str | None) -> list[ModelFiles]:
+    """Return the model at each commit that is on this machine, with the given one first."""
+    from huggingface_hub import CacheNotFound, scan_cache_dir
+
     try:
-        return _from_hub(source, only_local=True)
-    except (OSError, ValueError) as error:
-        if not download:
-            name = by_caller("download it", "pass --text-model NAME to download it")
-            fault = f'the text model "{source}" is not on this machine'
-            raise InputError(f"{fault}; {name}, or {_giving_a_folder()}") from error
+        repos = [repo for repo in scan_cache_dir().repos if repo.repo_id == name]
+    except CacheNotFound:
+        return []
+    found = (ModelFiles(r.snapshot_path, r.commit_hash) for repo in repos for r in repo.revisions)
+    return sorted(filter(ModelFiles.is_whole, found), key=lambda files: files.commit != commit)
+
+
+@cache  # All the folds of a fit get one commit, for one request.
+def _from_hub(name: str, commit: str | None) -> ModelFiles:
+    from huggingface_hub import snapshot_download
+
+    wanted = [_TOKENIZER, f"{_NETWORK}*", _POOLING, *_SETTINGS]
     try:
-        return _from_hub(source, only_local=False)
+        folder = Path(snapshot_download(name, revision=commit, allow_patterns=wanted))
     except Exception as error:  # The hub's client raises the errors of several libraries.
-        fault = f'the text model "{source}" is no folder, and could not be fetched from the hub'
+        fault = f'the text model "{name}" is no folder, and could not be fetched from the hub'
         remedy = f"check the name, or {_giving_a_folder()}"
         raise InputError(f"{fault} ({type(error).__name__}); {remedy}") from error
-
-
-def _from_hub(name: str, only_local: bool) -> ModelFiles:
-    from huggingface_hub import hf_hub_download
-
-    paths = (hf_hub_download(name, f, local_files_only=only_local) for f in (_TOKENIZER, _NETWORK))
-    return ModelFiles(*map(Path, paths))
+    return ModelFiles(folder, folder.name)
 
 
 def _giving_a_folder() -> str:
     given = by_caller('text_model="FOLDER"', "--text-model FOLDER")
-    return f"put its {_TOKENIZER} and model.onnx in a folder and pass {given}"
+    return f"put its files in a folder and pass {given}"

@@ -10,6 +10,7 @@ from scipy import sparse
 from manifit._core.validation import check_matrix
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.spelling import by_caller, option
+from manifit._table.encode.by_column import named_types, refuse_types_for_matrix
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.frames import frame_of
 from manifit._table.kinds import set_aside
@@ -35,9 +36,10 @@ def survey_of(
 ) -> Survey:
     """Fit an encoder with these ``parameters``, and name any bad cell by its place."""
     X = table.features(without)
-    kinds = {table.column(str(name)).name: kind for name, kind in (types or {}).items()}
-    in_features = {*X.columns} if isinstance(X, pl.DataFrame) else set()
-    if unused := [name for name in kinds if name not in in_features]:
+    if not isinstance(X, pl.DataFrame):
+        refuse_types_for_matrix(types)
+    kinds = {table.column(name).name: kind for name, kind in named_types(types).items()}
+    if unused := [name for name in kinds if name not in X.columns]:
         fault = f"{by_caller('types=', '--type')} is for features, and not {listing(unused)}"
         raise InputError(f"{fault}; a target has {option('task')}")
     if sparse.issparse(X) and X.shape[1] > max(_MANY_COLUMNS, X.nnz):

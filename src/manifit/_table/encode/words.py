@@ -21,7 +21,7 @@ from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import counted
 from manifit._runtime.threads import serial_blas
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
-from manifit._table.encode.terms import is_keyword, plain_text, terms_of
+from manifit._table.encode.terms import MARKUP, WORD, is_keyword, plain_text, terms_of
 from manifit._table.kinds import TEXT
 
 _MOST_TERMS, _MOST_KEYWORDS = 200_000, 10_000
@@ -38,8 +38,10 @@ class WordEncoder(ColumnEncoder):
     terms: list[str]
     weights: Array
     keywords: bool
+    markup: list[str]  # the patterns of what is removed from a text
+    word: str  # the pattern of a word
 
-    _stored = stored("name", "terms", "weights", "keywords")
+    _stored = stored("name", "terms", "weights", "keywords", "markup", "word")
     kind = TEXT
     scaled = Scaled.BY_ROW
     heading = "text, as TF-IDF of its words"
@@ -49,7 +51,7 @@ class WordEncoder(ColumnEncoder):
         keywords = not settings.every_term
         counts = frequent_terms(column, keywords, settings.min_frequency or 1)
         weights = 1 + np.log((1 + len(column)) / (1 + counts["rows"].to_numpy()))
-        return cls(column.name, counts["term"].to_list(), weights, keywords)
+        return cls(column.name, counts["term"].to_list(), weights, keywords, MARKUP, WORD)
 
     def feature_names(self) -> list[str]:
         return [f"{self.name}:{term}" for term in self.terms]
@@ -60,7 +62,7 @@ class WordEncoder(ColumnEncoder):
         places = pl.DataFrame({"term": self.terms}).with_row_index("place")
         blocks = []
         for block in _blocks(column):
-            found = terms_of(block, self.keywords).join(places, on="term")
+            found = terms_of(block, self.keywords, self.markup, self.word).join(places, on="term")
             cells = tuple(found[name].to_numpy().astype(np.int32) for name in ("row", "place"))
             shape = len(block), len(self.terms)
             blocks.append(sparse.csr_array((np.ones(found.height), cells), shape))

@@ -28,6 +28,7 @@ from manifit._table.read.missing import (
 from manifit._table.read.options import Options
 from manifit._table.table import Table, with_notes, with_reading, without_columns
 from manifit._table.text import SPREADSHEET_ERRORS, tidy_text
+from manifit._table.zones import are_zoned, in_zone, shared_zone
 
 _TOTALS = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|average|mean):?")
 _SAMPLE = 200  # cells that show whether a column is worth parsing as something
@@ -184,11 +185,16 @@ def _dates(table: Table, texts: Columns, options: Options) -> tuple[Table, Colum
         if parsed.null_count() > text.null_count():
             continue
         dates[name] = parsed.dt.date() if (parsed.dt.truncate("1d") == parsed).all() else parsed
+        if are_zoned(text).any():
+            with_offsets[name] = text.alias(name)
+        if name in with_offsets and (dates[name].dtype != pl.Date or has_offsets(text)):
+            local = parse_dates(
+                text, options.dates or proven[name] or order, last_year, in_utc=False
+            )
+            dates[name] = in_zone(parsed, shared_zone(text, parsed, local) or "UTC")
         if last_year:
             last_years[name] = last_year
             notes.append(century_note(name, parsed))
-        if has_offsets(text):
-            with_offsets[name] = text.alias(name)
     if doubtful:
         fault = f"left as text, as the day or the month may be first: {listing(doubtful)}"
         notes.append(f"{fault}; {option('dates')} says which")

@@ -12,7 +12,7 @@ import polars as pl
 
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.memory import require_memory
-from manifit._table.frames import frame_of, plain_column, workable
+from manifit._table.frames import frame_of, in_arrow_order, plain_column, workable
 from manifit._table.names import unused_name
 from manifit._table.read.cells import typed_table
 from manifit._table.read.missing import blank_rows_note, without_own_missing
@@ -33,14 +33,27 @@ def read_parquet(data: bytes, source: str, options: Options) -> Table:
     scan = pl.scan_parquet(data)
     rows, columns = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
     require_memory(8 * rows * columns, f"its {rows:,} rows")
+    if names := _categories(scan):
+        from pyarrow import BufferReader, parquet  # It is slow to import.
+
+        scan = in_arrow_order(scan, parquet.ParquetFile(BufferReader(data)).read(names))
     return table_of_scan(scan, source, options)
 
 
 def read_arrow(data: bytes, source: str, options: Options) -> Table:
     """Read Arrow's file form, which is also Feather, or its stream form."""
-    if data.startswith(b"ARROW1"):
-        return table_of_scan(pl.scan_ipc(io.BytesIO(data)), source, options)
-    return table_of(pl.read_ipc_stream(io.BytesIO(data)), source, options)
+    is_file = data.startswith(b"ARROW1")
+    scan = pl.scan_ipc(io.BytesIO(data)) if is_file else pl.read_ipc_stream(io.BytesIO(data)).lazy()
+    if names := _categories(scan):
+        from pyarrow import ipc
+
+        table = (ipc.open_file if is_file else ipc.open_stream)(data).read_all()
+        scan = in_arrow_order(scan, table.select(names))
+    return table_of_scan(scan, source, options)
+
+
+def _categories(scan: pl.LazyFrame) -> list[str]:
+    return [name for name, kind in scan.collect_schema().items() if kind == pl.Categorical]
 
 
 def table_of_scan(scan: pl.LazyFrame, source: str, options: Options) -> Table:

@@ -221,7 +221,7 @@ def _for_cells(column: pl.Series) -> pl.Series:
         return pl.Series(column.name, [*cells], pl.String)
     if column.dtype == pl.Duration or (column.dtype == pl.Datetime and column.dtype.time_zone):  # type: ignore[attr-defined]
         return column.dt.to_string("iso")
-    return column.cast(pl.String) if column.dtype == pl.Categorical else column
+    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
 
 
 def _without_formulas(cells: pl.Series) -> pl.Series:

@@ -118,22 +118,22 @@ def _tree_part(
 ) -> Part:
     """Return the part of trees whose columns have these ``places`` among the ``owners``."""
     trees, inputs = BinnedTrees(model), new_inputs(model, X)
-    reference = trees.bins(new_inputs(model, background))
+    rows, reference = trees.bins(inputs, new_inputs(model, background))
     owners = owners[trees.sources(inputs.encoders, places)]
     is_binary = len(getattr(model, "classes_", ())) == 2
-    is_exact = not (weight and is_classifier(model))
+    is_exact = not (weight and is_classifier(model)) and not trees.unseen
 
     def evaluate(bins: Array) -> tuple[Array, Array]:
-        scores = _for_each_class(trees.scores(bins), model)
-        if is_exact:
-            return scores, scores
-        return expit(scores) if is_binary else softmax(scores, axis=1), scores
+        scores, sums = (_for_each_class(own, model) for own in trees.scores(bins))
+        if is_exact or not is_classifier(model):
+            return scores, sums
+        return expit(scores) if is_binary else softmax(scores, axis=1), sums
 
     def shapley(bins: Array, output: int, width: int) -> Array:
         values = trees.shapley(bins, reference, owners, width, 0 if is_binary else output)
         return -values if is_binary and not output else values
 
-    return Part(weight or 1, trees.bins(inputs), reference, owners, evaluate, shapley, is_exact)
+    return Part(weight or 1, rows, reference, owners, evaluate, shapley, is_exact)
 
 
 def _smooth_part(model: Any, X: Any, background: Any, owners: Array, weight: float | None) -> Part:
