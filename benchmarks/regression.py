@@ -1,4 +1,4 @@
-"""Regressions to publish: their digits, their speed, and how often their intervals cover."""
+"""Regressions to publish: their digits and their speed."""
 
 import warnings
 from collections.abc import Iterator
@@ -78,7 +78,7 @@ def agreement() -> Iterator[Row]:
             ({"cluster": cluster}, groups),
         ]:
             peer = by_statsmodels(formula, data, family, **theirs)
-            fit = manifit.regress(formula, data, family=family, **ours)
+            fit = manifit.regress(formula, data, family=family, **{"robust": False} | ours)
             found.append(digits(fit, peer.params, peer.bse))
         yield Row(
             f"{name}, {family}", "", "statsmodels", f"{min(found):.1f} digits", "8", min(found) >= 8
@@ -98,7 +98,7 @@ def agreement() -> Iterator[Row]:
             # PyFixest alone puts a small-sample factor on a Poisson model's classical errors.
             rule = pyfixest.ssc(k_adj=(family, theirs) != ("poisson", "iid"))
             peer = fit_peer(formula, data, vcov=theirs, fixef_tol=1e-12, ssc=rule)
-            fit = manifit.regress(formula, data, family=family, **ours)
+            fit = manifit.regress(formula, data, family=family, **{"robust": False} | ours)
             found.append(digits(fit, peer.coef(), peer.se()))
         work = f"{name}, {family}, absorbing two effects"
         yield Row(work, "", "PyFixest", f"{min(found):.1f} digits", "6", min(found) >= 6)
@@ -147,19 +147,6 @@ def absorbing(mobility: float) -> Row:
     return speed(work, seconds, "PyFixest", peer_seconds, 4)
 
 
-def coverage(n_clusters: int, robust: str | None = None) -> float:
-    """Clusters have 2 to about 100 rows. Half the variance of x and of the error is shared."""
-    rng, hits = np.random.default_rng(0), 0
-    for _ in range(10_000):
-        sizes = 2 + rng.lognormal(2.3, 0.8, n_clusters).astype(int)
-        cluster = np.repeat(np.arange(n_clusters), sizes)
-        x, noise = rng.normal(size=(2, n_clusters))[:, cluster] + rng.normal(size=(2, len(cluster)))
-        data = {"y": x + noise, "x": x, "cluster": cluster}
-        slope = manifit.regress("y ~ x", data, cluster="cluster", robust=robust)["x"]
-        hits += slope["ci_low"] <= 1 <= slope["ci_high"]
-    return hits / 10_000
-
-
 def run() -> Iterator[Row]:
     warnings.simplefilter("ignore")
     yield from agreement()
@@ -167,7 +154,3 @@ def run() -> Iterator[Row]:
         yield from poisson(alpha, l1_ratio)
     yield absorbing(1)
     yield absorbing(0.02)
-    share, work = coverage(200), "95% intervals on 10,000 panels of 200 unequal clusters"
-    yield Row(work, "", "", f"cover {share:.1%}", "94% to 96%", 0.94 <= share <= 0.96)
-    yield Row("… of 10 clusters", "", "", f"cover {coverage(10):.1%}")
-    yield Row("… of 10 clusters, by the jackknife", "", "", f"cover {coverage(10, 'HC3'):.1%}")

@@ -62,6 +62,14 @@ def test_names_stay_text_in_every_format(run, formulas, tmp_path):
     assert ElementTree.fromstring(text["svg"]).tag.endswith("svg")
 
 
+def test_the_command_has_pythons_default_errors_and_can_insist_on_the_usual_ones(run):
+    assert (
+        str(manifit.regress("y ~ x", DATA, cluster="year"))
+        in run("y ~ x", "--cluster", "year").stdout
+    )
+    assert "CR1" in run("y ~ x", "--cluster", "year", "--no-robust").stdout
+
+
 def test_fits_side_by_side():
     fits = [manifit.regress(formula, DATA) for formula in ("y ~ x", "y ~ x + hours | person")]
     table = manifit.SummaryTable(fits)

@@ -57,10 +57,10 @@ def test_logistic_weights_are_repeats_within_a_cluster():
     assert "McFadden" in str(summary)
 
 
-def test_few_clusters_warn_and_one_is_refused():
+def test_the_usual_errors_of_few_clusters_warn_and_one_is_refused():
     model = manifit.LinearRegression().fit(X, Y)
     with pytest.warns(UserWarning, match="only 5 clusters"):
-        model.summary(X, Y, cluster=GROUP // 10)
+        model.summary(X, Y, cluster=GROUP // 10, robust=False)
     with pytest.raises(manifit.InputError, match="only one cluster"):
         model.summary(X, Y, cluster=GROUP * 0)
     with pytest.raises(manifit.InputError, match="need the fitted rows"):

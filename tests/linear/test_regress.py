@@ -205,11 +205,11 @@ def test_complete_separation():
     assert np.isnan(found.coef).all()
 
 
-def test_overdispersion_and_few_clusters_draw_warnings():
+def test_the_usual_errors_draw_warnings_where_they_fail():
     with pytest.warns(UserWarning, match="overdispersed"):
-        regress("visits ~ x", DATA, family="poisson")
+        regress("visits ~ x", DATA, family="poisson", robust=False)
     with pytest.warns(UserWarning, match="only 6 clusters"):
-        regress("y ~ x", DATA, cluster=["person", "year"])
+        regress("y ~ x", DATA, cluster=["person", "year"], robust=False)
 
 
 def test_a_negative_binomial_with_no_overdispersion_is_poisson():
@@ -300,7 +300,6 @@ def test_a_columns_name_is_never_run_or_misread():
         ("y ~ x |", {}, r"nothing follows the \|"),
         ("y ~ log(w) + x^2", {}, r"write a power as I\(x\*\*2\)"),
         ("y ~ x", {"cluster": DATA.person[::-1]}, "index of cluster"),
-        ("y ~ x | year", {"cluster": "person", "robust": "HC3"}, "lie within the clusters"),
         ("x + w", {}, "names no outcome"),
         ("y ~ x | log(w)", {}, "a fixed effect is a column"),
         ("y ~ nope(x)", {}, "cannot be evaluated.*nope"),

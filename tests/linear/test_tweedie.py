@@ -130,11 +130,14 @@ def test_a_column_that_picks_out_zeros_is_named():
     assert np.isnan(model.summary().std_err).all()
 
 
-def test_overdispersion_draws_a_warning_only_for_classical_errors():
+def test_overdispersion_widens_the_errors_unless_the_usual_ones_are_asked_for():
     y = 3 * COUNTS
     model = PoissonRegressor(alpha=0).fit(X, y)
     with pytest.warns(UserWarning, match="overdispersed"):
-        assert (model.summary().std_err < model.summary(X, y, robust=True).std_err).all()
+        usual = model.summary(robust=False)
+    means = model.predict(X)
+    dispersion = ((y - means) ** 2 / means).sum() / usual.df_residual
+    assert model.summary().std_err == pytest.approx(usual.std_err * np.sqrt(dispersion))
 
 
 @pytest.mark.parametrize(

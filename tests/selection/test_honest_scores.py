@@ -202,3 +202,13 @@ def test_a_merge_of_classes_warns_and_every_display_has_the_notes():
     model = manifit.compare(x, y := ["aB", "Ab"] * 45, models="logistic").model
     assert model.classes_.tolist() == ["Ab", "aB"]
     assert model.score(x, y) == np.mean(model.predict(x) == y)
+
+
+@pytest.mark.parametrize("dtype", ["category", "boolean", "Int64"])
+@pytest.mark.parametrize("kind", [bool, int])
+@pytest.mark.filterwarnings("ignore:the target can be read")
+def test_the_classes_keep_the_type_of_their_column(dtype, kind):
+    x = np.random.default_rng(0).normal(size=100)
+    rows = pd.DataFrame({"x": x, "y": pd.Series((x > 0).astype(kind)).astype(dtype).where(x < 1.5)})
+    model = manifit.compare(rows, "y", models="logistic").model
+    assert (model.predict(rows) == (x > 0)).mean() > 0.9 < model.score(rows)

@@ -94,7 +94,9 @@ def test_stored_models_that_were_never_fitted(version, count):
     models = [model for _, model in manifit.load(folder_of(version) / "unfitted.manifit").steps]
     assert len(models) == count
     for model in models:
-        assert vars(model) == vars(type(model)())
+        # A default that has changed since then is kept as it was.
+        kept = {"n_neighbors": 5} if isinstance(model, manifit.LocallyLinearEmbedding) else {}
+        assert vars(model) == vars(type(model)(**kept))
 
 
 def add(name):

@@ -140,8 +140,6 @@ def test_a_model_of_the_first_release_is_told_to_refit(words, tmp_path):
     np.save(tmp_path / "rows.npy", R(30, 4))
     ran = run("predict", OLD / "Ridge.manifit", tmp_path / "rows.npy", *words, status=2)
     assert "has kept nothing for" in ran.stderr
-    with pytest.raises(manifit.InputError, match="refit"):
-        manifit.explain(manifit.load(OLD / "Ridge.manifit"), R(30, 4))
 
 
 @pytest.mark.parametrize(

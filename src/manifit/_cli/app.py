@@ -250,8 +250,9 @@ def regress(
         option("Cluster the errors by this column. May be given twice.", metavar="COL"),
     ] = None,
     robust: Annotated[
-        bool, option("Give errors that allow unequal variances.", "--robust")
-    ] = False,
+        bool | None,
+        option("Allow unequal variances, or insist on the usual errors.", "--robust/--no-robust"),
+    ] = None,
     robust_kind: Annotated[
         str | None,
         option("Their kind. With --cluster, HC3 is the jackknife.", metavar="HC0|HC1|HC2|HC3"),

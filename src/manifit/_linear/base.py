@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.linear_model import ScoreClassifier, ScoreRegressor
 from manifit._core.validation import check_new_rows, column_names
-from manifit._linear.inference.sandwich import RobustErrors, kind_of_errors
+from manifit._linear.inference.sandwich import BY_CLUSTERS, RobustErrors, kind_of_errors
 from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
 from manifit._rows.cluster import collected_together
@@ -117,21 +117,22 @@ class Summarised:
         if kind:
             errors = self._robust_errors(kind, cluster, X, *targets, evidence=evidence)
         fit = evidence.describe(self, robust=bool(kind or errors))
-        return fit.summary(column_names(self, range(fit.sample.factor.n_columns)), errors, level)
+        names = column_names(self, range(fit.sample.factor.n_columns))
+        return fit.summary(names, errors, level, usual=robust is not None)
 
     def _cluster_errors_by(self, groups: "pl.Series", X: Any, y: Any) -> None:
         """If this fit of X and y gives p-values, make them allow for the groups by default."""
         if self._gives_p_values():
-            self._clustered = self._robust_errors("HC1", groups, X, y)
+            self._clustered = self._robust_errors(BY_CLUSTERS, groups, X, y)
 
     def _robust_errors(
         self, kind: str, cluster: Any, X: Any, *targets: Any, evidence: Any = None
     ) -> RobustErrors | None:
         evidence = evidence or self._checked_evidence()
         cluster, X, *rest = collected_together(cluster, X, *targets)
-        residuals, weight = evidence.residuals(self, X, *rest)
+        derivatives = evidence.residuals(self, X, *rest)
         fit = evidence.describe(self, robust=True)
-        return fit.robust_errors(kind, cluster, check_new_rows(X, self), residuals, weight)
+        return fit.robust_errors(kind, cluster, check_new_rows(X, self), *derivatives)
 
     def _gives_p_values(self) -> bool:
         return self._evidence is not None

@@ -147,6 +147,9 @@ def _values(
 ) -> tuple[str, Array, Array]:
     """Return the task, the values that are not missing values, and their rows."""
     cells = workable(column)
+    if isinstance(cells.dtype, pl.Categorical | pl.Enum) and task != REGRESSION:
+        cells, task = _in_their_own_type(cells.cast(pl.String)), CLASSIFICATION
+        column = cells
     is_numeric = cells.dtype.is_numeric() or (task != CLASSIFICATION and kind_of(cells) == NUMBER)
     if not (is_numeric or task == REGRESSION):
         is_boolean = cells.dtype == pl.Boolean
@@ -163,6 +166,14 @@ def _values(
     if (values == values.round()).all() and not cells.dtype.is_temporal():
         return task, values.astype(np.int64), rows
     return task, cells[rows].cast(pl.String).to_numpy(), rows
+
+
+def _in_their_own_type(texts: pl.Series) -> pl.Series:
+    """Return the levels of a declared category as whole numbers or truths, if they are such."""
+    whole = texts.cast(pl.Int64, strict=False)
+    if whole.cast(pl.String).equals(texts):
+        return whole
+    return texts == "True" if texts.is_in(["True", "False"]).all() else texts
 
 
 def without_lone_classes(target: Target) -> Target:

@@ -1,6 +1,7 @@
 """``manifit.describe``: what a fitted model or map is, in words and figures."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,10 +48,10 @@ def describe(model: Any) -> Description:
     steps = (steps_of(model.encoder_, model.estimator_) if is_whole else steps_of(model)) or [model]
     first, last, names = steps[0], steps[-1], [type(step).__name__ for step in steps]
     if not all(map(is_fitted, steps)):
-        return Description([" → ".join(names), repr(last)], lambda: {"steps": names})
+        return Description([" → ".join(names), repr(last)], partial(dict, steps=names))
     model = whole(model)
     facts = [" → ".join(names), *_input_facts(model), *last._output_facts(), *_use_facts(model)]
-    described = Description(facts, lambda: {"steps": names} | _interface(model), last._findings())
+    described = Description(facts, partial(_interface, model, names), last._findings())
     if not isinstance(last, LinearModel):
         return described
     why_no_summary = []
@@ -68,8 +69,12 @@ def describe(model: Any) -> Description:
     return described._replace(coefficients=table, notes=notes + why_no_summary)
 
 
-def _interface(model: Any) -> dict[str, Any]:
-    found = {"inputs": _inputs(model.schema_), "target": getattr(model, "target", None)}
+def _interface(model: Any, steps: list[str]) -> dict[str, Any]:
+    found = {
+        "steps": steps,
+        "inputs": _inputs(model.schema_),
+        "target": getattr(model, "target", None),
+    }
     if decision := getattr(model, "decision_", None):
         rule = {name: vars(decision)[name] for name in ("column", "label", "measure", "threshold")}
         found |= {

@@ -3,6 +3,7 @@
 Every rule is in one of two modules, to which each kind of fit only describes itself:
 
 - ``sandwich`` takes the ``Gradients`` of a fit's rows, and gives robust and clustered errors.
+  It leaves the correction for a cluster's leverage to ``few_clusters``.
 - ``statistics`` takes a fit's sums, and gives its dispersion, its tests and its measures of fit.
 
 An estimator keeps no rows, so it describes itself from stored sums (``evidence`` and ``models``).

@@ -5,21 +5,24 @@ score at the columns' mean.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manifit._core.stored import stored
 from manifit._linear.inference import sandwich
+from manifit._linear.inference.few_clusters import Leverages, degrees_of_freedom
 from manifit._linear.inference.statistics import FitStatistics
 from manifit._linear.summary import Summary
 from manifit._optim.factor import Factor
 from manifit._rows.moments import Columns
 from manifit._rows.rows import Rows, dense
 from manifit._runtime.arrays import Array, Matrix
-from manifit._runtime.errors import listing
+from manifit._runtime.errors import as_sentence, listing
+from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import parallel_map
+from manifit._runtime.warning import warn
 
 
 @dataclass(frozen=True)
@@ -103,11 +106,18 @@ class EstimatorFit(NamedTuple):
     weights_are_repeats: bool = False  # Otherwise they are inverse variances.
 
     def robust_errors(
-        self, kind: str, cluster: Any, X: Matrix, residuals: Array, weight: Array
+        self,
+        kind: str,
+        cluster: Any,
+        X: Matrix,
+        residuals: Array,
+        weight: Array,
+        curvature_root: Array,
     ) -> sandwich.RobustErrors | None:
         """Return the errors, if there can be any.
 
         ``residuals`` are the loss's derivatives in the scores, with a row for each contrast.
+        ``curvature_root[:, :, row]`` is an R whose RᵀR is that row's second derivative.
         """
         clusters, root, fit = sandwich.check_clusters(cluster, weight), self.root, self.statistics
         if root is None:
@@ -123,30 +133,78 @@ class EstimatorFit(NamedTuple):
 
         # These weights give the leverage only in least squares, so only it has HC2 and HC3.
         gradients = sandwich.Gradients(root, of_rows, weight, fit.dispersion, fit.n_rows, len(root))
-        return sandwich.robust_errors(gradients, kind, clusters)
+        loadings = curvature_root * np.sqrt(weight)
+
+        def curved(rows: slice) -> Array:
+            whitened = self.sample.design_matrix(X[rows]) @ root_by_contrast
+            return np.einsum("mki,kij->mij", loadings[..., rows], whitened)
+
+        def row_variances(rows: slice) -> Array:
+            return ((curved(rows) @ root.T) ** 2).sum(axis=0)
+
+        if clusters and kind == sandwich.BY_CLUSTERS:
+            require_memory(16 * len(weight) * len(root), "clustering the errors")
+            blocks = sandwich.row_blocks(len(weight), len(root) * len(loadings))
+            kind = sandwich.clustered_kind(
+                np.vstack(parallel_map(row_variances, blocks)), clusters.codes
+            )
+        if not clusters or kind != "HC2":
+            return sandwich.robust_errors(gradients, kind, clusters)
+        require_memory(24 * len(weight) * len(root) * len(loadings), "clustering the errors")
+        whitened = curved(slice(None)).reshape(len(loadings) * len(weight), len(root))
+        leverages = [Leverages.of(whitened, np.tile(own, len(loadings))) for own in clusters.codes]
+        found = sandwich.robust_errors(gradients, "HC2", clusters, leverages)
+        return replace(found, df=self._term_df(leverages, root_by_contrast))
+
+    def _term_df(self, leverages: list[Leverages], root_by_contrast: Array) -> Array:
+        """Return the degrees of freedom of each of the ``terms``."""
+        sample, df = self.sample, np.full(self.terms.shape, np.inf)
+        origin = sample.design_matrix(np.zeros((1, sample.factor.n_columns)))
+        for own, root in zip(df, root_by_contrast, strict=True):
+            contrasts = np.vstack([origin @ root, root[: sample.factor.rank]])
+            own[[0, *(1 + sample.factor.basis)]] = degrees_of_freedom(leverages, contrasts)
+        return df
 
     def summary(
-        self, columns: list[Any], robust: sandwich.RobustErrors | None, level: float
+        self,
+        columns: list[Any],
+        robust: sandwich.RobustErrors | None,
+        level: float,
+        usual: bool = False,
     ) -> Summary:
-        """Return the summary, with classical errors unless ``robust`` ones are given."""
-        sample, coef = self.sample, self.terms
+        """Return the summary, with classical errors unless ``robust`` ones are given.
+
+        Overdispersion widens the classical ones, unless the ``usual`` are insisted on.
+        """
+        sample, coef, statistics = self.sample, self.terms, self.statistics
         names = [name if isinstance(name, str) else f"x{name}" for name in columns]
+        notes = [*self.notes]
         if self.root is None:
             robust, errors = None, np.full(coef.shape, np.nan)
         else:
-            root = robust.root if robust else self.root * np.sqrt(self.statistics.dispersion)
+            dispersion = statistics.dispersion
+            if not robust and (fault := statistics.overdispersion()):
+                if usual:
+                    warn(fault := f"{fault}, so these errors are too small")
+                else:
+                    dispersion = statistics.pearson_dispersion
+                    fault += ", so the errors' variances are multiplied by that (quasi-Poisson)"
+                notes.append(as_sentence(fault))
+            root = robust.root if robust else self.root * np.sqrt(dispersion)
             errors = np.array([sample.term_errors(own) for own in np.split(root, len(coef))])
-        notes = [*self.notes, robust.note] if robust else [*self.notes]
+        notes += [robust.note] if robust else []
         if undetermined := [names[j] for j in sample.factor.undetermined]:
             notes.append(
                 "These columns are constant or collinear, so their coefficients are not "
                 f"determined: {listing(undetermined, 30)}."
             )
-        if sample.fit_intercept:
-            names = ["intercept", *names]
-        else:
-            coef, errors = coef[:, 1:], errors[:, 1:]
-        if len(coef) == 1:
-            coef, errors = coef[0], errors[0]
-        fields = self.statistics.summary_fields(coef, errors, robust, level)
+        shown = (0 if len(coef) == 1 else slice(None), slice(int(not sample.fit_intercept), None))
+        names, df = ["intercept", *names][shown[1]], None
+        if robust and isinstance(robust.df, np.ndarray):
+            errors[np.isnan(robust.df)], df = np.nan, robust.df[shown]
+            if lone := np.compress(np.isnan(np.atleast_2d(df)).any(axis=0), names).tolist():
+                notes.append(
+                    f"These rest on one cluster, so no error can be estimated: {listing(lone, 30)}."
+                )
+        fields = statistics.summary_fields(coef[shown], errors[shown], robust, level, df)
         return Summary(names=names, contrasts=[*self.contrasts], notes=notes, **fields)

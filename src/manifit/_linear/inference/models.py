@@ -1,9 +1,9 @@
 """The evidence of each estimator that gives p-values: least squares, logistic and Tweedie.
 
 Each holds the sums that a model file stores, and has the same two methods. ``describe`` gives the
-fit that classical or ``robust`` errors start from. ``residuals`` gives the loss's derivatives and
-the rows' weights. It refuses rows other than the fitted ones, whose errors would be plausible but
-wrong.
+fit that classical or ``robust`` errors start from. ``residuals`` gives the loss's derivatives, the
+rows' weights and the root of their curvature. It refuses rows other than the fitted ones, whose
+errors would be plausible but wrong.
 """
 
 from collections.abc import Callable
@@ -35,8 +35,7 @@ from manifit._optim.objective import block_scores
 from manifit._optim.tweedie import Tweedie
 from manifit._rows.rows import Block
 from manifit._runtime.arrays import Array, Matrix
-from manifit._runtime.errors import InputError, as_sentence, listing
-from manifit._runtime.warning import warn
+from manifit._runtime.errors import InputError, listing
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class LeastSquaresEvidence:
             notes.append("With no intercept, R² is measured from 0.")
         return EstimatorFit(self.sample, statistics, self._terms(model)[None], root, notes)
 
-    def residuals(self, model: Any, X: Any, y: Any, weight: Any = None) -> tuple[Array, Array]:
+    def residuals(self, model: Any, X: Any, y: Any, weight: Any = None) -> tuple[Array, ...]:
         fitted = model._scores(X)[:, self.output]
         targets = check_targets(y, len(fitted), model).reshape(len(fitted), -1)
         _require_fitted_rows(targets.shape[1] == len(self.total_squares))
@@ -87,7 +86,7 @@ class LeastSquaresEvidence:
             and np.count_nonzero(weight) == self.sample.n_rows
             and abs(weight.sum() / self.sample.total_weight - 1) <= 1e-9
         )
-        return residuals[None], weight
+        return residuals[None], weight, np.ones((1, 1, 1))
 
     def half_widths(self, model: Any, X: Matrix, level: float, noise: Array | float) -> Array:
         """Return half the width of each row's interval.
@@ -168,14 +167,16 @@ class LogisticEvidence:
             sample, statistics, terms, root, notes, contrasts, weights_are_repeats=True
         )
 
-    def residuals(self, model: Any, X: Any, y: Any, weight: Any = None) -> tuple[Array, Array]:
+    def residuals(self, model: Any, X: Any, y: Any, weight: Any = None) -> tuple[Array, ...]:
         probabilities = model.predict_proba(X).T
         classes, codes, weight = check_classes(y, weight, probabilities.shape[1], model)
         _require_fitted_rows(np.array_equal(classes, model.classes_))
         likelihood = xlogy(weight, probabilities[codes, np.arange(len(codes))]).sum()
         tolerance = 1e-8 * self.sample.total_weight
         _require_fitted_rows(abs(likelihood - self.log_likelihood) <= tolerance)
-        return (probabilities - (np.arange(len(classes))[:, None] == codes))[1:], weight
+        deviations = np.eye(len(classes))[:, 1:, None] - probabilities[1:]
+        residuals = (probabilities - (np.arange(len(classes))[:, None] == codes))[1:]
+        return residuals, weight, np.sqrt(probabilities)[:, None] * deviations
 
 
 @dataclass(frozen=True)
@@ -229,22 +230,23 @@ class TweedieEvidence:
         notes = _likelihood_notes(model, reading, zeros_separation_message)
         if self.information_root is not None:
             notes += statistics.dispersion_notes()
-            if not robust and (fault := statistics.overdispersion()):
-                warn(advice := f"{fault}; regress has robust errors, and the negative binomial")
-                notes.append(as_sentence(advice))
         terms = np.append(model.intercept_, model.coef_)[None]
         root = self.hessian_root if robust else self.information_root
         return EstimatorFit(self.sample, statistics, terms, root, notes)
 
     def residuals(
         self, model: Any, X: Any, y: Any, weight: Any = None, offset: Any = None
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, ...]:
         scores = model._scores(X).T
         targets, weight = model._checked_targets(scores.size, y, weight, offset)
         losses, derivatives = model._loss().evaluate(scores, targets)
         tolerance = 1e-6 * self.deviance + 1e-12 * self.null_deviance
         _require_fitted_rows(abs(2 * weight @ losses - self.deviance) <= tolerance)
-        return derivatives, weight
+        return (
+            derivatives,
+            weight,
+            np.sqrt(model._loss().curvature(scores[0], targets)).reshape(1, 1, -1),
+        )
 
 
 def _weighted(block: Block, loss: Tweedie, coef: Array, intercept: Array) -> tuple[Array, ...]:

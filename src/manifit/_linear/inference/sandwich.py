@@ -5,23 +5,22 @@ With ``root rootᵀ`` the inverse of the loss's Hessian, the covariance is ``roo
 errors the gradients are first added up within each cluster (Liang and Zeger, 1986).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, require_length
+from manifit._linear.inference.few_clusters import FEW_CLUSTERS, Leverages, are_few, sums_by
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.memory import require_memory
-from manifit._runtime.spelling import by_caller
 from manifit._runtime.threads import parallel_map, parallel_reduce, spans
 from manifit._runtime.warning import warn
 
-_FEW_CLUSTERS = 40  # With fewer, tests reject too often (Cameron and Miller, 2015).
+BY_CLUSTERS = "by the clusters"  # a kind of error: HC1 where that holds, and otherwise HC2
 # Each kind of robust error divides a residual by this power of 1 - leverage.
 _LEVERAGE_POWERS = {"HC3": 1.0, "HC2": 0.5, "HC1": 0.0, "HC0": 0.0}
 _BLOCK_VALUES = 1 << 19  # in the rows that are made dense at one time
@@ -91,14 +90,16 @@ def kind_of_errors(
     clusters, and has fixed ``effects``.
     """
     kinds: tuple[str, ...] = ("HC0", "HC1")  # The first is what True means.
-    if jackknife:
-        kinds = ("HC0", "HC1", "HC3")
+    if clustered:
+        kinds += ("HC2", "HC3") if jackknife else ("HC2",)
     elif effects:
         kinds = ("HC1", "HC0")
-    elif least_squares and not clustered:
+    elif least_squares:
         kinds = tuple(_LEVERAGE_POWERS)
     if robust is None or isinstance(robust, bool | np.bool_):
-        return "HC1" if clustered else kinds[0] if robust else None
+        if clustered:
+            return BY_CLUSTERS if robust is None or robust else "HC1"
+        return kinds[0] if robust else None
     check_choice(f"kind of {'clustered' if clustered else 'robust'} error", robust, kinds)
     return str(robust)
 
@@ -117,6 +118,20 @@ class Gradients(NamedTuple):
     n_rows: float  # N and K, in the small-sample rules
     n_parameters: int
 
+    def row_variances(self) -> Array:
+        """Return each row's part of each coefficient's variance, under independent errors."""
+
+        def of_block(rows: slice) -> Array:
+            return (self.of_rows(rows)[0] @ self.root.T) ** 2 * self.weight[rows, None]
+
+        return np.concatenate(parallel_map(of_block, row_blocks(len(self.weight), len(self.root))))
+
+
+def clustered_kind(row_variances: Array, ways: Sequence[Array]) -> str:
+    """Return the usual kind of clustered error, unless the clusters are too few for it."""
+    is_few = row_variances.size and any(are_few(row_variances, codes) for codes in ways)
+    return "HC2" if is_few else "HC1"
+
 
 @dataclass(frozen=True)
 class RobustErrors:
@@ -125,15 +140,24 @@ class RobustErrors:
     root: Array
     label: str
     note: str
-    df: int | None  # of the tests, if there are clusters
+    df: int | Array | None  # of the tests, if there are clusters: for them all, or for each
 
     _stored = stored("root", "label", "note", "df")
 
 
-def robust_errors(fit: Gradients, kind: str, clusters: Clusters | None) -> RobustErrors:
-    """Return errors of this ``kind``, with its small-sample rule. Warn if the clusters are few."""
-    values, axes = np.linalg.eigh(_meat(fit, kind, clusters))
-    root, df = fit.root @ axes * np.sqrt(values.clip(0)), max(fit.n_rows - fit.n_parameters, 1)
+def robust_errors(
+    fit: Gradients, kind: str, clusters: Clusters | None, leverages: Sequence[Leverages] = ()
+) -> RobustErrors:
+    """Return errors of this ``kind``, with its small-sample rule. Warn if the clusters are few.
+
+    With clusters, HC2 and HC3 need their ``leverages``.
+    """
+    size = len(fit.root)  # Any further axes are those of fixed effects, which only add leverage.
+    values, axes = np.linalg.eigh(_meat(fit, kind, clusters, leverages)[:size, :size])
+    root, df = (
+        fit.root[:, :size] @ axes * np.sqrt(values.clip(0)),
+        max(fit.n_rows - fit.n_parameters, 1),
+    )
     if clusters is None:
         note = f"Standard errors are robust to unequal variances ({kind})."
         root = root * np.sqrt(fit.n_rows / df) if kind == "HC1" else root
@@ -145,44 +169,51 @@ def robust_errors(fit: Gradients, kind: str, clusters: Clusters | None) -> Robus
             count / (count - 1) * (fit.n_rows - 1) / df,
             f"the factor G/(G-1) * (N-1)/(N-K) on the variance (CR1, K = {fit.n_parameters:,})",
         ),
+        "HC2": (1, "Bell and McCaffrey's correction for each cluster's leverage (CR2)"),
         "HC3": ((count - 1) / count, "the jackknife that leaves out each cluster (CR3)"),
     }[kind]
     ways = zip(clusters.names, clusters.counts, strict=True)
     by = " and ".join(f"{name} ({counted(own, 'cluster')})" for name, own in ways)
+    tests = "each estimate's own" if kind == "HC2" else f"G - 1 = {count - 1:,}"
     note = (
-        f"Standard errors are clustered by {by}, with {rule}. Tests use t on G - 1 = "
-        f"{count - 1:,} degrees of freedom."
-    )
-    remedy = "; regress has a safer jackknife, with " + by_caller(
-        'robust="HC3"', "--robust-kind HC3"
+        f"Standard errors are clustered by {by}, with {rule}. Tests use t on {tests} degrees of "
+        "freedom."
     )
     if len(clusters.names) > 1:
-        note, remedy = f"{note} G is the smaller count.", ""
+        note += "" if kind == "HC2" else " G is the smaller count."
         if len(values) and values[0] < -1e-9 * values[-1]:
             note += " The two-way covariance had negative eigenvalues, which are taken as zero."
-    if count < _FEW_CLUSTERS and kind != "HC3":
+    if count < FEW_CLUSTERS and not leverages:
         fault = f"only {count} clusters, so the errors are likely too small"
         note += f" There are {fault}."
-        warn(f"there are {fault}{remedy}")
-    label = f"clustered by {' and '.join(clusters.names)}"
+        warn(f"there are {fault}; the default errors allow for that")
+    label = f"clustered by {' and '.join(clusters.names)}{' (CR2)' if kind == 'HC2' else ''}"
     return RobustErrors(root * np.sqrt(factor), label, note, count - 1)
 
 
-def _meat(fit: Gradients, kind: str, clusters: Clusters | None) -> Array:
-    """Return the meat. Clustered two ways, it follows Cameron, Gelbach and Miller (2011)."""
-    blocks = row_blocks(len(fit.weight), len(fit.root))
+def _meat(
+    fit: Gradients, kind: str, clusters: Clusters | None, leverages: Sequence[Leverages]
+) -> Array:
+    """Return the meat. Clustered two ways, it follows Cameron, Gelbach and Miller (2011).
+
+    With HC3, a cluster's corrected gradient is the change that leaving it out would make: exactly
+    for least squares, and otherwise by one step of Newton's method.
+    """
+    blocks = row_blocks(len(fit.weight), fit.root.shape[1])
     if clusters is None:
         return parallel_reduce(lambda rows: _row_meat(fit, rows, _LEVERAGE_POWERS[kind]), blocks)
-    if kind == "HC3":
-        return _jackknife(fit, clusters.codes[0])
-    require_memory(16 * len(fit.weight) * len(fit.root), "clustering the errors")
+    require_memory(16 * len(fit.weight) * fit.root.shape[1], "clustering the errors")
     gradients = np.concatenate(parallel_map(lambda rows: fit.of_rows(rows)[1], blocks))
-    meat = sum(_cluster_meat(gradients, own) for own in clusters.codes)
+    sums = [sums_by(own, gradients) for own in clusters.codes]
+    for way, own in enumerate(leverages):
+        sums[way] = own.corrected(sums[way], _LEVERAGE_POWERS[kind])
+    meat = sum(own.T @ own for own in sums)
     if len(clusters.codes) == 1:
         return np.asarray(meat)
     from manifit._table.factors import crossed  # Polars is slow to import.
 
-    return meat - _cluster_meat(gradients, crossed(*clusters.codes))
+    both = sums_by(crossed(*clusters.codes), gradients)
+    return meat - both.T @ both
 
 
 def _row_meat(fit: Gradients, rows: slice, power: float) -> Array:
@@ -198,28 +229,6 @@ def _row_meat(fit: Gradients, rows: slice, power: float) -> Array:
         stand_ins = np.where(fits_itself, np.sqrt(weight * fit.dispersion), 0)
         gradients = gradients / divisors[:, None] + stand_ins[:, None] * whitened
     return gradients.T @ gradients
-
-
-def _cluster_meat(gradients: Array, codes: Array) -> Array:
-    members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
-    sums = members @ gradients
-    return sums.T @ sums
-
-
-def _jackknife(fit: Gradients, codes: Array) -> Array:
-    """Sum the outer products of the change that leaving out each cluster would make.
-
-    That change is exact for least squares, and is otherwise one step of Newton's method (MacKinnon,
-    Nielsen and Webb, 2023).
-    """
-    whitened, gradients = fit.of_rows(slice(None))
-    changes, identity = [], np.eye(len(fit.root))
-    for own in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
-        rows, total = whitened[own], gradients[own].sum(axis=0)
-        values, axes = np.linalg.eigh(identity - rows.T * fit.weight[own] @ rows)
-        known = values > 1e-9  # The other directions are determined by this cluster alone.
-        changes.append(axes[:, known] @ (total @ axes[:, known] / values[known]))
-    return np.transpose(changes) @ np.array(changes)
 
 
 def row_blocks(n_rows: int, width: int) -> list[slice]:

@@ -12,6 +12,7 @@ from manifit._linear.inference.sandwich import RobustErrors
 from manifit._runtime.arrays import Array
 
 EXACT_NOTE = "The fit is exact, so the errors and tests measure only rounding."
+_OVERDISPERSED = 1.15  # At this dispersion, classical 95% intervals cover 93%.
 _ODDS_NOTE = "A coefficient is a change in log odds; its exponential is an odds ratio."
 _RATIO_NOTE = "A coefficient is a change in the log of the mean; its exponential is a ratio."
 
@@ -70,27 +71,35 @@ class FitStatistics(NamedTuple):
 
     def overdispersion(self) -> str | None:
         """Return what is wrong if counts vary clearly more than their law allows, or else None."""
-        if self.family.estimates_dispersion or self.df <= 0:
+        if self.family.estimates_dispersion or self.df <= 0 or np.isnan(self.pearson):
             return None
-        if self.pearson < 1.2 * self.df or stats.chi2.sf(self.pearson, self.df) > 1e-3:
+        if self.pearson < _OVERDISPERSED * self.df or stats.chi2.sf(self.pearson, self.df) > 0.05:
             return None
         return (
             f"the counts are overdispersed: they vary {self.pearson_dispersion:,.2f} times as much "
-            "as the model allows, so its classical errors are too small"
+            "as the model allows"
         )
 
     def summary_fields(
-        self, coef: Array, errors: Array, robust: RobustErrors | None, level: float
+        self,
+        coef: Array,
+        errors: Array,
+        robust: RobustErrors | None,
+        level: float,
+        df: Array | None = None,
     ) -> dict[str, Any]:
-        """Return the fields of a ``Summary``, apart from its names, contrasts and notes."""
+        """Return the fields of a ``Summary``, apart from its names, contrasts and notes.
+
+        ``df`` has each estimate's degrees of freedom, if they differ.
+        """
         distribution, test_df = ("t", self.df) if self.family.is_least_squares else ("z", np.inf)
         if robust and robust.df is not None:
-            distribution, test_df = "t", robust.df
+            distribution, test_df = "t", robust.df if isinstance(robust.df, int) else self.df
         if (adjusted := self.adjusted) is None:
             total_df = self.n_rows - self.has_constant
             adjusted = 1 - self.unexplained * total_df / self.df if self.df > 0 else np.nan
         n_parameters = self.n_parameters + self.n_shapes
-        return wald_tests(coef, errors, test_df, level) | {
+        return wald_tests(coef, errors, test_df if df is None else df, level) | {
             "title": self.family.title,
             "distribution": distribution,
             "r_squared": 1 - self.unexplained,
@@ -106,13 +115,13 @@ class FitStatistics(NamedTuple):
         }
 
 
-def quantile(level: float, df: float = np.inf) -> float:
+def quantile(level: float, df: Array | float = np.inf) -> Any:
     """Return half the width of an interval, in standard errors."""
     check_number("level", level, 0, 1, above=True)
-    return float(stats.t.isf((1 - level) / 2, df)) if df > 0 else np.nan
+    return stats.t.isf((1 - level) / 2, df)
 
 
-def wald_tests(coef: Array, errors: Array, df: float, level: float) -> dict[str, Any]:
+def wald_tests(coef: Array, errors: Array, df: Array | float, level: float) -> dict[str, Any]:
     """Return the fields of a ``Summary`` that test each estimate, by t on ``df`` degrees."""
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = coef / errors

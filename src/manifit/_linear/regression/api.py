@@ -7,7 +7,7 @@ import numpy as np
 
 from manifit._core.validation import check_number
 from manifit._linear.inference.sandwich import kind_of_errors
-from manifit._linear.regression.assessment import regression_of
+from manifit._linear.regression.assessment import BY_DISPERSION, regression_of
 from manifit._linear.regression.families import family_called
 from manifit._linear.regression.formula import parse
 from manifit._linear.regression.model import offset_expression
@@ -38,14 +38,14 @@ def regress(
     """Fit a regression from a formula, for its coefficients and their errors.
 
     Rows with a missing value are left out and counted, and no level of a factor is pooled. It warns
-    of separation, overdispersion, few clusters and absorbed terms. It needs ``manifit[formula]``.
+    of separation and of absorbed terms. It needs ``manifit[formula]``.
 
     Parameters
     ----------
     formula : str
         Such as ``"lwage ~ union + educ * black + log(hours) | nr + year"``. Text is a factor, and
-        ``C(year)`` makes a number one. The fixed effects after ``|`` are absorbed, for least
-        squares and Poisson. A formula is run as Python, so never take one from a stranger.
+        ``C(year)`` makes a number or a date one. The fixed effects after ``|`` are absorbed, for
+        least squares and Poisson. A formula is run as Python, so never take one from a stranger.
     data : path, Table, data frame or dict of columns
         The columns that the formula names.
     family : {"gaussian", "binomial", "poisson", "negative-binomial", "gamma"}, default="gaussian"
@@ -53,8 +53,10 @@ def regress(
     cluster : str, array-like or a pair of them, default=None
         One or two columns within whose values the errors may be correlated in any way.
     robust : bool or {"HC0", "HC1", "HC2", "HC3"}, default=None
-        Errors that allow unequal variances. True means HC3 for least squares, HC1 with fixed
-        effects or clusters, and otherwise HC0. With one ``cluster``, HC3 is the jackknife.
+        By default the errors are the usual ones, unless few clusters or overdispersion make those
+        too small. False insists on them. True allows unequal variances: by HC3 for least squares,
+        HC1 with fixed effects, and otherwise HC0. With ``cluster``, HC1 is the usual rule, HC2 is
+        Bell and McCaffrey's, and HC3 is the jackknife.
     weights : str or array-like, default=None
         Each row's inverse variance or, for a binomial share, its number of trials.
     offset : str or array-like, default=None
@@ -73,6 +75,9 @@ def regress(
 
     References
     ----------
+    Pustejovsky, J. E. and Tipton, E. (2016). Small-sample methods for cluster-robust variance
+    estimation and hypothesis testing in fixed effects models. arXiv:1601.01981.
+
     Cameron, A. C. and Miller, D. L. (2015). A practitioner's guide to cluster-robust inference.
     Journal of Human Resources, 50(2), 317-372.
 
@@ -114,6 +119,8 @@ def regress(
         jackknife=len(roles.clusters) == 1,
         effects=bool(parsed.effects),
     )
+    if robust is None and not roles.clusters:
+        kind = BY_DISPERSION
     with serial_blas():
         sample = sample_of(source, parsed, distribution, roles)
         fit = estimate(sample, distribution)

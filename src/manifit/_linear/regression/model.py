@@ -1,24 +1,29 @@
-"""A fitted regression, and what it implies: marginal effects, and predictions for new rows."""
+"""A fitted regression, and its predictions for new rows."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from manifit._linear.inference.statistics import quantile
+from manifit._linear.regression.aliases import alias, label
 from manifit._linear.regression.covariance import Covariance
 from manifit._linear.regression.formula import Formula, columns_of, parse_expression
-from manifit._linear.regression.sample import Sample, offset_of, require_finite_terms
+from manifit._linear.regression.sample import Sample, check_offset, require_finite_terms
 from manifit._linear.regression.solver import Estimates
-from manifit._linear.regression.terms import Variables
-from manifit._linear.regression.variables import AS_FACTOR, GIVEN, Source, Variable, is_missing
+from manifit._linear.regression.terms import fit_column
+from manifit._linear.regression.variables import (
+    GIVEN,
+    Source,
+    Variable,
+    is_missing,
+    picked,
+    places_among,
+)
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.warning import warn
 from manifit._table.factors import Factor
-
-_STEP = 1e-6  # of a value, for a central difference
 
 
 class Model(NamedTuple):
@@ -32,119 +37,37 @@ class Model(NamedTuple):
     dispersion: float
 
 
-def marginal_effects(model: Model) -> tuple[list[str], Array, Array, list[str]]:
-    """Return names, average marginal effects and their errors, and the columns that have none."""
-    sample = model.sample
-    _require_row_by_row(sample)
-    names: list[str] = []
-    effects, errors, skipped = [], [], []
-    for name, variable in sample.variables.items():
-        if name.startswith(AS_FACTOR):
-            continue
-        count = len(names)
-        changes = _changes(name, variable, sample) if _may_vary(model, name) else ()
-        for label, low, high, scale in changes:
-            before, after = (_average(model, name, values, scale) for values in (low, high))
-            if before.is_estimable and after.is_estimable:
-                names.append(label)
-                effects.append(after.mean - before.mean)
-                gradient = after.gradient - before.gradient
-                errors.append(np.linalg.norm(gradient @ model.covariance.root))
-        if len(names) == count:
-            skipped.append(name)
-    return names, np.array(effects), np.array(errors), skipped
+class Relations(NamedTuple):
+    """How the omitted columns were tied to the others: ``X @ ties`` was zero, less the effects."""
 
+    ties: Array
+    rounding: Array  # in each tie, for each unit of each column
 
-class _Average(NamedTuple):
-    mean: Array
-    gradient: Array  # of the mean, in the coefficients
-    is_estimable: bool
+    @classmethod
+    def of(cls, fit: Estimates) -> "Relations":
+        """Return the relations that held in a fit's rows."""
+        triangle = fit.projection.triangle[:, :-1]
+        omitted = np.setdiff1d(np.arange(triangle.shape[1]), fit.basis)
+        ties = np.eye(triangle.shape[1])[:, omitted]
+        rounding, lengths = np.zeros(ties.shape), np.linalg.norm(triangle, axis=0)
+        if len(omitted):
+            own = lengths[fit.basis, None]
+            relation = np.linalg.lstsq(triangle[:, fit.basis] / own.T, triangle[:, omitted])[0]
+            ties[fit.basis] = -relation / own * ~np.isin(omitted, fit.absorbed)
+            rounding[fit.basis] = 1e-10 * lengths[omitted] / own
+        return cls(ties, rounding)
 
-
-def _average(model: Model, name: str, values: Variable, scale: Array | float) -> _Average:
-    """Return the mean of ``scale`` times the outcome, if one variable had these ``values``."""
-    sample, fit = model.sample, model.fit
-    shares = sample.weight / sample.weight.sum() * scale
-    X = sample.terms.matrix({**sample.variables, name: values}, len(shares))
-    change = X - sample.X
-    means = fit.family.means(fit.scores + change[:, fit.basis] @ fit.coef)
-    gradient = (shares * fit.family.slopes(means)) @ X
-    is_estimable = _keeps_relations(fit, change, np.abs(change).max(axis=0)).all()
-    return _Average(shares @ means, gradient[fit.basis], bool(is_estimable))
-
-
-def _require_row_by_row(sample: Sample) -> None:
-    """Refuse a term such as ``I(x - x.mean())``, which would take other rows' mean for its own."""
-    rows = np.unique([0, len(sample.y) // 2])
-    again = sample.terms.matrix(_picked(sample.variables, rows), len(rows))
-    is_same = np.abs(again - sample.X[rows]) <= 1e-9 * np.abs(sample.X[:1000]).max(axis=0)
-    if not is_same.all():
-        term = sample.terms.names[int(is_same.all(axis=0).argmin())]
-        raise InputError(
-            f"the term {term} depends on the other rows, so it has no value for new ones; use "
-            "center() or scale(), or make it a column"
-        )
-
-
-def _keeps_relations(fit: Estimates, X: Array, sizes: Array) -> Array:
-    """Return which rows, less their effects, tie the omitted terms to the others as the fit did."""
-    omitted, triangle = np.setdiff1d(np.arange(X.shape[1]), fit.basis), fit.projection.triangle
-    if not len(omitted):
-        return np.ones(len(X), bool)
-    lengths = np.linalg.norm(triangle[:, fit.basis], axis=0)
-    relation = (
-        np.linalg.lstsq(triangle[:, fit.basis] / lengths, triangle[:, omitted])[0]
-        / lengths[:, None]
-    )
-    relation[:, np.isin(omitted, fit.absorbed)] = 0
-    errors = np.abs(X[:, omitted] - X[:, fit.basis] @ relation)
-    rounding = (
-        1e-10 * np.linalg.norm(triangle[:, omitted], axis=0) * (sizes[fit.basis] / lengths).sum()
-    )
-    tolerance = 1e-6 * (sizes[omitted] + sizes[fit.basis] @ np.abs(relation)) + rounding
-    return (errors <= tolerance).all(axis=1)
-
-
-def _may_vary(model: Model, name: str) -> bool:
-    """Return whether a variable is only a number or only a factor, and in no separating term."""
-    separating, groups = model.fit.separating, model.sample.terms.groups()
-    own = [groups.get(str(term), ()) for term in model.formula.terms if name in columns_of([term])]
-    is_infinite = separating is not None and any(np.isin(at, separating).any() for at in own)
-    return not is_infinite and AS_FACTOR + name not in model.sample.variables
-
-
-def _changes(
-    name: str, variable: Variable, sample: Sample
-) -> Iterator[tuple[str, Variable, Variable, Array | float]]:
-    """Yield a label, two settings of a variable, and the factor on the difference between them."""
-    count = len(sample.y)
-    if isinstance(variable, Factor):
-        base = variable.levels.index(sample.terms.references().get(name, variable.levels[0]))
-        for code, level in enumerate(variable.levels):
-            if code != base:
-                low, high = (Factor(np.full(count, c), variable.levels) for c in (base, code))
-                yield f"{name}[{level} vs {variable.levels[base]}]", low, high, 1.0
-        return
-    if np.isin(variable, (0, 1)).all():
-        yield name, np.zeros(count), np.ones(count), 1.0
-        return
-    step = _STEP * np.where(variable, np.abs(variable).clip(1e-3 * variable.std()), variable.std())
-    # A spline is defined only over the range that it was fitted to.
-    lower, upper = ((variable + s).clip(variable.min(), variable.max()) for s in (-step, step))
-    before, after = (
-        sample.terms.matrix({**sample.variables, name: v}, count) for v in (lower, upper)
-    )
-    moves = np.abs(after - before).max(axis=0)
-    is_smooth = moves.any() and (moves <= 0.1 * np.ptp(sample.X, axis=0)).all()
-    if is_smooth and (upper > lower).all():
-        yield name, lower, upper, 1 / (upper - lower)
+    def hold(self, errors: Array, sizes: Array) -> Array:
+        """Return which rows of ``X @ ties`` are zero, where X has columns of these ``sizes``."""
+        tolerance = sizes @ (1e-6 * np.abs(self.ties) + self.rounding)
+        return np.asarray((np.abs(errors) <= tolerance).all(axis=1))
 
 
 def predictions(
     model: Model, data: Any, level: float, kind: str, offset: Any, df: float
 ) -> pl.DataFrame:
     """Return each row's mean, and an interval for that mean or for a new outcome."""
-    source, sample, fit = Source(data), model.sample, model.fit
+    source, sample, fit = Source(data, model.sample.dated), model.sample, model.fit
     if offset is None and any(name.endswith(GIVEN) for name in columns_of(model.offset or ())):
         raise InputError("the fit's offset was given as values, so give these rows' as offset=")
     offset_terms = model.offset if offset is None else offset_expression(source, offset)
@@ -154,23 +77,34 @@ def predictions(
         for e in model.formula.effects
         for name in e
     }
-    offsets = {name: source.numbers(name) for name in columns_of(offset_terms or ())}
+    offsets: dict[str, Any] = {
+        name: source.numbers(name) for name in columns_of(offset_terms or ())
+    }
     known = np.ones(source.n_rows, bool)
     for variable in (*variables.values(), *keys.values(), *offsets.values()):
         known &= ~is_missing(variable)
     places = [_effect_places(effect, sample, keys) for effect in model.formula.effects]
     rows = np.flatnonzero(known & np.all([own >= 0 for own in places], axis=0))
-    _require_row_by_row(sample)
+    sample.terms.require_row_by_row(sample.variables, sample.X)
+    rows = rows[sample.terms.have_known_levels(picked(variables, rows), len(rows))]
     found = np.full((3, source.n_rows), np.nan)
     if len(rows):
-        X = sample.terms.matrix(_picked(variables, rows), len(rows))
+        X = sample.terms.matrix(picked(variables, rows), len(rows))
         require_finite_terms(source, rows, X, sample.terms.names)
-        scores, errors = _scores(model, X[:, fit.basis], [own[rows] for own in places])
-        scores += offset_of(source, offset_terms, offsets, rows, fit.family)
+        scores, errors, own_df = _scores(model, X[:, fit.basis], [own[rows] for own in places])
+        if offset_terms is not None:
+            offsets = picked(offsets, rows)
+            if offset is None and (fitted := sample.offset_terms):
+                fitted.require_row_by_row(sample.offset_variables, sample.offset[:, None])
+                shift = fitted.matrix(offsets, len(rows))[:, 0]
+            else:
+                shift = fit_column(offset_terms, offsets, len(rows), "offset")[1]
+            check_offset(source, rows, shift, label(*offset_terms), fit.family)
+            scores += shift
         found[0, rows] = means = fit.family.means(scores)
         if kind == "confidence":
             found[1:, rows] = fit.family.means(
-                scores + np.outer([-1, 1], errors * quantile(level, df))
+                scores + np.outer([-1, 1], errors * quantile(level, np.minimum(df, own_df)))
             )
         else:
             with np.errstate(all="ignore"):  # A separated row's mean has no finite variance.
@@ -191,7 +125,8 @@ def _are_determined(model: Model, X: Array, places: list[Array]) -> Array:
     effects, fit = model.sample.effects, model.fit
     levels = [start + own for start, own in zip(effects.starts, places, strict=False)]
     within = X - sum(fit.projection.effects[own, :-1] for own in levels)
-    determined = _keeps_relations(fit, within, np.abs(model.sample.X).max(axis=0))
+    relations = Relations.of(fit)
+    determined = relations.hold(within @ relations.ties, np.abs(model.sample.X).max(axis=0))
     if len(levels) > 1:
         # What the fitted rows cannot recover of some random effects must cancel in a new row too.
         made_up = np.random.default_rng(0).normal(size=(effects.starts[-1], 1))
@@ -209,7 +144,7 @@ def offset_expression(source: Source, offset: Any) -> Any:
         from formulaic.parser.types import Factor as Operand
         from formulaic.parser.types import Term
 
-        column = Operand(source.with_column(offset, "offset"), eval_method="lookup")
+        column = Operand(alias(source.with_column(offset, "offset")), eval_method="lookup")
         return Expression([Term([column])])
     return parse_expression(f"0 + {{{offset}}}", source.names)
 
@@ -218,17 +153,9 @@ def _read_as_fitted(source: Source, name: str, fitted: Variable) -> Any:
     """Read a column of new rows as it was read in the fit. A level that is new is missing."""
     if not isinstance(fitted, Factor):
         return source.numbers(name)
-    given, known = source.factor(name), {str(level): at for at, level in enumerate(fitted.levels)}
-    codes = np.array([*(known.get(str(level), -1) for level in given.levels), -1])
+    given = source.factor(name)
+    codes = np.array([*places_among(fitted.levels, given.levels), -1])
     return Factor(codes[given.codes], fitted.levels)
-
-
-def _picked(variables: Variables, rows: Array) -> Variables:
-    """Return some rows. Unlike ``at_rows``, a factor keeps all its levels, as the terms need."""
-    return {
-        name: Factor(own.codes[rows], own.levels) if isinstance(own, Factor) else own[rows]
-        for name, own in variables.items()
-    }
 
 
 def _effect_places(effect: tuple[str, ...], sample: Sample, keys: dict[str, Factor]) -> Array:
@@ -240,8 +167,8 @@ def _effect_places(effect: tuple[str, ...], sample: Sample, keys: dict[str, Fact
     return np.array([known.get(level, -1) for level in given], np.intp)
 
 
-def _scores(model: Model, X: Array, places: list[Array]) -> tuple[Array, Array]:
-    """Return the scores and their standard errors.
+def _scores(model: Model, X: Array, places: list[Array]) -> tuple[Array, Array, Array]:
+    """Return the scores, their standard errors, and the degrees of freedom that clusters leave.
 
     The effects' own variance is that of a balanced panel, which is exact if there is one effect.
     """
@@ -252,4 +179,8 @@ def _scores(model: Model, X: Array, places: list[Array]) -> tuple[Array, Array]:
         X = X - covariance.column_effects[start + own]
         weights = covariance.level_weights[at]
         variances += model.dispersion * (1 / weights[own] - bool(at) / weights.sum())
-    return scores, np.sqrt(variances + ((X @ covariance.root) ** 2).sum(axis=1))
+    df = np.full(len(X), np.inf)
+    for way in covariance.leverages:  # The exact degrees would take too long for many rows.
+        counts = way.effective_counts(X @ covariance.whitening)
+        df = np.minimum(df, np.where(X.any(axis=1), (counts - 1).clip(1), np.inf))
+    return scores, np.sqrt(variances + ((X @ covariance.root) ** 2).sum(axis=1)), df

@@ -9,11 +9,14 @@ from scipy import stats
 
 from manifit._core.validation import check_choice, check_number
 from manifit._linear.inference.statistics import wald_tests
+from manifit._linear.regression.aliases import label
 from manifit._linear.regression.families import Binomial
-from manifit._linear.regression.model import Model, marginal_effects, predictions
+from manifit._linear.regression.marginal import marginal_effects
+from manifit._linear.regression.model import Model, predictions
 from manifit._linear.summary import Summary
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, listing
+from manifit._runtime.threads import serial_blas
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -40,6 +43,7 @@ class Regression(Summary):
     within_r_squared: float
     n_left_out: int
     _model: Model
+    _term_df: Array | None  # each estimate's degrees of freedom, if they differ
 
     @property
     def formula(self) -> str:
@@ -72,12 +76,14 @@ class Regression(Summary):
             raise InputError(
                 "a Poisson model with fixed effects has no marginal effects; use ratios"
             )
-        names, effects, errors, skipped = marginal_effects(self._model)
+        with serial_blas():
+            names, effects, gradients, skipped = marginal_effects(self._model)
+            errors, df = self._model.covariance.errors(gradients)
         notes = ["These are average marginal effects: changes in the outcome's own mean."]
         notes += [note for note in self.notes if note != family.traits.note]
         if skipped:
             notes.append(f"No effect is determined for {listing(skipped, 30)}.")
-        tests = wald_tests(effects, errors, self._df, self.level)
+        tests = wald_tests(effects, errors, self._df if df is None else df, self.level)
         return self._derived_summary("effect", notes, {"names": names, **tests})
 
     def _derived_summary(self, estimate: str, notes: list[str], changes: dict[str, Any]) -> Summary:
@@ -92,7 +98,7 @@ class Regression(Summary):
         clusters are too few.
         """
         rows = []
-        for term, places in self._model.sample.terms.groups().items():
+        for term, places in self._model.sample.terms.places().items():
             if not len(own := places[np.isfinite(self.std_err[places])]):
                 continue
             with np.errstate(invalid="ignore", divide="ignore"):
@@ -100,10 +106,14 @@ class Regression(Summary):
             statistic: Any = np.nan
             if np.isfinite(correlation).all() and np.linalg.eigvalsh(correlation)[0] > 1e-12:
                 statistic = self.statistic[own] @ np.linalg.solve(correlation, self.statistic[own])
+            count, df = len(own), self._df
+            if self._term_df is not None:  # Hotelling's T², on the estimates' mean degrees.
+                df = self._term_df[own].mean() - count + 1
+                statistic *= df / (df + count - 1) if df > 0 else np.nan
             if self.distribution == "t":
-                statistic /= len(own)
-            law = stats.f(len(own), self._df) if self.distribution == "t" else stats.chi2(len(own))
-            rows.append((term, len(own), float(statistic), float(law.sf(statistic))))
+                statistic /= count
+            law = stats.f(count, df) if self.distribution == "t" else stats.chi2(count)
+            rows.append((label(term), count, float(statistic), float(law.sf(statistic))))
         schema = {"term": str, "df": int, "statistic": float, "p_value": float}
         return pl.DataFrame(rows, schema, orient="row")
 

@@ -7,15 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._linear.inference.sandwich import Clusters
+from manifit._linear.regression.aliases import label
 from manifit._linear.regression.families import Family
 from manifit._linear.regression.formula import (
     Formula,
     columns_of,
     columns_of_factor,
     declared_factor,
+    sole_column,
 )
-from manifit._linear.regression.terms import Terms, Variables, evaluated, fit_terms
-from manifit._linear.regression.variables import AS_FACTOR, Source, Variable, at_rows, is_missing
+from manifit._linear.regression.terms import Terms, Variables, fit_column, fit_terms
+from manifit._linear.regression.variables import (
+    AS_FACTOR,
+    Dated,
+    Source,
+    Variable,
+    at_rows,
+    is_missing,
+    places_among,
+)
 from manifit._linear.tweedie.base import LARGEST_OFFSET
 from manifit._optim.absorption import FixedEffects
 from manifit._runtime.arrays import Array
@@ -42,11 +52,15 @@ class Sample(NamedTuple):
     weight: Array
     offset: Array
     terms: Terms
+    precedence: Array  # the order in which collinear columns of X claim an estimate
     effects: FixedEffects
     clusters: Clusters | None
     variables: Variables
     keys: Mapping[str, Factor]  # the columns behind the fixed effects and the clusters
     notes: list[str]
+    offset_terms: Terms | None
+    offset_variables: Variables
+    dated: Dated
 
     @property
     def has_constant(self) -> bool:
@@ -58,6 +72,7 @@ def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) ->
     """Read the columns, leave out the rows that cannot count, and build the matrix."""
     variables = _term_variables(source, formula.terms)
     outcome, notes = _outcome_variables(source, formula)
+    notes += [f"{name} is counted in days from 1970-01-01." for name in source.dated]
     offsets = {name: source.numbers(name) for name in columns_of(roles.offset or ())}
     key_names = [*(name for effect in formula.effects for name in effect), *roles.clusters]
     keys = {name: source.factor(name) for name in dict.fromkeys(key_names)}
@@ -80,20 +95,42 @@ def sample_of(source: Source, formula: Formula, family: Family, roles: Roles) ->
     for name, level in references.items():
         if terms.references().get(name, level) != level:
             raise InputError(f'the formula gives "{name}" another reference; choose it only once')
-    offset = offset_of(source, roles.offset, offsets, rows, family)
+    offsets, offset_terms, offset = _at(offsets, rows), None, np.zeros(len(rows))
+    if roles.offset is not None:
+        offset_terms, offset = fit_column(roles.offset, offsets, len(rows), "offset")
+        check_offset(source, rows, offset, label(*roles.offset), family)
     clusters = None
     if roles.clusters:
         clusters = Clusters.checked(roles.clusters, [keys[name].codes for name in roles.clusters])
     effects = FixedEffects(_effect_codes(formula, keys))
     weight = weight if len(rows) == len(weight) else weight[rows]
-    return Sample(y, X, weight, offset, terms, effects, clusters, variables, keys, notes)
+    return Sample(
+        y,
+        X,
+        weight,
+        offset,
+        terms,
+        terms.precedence(),
+        effects,
+        clusters,
+        variables,
+        keys,
+        notes,
+        offset_terms,
+        offsets,
+        source.dated,
+    )
 
 
 def _term_variables(source: Source, terms: Any) -> dict[str, Variable]:
     """Read the terms' columns. A number that is only ever written as ``C(number)`` is a factor."""
     factors = [factor for term in terms for factor in term.factors]
     plain = {name for f in factors if not declared_factor(f) for name in columns_of_factor(f)}
-    variables = {name: source.variable(name, name not in plain) for name in columns_of(terms)}
+    with_text = {name for f in factors if "'" in f.expr for name in columns_of_factor(f)}
+    variables = {
+        name: source.variable(name, name not in plain, dates_as_text=name in with_text)
+        for name in columns_of(terms)
+    }
     for name in filter(None, map(declared_factor, factors)):
         if not isinstance(variables[name], Factor):
             variables[AS_FACTOR + name] = source.factor(name)
@@ -112,7 +149,7 @@ def _effect_codes(formula: Formula, keys: Mapping[str, Factor]) -> list[Array]:
 def _outcome_variables(source: Source, formula: Formula) -> tuple[dict[str, Variable], list[str]]:
     """Return the outcome's columns and any note. Of two levels, "yes" or else the last is 1."""
     found = {name: source.variable(name) for name in columns_of(formula.outcome)}
-    name = str(formula.outcome[0].factors[0].expr)
+    name = sole_column(formula.outcome[0].factors[0]) or ""
     if not isinstance(words := found.get(name), Factor):
         return found, []
     if len(words.levels) > 2:
@@ -163,8 +200,8 @@ def _require_rows(rows: Array, notes: list[str]) -> None:
 def _outcome(
     source: Source, formula: Formula, family: Family, variables: Variables, rows: Array
 ) -> Array:
-    name = str(formula.outcome[0])
-    y = evaluated(formula.outcome, _at(variables, rows), len(rows), "outcome")
+    name = label(*formula.outcome)
+    y = fit_column(formula.outcome, _at(variables, rows), len(rows), "outcome")[1]
     require_finite_terms(source, rows, y[:, None], [name])
     if found := family.out_of_range(y):
         at, rule = found
@@ -174,18 +211,12 @@ def _outcome(
     return y
 
 
-def offset_of(
-    source: Source, terms: Any, variables: Variables, rows: Array, family: Family
-) -> Array:
-    """Return the offset of these rows, which is zero if it has no ``terms``."""
-    if terms is None:
-        return np.zeros(len(rows))
-    offset = evaluated(terms, _at(variables, rows), len(rows), "offset")
-    require_finite_terms(source, rows, offset[:, None], [str(terms)])
+def check_offset(source: Source, rows: Array, offset: Array, name: str, family: Family) -> None:
+    """Refuse an offset that is not finite, or that looks like an exposure with no logarithm."""
+    require_finite_terms(source, rows, offset[:, None], [name])
     if not family.is_least_squares and offset.max() > LARGEST_OFFSET:
-        fault = f"an offset of {offset.max():g} is too large; for an exposure, use log({terms})"
-        raise source.cell_error(str(terms), int(rows[offset.argmax()]), fault)
-    return offset
+        fault = f"an offset of {offset.max():g} is too large; for an exposure, use log({name})"
+        raise source.cell_error(name, int(rows[offset.argmax()]), fault)
 
 
 def require_finite_terms(source: Source, rows: Array, X: Array, names: list[str]) -> None:
@@ -228,6 +259,8 @@ def _reference_level(name: str, wanted: Any, variables: Variables) -> Any:
         raise unknown_name("factor", name, variables)
     if not isinstance(factor := variables.get(AS_FACTOR + name, variables[name]), Factor):
         raise InputError(f'"{name}" is a number, and has no reference; write it as C({name})')
+    if (at := places_among(factor.levels, [wanted])[0]) >= 0:
+        return factor.levels[at]
     levels = {str(level): level for level in factor.levels}
     if (found := Names(levels).find(str(wanted))) is None:
         raise unknown_name(f'level of "{name}" in the fitted rows called', str(wanted), levels)

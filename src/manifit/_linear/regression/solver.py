@@ -5,7 +5,8 @@
 Each step takes the fixed effects out of the columns, and factorises what is left.
 A column that those before it explain is left out, so the formula's order decides which.
 
-Stops when a step would lower the deviance by under 1e-16 of it, or points along a separation.
+Stops when a step would lower the deviance by under 1e-16 of it, or by no less than the last
+small step did, which is rounding; or when it points along a separation.
 """
 
 from typing import NamedTuple
@@ -88,7 +89,7 @@ def estimate(sample: Sample, family: Family, refit: bool = True) -> Estimates:
         curvature = family.information(y, guess)
         target, weight = target - family.derivatives(y, guess)[0] / curvature, weight * curvature
     first = project(side_by_side([X, target[:, None]]), weight, effects)
-    basis, absorbed = _independent(first)
+    basis, absorbed = independent(first, sample.precedence)
     coef, levels = _solution(first, basis)
     scores = sample.offset + _scores(
         X if len(basis) == X.shape[1] else X[:, basis], effects, coef, levels
@@ -101,7 +102,7 @@ def _scores(X: Array, effects: FixedEffects, coef: Array, levels: Array) -> Arra
     return X @ coef + effects.of_rows(levels) if effects else X @ coef
 
 
-def _independent(projection: Projection) -> tuple[Array, Array]:
+def independent(projection: Projection, order: Array) -> tuple[Array, Array]:
     """Return the columns that add something to those before them, and those that are absorbed."""
     triangle = projection.triangle[:, :-1]
     limits = _COLLINEAR * np.linalg.norm(triangle, axis=0)
@@ -111,14 +112,14 @@ def _independent(projection: Projection) -> tuple[Array, Array]:
         absorbed = np.linalg.norm(triangle, axis=0) <= limits
     basis: list[int] = []
     axes = np.empty(triangle.T.shape)
-    for j, column in enumerate(triangle.T):
-        found = axes[: len(basis)]
+    for j in order:
+        column, found = triangle[:, j], axes[: len(basis)]
         for _ in range(2):  # Gram and Schmidt's second pass removes the rounding of the first.
             column = column - (found @ column) @ found
         if (length := np.linalg.norm(column)) > limits[j]:
             axes[len(basis)] = column / length
-            basis.append(j)
-    return np.array(basis, np.intp), np.flatnonzero(absorbed)
+            basis.append(int(j))
+    return np.array(sorted(basis), np.intp), np.flatnonzero(absorbed)
 
 
 def _solution(projection: Projection, basis: Array) -> tuple[Array, Array]:
@@ -139,6 +140,7 @@ def _newton(sample: Sample, at: Estimates, refit: bool) -> Estimates:
     # Gains are measured against a fixed loss, since under separation the fit's tends to zero.
     guess = at.family.start(y, np.average(y, weights=weight))
     scale = weight @ at.family.refitted(y, at.scores, weight).half_deviances(y, guess)
+    last_gain = np.inf
     for _ in range(_MAX_STEPS):
         family = at.family.refitted(y, at.scores, weight) if refit else at.family
         gradient, curvature = family.derivatives(y, at.scores)
@@ -159,8 +161,9 @@ def _newton(sample: Sample, at: Estimates, refit: bool) -> Estimates:
                 break
         coef, levels = at.coef + length * coef, at.effects + length * levels
         at = at._replace(coef=coef, effects=levels, scores=scores, family=family)
-        if gain <= _CONVERGED:
+        if gain <= _CONVERGED or last_gain <= gain <= _SETTLED:
             return at
+        last_gain = gain
     warn(f"the fit has not converged in {_MAX_STEPS} steps, so do not trust it", ConvergenceWarning)
     return at
 

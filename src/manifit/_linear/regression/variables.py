@@ -12,22 +12,27 @@ from manifit._rows.cluster import collected
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted, nearest_name, unknown_name
 from manifit._table.columns import numbers
+from manifit._table.dates import date_order, doubtful_dates, last_year_of, parse_dates
 from manifit._table.factors import Factor, compacted, factor_of
 from manifit._table.frames import as_column, as_frame, require_one_index
-from manifit._table.kinds import NUMBER, kind_of
+from manifit._table.kinds import DATE, NUMBER, kind_of
 from manifit._table.names import unused_name
-from manifit._table.table import Table, place_of
+from manifit._table.table import Table, place_of, reading_of
+from manifit._table.text import tidy_text
 
 GIVEN = " (as given)"  # ends the name of values that were passed beside the table
 # Starts the name of a number's twin, where a formula takes it both as a factor and as a number.
 AS_FACTOR = "\0"
 Variable = Array | Factor  # Numbers have NaN for a missing value.
+# For each column of dates, the order and the last year that it is read by, if it comes as text.
+Dated = dict[str, tuple[str | None, int | None]]
 
 
 class Source:
     """A caller's table. Only the columns that are asked for are converted."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, dated: Dated | None = None) -> None:
+        self.dated = dated or {}
         data = collected(data)
         self._table = data if isinstance(data, Table) else None
         given: Any = data.frame if isinstance(data, Table) else data
@@ -85,19 +90,38 @@ class Source:
     def numbers(self, name: str) -> Array:
         """Return a column as float64, or name the cell that is not a number."""
         try:
+            if name in self.dated:
+                return _days(self.column(name), *self.dated[name])
             return numbers(self.column(name)).to_numpy()
         except CellError as error:
             raise self.cell_error(name, error.row, error.fault.partition(", or pass")[0]) from error
 
-    def variable(self, name: str, is_factor: bool = False) -> Variable:
-        """Return numbers as numbers, even if they were written as text, and the rest as factors."""
+    def variable(self, name: str, is_factor: bool = False, dates_as_text: bool = False) -> Variable:
+        """Return numbers and dates as numbers, even if they are text, and the rest as factors."""
+        if is_factor:
+            return self.factor(name)
         column = self.column(name)
-        is_number = column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration, pl.Time)
-        if not is_factor and (
-            is_number or (column.dtype == pl.String and kind_of(column) == NUMBER)
+        is_text = column.dtype == pl.String
+        kind = (
+            kind_of(column) if is_text else DATE if column.dtype in (pl.Date, pl.Datetime) else ""
+        )
+        if kind == DATE and not dates_as_text:
+            self.dated[name] = self._date_rules(column)
+        elif not (
+            kind == NUMBER
+            or column.dtype.is_numeric()
+            or column.dtype in (pl.Boolean, pl.Duration, pl.Time)
         ):
-            return self.numbers(name)
-        return self.factor(name)
+            return self.factor(name)
+        return self.numbers(name)
+
+    def _date_rules(self, column: pl.Series) -> tuple[str | None, int | None]:
+        if column.dtype == pl.String:
+            return date_order(text := tidy_text(column)), last_year_of(text)
+        if self._table is None:
+            return None, None
+        reading = reading_of(self._table)
+        return reading.dates, reading.last_years.get(column.name)
 
     def with_column(self, given: Any, role: str) -> str:
         """Return the name of the column that ``given`` names, or add it as one if it is values."""
@@ -127,9 +151,50 @@ def _converted(values: Any, name: str) -> pl.Series:
     return as_column(distinct.to_series(), name).gather(places)
 
 
+def _days(column: pl.Series, order: str | None, last_year: int | None) -> Array:
+    """Return dates as days from 1970, or name the cell that is not plainly a date."""
+    if column.dtype not in (pl.Date, pl.Datetime):
+        text = tidy_text(column.cast(pl.String))
+        order, name = order or date_order(text), column.name
+        column = parse_dates(text, order, last_year)
+        bad = column.is_null() & text.is_not_null()
+        if len(rows := (bad if order else bad | doubtful_dates(text)).arg_true()):
+            fault = f'"{text[rows[0]]}" is not plainly one date; write it as year-month-day'
+            raise CellError(name, rows[0], fault)
+    return (column.dt.epoch("us") / 86_400e6).to_numpy()
+
+
 def is_missing(variable: Variable) -> Array:
     """Return which rows have no value."""
     return variable.codes < 0 if isinstance(variable, Factor) else np.isnan(variable)
+
+
+def picked(variables: Mapping[str, Variable], rows: Array) -> dict[str, Variable]:
+    """Return some rows. Unlike ``at_rows``, a factor keeps all its levels, as the terms need."""
+    return {
+        name: Factor(own.codes[rows], own.levels) if isinstance(own, Factor) else own[rows]
+        for name, own in variables.items()
+    }
+
+
+def places_among(levels: list[Any], given: list[Any]) -> list[int]:
+    """Return the place of each given level, or -1. A number matches however it is stored."""
+
+    def loosely(level: Any) -> Any:
+        try:
+            number = float(level)
+        except (TypeError, ValueError):
+            return None
+        # A float32 matches the float64 that prints as it does. A whole number must be exact.
+        return number if number.is_integer() and abs(number) < 2**53 else f"{number:.7g}"
+
+    by_text = {str(level): at for at, level in enumerate(levels)}
+    by_value = {
+        loosely(level): at
+        for at, level in enumerate(levels)
+        if not isinstance(level, str) and abs(level) < 2**53
+    }
+    return [by_text.get(str(level), by_value.get(loosely(level), -1)) for level in given]
 
 
 def at_rows(variable: Variable, rows: Array) -> Variable:

@@ -6,6 +6,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from manifit._core.validation import is_anndata, require_length
@@ -60,7 +61,7 @@ def with_column(table: Table, given: Any, role: str) -> tuple[Table, str | None]
     own = getattr(values, "name", None)
     name = unused_name(role if own in (None, "") else str(own), table.frame.columns)
     if str(getattr(values, "dtype", "")) == "category":  # Its values keep their own type.
-        values = values.to_numpy()
+        values = np.asarray(values.astype(object))
     require_length(column := as_column(values, name), len(table), role)
     if str(own) in table.frame.columns and _are_equal(column, table.column(str(own))):
         return table, str(own)
