@@ -4,6 +4,7 @@ import html
 import io
 import json
 import re
+import warnings
 from pathlib import Path
 
 import matplotlib.image
@@ -42,7 +43,8 @@ def people(tmp_path, monkeypatch):
 def test_the_reports_code_rebuilds_the_winner(options, people):
     run(f"fit p.csv {options} --save m")
     code = re.search(r'<code id="code">(.*?)</code>', Path("report.html").read_text(), re.DOTALL)
-    exec(html.unescape(code[1]), names := {})
+    with warnings.catch_warnings(action="ignore"):  # It repeats the command's warnings.
+        exec(html.unescape(code[1]), names := {})
     method = "predict_proba" if "ill" in options else "predict"
     rebuilt, saved = (getattr(m, method)(people) for m in (names["model"], manifit.load("m")))
     np.testing.assert_allclose(rebuilt, saved, atol=1e-6)

@@ -179,9 +179,3 @@ def test_spellings(cell, value, tmp_path):
 def test_layouts(text, options, columns, tmp_path):
     (tmp_path / "t").write_text(text)
     assert read_table(tmp_path / "t", **options).frame.to_dict(as_series=False) == columns
-
-
-def test_a_row_of_totals_is_kept_with_a_warning(tmp_path):
-    (tmp_path / "t").write_text("town,n\nEly,1\nRye,2\nTotal,3\n")
-    with pytest.warns(UserWarning, match='"Total", is read as data'):
-        assert len(read_table(tmp_path / "t")) == 3

@@ -42,12 +42,11 @@ def test_scores_and_predictions_are_those_of_a_plain_cross_validation():
     assert found.test_score == pytest.approx(metrics.roc_auc_score(y[400:], chances))
 
 
-def test_duplicates_draw_a_warning_and_groups_cure_them():
+def test_duplicates_score_as_they_do_in_groups():
     X, y, groups = R(60, 50).repeat(3, axis=0), (R(60, seed=1) > 0).repeat(3), np.arange(180) // 3
-    with pytest.warns(UserWarning, match="duplicates of training rows"):
-        leaky = compare(X, y, models=["logistic"])
+    by_default = compare(X, y, models=["logistic"])
     honest = compare(X, y, models=["logistic"], groups=groups)
-    assert leaky.trials[0].score > 0.9 > 0.7 > honest.trials[0].score
+    assert max(by_default.trials[0].score, honest.trials[0].score) < 0.7
     assert honest.findings[0].startswith("No model is clearly better")
 
 
@@ -139,7 +138,7 @@ def test_the_first_model_finishes_on_any_budget():
         ({"groups": [1, 2]}, "40 rows but groups has 2"),
         ({"groups": [None, *"abc"] * 10}, "row 0 .* no fold"),
         ({"time": [1, 2] * 20}, "three different times"),
-        ({"time": range(40), "groups": range(40)}, "not both"),
+        ({"time": range(40), "shuffle": True}, "not both"),
         ({"budget": 0}, "budget must"),
         ({"test": (R(2, 2), [0, 7])}, 'the class "7"'),
     ],

@@ -14,6 +14,7 @@ from manifit import __version__
 from manifit._cli.calls import calls
 from manifit._cli.portability import arguments, print_any_character
 from manifit._cli.reading import option, reads_table
+from manifit._cli.stopping import stopping_cleanly
 from manifit._core.registry import MAPS, MODEL_NAMES
 
 app = typer.Typer(
@@ -387,4 +388,5 @@ def main() -> None:
     gc.disable()
     atexit.register(gc.freeze)
     print_any_character()
-    app(arguments(), prog_name="manifit", windows_expand_args=False)
+    with stopping_cleanly():
+        app(arguments(), prog_name="manifit", windows_expand_args=False)

@@ -27,7 +27,7 @@ def originals_of(X: Any, kinds: dict[str, str], y: Array, has_classes: bool) -> 
     """Return, for each row, the number of the first row that it is a copy of, or else its own."""
     own = np.arange(len(y))
     if kinds:
-        X = frame_of([workable(c) for c in X if not _counts_rows(c, kinds[c.name])])
+        X = frame_of([workable(c) for c in X if not _counts_rows(workable(c), kinds[c.name])])
     elif X.shape[1] <= _NARROW and not sparse.issparse(X):
         X = frame_of([c for c in pl.DataFrame(X, orient="row") if not _counts_rows(c, "")])
     if not X.shape[1]:

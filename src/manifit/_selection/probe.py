@@ -23,6 +23,7 @@ from manifit._runtime.warning import silenced
 from manifit._selection.folds import Split
 from manifit._selection.plan import FoldPlan
 from manifit._selection.structure import Suspect
+from manifit._table.frames import frame_of
 from manifit._table.kinds import TEXT, VECTOR
 from manifit._trees.encoder import TreeEncoder
 from manifit._trees.estimators import BoostedTreesClassifier, BoostedTreesRegressor
@@ -93,7 +94,7 @@ class _Sample:
         self._features, self._inputs = check_matrix(features[rows]), None
         if kinds := {n: kind for n, kind in plan.kinds.items() if kind not in (TEXT, VECTOR)}:
             encoder = TreeEncoder(types=kinds, dates=plan.encoder.dates)
-            self._inputs = encoder.fit_transform(plan.X[[*kinds]][rows])
+            self._inputs = encoder.fit_transform(frame_of([*map(plan.X.get_column, kinds)])[rows])
         self._truth = self._y[:, None] if plan.classes is None else self._y[:, None] == plan.classes
         self._shuffled = self._result(_held_out(rng.permutation(len(rows)) % _FOLDS))
 

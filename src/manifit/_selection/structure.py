@@ -41,11 +41,12 @@ def suspects_of(
     frame: pl.DataFrame, kinds: Mapping[str, str], y: Array, dates: str | None
 ) -> list[Suspect]:
     """Return the likeliest entities, and then the likeliest times. ``kinds`` may leave some out."""
-    columns = [workable(c) for c in frame.get_columns()[:_MOST_COLUMNS] if not c.dtype.is_nested()]
-    codes = {column.name: _codes(column) for column in columns}
+    flat = (column for column in frame.get_columns()[:_MOST_COLUMNS] if not column.dtype.is_nested())
+    columns = {column.name: workable(column) for column in flat}
+    codes = {name: _codes(column) for name, column in columns.items()}
     times, years, labels = {}, {}, {}
-    for column in columns:
-        name, kind = column.name, kinds.get(column.name) or kind_of(column)
+    for name, column in columns.items():
+        kind = kinds.get(name) or kind_of(column)
         if codes[name].max() + 1 < _FEWEST_TIMES or column.null_count() > len(y) / 10:
             continue
         if kind == DATE and (ranks := _ranks_in_time(column, dates)) is not None:
@@ -58,7 +59,7 @@ def suspects_of(
     signs, targets = {}, np.unique(y, return_inverse=True)[1]
     for name, keys in labels.items():
         others = [own for other, own in codes.items() if other != name]
-        is_word = not frame.get_column(name).dtype.is_numeric()
+        is_word = not columns[name].dtype.is_numeric()
         signs[name] = _signs_of_an_entity(keys, targets, others, periods, is_word)
     entities: list[str] = []
     for name in sorted((name for name in signs if signs[name]), key=lambda n: -labels[n].max()):

@@ -8,6 +8,7 @@ import datetime
 import polars as pl
 
 from manifit._runtime.errors import counted
+from manifit._table.numbers import half_width
 from manifit._table.text import by_distinct
 
 DAY_FIRST, MONTH_FIRST = ORDERS = ("day-first", "month-first")
@@ -24,12 +25,33 @@ _DATE = (
     r"(?:[t, ]+(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))? *(?<half>[ap]m)?"
     r" *(?:z|utc|gmt|(?<zone>[-+]\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
+# Chinese, Japanese and Korean put a unit after each number, and may add the weekday.
+_MONTH = r"^(\d{4}) *[年년] *(\d\d?) *[月월]"
+_UNITS = {
+    _MONTH + "$": "$1-$2-1",
+    _MONTH + r" *(\d\d?) *[日号일] *(?:\(.\)|星期.|周.|.曜日|.요일)? *": "$1-$2-$3 ",
+    r"(\d) *[时時点시] *(\d\d) *[分분] *(\d\d) *[秒초]$": "$1:$2:$3",
+    r"(\d) *[时時点시] *(\d\d) *[分분]$": "$1:$2",
+}
+
+
+def _without_units(text: pl.Series) -> pl.Series:
+    if not text.str.contains("[年년]").any():
+        return text
+    for pattern, plain in _UNITS.items():
+        text = text.str.replace(pattern, plain)
+    return text.str.strip_chars_end()
 
 
 def _fields(text: pl.Series) -> pl.DataFrame:
     """Split each cell. ``open`` marks those whose first two numbers could be either way round."""
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
-    fields = text.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
+    fields = (
+        _without_units(half_width(text))
+        .str.to_lowercase()
+        .str.extract_groups(_DATE)
+        .struct.unnest()
+    )
     leading = a.str.contains(r"^\d{4}$")
     numbers = (a + b).str.contains(r"^\d+$") & ~leading
     # Without this, a version such as 1.2.10 would be a date.

@@ -10,7 +10,14 @@ from manifit._table.text import is_code
 
 _SPACES = " \u00a0\u202f'’"
 _GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
-_CURRENCY = "[$€£¥₹]"
+_CURRENCY = "(?:(?:R|US|HK|NT)[$]|[$£¥฿₠-₿元円원]|zł|Kč|kr)"
+# Keyboards for Chinese and Japanese type ASCII's signs at full width. NFKC would make 10² 102.
+_WIDE = {chr(code + 0xFEE0): chr(code) for code in range(33, 127)} | {
+    "￥": "¥",
+    "￦": "₩",
+    "　": " ",
+}
+_NARROWING = str.maketrans(_WIDE)
 _FORMS = {
     mark: rf"^(?:{_CURRENCY}\s?)?[-+−(]?(?:{_CURRENCY}\s?)?"
     rf"(?:(?:[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
@@ -21,13 +28,19 @@ _EITHER = re.compile("|".join(_FORMS.values()))
 _ONLY_POINT = re.compile(f"(?!{_FORMS[',']}){_FORMS['.']}")
 
 
+def half_width(text: pl.Series) -> pl.Series:
+    """Return the cells with ASCII for its full-width forms, such as １５０."""
+    return text.str.replace_many(_WIDE) if text.str.contains("[　！-￦]").any() else text
+
+
 def is_number(cell: str) -> bool:
     """Return whether a cell is a number under either decimal mark."""
-    return bool(_EITHER.match(cell.strip()))
+    return bool(_EITHER.match(cell.translate(_NARROWING).strip()))
 
 
 def fits(text: pl.Series, mark: str) -> pl.Series:
     """Return which cells are numbers under this decimal mark."""
+    text = half_width(text)
     balanced = text.str.contains("(", literal=True) == text.str.ends_with(")")
     return text.str.contains(_FORMS[mark]) & balanced
 
@@ -40,9 +53,10 @@ def proven_mark(text: pl.Series) -> str | None:
 
 def plainly(text: pl.Series, mark: str) -> pl.Series:
     """Rewrite the numbers among the cells as a program writes them, and keep the other cells."""
-    digits = text.str.replace_all(f"{_GROUPING[mark]}|{_CURRENCY}|[%)]", "").str.replace(",", ".")
+    cells = half_width(text)
+    digits = cells.str.replace_all(f"{_GROUPING[mark]}|{_CURRENCY}|[%)]", "").str.replace(",", ".")
     digits = digits.str.replace("^[−(]", "-").str.replace("^(.*)-$", "-$1")
-    if (percent := text.str.contains("%", literal=True).fill_null(False)).any():
+    if (percent := cells.str.contains("%", literal=True).fill_null(False)).any():
         digits = (digits + "e-2").zip_with(percent, digits)
     return digits.zip_with(fits(text, mark).fill_null(False), text)
 

@@ -51,6 +51,7 @@ class Table:
     _with_offsets: Mapping[str, pl.Series] = field(default_factory=dict)  # such times, as text
     _matrix_columns: list[str] | None = None  # their names, such as genes, if they have any
     _dropped: tuple[str, ...] = ()  # the names in ``drop`` that were found
+    _from_spreadsheet: bool = False  # as a workbook, a code page or a byte order mark shows
     _reading: Reading = field(default_factory=Reading)
     _index: Any = None  # that of a pandas frame, which is written before its columns
     _origin: ReadCall | None = None  # if it was read from a file

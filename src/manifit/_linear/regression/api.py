@@ -15,6 +15,7 @@ from manifit._linear.regression.result import Regression
 from manifit._linear.regression.sample import Roles, sample_of
 from manifit._linear.regression.solver import estimate
 from manifit._linear.regression.variables import Source
+from manifit._rows.cluster import collected_together
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import serial_blas
 from manifit._table.frames import as_frame, is_frame
@@ -95,6 +96,7 @@ def regress(
     check_number("level", level, 0, 1, above=True)
     if not isinstance(formula, str):
         raise InputError('the formula comes first, as text, such as regress("y ~ a + b", data)')
+    data, cluster, weights, offset = collected_together(data, cluster, weights, offset)
     if is_path(data) or reading:
         data = as_table(data, Options.of(**reading))
     source, distribution = Source(data), family_called(family)

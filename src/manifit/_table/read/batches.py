@@ -4,6 +4,7 @@ Text is cut between records, and each piece goes to the reader that would have t
 What the first piece settles, such as the separator and the decimal mark, holds for the rest.
 """
 
+import codecs
 import gzip
 import io
 import sys
@@ -22,7 +23,7 @@ from manifit._core.validation import counting_from
 from manifit._runtime.files import STANDARD_INPUT, file_size, open_file, read_bytes
 from manifit._table.forking import using_polars
 from manifit._table.read.columnar import read_json_lines, table_of_scan
-from manifit._table.read.decoding import as_utf8, encoding_notes
+from manifit._table.read.decoding import as_utf8
 from manifit._table.read.delimited import Dialect, read_delimited
 from manifit._table.read.libsvm import read_libsvm
 from manifit._table.read.matrices import from_array
@@ -37,6 +38,7 @@ from manifit._table.read.readers import (
     read_whole,
     source_name,
     text_reader,
+    with_encoding,
 )
 from manifit._table.reading import Reading
 from manifit._table.table import (
@@ -45,7 +47,6 @@ from manifit._table.table import (
     place_by_number,
     reading_of,
     with_features,
-    with_notes,
 )
 
 BATCH_BYTES = 1 << 24
@@ -141,7 +142,7 @@ def _pieces(pieces: Iterator[bytes], reader: Any, source: str, options: Options)
             data, rest = dialect.whole_records(data, options) if piece else (data, b"")
         if data.strip():
             table = (dialect.read if dialect else reader)(data, source, options)
-            yield with_notes(table, *encoding_notes(encoding))
+            yield with_encoding(table, encoding, piece.startswith(codecs.BOM_UTF8), options)
             options, dialect = _settled(options, reading_of(table)), dialect and dialect.continued()
         options = replace(options, lines_before=options.lines_before + data.count(b"\n"))
 

@@ -1,13 +1,12 @@
 """From columns of text to what they hold: numbers, dates, times, vectors or words."""
 
-import re
+from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
 
 from manifit._runtime.errors import InputError, counted, listing
 from manifit._runtime.spelling import option
-from manifit._runtime.warning import warn
 from manifit._table.clock_times import as_times, parse_seconds
 from manifit._table.dates import (
     century_note,
@@ -19,31 +18,54 @@ from manifit._table.dates import (
 )
 from manifit._table.frames import by_column, workable
 from manifit._table.names import Names
-from manifit._table.numbers import fits, narrowest, plainly, proven_mark
+from manifit._table.numbers import fits, half_width, narrowest, plainly, proven_mark
 from manifit._table.read.missing import (
     missing_among_words,
     missing_spelling_notes,
     without_own_missing,
+    words_not_missing,
 )
 from manifit._table.read.options import Options
-from manifit._table.table import Table, with_notes, with_reading, without_columns
+from manifit._table.read.totals import first_total
+from manifit._table.table import (
+    Table,
+    as_written,
+    place_of,
+    with_notes,
+    with_reading,
+    without_columns,
+)
 from manifit._table.text import SPREADSHEET_ERRORS, tidy_text
 from manifit._table.zones import are_zoned, in_zone, shared_zone
 
-_TOTALS = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|average|mean):?")
 _SAMPLE = 200  # cells that show whether a column is worth parsing as something
 Columns = dict[str, pl.Series]
 
 
+def without_totals(table: Table, typed: Callable[[Table], Table]) -> Table:
+    """Return the table as ``typed`` gives it, but without any last rows that sum up the others."""
+    whole = typed(table)
+    # A label counts even in a column that is dropped.
+    dropped = [c for c in table.frame if c.name not in whole.frame] if whole._dropped else []
+    if (row := first_total(whole.frame.hstack(dropped))) is None:
+        return whole
+    rest = replace(table, frame=table.frame[:row], _written=lambda: as_written(table)[:row])
+    note = f"left out {counted(len(table) - row, 'row')} of totals, from {place_of(table, row)}"
+    return typed(with_notes(rest, note))
+
+
 def typed_table(
-    table: Table, options: Options, *, has_nulls: bool = True, comma_groups: bool = False
+    table: Table,
+    options: Options,
+    *,
+    quoted: Callable[[str], bool] | None = None,
+    separator: str | None = None,
 ) -> Table:
     """Type the text columns, take off their padding, and make every missing value a null.
 
-    A format that ``has_nulls`` needs no word to spell a missing value, so its words all stay text.
-    With ``comma_groups``, 1,234 is a thousand and more unless another cell proves otherwise.
+    Only delimited text gives its ``separator``, and a test of whether it has a cell ``quoted``.
+    Other formats need no word to spell a missing value, so their words all stay text.
     """
-    _warn_of_totals(table)
     table = without_columns(table, options.drop)
     given = {column.name: workable(column) for column in table.frame}
     given = by_column(lambda name: without_own_missing(given[name], options.missing), given)
@@ -51,7 +73,7 @@ def typed_table(
     plain = _found({name: narrowest(text) for name, text in texts.items()})
     texts = by_column(lambda name: texts[name] if name in plain else tidy_text(texts[name]), texts)
     has_floats = any(column.dtype.is_float() for column in given.values())
-    numbers, others, mark = _numbers(texts, plain, options, has_floats, comma_groups)
+    numbers, others, mark = _numbers(texts, plain, options, has_floats, separator)
     table, dates = _dates(with_reading(table, decimal=mark), others, options)
     rest = {name: text for name, text in others.items() if name not in dates}
     parsed = _found({name: _times_or_vectors(text) for name, text in rest.items()})
@@ -62,9 +84,18 @@ def typed_table(
     words = {
         n: given[n] for n in (*rest, *empty) if n not in parsed and not _mostly_numbers(texts[n])
     }
-    missing_cells = missing_among_words(
-        options.not_missing or options.earlier.not_missing, has_nulls
-    )
+    not_missing = options.not_missing or options.earlier.not_missing
+    if quoted and not options.are_new_rows:
+        among = {name: column for name, column in words.items() if name in rest}
+
+        def shown_missing(word: str, other: str) -> bool:
+            if quoted(other):
+                return not quoted(word)
+            return any(word in workable(c) for c in as_written(table) if c.name not in among)
+
+        not_missing = (*not_missing, *words_not_missing(among.values(), shown_missing))
+        table = with_reading(table, not_missing=not_missing)
+    missing_cells = missing_among_words(not_missing, has_nulls=quoted is None)
     kept = by_column(lambda name: tidy_text(words[name], missing_cells), words)
     kept = {name: text for name, text in kept.items() if text.null_count() < len(text)}
     frame = pl.DataFrame(given | rest | numbers | dates | parsed | kept)
@@ -77,15 +108,6 @@ def typed_table(
 
 def _found(columns: dict[str, pl.Series | None]) -> Columns:
     return {name: column for name, column in columns.items() if column is not None}
-
-
-def _warn_of_totals(table: Table) -> None:
-    for column in table.frame[:, :2] if len(table) > 2 else ():
-        last = str(column[-1]).strip()
-        if _TOTALS.fullmatch(last) and (column == column[-1]).sum() == 1:
-            warn(
-                f'{table.source}: the last row, "{last}", is read as data; if it is not, delete it'
-            )
 
 
 def _error_notes(columns: Columns) -> list[str]:
@@ -108,7 +130,7 @@ def _mostly_numbers(text: pl.Series) -> bool:
 
 
 def _numbers(
-    texts: Columns, plain: Columns, options: Options, has_floats: bool, comma_groups: bool
+    texts: Columns, plain: Columns, options: Options, has_floats: bool, separator: str | None
 ) -> tuple[Columns, Columns, str | None]:
     """Return the columns that are numbers, the other columns, and the file's decimal mark.
 
@@ -120,9 +142,10 @@ def _numbers(
     }
     # A column that has come as floats shows a decimal point.
     mark, earlier = options.decimal, None if has_floats else options.earlier.decimal
-    if spelt or "," in (mark, earlier):
-        floats = {name: texts[name] for name, column in found.items() if column.dtype.is_float()}
-        mark = mark or _decimal_mark(spelt | floats, earlier, comma_groups)
+    floats = {name: texts[name] for name, column in found.items() if column.dtype.is_float()}
+    may_be_grouped = bool(floats) and not has_floats and separator not in (",", None)
+    if spelt or "," in (mark, earlier) or may_be_grouped:
+        mark = mark or _decimal_mark(spelt | floats, earlier, separator, has_floats)
         # Under a decimal comma, what looked like 1.234 is a thousand and more.
         again = spelt | floats if mark == "," else spelt
         again = {name: plainly(text, proven_mark(text) or mark) for name, text in again.items()}
@@ -131,16 +154,27 @@ def _numbers(
     return found, {name: text for name, text in texts.items() if name not in found}, mark
 
 
-def _decimal_mark(columns: Columns, earlier: str | None, comma_groups: bool) -> str:
+def _decimal_mark(
+    columns: Columns, earlier: str | None, separator: str | None, has_floats: bool
+) -> str:
     """Return the mark that some column proves, or else the one that an earlier file had."""
     if mark := next(filter(None, map(proven_mark, columns.values())), earlier):
         return mark
-    for name, text in () if comma_groups else columns.items():
-        if len(commas := text.filter(text.str.contains(",") & fits(text, ","))):
-            raise InputError(
-                f'column "{name}": the comma in "{commas[0]}" may mark decimals or thousands; '
-                f"pass {option('decimal', ',')} or {option('decimal', '.')}"
-            )
+    for name, text in () if separator == "," else columns.items():
+        cells = half_width(text.filter(fits(text, ",")))
+        has_point = cells.str.contains(".", literal=True)
+        # Semicolons go with a decimal comma. And whatever wrote 1.200 would have written 950.000.
+        ragged = not has_point.all() and cells.str.contains(r"\.\d\d0").any()
+        doubts = {"comma": cells.str.contains(",")}
+        if not has_floats and (separator == ";" or ragged):
+            doubts["point"] = has_point
+        for sign, doubtful in doubts.items():
+            if doubtful.any():
+                raise InputError(
+                    f'column "{name}": the {sign} in "{cells.filter(doubtful)[0]}" may mark '
+                    f"decimals or thousands; pass {option('decimal', ',')} or "
+                    f"{option('decimal', '.')}"
+                )
     return "."
 
 

@@ -9,7 +9,7 @@ import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
@@ -17,13 +17,14 @@ import polars as pl
 
 from manifit._runtime.errors import InputError, counted
 from manifit._table.numbers import is_number, plain_type
-from manifit._table.read.cells import typed_table
+from manifit._table.read.cells import typed_table, without_totals
 from manifit._table.read.layout import HEAD, Layout, Record, has_content, layout_of, named
 from manifit._table.read.missing import blank_rows_note
 from manifit._table.read.options import Options
 from manifit._table.table import Table
 
 _SEPARATORS = "\t;,|"  # in order of preference: a comma may well be a decimal mark
+_ONE_COLUMN = "\x1f"  # a separator that is in no text
 _HEAD_BYTES = 1 << 22
 _SAMPLE = 2000  # rows that show which columns are plain numbers
 # The limit belongs to the whole process, so it is only ever raised. Its default is 131,072.
@@ -52,7 +53,8 @@ class Dialect(NamedTuple):
         text = _plain(data if cut < 0 else data[: cut + 1], "")
         separator = options.separator or _separator_of(text, options.earlier.separator)
         head = _head(text := _plain(text, separator), separator)
-        layout = layout_of(head, options)
+        # R quotes its row names, or else parts them with tabs or spaces.
+        layout = layout_of(head, options, separator in "\t " or b'\n"' in text[:_HEAD_BYTES])
         start = head[layout.skipped][0]
         if any(layout.names):
             below = _records(text, separator, head[layout.skipped - 1][0], blanks=True)
@@ -97,7 +99,10 @@ class Dialect(NamedTuple):
         table = Table(
             renamed(cells), None, source, tuple(notes), lambda: renamed(text()), _place=place
         )
-        return typed_table(table, options, has_nulls=False, comma_groups=self.separator == ",")
+        # Quotes in a single column, as around "1,234", show that commas would part its cells.
+        separator = "," if self.separator == _ONE_COLUMN and b'"' in data else self.separator
+        typed = partial(typed_table, options=options, quoted=body.has_quoted, separator=separator)
+        return without_totals(table, typed)
 
 
 def _plain(data: bytes, separator: str) -> bytes:
@@ -125,9 +130,31 @@ def _separator_of(text: bytes, earlier: str | None) -> str:
     """Return what splits the lines most evenly. In doubt, an ``earlier`` file decides."""
     present = [s for s in _SEPARATORS if s == "," or text.find(s.encode(), 0, _HEAD_BYTES) >= 0]
     candidates = [*filter(None, [earlier]), *([" "] if _is_spaced(text) else present)]
-    evenness = {own: _evenness(_head(_plain(text, own), own)) for own in candidates}
+    heads = {own: _head(_plain(text, own), own) for own in candidates}
+    evenness = {own: _evenness(head) for own, head in heads.items()}
     best = max(evenness, key=evenness.__getitem__)
-    return earlier if earlier and not evenness[earlier] and evenness[best] < 1 else best
+    if earlier and not evenness[earlier] and evenness[best] < 1:
+        return earlier
+    return _ONE_COLUMN if all(_is_one_column(head, own) for own, head in heads.items()) else best
+
+
+def _is_one_column(head: list[Record], separator: str) -> bool:
+    """Return whether this separator, where it occurs, is only punctuation or a decimal comma."""
+    rows = [fields for _, fields in head]
+    if not (split := [fields for fields in rows if len(fields) > 1]):
+        return True
+    body = rows[rows.index(split[0]) :]
+    is_even = len(body) > 1 and sum(len(row) == len(split[-1]) for row in body) > 0.7 * len(body)
+    is_prose = all(cell.startswith(" ") for fields in split for cell in fields[1:])
+    has_numbers = any(is_number(cell) for fields in split for cell in fields)
+    if len(rows[0]) > 1:
+        return is_prose and not has_numbers and not is_even and len(rows) > 1
+    are_decimals = all(is_number(separator.join(fields)) for fields in split)
+    if not is_even:
+        return are_decimals or is_prose or not has_numbers or len(split) < len(rows) / 5
+    # The first line is a column's name, unless it is set apart as a title is.
+    is_name = rows[0][0][:1].isalpha() and head[1][0] == head[0][0] + 1
+    return is_name and (are_decimals or (is_prose and not has_numbers))
 
 
 def _head(data: bytes, separator: str) -> list[Record]:
@@ -170,6 +197,9 @@ class _Body:
     def records(self) -> Iterator[Record]:
         return _records(self._data, self._separator, self._start, self._width == 1, self._before)
 
+    def has_quoted(self, cell: str) -> bool:
+        return f'"{cell}"'.encode() in self._data
+
     def _parsed(self, types: list[Any], **options: Any) -> pl.DataFrame:
         return pl.read_csv(
             self._data,
@@ -210,18 +240,27 @@ class _Body:
             sample = self._parsed([pl.String] * self._width, n_rows=_SAMPLE)
             if sample.height < _SAMPLE or options.missing:
                 return None
-            # Each spelling of a missing value slows the parser, so it gets only those in sight.
-            spelt = [column.filter(column.is_in(_USUAL_MISSING)) for column in sample]
-            missing_cells = sorted({cell for cells in spelt for cell in cells.unique()})
-            types = [
-                plain_type(column.replace(missing_cells, None) if missing_cells else column)
-                for column in sample
-            ]
-            cells = self._parsed(types, null_values=missing_cells or None)
+            # A column of numbers may have the one spelling of a missing value that is in sight.
+            spelt = {c.name: c.filter(c.is_in(_USUAL_MISSING)) for c in sample}
+            gaps = {name: cells[0] for name, cells in spelt.items() if len(cells)}
+            types = {
+                c.name: plain_type(c.replace(gaps[c.name], None) if c.name in gaps else c)
+                for c in sample
+            }
+            if pl.Int64 in types.values() and self._has_leading_zero():
+                types = {name: pl.String if t == pl.Int64 else t for name, t in types.items()}
+            gaps = {name: cell for name, cell in gaps.items() if types[name] != pl.String}
+            cells = self._parsed([*types.values()], null_values=gaps or None)
         except pl.exceptions.PolarsError:
             return None
         self._require_full(cells)
         return cells if has_content(cells).all() else None
+
+    def _has_leading_zero(self) -> bool:
+        """Return whether any cell is like 02134, which must not be parsed as a number."""
+        edge = rf"\x{ord(self._separator):02x}"
+        lines = pl.read_lines(self._data).to_series()
+        return bool(lines.str.contains(rf'(?:^|{edge})[" ]*0[0-9]+[" ]*(?:{edge}|$)').any())
 
     def _require_full(self, cells: pl.DataFrame) -> None:
         """Refuse a short row. It leaves the last cell empty, and the file short of separators."""

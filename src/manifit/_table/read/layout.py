@@ -1,5 +1,6 @@
 """Where a table starts in a grid of text, and what its columns are called."""
 
+import re
 from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from manifit._table.read.options import Options, require_width
 from manifit._table.text import MISSING_SPELLINGS
 
 HEAD = 200  # records that show the layout
+_TITLES = 10  # records among which a header is sought
+_YEAR = re.compile(r"(?:19|20)\d\d|2100")
 Record = tuple[int, list[str]]  # its line, and its cells
 
 
@@ -27,8 +30,11 @@ class Layout(NamedTuple):
     notes: list[str]
 
 
-def layout_of(head: list[Record], options: Options) -> Layout:
-    """Find the layout from the first records that are not blank."""
+def layout_of(head: list[Record], options: Options, row_names: bool = False) -> Layout:
+    """Find the layout from the first records that are not blank.
+
+    ``row_names`` says whether the text looks like R's, which has no name over those.
+    """
     if not head:
         raise InputError("it is empty, with no rows")
     header = options.header
@@ -36,11 +42,17 @@ def layout_of(head: list[Record], options: Options) -> Layout:
     if header is None and head[0][1][0] != "column_1":
         header = options.earlier.header
     titles = _titles(head, header)
+    if header is None:
+        titles += _wide_titles(head[titles:])
     first, *rest = (fields for _, fields in head[titles:])
     require_width(len(first))
     notes = [f"skipped {counted(titles, 'title line')} above the table"] if titles else []
-    # R writes no name over its row names.
     short = len(rest) > 1 and all(len(fields) == len(first) + 1 and fields[-1] for fields in rest)
+    if short and not (row_names and _are_row_names([fields[0] for fields in rest])):
+        raise InputError(
+            f"line {head[titles][0]:,} has {counted(len(first), 'name')}, but the rows have "
+            f"{len(first) + 1:,} cells; add the name that is missing"
+        )
     names = ["", *first] if short else first
     if not (_is_header(names, rest) if header is None else header):
         guess = f"; if it holds names, pass {option('header', True)}" if header is None else ""
@@ -66,8 +78,72 @@ def _titles(head: list[Record], header: bool | None) -> int:
     return 0
 
 
+def _wide_titles(head: list[Record]) -> int:
+    """Count the leading records that have several cells, but stand over a row of names."""
+    for at in range(1, min(_TITLES, len(head) - 2)):
+        (line, above), (next_line, names) = head[at - 1 : at + 1]
+        rest = [fields for _, fields in head[at + 1 :] if len(fields) == len(names)]
+        columns = [*zip(*(fields[:100] for fields in rest), strict=True)]
+        numeric = [k for k, cells in enumerate(columns) if _are_numbers(cells)]
+        words = [names[k].strip() for k in numeric]
+        if not numeric or len(rest) < 2:
+            continue
+        are_words = all(word[:1].isalpha() for word in words)
+        if not (are_words or _is_axis(names, rest)):
+            if len(names) == len(head[-1][1]) and any(map(is_number, words)):
+                break  # This is data.
+            continue
+        distinct = {name.strip().lower() for name in names} - {*MISSING_SPELLINGS}
+        if len(distinct) < len(names) or any(map(tuple.__contains__, columns, names)):
+            continue
+        # The line above is set apart or has a date, or it is a sentence that was cut at its commas.
+        is_cut = all(c.startswith(" ") for c in above[1:]) and not names[-1].startswith(" ")
+        is_apart = next_line > line + 1 or len(above) != len(names) or "" in above[1:]
+        # Without that, one word may be a stray among the numbers, and short ones may be units.
+        are_names = are_words and len(words) > 1 and sum(map(len, words)) > 2.5 * len(words)
+        is_dated = parse_dates(pl.Series(above), None).is_not_null().any()
+        if is_cut or is_apart or is_dated or are_names:
+            return at
+    return 0
+
+
+def _are_numbers(cells: tuple[str, ...]) -> bool:
+    return sum(map(is_number, cells)) * 2 > len(cells)
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    """Return whether the cells are distinct, and are words or row numbers."""
+    if all(map(str.isdecimal, cells)):
+        return len({*cells}) == len(cells)
+    dated = parse_dates(pl.Series(cells), None).is_not_null().any()
+    return len({*cells}) == len(cells) and not dated and not all(map(is_number, cells))
+
+
+def _is_axis(first: list[str], rest: list[list[str]]) -> bool:
+    """Return whether a row's numbers are names: years, or points in order such as wavelengths."""
+    places = [at for at, cell in enumerate(first[:100]) if is_number(cell)]
+    rows = [[fields[at].strip() for at in places] for fields in rest if len(fields) == len(first)]
+    names, below = [first[at].strip() for at in places], [c for row in rows for c in row if c]
+    if not below or not _is_in_order(names):
+        return False
+    if all(map(_YEAR.fullmatch, names)):
+        unlike = not any(map(str.isdecimal, below))
+        return unlike or (
+            len(names) > 1 and sum(map(bool, map(_YEAR.fullmatch, below))) * 4 < len(below)
+        )
+    return len(names) > 6 and not any(map(_is_in_order, rows))
+
+
+def _is_in_order(cells: list[str]) -> bool:
+    numbers = pl.Series(cells, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+    steps = numbers.diff().drop_nulls()
+    return not numbers.has_nulls() and ((steps > 0).all() or (steps < 0).all())
+
+
 def _is_header(first: list[str], rest: list[list[str]]) -> bool:
     """A first row is data when it has a number or a date wherever the rows below have them."""
+    if _is_axis(first, rest):
+        return True
     # Names that are numbers, such as years or pandas' 0, 1, 2, rise in even steps.
     steps = {b - a for a, b in pairwise(int(cell) for cell in first if cell.strip().isdecimal())}
     if sum(map(is_number, first)) > 2 and len(steps) == 1 and steps.pop() > 0:
@@ -80,7 +156,7 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool:
         for a, cells in zip(first, below, strict=False)
         if a.strip().lower() not in MISSING_SPELLINGS
     ]
-    over_numbers = [cell for cell, cells in pairs if sum(map(is_number, cells)) * 2 > len(cells)]
+    over_numbers = [cell for cell, cells in pairs if _are_numbers(cells)]
     if over_numbers or not pairs:
         return not all(map(is_number, over_numbers or first))
     # Among words, a name does not come again in its own column.

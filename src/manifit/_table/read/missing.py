@@ -1,14 +1,23 @@
 """Which cells of a file are empty."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
 from manifit._runtime.errors import counted, listing
 from manifit._runtime.spelling import option
+from manifit._table.columns import TRUTHS
 from manifit._table.frames import by_column
 from manifit._table.text import MISSING_SPELLINGS, ONLY_BLANKS, tidy_text
+
+# A spelling of a missing value that is also a word, and the words beside which it is one.
+_LOOKALIKES = {
+    "NA": "^[A-Z]{2,5}$",
+    "na": "^[a-z]{2}$",
+    "Na": "^[A-Z][a-z]*$",
+    "Nan": "^[A-Z][a-z]+$",
+}
 
 
 def without_own_missing(column: pl.Series, missing: tuple[str, ...]) -> pl.Series:
@@ -24,6 +33,28 @@ def without_own_missing(column: pl.Series, missing: tuple[str, ...]) -> pl.Serie
     if column.dtype == pl.String:
         missing_cells |= column.str.strip_chars().str.to_lowercase().is_in(words.to_list())
     return column.set(missing_cells.fill_null(False), None)
+
+
+def words_not_missing(
+    words: Iterable[pl.Series], shown_missing: Callable[[str, str], bool]
+) -> tuple[str, ...]:
+    """Return spellings such as NA that stand among words like them, such as ZA and BW.
+
+    ``shown_missing`` takes a spelling and one of those words, and says if the file shows otherwise.
+    """
+    found = set()
+    for column in words:
+        if not column.str.contains(r"(?i)^\s*nan?\s*$").any():
+            continue
+        cells = tidy_text(column.unique(maintain_order=True), ONLY_BLANKS)
+        others = tidy_text(cells).drop_nulls()
+        if {*others.head(3).str.to_lowercase()} in map(set, TRUTHS):
+            continue
+        for word, pattern in _LOOKALIKES.items():
+            alike = others.filter(others.str.contains(pattern))
+            if word in cells and 2 * len(alike) > len(others) and not shown_missing(word, alike[0]):
+                found.add(word)
+    return tuple(sorted(found))
 
 
 def missing_among_words(not_missing: Sequence[str], has_nulls: bool) -> list[str]:

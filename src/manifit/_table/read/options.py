@@ -18,7 +18,7 @@ MAX_NESTING = 32
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of :func:`read_table` of the same names, and three that only jobs give."""
+    """The arguments of :func:`read_table` of the same names, and four that only jobs give."""
 
     labels: PathLike | None = None
     features: tuple[str, ...] = ()
@@ -35,6 +35,7 @@ class Options:
     drop: tuple[str, ...] = ()
     # What an earlier file or batch settled. It decides what this one leaves in doubt.
     earlier: Reading = field(default_factory=Reading)
+    are_new_rows: bool = False  # so that ``earlier`` alone says whether NA is a word
     genes: Sequence[str] = ()  # the columns of a matrix that a model was fitted to
     lines_before: int = 0  # in the file, when a reader is given only a piece of it
 
@@ -55,7 +56,8 @@ class Options:
 
     def following(self, earlier: Reading) -> "Options":
         """Return these options for new rows, with how the training rows were read."""
-        return replace(self, missing=self.missing or earlier.missing, earlier=earlier)
+        missing = self.missing or earlier.missing
+        return replace(self, missing=missing, earlier=earlier, are_new_rows=True)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -70,7 +72,7 @@ class Options:
             )
 
 
-_ARGUMENTS = {own.name: own.default for own in fields(Options)[:-3]}
+_ARGUMENTS = {own.name: own.default for own in fields(Options)[:-4]}
 
 
 def require_width(columns: int, limit: int = MAX_COLUMNS) -> None:

@@ -1,5 +1,6 @@
 """From a file to a Table. The first bytes tell the format."""
 
+import codecs
 import gzip
 import io
 import re
@@ -118,11 +119,11 @@ def read_table(
     missing : sequence of str, default=()
         More spellings of an empty cell, such as ``"-999"``.
     not_missing : sequence of str, default=()
-        Usual spellings of an empty cell that are real values in a column of words, such as ``"NA"``
-        for Namibia. Only CSV needs this, since in other formats text is always text.
+        Usual spellings of an empty cell that are real values in a column of words, such as ``"?"``.
+        Only CSV needs this, since in other formats text is always text.
     encoding : str, default=None
         A text file's encoding, such as ``"cp1250"``. By default it is guessed among UTF-8, UTF-16,
-        Windows-1252 and Mac Roman.
+        Mac Roman and the code pages of Windows.
     drop : sequence of str, default=()
         Columns to leave unread, so that they reach no model, page or output.
 
@@ -216,6 +217,7 @@ def parsed(data: bytes, path: Path, options: Options) -> Table:
     """Return the table in a file's bytes."""
     in_place, source = data is HDF5, source_name(path)
     data, encoding = _unzipped(data) if data.startswith(GZIP) else data, None
+    has_mark = data.startswith(codecs.BOM_UTF8)
     if (reader := binary_reader(data)) is None:
         data, encoding = as_utf8(data, options.encoding, options.earlier.encoding)
         reader = text_reader(data, path)
@@ -226,7 +228,13 @@ def parsed(data: bytes, path: Path, options: Options) -> Table:
     if not len(table):
         raise InputError("it has no rows")
     require_width(0 if table.matrix is None else table.matrix.shape[1], MAX_MATRIX_COLUMNS)
-    return with_notes(table, *encoding_notes(encoding))
+    return with_encoding(table, encoding, has_mark or reader is read_excel, options)
+
+
+def with_encoding(table: Table, encoding: str | None, saved: bool, options: Options) -> Table:
+    """Record any encoding but UTF-8, and whether a spreadsheet seems to have ``saved`` the file."""
+    table = replace(table, _from_spreadsheet=bool(saved or encoding or options.earlier.encoding))
+    return with_notes(with_reading(table, encoding=encoding), *encoding_notes(encoding))
 
 
 def _content(path: Path) -> bytes:

@@ -15,13 +15,14 @@ class Batch(NamedTuple):
 
     frame: pl.DataFrame
     written: pl.DataFrame
+    from_spreadsheet: bool = False
 
 
 def joined(batches: Iterable[Batch], keep: Callable[[pl.DataFrame], pl.LazyFrame]) -> pl.LazyFrame:
     """Return all the batches as one. ``keep`` stores each until the last has shown the types."""
     kinds: dict[str, list[Any]] = {}
     parts = []
-    for frame, written in batches:
+    for frame, written, _ in batches:
         for column in frame:
             found = kinds.setdefault(column.name, [])
             if column.null_count() < len(column):

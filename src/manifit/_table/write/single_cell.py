@@ -4,12 +4,13 @@ The input is copied byte for byte and then added to, so its matrices are never l
 Nothing in it is replaced: a result whose key is taken gets another, such as ``X_umap_2``.
 """
 
+import io
 import shutil
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -66,15 +67,28 @@ def write_h5ad(source: Path, results: CellResults, path: Path) -> list[str]:
         if _is_current(source):
             with open_file(source) as original:
                 shutil.copyfileobj(original, stream)
-            stream.flush()
         else:
-            _convert(source, stream.name)
+            _convert(source, stream)
+        # HDF5 can crash if a write fails, so its room is taken first. It gives back what is left.
+        stream.write(bytes(_room_for(results)))
+        stream.flush()
         with h5py.File(stream.name, "r+") as file:
             notes = [_add_map(file, method, points) for method, points in results.maps.items()]
             notes += _add_columns(file["obs"], results.columns)
             if results.graph:
                 notes.append(_add_graph(file, results.graph))
     return notes
+
+
+def _room_for(results: CellResults) -> int:
+    """Return more bytes than the results will take in the file."""
+    graphs = results.graph[:2] if results.graph else ()
+    size = sum(16 * graph.size + 8 * graph.shape[0] for graph in graphs)
+    size += sum(points.nbytes for points in results.maps.values())
+    for column in results.columns:
+        levels = 0 if column.dtype.is_numeric() else column.n_unique()
+        size += int(column.estimated_size()) + 8 * len(column) + 256 * levels + (1 << 14)
+    return size + (1 << 20)
 
 
 def _is_current(source: Path) -> bool:
@@ -85,13 +99,16 @@ def _is_current(source: Path) -> bool:
         return bool(file["obs"].attrs.get("encoding-version") == "0.2.0")
 
 
-def _convert(source: Path, draft: str) -> None:
+def _convert(source: Path, stream: BinaryIO) -> None:
     """Write an older file in the present layout, since the two cannot be mixed."""
     import anndata
+    import h5py
 
+    converted = io.BytesIO()
     try:
-        with warnings.catch_warnings(action="ignore"):  # They say that the layout is old.
-            anndata.read_h5ad(source).write_h5ad(draft)
+        # The warnings say that the layout is old.
+        with warnings.catch_warnings(action="ignore"), h5py.File(converted, "w") as file:
+            _write(file, "/", anndata.read_h5ad(source))
     except (MemoryError, OSError):
         raise
     except Exception as error:  # anndata's errors share no narrower class.
@@ -99,6 +116,7 @@ def _convert(source: Path, draft: str) -> None:
             f"{source.name} has an old layout that anndata cannot convert ({error}); "
             "write .csv or .parquet"
         ) from error
+    stream.write(converted.getbuffer())
 
 
 def _write(group: Any, key: str, value: Any) -> None:

@@ -1,7 +1,11 @@
 """Output tables: CSV, Parquet or Excel, by the file's suffix."""
 
+import codecs
 import gzip
+import io
 import json
+import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from datetime import date
@@ -99,7 +103,7 @@ def with_results(
         if (free := unused_name(name, columns)) != name:
             warn(f'the table already has a column "{name}", so the new one is "{free}"')
         columns[free] = as_column(values, free)
-    return Batch(pl.DataFrame(columns), pl.DataFrame(texts))
+    return Batch(pl.DataFrame(columns), pl.DataFrame(texts), table._from_spreadsheet)
 
 
 def _parsed_faithfully(parsed: pl.Series, text: pl.Series) -> bool:
@@ -116,9 +120,8 @@ def write_batches(batches: Iterable[Batch], path: Path | None) -> None:
 
     Text is UTF-8, with an apostrophe before any cell that a spreadsheet would run.
     """
-    frames = (batch.frame for batch in batches)
     if path is None:
-        _write_csv(frames, sys.stdout.buffer, ",")
+        _write_csv(batches, sys.stdout.buffer, ",")
         return
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] or [""]
     separator = "\t" if ".tsv" in suffixes else ","
@@ -129,9 +132,9 @@ def write_batches(batches: Iterable[Batch], path: Path | None) -> None:
             _write_parquet(batches, stream, path)
         elif suffixes[-1] == ".gz":
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
-                _write_csv(frames, packed, separator)
+                _write_csv(batches, packed, separator)
         else:
-            _write_csv(frames, stream, separator)
+            _write_csv(batches, stream, separator)
 
 
 def write_table(frame: Any, path: PathLike) -> None:
@@ -162,9 +165,9 @@ def write_table(frame: Any, path: PathLike) -> None:
     write_batches([with_results(table, {}, target, keep_vectors=True)], target)
 
 
-def _write_csv(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> None:
+def _write_csv(batches: Iterable[Batch], stream: Any, separator: str) -> None:
     names: list[str] = []
-    for at, frame in enumerate(frames):
+    for at, (frame, _, from_spreadsheet) in enumerate(batches):
         names = names or frame.columns
         present = frame.to_dict()
         if late := sorted(present.keys() - {*names}):
@@ -174,7 +177,10 @@ def _write_csv(frames: Iterable[pl.DataFrame], stream: Any, separator: str) -> N
             )
         missing_cells = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
         frame = pl.DataFrame({name: present.get(name, missing_cells) for name in names})
-        stream.write(_for_csv(frame).write_csv(separator=separator, include_header=not at).encode())
+        text = _for_csv(frame).write_csv(separator=separator, include_header=not at).encode()
+        if from_spreadsheet and not at and not text.isascii():
+            stream.write(codecs.BOM_UTF8)  # Without it, Excel takes the text to be in a code page.
+        stream.write(text)
         stream.flush()
 
 
@@ -188,7 +194,12 @@ def _write_parquet(batches: Iterable[Batch], stream: BinaryIO, path: Path) -> No
             frame.write_parquet(part := next(paths), compression="lz4")
             return pl.scan_parquet(part, glob=False)
 
-        joined(batches, keep).sink_parquet(stream)
+        try:
+            joined(batches, keep).sink_parquet(stream)
+        except pl.exceptions.PolarsError as error:  # which is how Polars reports a full disk
+            if not (found := re.search(r"os error (\d+)", str(error))):
+                raise
+            raise OSError(os.strerror(int(found[1]))) from error
 
 
 def _one_sheet(batches: Iterable[Batch], path: Path) -> pl.DataFrame:
@@ -234,7 +245,9 @@ def _write_excel(frame: pl.DataFrame, stream: BinaryIO) -> None:
     import xlsxwriter  # Other formats need not wait for this import.
 
     styles = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
-    with xlsxwriter.Workbook(stream, {"nan_inf_to_errors": True, "use_zip64": True}) as book:
+    settings = {"nan_inf_to_errors": True, "use_zip64": True, "in_memory": True}
+    # In memory, since XlsxWriter leaves its own files behind if the disk fills.
+    with xlsxwriter.Workbook(packed := io.BytesIO(), settings) as book:
         sheet = book.add_worksheet()
         # Text is never taken for a formula or a link.
         sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
@@ -245,6 +258,7 @@ def _write_excel(frame: pl.DataFrame, stream: BinaryIO) -> None:
             sheet.set_column(at, at, max(len(style or ""), min(len(column.name), 30), 10) + 2)
             cell_format = style and book.add_format({"num_format": style})
             sheet.write_column(1, at, column.to_list(), cell_format)
+    stream.write(packed.getbuffer())
 
 
 def _for_sheet(given: pl.Series) -> pl.Series:

@@ -31,6 +31,7 @@ from manifit._selection.trials import (
     cross_validate,
     run_trials,
 )
+from manifit._table.frames import frame_of
 from manifit._table.leaks import warn_of_leaks
 from manifit._table.table import Table, naming_places
 from manifit._workflow.compare.diagnosis import ReportInputs
@@ -159,7 +160,7 @@ def _features_as_given(problem: Problem, data: Any) -> Any:
         return problem.survey.columns
     if hasattr(data, "iloc"):
         return data.iloc[:, [at for at, name in enumerate(data.columns) if str(name) in kinds]]
-    return problem.table.frame[[*kinds]]
+    return frame_of([*map(problem.table.frame.get_column, kinds)])
 
 
 def _winner(
