@@ -63,17 +63,20 @@ def stated_and_tested(at: int) -> Row:
     name, target, key = DEPENDENT[at].split(":")
     rows, rng = rows_of(name).dropna(subset=[target]), np.random.default_rng(0)
     if at < _PANELS:
-        entities = rng.permutation(rows[key].unique().tolist())
-        is_test = rows[key].isin(entities[: len(entities) // 4])
+        quarters = np.array_split(rng.permutation(rows[key].unique().tolist()), 4)
+        tests = [rows[key].isin(entities) for entities in quarters]
     else:
         rows = rows.sort_values(key, kind="stable")[-_MOST_ROWS:]
-        is_test = rows[key] > rows[key].iloc[len(rows) * 4 // 5]
-    found = manifit.compare(rows[~is_test], target, test=rows[is_test])
-    best, problem = found.trials[0], found._inputs.problem
-    holds = abs(best.score - found.test_score) <= max(0.1, best.std)
-    work = f"{name.split('/')[1]}, in folds by {problem.groups or problem.time or 'chance'}"
-    stated, tested = f"{best.score:.2f} ± {best.std:.2f}", f"tested {found.test_score:.2f}"
-    return Row(work, stated, "", f"{tested}: {'holds' if holds else 'does not hold'}")
+        tests = [rows[key] > rows[key].iloc[len(rows) * 4 // 5]]
+    figures, followed = [], set()
+    for is_test in tests:
+        found = manifit.compare(rows[~is_test], target, test=rows[is_test])
+        figures.append([found.trials[0].score, found.trials[0].std, found.test_score])
+        followed.add(found._inputs.problem.groups or found._inputs.problem.time or "chance")
+    stated, spread, tested = np.mean(figures, axis=0)
+    verdict = "holds" if abs(stated - tested) <= max(0.1, spread) else "does not hold"
+    work = f"{name.split('/')[1]}, in folds by {' or '.join(sorted(followed))}"
+    return Row(work, f"{stated:.2f} ± {spread:.2f}", "", f"tested {tested:.2f}: {verdict}")
 
 
 def run() -> Iterator[Row]:

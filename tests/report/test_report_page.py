@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:linear. X is rank deficient")
 @pytest.fixture(scope="module")
 def prices():
     y = pl.Series("price", PRICE).scatter([0, 5], None)  # These rows must still be counted.
-    found = manifit.compare(TABLE, y, models=["linear", "trees"])
+    found = manifit.compare(TABLE, y, models=["linear", "trees"], hover="id")
     return found, found.report()
 
 

@@ -76,6 +76,13 @@ def test_the_folds_go_forward_in_a_series(seed, is_sorted):
     )
 
 
+def test_the_day_of_the_year_is_no_entity():
+    days, rng = pd.date_range("2000-01-01", periods=1500), np.random.default_rng(0)
+    y = rng.normal(size=367)[days.dayofyear] + rng.normal(size=1500).cumsum() / 5
+    found = problem(pd.DataFrame({"when": days, "day": days.dayofyear, "year": days.year, "y": y}))
+    assert (found.groups, found.time) == (None, "when")
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("levels", [5, 20, 50, 120])
 def test_a_category_with_a_real_effect_or_a_date_of_birth_keeps_the_folds_shuffled(seed, levels):

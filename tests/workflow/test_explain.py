@@ -106,7 +106,7 @@ def test_trees_are_exact(classes, depth):
 )
 def test_a_saved_winner_explains_against_its_own_background(name, classes, scale, exact, tmp_path):
     y = np.exp(Y / 4).round() if name == "poisson" else CLASSES[classes]
-    manifit.save(manifit.compare(TABLE, y, models=[name]).model, tmp_path / "model")
+    manifit.save(manifit.compare(TABLE, y, models=[name], shuffle=True).model, tmp_path / "model")
     model = manifit.load(tmp_path / "model")
     found = manifit.explain(model, TABLE[:6].reverse()[:, ::-1].reverse())
     assert (found.scale, found.exact, found.background.shape) == (

@@ -48,6 +48,7 @@ def folds_for(
     if count < 2:
         raise InputError(f"cross-validation needs 4 rows with a target, and there are {len(y)}")
     copies, ways = int(np.sum(originals != np.arange(len(y)))), []
+    grouping: Grouping | None
     if groups is not None:
         if groups.keys.max() < 1:
             raise InputError(f'column "{groups.name}" has one group, and folds need at least two')

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from manifit._core.predictions import Predictions, concatenated
 from manifit._core.validation import check_matrix
@@ -48,10 +47,10 @@ class Flattery(NamedTuple):
             (in_words(own, 2) for own in (self.honest, self.shuffled)),
         )
         if self.suspect.is_time:
-            scores = f"{honest} for later rows, and {shuffled} for rows among the known times"
+            scores = f"{honest} for later rows, and {shuffled} for known times"
             return (
                 f'The folds go forward in "{name}": a quick model scores {scores}. If you will '
-                f"predict only those, pass {option('shuffle', True)}."
+                f"predict only for known times, pass {option('shuffle', True)}."
             )
         return (
             f'The folds keep each "{name}" together: a quick model scores {honest} for new ones, '
@@ -101,11 +100,10 @@ class _Sample:
     def flattery_by(self, suspect: Suspect) -> Flattery | None:
         """Return the flattery of shuffling, beside folds that follow the suspect, if clear."""
         variance = self._truth.var(axis=0).sum()
-        # If an entity's rows share their target, a model that tells entities apart has the answer.
-        holds_the_answer = suspect.is_plain and suspect.fixes_the_target
+        is_plain_entity = suspect.is_plain and not suspect.is_time
         if (
             np.nanmean(self._shuffled.losses) > (1 - _CLEAR_SHARE) * variance
-            and not holds_the_answer
+            and not is_plain_entity
         ):
             return None  # There is no score to flatter.
         keys = np.unique(suspect.keys[self._rows], return_inverse=True)[1]
@@ -126,8 +124,9 @@ class _Sample:
         is_large = share > least or ours.mean() > _CLEAR_RATIO * theirs.mean()
         is_sure = rises.mean() > _CLEAR_ERRORS * rises.std() / np.sqrt(len(rises))
         is_clear = is_large and is_sure
-        if suspect.is_plain and not suspect.is_time:
-            is_clear = is_sure or holds_the_answer
+        if is_plain_entity:
+            # If its rows share their target, any model that tells entities apart has the answer.
+            is_clear = is_sure or suspect.fixes_the_target
         elif suspect.is_plain and not is_clear:
             # A trend that is easy to follow still earns a score which no later stretch will give.
             within = np.mean([self._truth[test].var(axis=0).sum() for _, test in splits])
@@ -157,12 +156,11 @@ class _Sample:
 
     def _by_a_line(self, split: Split) -> Predictions:
         (train, test), X = split, self._features
-        tolerance = {"tol": 1e-2} if sparse.issparse(X) or self._plan.classes is not None else {}
-        model = (Ridge if self._plan.classes is None else LogisticRegression)(**tolerance)
+        model = Ridge(tol=1e-2) if self._plan.classes is None else LogisticRegression(tol=1e-2)
         return self._plan.predictions(model.fit(X[train], self._y[train]), X[test])
 
     def _by_trees(self, split: Split) -> Predictions:
-        inputs = self._inputs
+        inputs: Any = self._inputs
         train, test = (
             inputs._replace(numbers=inputs.numbers[rows], codes=[own[rows] for own in inputs.codes])
             for rows in split

@@ -77,8 +77,10 @@ def problem_of(
     if not flattery.suspect.is_time and found.name in survey.schema.columns:
         # A new entity has a new name, so a model that leans on the name has learnt nothing.
         survey = survey_of(table, [*unused, found.name], types, **encoding)
-    keys = (None, found) if flattery.suspect.is_time else (found, None)
-    return _with_folds(table, target, survey, metric, *keys, seed)._replace(flattery=flattery)
+    by_group, by_time = (None, found) if flattery.suspect.is_time else (found, None)
+    return _with_folds(table, target, survey, metric, by_group, by_time, seed)._replace(
+        flattery=flattery
+    )
 
 
 def _with_folds(

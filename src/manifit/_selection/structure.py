@@ -41,7 +41,9 @@ def suspects_of(
     frame: pl.DataFrame, kinds: Mapping[str, str], y: Array, dates: str | None
 ) -> list[Suspect]:
     """Return the likeliest entities, and then the likeliest times. ``kinds`` may leave some out."""
-    flat = (column for column in frame.get_columns()[:_MOST_COLUMNS] if not column.dtype.is_nested())
+    flat = (
+        column for column in frame.get_columns()[:_MOST_COLUMNS] if not column.dtype.is_nested()
+    )
     columns = {column.name: workable(column) for column in flat}
     codes = {name: _codes(column) for name, column in columns.items()}
     times, years, labels = {}, {}, {}
@@ -55,6 +57,8 @@ def suspects_of(
             years[name] = codes[name]
         elif kind != TEXT and (not column.dtype.is_float() or (column == column.round()).all()):
             labels[name] = codes[name]
+    for part in (own for name in times for own in _calendar_parts(columns[name])):
+        labels = {name: keys for name, keys in labels.items() if not _is_fixed_by(keys, part)}
     periods = [*times.values(), *years.values()]
     signs, targets = {}, np.unique(y, return_inverse=True)[1]
     for name, keys in labels.items():
@@ -107,6 +111,14 @@ def _ranks_in_time(column: pl.Series, dates: str | None) -> Array | None:
         return None
 
 
+def _calendar_parts(column: pl.Series) -> list[Array]:
+    """Return the parts of dates that recur, by which no entity is fixed."""
+    if not column.dtype.is_temporal():
+        column = column.cast(pl.String).str.head(10).str.to_date("%Y-%m-%d", strict=False)
+    parts = column.dt.ordinal_day(), column.dt.strftime("%m-%d"), column.dt.week()
+    return [*map(_codes, parts)]
+
+
 def _signs_of_an_entity(
     keys: Array, y: Array, others: list[Array], periods: list[Array], is_word: bool
 ) -> int:
@@ -122,7 +134,8 @@ def _signs_of_an_entity(
         [
             is_panel,
             is_word and sizes.mean() <= _FEW_ROWS,
-            np.count_nonzero(np.diff(keys)) < len(sizes) / _NEARLY_ALL,  # Its rows lie together.
+            int(np.count_nonzero(np.diff(keys)))
+            < len(sizes) / _NEARLY_ALL,  # Its rows lie together.
             np.bincount(sizes)[2:].max() >= 0.8 * len(sizes),  # All have one number of rows.
             _is_fixed_by(y, keys),
             sum(_is_fixed_by(own, keys) for own in others) >= 1 + (sizes.mean() > _FEW_ROWS),

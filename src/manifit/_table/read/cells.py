@@ -93,7 +93,7 @@ def typed_table(
                 return not quoted(word)
             return any(word in workable(c) for c in as_written(table) if c.name not in among)
 
-        not_missing = (*not_missing, *words_not_missing(among.values(), shown_missing))
+        not_missing = (*not_missing, *words_not_missing(among, shown_missing))
         table = with_reading(table, not_missing=not_missing)
     missing_cells = missing_among_words(not_missing, has_nulls=quoted is None)
     kept = by_column(lambda name: tidy_text(words[name], missing_cells), words)

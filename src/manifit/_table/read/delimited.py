@@ -13,9 +13,11 @@ from functools import cache, partial
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from manifit._runtime.errors import InputError, counted
+from manifit._runtime.threads import parallel_spans
 from manifit._table.numbers import is_number, plain_type
 from manifit._table.read.cells import typed_table, without_totals
 from manifit._table.read.layout import HEAD, Layout, Record, has_content, layout_of, named
@@ -259,6 +261,16 @@ class _Body:
     def _has_leading_zero(self) -> bool:
         """Return whether any cell is like 02134, which must not be parsed as a number."""
         edge = rf"\x{ord(self._separator):02x}"
+        data = np.frombuffer(self._data, np.uint8)
+
+        def starts_so(start: int, stop: int) -> bool:
+            """Rule most text out quickly: line ends, spaces and quotes all come before "#"."""
+            part = data[start : stop + 2]
+            is_edge = (part[:-2] < ord("#")) | (part[:-2] == ord(self._separator))
+            return bool((is_edge & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)).any())
+
+        if not (self._data.startswith(b"0") or any(parallel_spans(starts_so, len(data), 1 << 18))):
+            return False
         lines = pl.read_lines(self._data).to_series()
         return bool(lines.str.contains(rf'(?:^|{edge})[" ]*0[0-9]+[" ]*(?:{edge}|$)').any())
 

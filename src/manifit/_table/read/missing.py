@@ -1,7 +1,7 @@
 """Which cells of a file are empty."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
@@ -36,17 +36,17 @@ def without_own_missing(column: pl.Series, missing: tuple[str, ...]) -> pl.Serie
 
 
 def words_not_missing(
-    words: Iterable[pl.Series], shown_missing: Callable[[str, str], bool]
+    words: dict[str, pl.Series], shown_missing: Callable[[str, str], bool]
 ) -> tuple[str, ...]:
     """Return spellings such as NA that stand among words like them, such as ZA and BW.
 
     ``shown_missing`` takes a spelling and one of those words, and says if the file shows otherwise.
     """
     found = set()
-    for column in words:
+    for column in by_column(lambda name: words[name].unique(), words).values():
         if not column.str.contains(r"(?i)^\s*nan?\s*$").any():
             continue
-        cells = tidy_text(column.unique(maintain_order=True), ONLY_BLANKS)
+        cells = tidy_text(column.sort(), ONLY_BLANKS)
         others = tidy_text(cells).drop_nulls()
         if {*others.head(3).str.to_lowercase()} in map(set, TRUTHS):
             continue

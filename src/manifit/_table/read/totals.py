@@ -1,11 +1,11 @@
 """The rows at the foot of a table that sum up the others."""
 
 import re
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from manifit._runtime.arrays import Array
 from manifit._table.frames import workable
 
 _LABEL = re.compile(
@@ -31,11 +31,10 @@ def first_total(frame: pl.DataFrame) -> int | None:
         if not is_labelled and row < frame.height - 1:
             continue
         filled = (column[: row + 1] for column in numbers if column[row] is not None)
-        columns = [column.drop_nulls().cast(pl.Float64).to_numpy() for column in filled]
-        columns = [values for values in columns if len(values) > 2]
+        columns = [column for column in filled if column.count() > 2]
         if is_labelled and any(_ends_in_sum(v, _ROUNDING) or _ends_in_mean(v) for v in columns):
             return row
-        sums = sum(np.count_nonzero(v) > 4 and _ends_in_sum(v, 1e-9) for v in columns)
+        sums = sum(_ends_in_sum(v, 1e-9) and (v != 0).sum() > 4 for v in columns)
         if sums >= max(2, len(columns) / 2):
             return row
     return None
@@ -45,12 +44,13 @@ def _is_labelled(words: list[pl.Series], row: int) -> bool:
     return any(_LABEL.fullmatch(c[row] or "") and (c == c[row]).sum() == 1 for c in words)
 
 
-def _ends_in_sum(values: Array, tolerance: float) -> bool:
-    return bool(abs(values[-1] - values[:-1].sum()) < tolerance * abs(values[-1]))
+def _ends_in_sum(values: pl.Series, tolerance: float) -> bool:
+    rest: Any = values[:-1].mean()  # A sum of whole numbers could overflow.
+    return bool(abs(values[-1] - rest * (values.count() - 1)) < tolerance * abs(values[-1]))
 
 
-def _ends_in_mean(values: Array) -> bool:
+def _ends_in_mean(values: pl.Series) -> bool:
     # It is rounded to its last decimal place, but a whole number near the mean shows nothing.
-    last = values[-1]
+    last, mean = np.float64(values[-1]), np.array(values[:-1].mean())
     places = next((at for at in range(9) if last == last.round(at)), 9)
-    return bool(np.isclose(last, values[:-1].mean(), 1e-9, 0.5 / 10**places if places else 0))
+    return bool(np.isclose(last, mean, 1e-9, 0.5 / 10**places if places else 0))
