@@ -1,6 +1,6 @@
 """Cross-validation folds as weights, so that no fold needs its own copy of X."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -43,18 +43,22 @@ def make_folds(
     weight: Array,
     params: Mapping[str, Any],
     classes: Array | None = None,
+    find_originals: Callable[[Matrix, Array, Array], Array | None] | None = None,
 ) -> list[Fold]:
     """Return the folds of scikit-learn's ``cv``, except any whose test rows have no weight.
 
     For a classifier, y holds positions among ``classes``. ``params`` are the extra arguments of
-    ``fit``, and may hold the splitter's ``groups``.
+    ``fit``, and may hold the splitter's ``groups``. If ``cv`` is only a number of folds, a row
+    shares a fold with the original that ``find_originals`` gives it, from X, y and the weights.
     """
     if unknown := sorted(params.keys() - {"groups"}):
         raise TypeError(f"fit got unexpected arguments: {listing(unknown)}")
     try:
         splitter = check_cv(cv, y, classifier=classes is not None)
-        if (cv is None or isinstance(cv, Integral)) and not weight.all():
-            splits = _split_weighted_rows(splitter, y, weight)
+        is_count = cv is None or isinstance(cv, Integral)
+        originals = find_originals(X, y, weight) if is_count and find_originals else None
+        if originals is not None or (is_count and not weight.all()):
+            splits = _split_weighted_rows(splitter, y, weight, originals)
         else:
             splits = list(splitter.split(X, y, **params))
     except ValueError as error:
@@ -78,14 +82,23 @@ def make_folds(
     return folds
 
 
-def _split_weighted_rows(splitter: Any, y: Array, weight: Array) -> list[tuple[Array, Array]]:
-    """Return the default folds as they would be without the rows of weight zero."""
-    rows = np.flatnonzero(weight)
+def _split_weighted_rows(
+    splitter: Any, y: Array, weight: Array, originals: Array | None
+) -> list[tuple[Array, Array]]:
+    """Return the default folds as if without the rows of weight zero. Copies follow originals."""
+    positions = np.arange(len(y))
+    originals = positions if originals is None else originals
+    rows = np.flatnonzero((weight > 0) & (originals == positions))
     stratified = isinstance(splitter, StratifiedKFold)
     most_folds = np.bincount(y[rows]).max() if stratified else len(rows)
     if most_folds < splitter.n_splits:  # Too few rows have weight, so all of them fill the folds.
-        rows = np.arange(len(y))
-    return [(rows[train], rows[test]) for train, test in splitter.split(rows, y[rows])]
+        rows = originals = positions
+
+    def with_copies(chosen: Array) -> Array:
+        return np.flatnonzero(np.bincount(rows[chosen], minlength=len(y))[originals])
+
+    splits = splitter.split(rows, y[rows])
+    return [(with_copies(train), with_copies(test)) for train, test in splits]
 
 
 def _warn_of_missing_classes(folds: list[Fold], y: Array, classes: Array) -> None:

@@ -15,6 +15,7 @@ from manifit._core.model_charts import penalty_choice_chart
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_one_target, check_weights
+from manifit._graph.copies import originals_of
 from manifit._linear.base import CROSS_VALIDATION_DOCS
 from manifit._linear.elastic_net import ElasticNet, SparseRegressor
 from manifit._linear.parameters import check_factors, check_numbers, check_stopping
@@ -44,7 +45,8 @@ class ElasticNetCV(SparseRegressor):
         The alphas to try, or their number. A number gives an even grid on a log scale, from the
         least alpha that leaves no coefficient down to ``eps`` times that.
     cv : int, splitter or list of (train, test), default=None
-        The folds, or their number. None means 5 folds, which are not shuffled.
+        The folds, or their number. None means 5 folds, which are not shuffled. Where many rows
+        are copies, each shares a fold with its original, unless you give the folds.
 
     Attributes
     ----------
@@ -137,7 +139,7 @@ class ElasticNetCV(SparseRegressor):
             y = check_one_target(y, X.shape[0], self)
             weight = check_weights(sample_weight, len(y))
             factors = check_factors(self.penalty_factor, X.shape[1], self)
-            folds = make_folds(self.cv, X, y, weight, params)
+            folds = make_folds(self.cv, X, y, weight, params, find_originals=originals_of)
             rows = HeldRows(X, y[:, None], weight)
             whole = ElasticNetProblem(Design(rows, self.fit_intercept))
             grids = np.array(

@@ -19,6 +19,7 @@ from manifit._core.validation import (
     check_weights,
     in_memory,
 )
+from manifit._graph.copies import originals_of
 from manifit._linear.base import CROSS_VALIDATION_DOCS
 from manifit._linear.logistic_model import PENALTIES, LogisticModel
 from manifit._linear.logistic_problem import LogisticProblem, fold_problem
@@ -76,7 +77,8 @@ class LogisticRegressionCV(LogisticModel):
     l1_ratios : array-like, default=None
         The shares of L1 to try, each from 0 to 1. None means an L2 penalty.
     cv : int, splitter or list of (train, test), default=None
-        The folds, or their number. None means 5 stratified folds, which are not shuffled.
+        The folds, or their number. None means 5 stratified folds, which are not shuffled. Where
+        many rows are copies, each shares a fold with its original, unless you give the folds.
     penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
         The kind of penalty. ``"auto"`` and ``"elasticnet"`` follow ``l1_ratios``.
     scoring : str or callable, default=None
@@ -197,7 +199,7 @@ class LogisticRegressionCV(LogisticModel):
             factors = check_factors(self.penalty_factor, X.shape[1], self)
             rows = HeldRows(X, codes, weight)
             test_weight = check_weights(sample_weight, len(codes))  # without the class weights
-            folds = make_folds(self.cv, X, codes, weight, params, self.classes_)
+            folds = make_folds(self.cv, X, codes, weight, params, self.classes_, originals_of)
             by_fold = [self._try_fold(rows, test_weight, fold, ratios, factors) for fold in folds]
             trials = _Trials(*(np.array(field) for field in zip(*by_fold, strict=True)))
 

@@ -11,6 +11,7 @@ from manifit._core.folds import Fold, make_folds, score_fold
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_targets, check_weights
+from manifit._graph.copies import originals_of
 from manifit._linear.base import CROSS_VALIDATION_DOCS
 from manifit._linear.parameters import check_factors, check_numbers, check_scoring
 from manifit._linear.ridge import Ridge, RidgeRegressor
@@ -38,7 +39,8 @@ class RidgeCV(RidgeRegressor):
     scoring : str or callable, default=None
         A scikit-learn scorer or its name. None means minus the squared error or, with ``cv``, R².
     cv : int, splitter or list of (train, test), default=None
-        The folds, or their number. None leaves out each row in turn.
+        The folds, or their number. None leaves out each row in turn. Where many rows are copies,
+        each is left out with its original, unless you give the folds.
     gcv_mode : str, default=None
         Accepted from scikit-learn code, with no effect.
     store_cv_results : bool, default=False
@@ -122,9 +124,10 @@ class RidgeCV(RidgeRegressor):
                 )
             solver = ridge_solver(Design(rows, self.fit_intercept), factors, factored=leave_one_out)
             if leave_one_out:
-                scores = self._left_out_scores(solver, alphas, y)
+                residuals = self._left_out_residuals(solver, rows, y, factors, alphas)
+                scores = self._left_out_scores(residuals, y, rows.weight)
             else:
-                folds = make_folds(self.cv, X, y, rows.weight, params)
+                folds = make_folds(self.cv, X, y, rows.weight, params, find_originals=originals_of)
                 by_fold = [self._fold_scores(rows, y, factors, alphas, fold) for fold in folds]
                 scores = np.mean(by_fold, axis=0)
             best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=1)
@@ -134,9 +137,19 @@ class RidgeCV(RidgeRegressor):
         self.best_score_ = best_scores if len(best) > 1 else float(best_scores[0])
         return self
 
-    def _left_out_scores(self, solver: RidgeSolver, alphas: Array, y: Array) -> Array:
+    def _left_out_residuals(
+        self, solver: RidgeSolver, rows: HeldRows, y: Array, factors: Array, alphas: Array
+    ) -> Array:
+        """Return each row's residuals from the fits without it, and without its copies."""
+        if (originals := originals_of(rows.whole, y, rows.weight)) is None:
+            return solver.left_out_residuals(alphas)
+        first, inverse = np.unique(originals, return_inverse=True)
+        targets, weight = y[first].reshape(len(first), -1), np.bincount(inverse, rows.weight)
+        design = Design(HeldRows(rows.whole[first], targets, weight), self.fit_intercept)
+        return ridge_solver(design, factors, factored=True).left_out_residuals(alphas)[inverse]
+
+    def _left_out_scores(self, residuals: Array, y: Array, weight: Array) -> Array:
         """Return each alpha's score, in one row for all the targets or in a row for each."""
-        weight, residuals = solver.design.rows.weight, solver.left_out_residuals(alphas)
         if self.scoring is None:
             results = np.square(residuals, out=residuals)
             results *= weight[:, None, None]

@@ -19,6 +19,7 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Classifier
 from manifit._core.validation import check_choice, check_number, check_seed, check_weights
+from manifit._graph.copies import originals_of
 from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
@@ -79,7 +80,7 @@ class KernelClassifier(Classifier, KernelMachine):
             # Class weights do not shape gamma, except that a class with none is left out.
             row_weight = np.where(weight > 0, row_weight, 0.0)
             matrix = self._kernel_matrix(X, row_weight, pairs.class_groups(codes, weight))
-            keys = self._shuffle_keys(weight)
+            keys = self._shuffle_keys(X, codes, weight)
             fit_pair = partial(self._fit_pair, weight=weight, row_weight=row_weight, keys=keys)
             solutions, sigmoids, held_out = zip(*pairs.map_pairs(matrix, fit_pair), strict=True)
         self.probA_, self.probB_ = np.reshape(sigmoids, (-1, 2)).T.copy()
@@ -112,14 +113,18 @@ class KernelClassifier(Classifier, KernelMachine):
         logs = np.log(self._probabilities(scores))
         return 1 / Calibration.fit(logs, codes[rows], weight[rows], offsets=False).slope
 
-    def _shuffle_keys(self, weight: Array) -> Array | None:
+    def _shuffle_keys(self, X: Any, codes: Array, weight: Array) -> Array | None:
         """Return random keys that deal the rows to folds, or None if there are no probabilities."""
         if not hasattr(self, "predict_proba"):
             return None
-        # A row with no weight draws no key, so the folds are the same as without that row.
-        keys = np.zeros(len(weight))
-        keys[weight > 0] = check_seed(self.random_state).random(np.count_nonzero(weight))
-        return keys
+        positions = np.arange(len(weight))
+        # A callable kernel's rows may be any objects, which cannot be compared.
+        originals = None if callable(self.kernel) else originals_of(X, codes, weight)
+        originals = positions if originals is None else originals
+        # A copy or a row with no weight draws no key, so the folds are the same as without it.
+        keys, draws = np.zeros(len(weight)), (weight > 0) & (originals == positions)
+        keys[draws] = check_seed(self.random_state).random(np.count_nonzero(draws))
+        return keys[originals]
 
     def _fit_pair(
         self,

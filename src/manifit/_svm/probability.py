@@ -26,11 +26,13 @@ def held_out_scores(
     Each class's rows are dealt to the folds in the order of their ``shuffle_keys``. A class's only
     row cannot be left out, and keeps its score from the whole fit. A weighted row is held out
     whole: spreading its repeats over the folds would score it with a model that has seen it.
+    For the same reason, rows with one key share a fold.
     """
     fold = np.full(len(signs), -1)
     for members in (np.flatnonzero(signs > 0), np.flatnonzero(signs < 0)):
-        if len(members) > 1:
-            fold[members[np.argsort(shuffle_keys[members])]] = np.arange(len(members)) % _FOLDS
+        distinct, ranks = np.unique(shuffle_keys[members], return_inverse=True)
+        if len(distinct) > 1:
+            fold[members] = ranks % _FOLDS
     scores = fitted.scores.copy()
     for number in range(fold.max() + 1):
         scores[fold == number] = refit(fold != number).scores[fold == number]
