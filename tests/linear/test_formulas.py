@@ -1,5 +1,7 @@
 """A formula means what it says, whatever its columns are called, at the fit and after."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -189,14 +191,20 @@ def test_a_marginal_effect_goes_through_the_offset():
     assert found.marginal_effects()["hours"]["coef"] == pytest.approx(slopes.mean(), rel=1e-6)
 
 
-@pytest.mark.parametrize("origin", [2_460_000, 20_240_000])
+@pytest.mark.parametrize("origin", [2_460_000, 20_240_000, 1.7e9, 1e11])
 def test_a_marginal_effect_does_not_depend_on_a_columns_origin(origin):
     near, far = (
         regress("hit ~ day * town", DATA.assign(day=DATA.year + shift), family="binomial")
         for shift in (-1980, origin)
     )
     for field in ("coef", "std_err"):
-        assert_allclose(*(getattr(fit.marginal_effects(), field) for fit in (near, far)), rtol=1e-3)
+        assert_allclose(*(getattr(fit.marginal_effects(), field) for fit in (near, far)), rtol=2e-4)
+
+
+def test_a_column_that_its_origin_makes_constant_has_no_marginal_effect():
+    with warnings.catch_warnings(action="ignore"):
+        found = regress("hit ~ x + day", DATA.assign(day=DATA.year + 1.7e15), family="binomial")
+        assert found.marginal_effects().names == ["x"]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from manifit._table.factors import Factor
 
 _STEP = 1e-6  # of a value, for a central difference
 _LONGEST_STEP = 1e-4  # of the column's deviation, which for dates is far less than their values
+_SHORTEST_STEP = 1e-11  # of a value, so that its rounding stays a small part of the step
+_COARSEST_STEP = 1e-2  # of the deviation, beyond which a step no longer gives the slope
 
 
 class _Setting(NamedTuple):
@@ -53,12 +55,13 @@ def marginal_effects(model: Model) -> tuple[list[str], Array, Array, list[str]]:
 
 
 def _may_vary(model: Model, name: str, moved: Array) -> bool:
-    """Return whether a variable is only a number or only a factor, and in no separating term."""
+    """Return whether a variable is fitted, as a number or a factor, in no separating term."""
     sample, separating = model.sample, model.fit.separating
     is_both = AS_FACTOR + name in sample.variables or (
         name in sample.offset_variables and isinstance(sample.variables[name], Factor)
     )
-    return not is_both and (separating is None or not moved[separating].any())
+    separates = separating is not None and moved[separating].any()
+    return bool(moved[model.fit.basis].any()) and not is_both and not separates
 
 
 def _effects_of(
@@ -73,12 +76,19 @@ def _effects_of(
     sizes, shares = np.zeros(len(moved)), sample.weight / sample.weight.sum()
     sizes[moved] = np.abs(own).max(axis=0)
 
-    def average(setting: _Setting, shares: Array) -> tuple[float, Array]:
-        rows, loadings, offset = setting
-        means = fit.family.means(rest + offset + rows @ (loadings @ coef[moved]))
-        slopes, gradient = shares * fit.family.slopes(means), np.empty(len(moved))
-        gradient[moved], gradient[~moved] = slopes @ rows @ loadings, slopes @ others
-        return float(shares @ means), gradient
+    def difference(low: _Setting, high: _Setting, shares: Array) -> tuple[float, Array]:
+        # Rows are subtracted before any sum, in which a far origin would swamp a small step.
+        steps, shifts = high.rows - low.rows, high.loadings - low.loadings
+        scores = rest + low.offset + low.rows @ (low.loadings @ coef[moved])
+        change = steps @ (high.loadings @ coef[moved]) + low.rows @ (shifts @ coef[moved])
+        change += high.offset - low.offset
+        start, end = fit.family.means(scores), fit.family.means(scores + change)
+        slopes = shares * fit.family.slopes(end)
+        bends, gradient = slopes - shares * fit.family.slopes(start), np.empty(len(moved))
+        gradient[~moved] = bends @ others
+        gradient[moved] = slopes @ steps @ high.loadings + slopes @ low.rows @ shifts
+        gradient[moved] += bends @ low.rows @ low.loadings
+        return float(shares @ (end - start)), gradient
 
     variable = sample.variables[name]
     changes: Iterator[_Change]
@@ -93,8 +103,7 @@ def _effects_of(
         # A small step must keep the relations as closely as its slope would.
         errors = np.vstack([before - tied, (after - before) * np.reshape(scale, (-1, 1))])
         if relations.hold(errors, sizes).all():
-            (start, from_start), (end, from_end) = (average(s, shares * scale) for s in (low, high))
-            yield label, end - start, from_end - from_start
+            yield label, *difference(low, high, shares * scale)
 
 
 def _setting(sample: Sample, name: str, values: Variable, moved: Array) -> _Setting:
@@ -114,7 +123,8 @@ def _number_changes(sample: Sample, name: str, values: Array, moved: Array) -> I
         return
     spread = values.std()
     step = _STEP * np.where(values, np.abs(values).clip(1e-3 * spread), spread)
-    step = step.clip(max=_LONGEST_STEP * spread)
+    step = step.clip(max=_LONGEST_STEP * spread).clip(_SHORTEST_STEP * np.abs(values))
+    step = step.clip(max=_COARSEST_STEP * spread)
     # A spline is defined only over the range that it was fitted to.
     lower, upper = ((values + s).clip(values.min(), values.max()) for s in (-step, step))
     low, high = (_setting(sample, name, v, moved) for v in (lower, upper))
