@@ -33,15 +33,15 @@ def message(*fields):
     return encoded
 
 
-def write_model(folder, vectors=VECTORS, **settings):
+def write_model(folder, vectors=VECTORS, output="out", **settings):
     def port(name, kind):
         return message((1, name), (2, message((1, message((1, kind))))))
 
     place = message((1, "location"), (2, "model.onnx_data"))
     weights = message((1, 4), (1, 3), (2, 1), (8, "w"), (13, place), (14, 1))
-    node = message((1, "w"), (1, "input_ids"), (2, "out"), (4, "Gather"))
+    node = message((1, "w"), (1, "input_ids"), (2, output), (4, "Gather"))
     graph = message(
-        (1, node), (2, "g"), (5, weights), (11, port("input_ids", 7)), (12, port("out", 1))
+        (1, node), (2, "g"), (5, weights), (11, port("input_ids", 7)), (12, port(output, 1))
     )
     tokenizer = {
         "version": "1.0",
@@ -105,6 +105,31 @@ def test_a_model_is_read_as_it_declares(settings, expected, tmp_path):
     np.testing.assert_allclose(found, wanted / np.linalg.norm(wanted, axis=1)[:, None], atol=1e-5)
 
 
+def modules(*kinds):
+    return [
+        {"path": f"{at}_{kind}" if at else "", "type": f"sentence_transformers.models.{kind}"}
+        for at, kind in enumerate(["Transformer", "Pooling", *kinds])
+    ]
+
+
+def test_a_layer_that_the_network_leaves_out_is_refused(tmp_path):
+    fitted(write_model(tmp_path, modules=modules("Normalize")))
+    with pytest.raises(InputError, match=r"needs .?2_Dense"):
+        fitted(write_model(tmp_path, modules=modules("Dense", "Normalize")))
+    fitted(write_model(tmp_path, output="sentence_embedding", modules=modules("Dense")))
+
+
+def test_a_download_shows_no_bar(tmp_path, monkeypatch, capsys):
+    def download(name, allow_patterns, tqdm_class, **_):
+        assert "modules.json" in allow_patterns
+        assert [*tqdm_class(range(2), desc="Fetching", disable=False)] == [0, 1]
+        return write_model(tmp_path)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    fitted("quiet/model")
+    assert capsys.readouterr() == ("", "")
+
+
 def test_weights_beside_the_network_are_in_the_checksum(tmp_path):
     encoder = fitted(write_model(tmp_path / "first"))
     encoder.set_params(text_model=write_model(tmp_path / "other", -VECTORS))
@@ -117,7 +142,7 @@ def test_a_saved_model_keeps_its_commit_when_the_hub_moves_on(tmp_path, monkeypa
     commits, asked = {"1" * 40: VECTORS, "2" * 40: -VECTORS}, []
     snapshots, scan = tmp_path / "models--some--model/snapshots", huggingface_hub.scan_cache_dir
 
-    def download(name, revision, allow_patterns):
+    def download(name, revision, allow_patterns, **_):
         asked.append(revision)
         commit = revision or [*commits][len(asked) > 1]
         assert "onnx/model.onnx*" in allow_patterns

@@ -45,8 +45,9 @@ class SentenceEncoder(ColumnEncoder):
     def fit(cls, column: pl.Series, settings: EncoderSettings) -> Self:
         files = find_files(source := str(settings.text_model), download=True)
         checksum, rule = files.checksums()[-1], files.pooling()
-        width = load_model(source, files, checksum).width
-        return cls(column.name, source, checksum, width, files.commit, *rule, MARKUP)
+        if not (model := load_model(source, files, checksum)).is_complete:
+            files.require_no_later_layers(source)
+        return cls(column.name, source, checksum, model.width, files.commit, *rule, MARKUP)
 
     def load(self, source: str, download: bool = False) -> SentenceModel:
         """Return the model that was fitted with, from that folder or by that name."""

@@ -7,12 +7,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from manifit._runtime.errors import InputError
+from manifit._runtime.errors import InputError, listing
 from manifit._runtime.spelling import by_caller, option
 
 _TOKENIZER, _NETWORK = "tokenizer.json", "onnx/model.onnx"
 _SETTINGS = ("sentence_bert_config.json", "tokenizer_config.json", "config.json")
 _POOLING = "1_Pooling/config.json"
+_MODULES = "modules.json"
+_APPLIED = ("Transformer", "Pooling", "Normalize")
 _MODES = ("cls", "mean", "max", "lasttoken", "weightedmean")
 _UNLIMITED = 10**9  # A tokenizer that knows no limit states a larger number than this.
 
@@ -67,6 +69,22 @@ class ModelFiles(NamedTuple):
             )
         stated = int(limit) if limit < _UNLIMITED else None
         return Pooling(own.get("max_seq_length") or stated, modes[0])
+
+    def require_no_later_layers(self, source: str) -> None:
+        """Refuse a model that declares a module, such as ``2_Dense``, which would not be run."""
+        try:
+            modules = json.loads((self.folder / _MODULES).read_bytes())
+            kinds = {own.get("path") or own["type"]: own["type"].split(".")[-1] for own in modules}
+        except FileNotFoundError:
+            return
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            fault = f"{self.folder / _MODULES} is damaged ({error})"
+            raise InputError(f"{fault}; replace it") from error
+        if others := [name for name, kind in kinds.items() if kind not in _APPLIED]:
+            raise InputError(
+                f'the text model "{source}" needs {listing(others)}, which its ONNX file leaves '
+                "out; choose another model, or export this one with the output sentence_embedding"
+            )
 
     def _settings(self, name: str) -> dict[str, Any]:
         try:
@@ -139,15 +157,22 @@ def _downloaded(name: str, commit: str | None) -> list[ModelFiles]:
 @cache  # All the folds of a fit get one commit, for one request.
 def _from_hub(name: str, commit: str | None) -> ModelFiles:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
 
-    wanted = [_TOKENIZER, f"{_NETWORK}*", _POOLING, *_SETTINGS]
+    class HiddenBar(tqdm):
+        """The hub's own switch for its bars would hold for the whole process."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"disable": True})
+
+    wanted = [_TOKENIZER, f"{_NETWORK}*", _POOLING, _MODULES, *_SETTINGS]
     try:
-        folder = Path(snapshot_download(name, revision=commit, allow_patterns=wanted))
+        path = snapshot_download(name, revision=commit, allow_patterns=wanted, tqdm_class=HiddenBar)
     except Exception as error:  # The hub's client raises the errors of several libraries.
         fault = f'the text model "{name}" is no folder, and could not be fetched from the hub'
         remedy = f"check the name, or {_giving_a_folder()}"
         raise InputError(f"{fault} ({type(error).__name__}); {remedy}") from error
-    return ModelFiles(folder, folder.name)
+    return ModelFiles(Path(path), Path(path).name)
 
 
 def _giving_a_folder() -> str:

@@ -34,6 +34,10 @@ class SentenceModel:
         self._session = onnxruntime.InferenceSession(
             files.network, options, providers=["CPUExecutionProvider"]
         )
+        names = [output.name for output in self._session.get_outputs()]
+        # Such a network does its own pooling, and runs any layers that follow it.
+        self.is_complete = "sentence_embedding" in names
+        self._output = "sentence_embedding" if self.is_complete else names[0]
         self._known: dict[tuple[Pooling, str], Array] = {}
         self._room = _FEWEST_REMEMBERED
         self.width = self._run([""], Pooling(None, "mean")).shape[1]
@@ -69,10 +73,7 @@ class SentenceModel:
         ids[mask] = np.concatenate(tokens)
         given = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
         inputs = {i.name: given.get(i.name, np.zeros_like(ids)) for i in self._session.get_inputs()}
-        names = [output.name for output in self._session.get_outputs()]
-        # Some models do their own pooling.
-        wanted = "sentence_embedding" if "sentence_embedding" in names else names[0]
-        (found,) = self._session.run([wanted], inputs)
+        (found,) = self._session.run([self._output], inputs)
         sums = found if found.ndim == 2 else _pooled(found, mask, pooling.mode)
         return (sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)).astype(np.float32)
 
