@@ -30,7 +30,7 @@ CLASSES = [
 EXPECTED = (
     "ignore:(.* was lowered from|X is rank deficient|all rows are equal|the graph falls"
     "|with . neighbours|every label is|no label reaches|.* was still improving|the gradients of"
-    "|Perceptron did not|BernoulliRBM models|.* neurons can hold|new data lies"
+    "|Perceptron did not|.* neurons can hold|new data lies"
     "|y is a quantity)"
 )
 pytestmark = pytest.mark.filterwarnings(EXPECTED)

@@ -78,7 +78,7 @@ def test_a_warm_perceptron_keeps_none_of_a_refused_start(variant):
     assert state(model) == before
 
 
-@pytest.mark.filterwarnings("ignore:BernoulliRBM models values")
+@pytest.mark.filterwarnings("ignore:BernoulliRBM has taken its values")
 def test_an_rbm_that_diverges_keeps_its_weights_and_chains():
     model = BernoulliRBM(2, n_iter=1, random_state=0).fit(X)
     before = state(model)

@@ -8,6 +8,7 @@ import pytest
 from scipy import linalg, sparse, special
 from sklearn import decomposition, neural_network
 from sklearn.base import clone
+from sklearn.preprocessing import minmax_scale
 
 from manifit import Autoencoder, BernoulliRBM, InputError
 from tests.oracles import R
@@ -114,9 +115,20 @@ def test_rbm_agrees_with_scikit_learn_on_any_threads_and_storage(digits):
     np.testing.assert_allclose(other.score_samples(sparse.csr_array(X)), peer.score_samples(X))
 
 
-def test_rbm_warns_of_input_outside_0_to_1(digits):
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_rbm_scales_input_outside_0_to_1(form):
+    X = R(60, 4) * [1, 10, 255, 3] + [0, 5, 0, 2000]
+    X[::2, 0] = 0
+    scaled = minmax_scale(X).clip(0, 1)
+    ours, plain = (BernoulliRBM(3, n_iter=2, random_state=0).fit(v) for v in (form(X), scaled))
+    for method in ("transform", "score_samples"):
+        np.testing.assert_allclose(getattr(ours, method)(form(X)), getattr(plain, method)(scaled))
+    np.testing.assert_allclose(ours.gibbs(X), np.where(plain.gibbs(scaled), X.max(0), X.min(0)))
+
+
+def test_rbm_warns_of_a_later_batch_outside_0_to_1(digits):
     with pytest.warns(UserWarning, match="runs from 0 to 16"):
-        BernoulliRBM(2, n_iter=1).fit(digits[0])
+        BernoulliRBM(2).partial_fit(digits[0] / 16).partial_fit(digits[0])
 
 
 def test_a_gibbs_sweep_checks_the_names_of_its_columns():

@@ -44,6 +44,7 @@ class Reference:
     radii: Array  # each row's mean distance to its nearest few
     n_neighbors: int
     novelty_unit: float  # the isolation that 99% of the fitted rows stay below
+    counts_copies: bool = True  # whether the copies of a few rows can win a vote on clusters
 
     _stored = stored(
         "rows",
@@ -53,6 +54,7 @@ class Reference:
         "radii",
         "n_neighbors",
         "novelty_unit",
+        "counts_copies",
         distinct_rows="kept",
     )
 
@@ -93,7 +95,7 @@ class Reference:
         """
         (known, new, found), fitted = self.locate(X, k), labels[self.kept]
         # A cluster of the copies of a few rows could never win a vote of distinct rows.
-        is_few = (np.bincount(fitted) < k) & (np.bincount(labels) > k)
+        is_few = (np.bincount(fitted) < k) & (np.bincount(labels) > k) & self.counts_copies
         labels = fitted[known]
         if new.shape[0]:
             # Nearer neighbours count a little more, which settles ties.

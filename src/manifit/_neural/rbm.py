@@ -25,6 +25,7 @@ from manifit._neural.engine.inputs import Inputs
 from manifit._neural.engine.stack import Weights
 from manifit._neural.engine.units import IDENTITY, LOGISTIC
 from manifit._neural.outputs import outputs
+from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import serial_blas, use_threads
@@ -35,8 +36,9 @@ from manifit._runtime.warning import warn
 class BernoulliRBM(Transformer):
     """A restricted Boltzmann machine, whose binary hidden units model binary rows.
 
-    A row may also hold probabilities from 0 to 1, and X may be dense or sparse. The machine is
-    trained by contrastive divergence, which approximates the gradient of the log-likelihood.
+    A row may also hold probabilities from 0 to 1, and X may be dense or sparse. If the first X
+    has values beyond those, the machine sees each column's range in that X as 0 to 1. It is trained
+    by contrastive divergence, which approximates the gradient of the log-likelihood.
 
     Parameters
     ----------
@@ -69,6 +71,8 @@ class BernoulliRBM(Transformer):
         The biases of the visible units.
     h_samples_ : ndarray of shape (batch_size, n_components)
         The hidden states of the Gibbs chains.
+    data_range_ : ndarray of shape (2, n_features) or None
+        The values that stand for 0 and for 1 in each column, or None if X is taken as it is.
     random_state_ : RandomState
         The generator that :meth:`partial_fit` and :meth:`gibbs` go on drawing from.
     n_features_in_, feature_names_in_
@@ -95,7 +99,12 @@ class BernoulliRBM(Transformer):
     """
 
     _stored = stored(
-        "components_", "intercept_hidden_", "intercept_visible_", "h_samples_", "random_state_"
+        "components_",
+        "intercept_hidden_",
+        "intercept_visible_",
+        "h_samples_",
+        "data_range_",
+        "random_state_",
     )
 
     def __init__(
@@ -123,13 +132,13 @@ class BernoulliRBM(Transformer):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Learn the distribution of rows of values from 0 to 1, in ``n_iter`` epochs."""
+        """Learn the distribution of the rows, in ``n_iter`` epochs."""
         check_number("n_iter", self.n_iter, integer=True)
         return self._train(X, self.n_iter, fresh=True)
 
     @all_or_nothing
     def partial_fit(self, X: MatrixLike, y: None = None) -> Self:
-        """Train for one epoch on these rows of values from 0 to 1, from the weights so far."""
+        """Train for one epoch on these rows, from the weights so far."""
         return self._train(X, 1, fresh=not hasattr(self, "components_"))
 
     def _train(self, X: MatrixLike, epochs: int, fresh: bool) -> Self:
@@ -139,20 +148,20 @@ class BernoulliRBM(Transformer):
         check_number("learning_rate", self.learning_rate, above=True)
         with use_threads(self.n_jobs), serial_blas():
             X = check_matrix(X, self, reset=fresh)
-            if (low := X.min()) < 0 or X.max() > 1:
-                warn(
-                    f"BernoulliRBM models values from 0 to 1, but X runs from {low:g} to "
-                    f"{X.max():g}; scale it, for example with MinMaxScaler"
-                )
             if fresh:
                 self._initialise(X)
+            elif self.data_range_ is None and (X.min() < 0 or X.max() > 1):
+                warn(
+                    f"BernoulliRBM has taken its values to lie from 0 to 1, but X runs from "
+                    f"{X.min():g} to {X.max():g}; scale every batch, for example with MinMaxScaler"
+                )
             # ``batch_size`` may have changed since the last call.
             chains = np.resize(self.h_samples_, (self.batch_size, len(self.components_)))
             biases = self.intercept_hidden_, self.intercept_visible_
             trainer = RBMTrainer(
                 self.components_.T.astype(X.dtype), *biases, chains.astype(X.dtype)
             )
-            inputs = Inputs.of(X)
+            inputs = Inputs.of(X, *self._rescaling() or ())
             for epoch in range(1, epochs + 1):
                 rng = check_seed(self.random_state_)
                 trainer.epoch(inputs, self.learning_rate, self.n_sweeps, self.persistent, rng)
@@ -164,7 +173,11 @@ class BernoulliRBM(Transformer):
         return self
 
     def _initialise(self, X: Matrix) -> None:
-        """Set small random weights, with biases and chains of zero."""
+        """Set small random weights, with biases and chains of zero, and note any need to scale."""
+        self.data_range_: Array | None = None
+        if X.min() < 0 or X.max() > 1:
+            low, high = (dense(ends).astype(float) for ends in (X.min(axis=0), X.max(axis=0)))
+            self.data_range_ = np.array([low, np.where(high > low, high, low + 1 + abs(low))])
         rng = check_seed(self.random_state)
         self.random_state_ = np.random.RandomState(rng.integers(2**32))
         self.components_ = rng.normal(0, 0.01, (self.n_components, X.shape[1])).astype(X.dtype)
@@ -176,13 +189,21 @@ class BernoulliRBM(Transformer):
         """Take the trainer's weights and chains, unless they have overflowed."""
         coef, hidden, visible = trainer.weights()
         if not all(np.isfinite(part).all() for part in (coef, hidden, visible)):
-            raise InputError("training diverged; lower learning_rate, or scale X to 0 to 1")
+            raise InputError("training diverged; lower learning_rate")
         self.components_, self.intercept_hidden_, self.intercept_visible_ = coef.T, hidden, visible
         self.h_samples_ = trainer.chains
 
+    def _rescaling(self) -> tuple[Array, Array] | None:
+        """Return the shift and the scale that take the columns to 0 to 1, if they need any."""
+        if self.data_range_ is None:
+            return None
+        low, high = self.data_range_
+        return low, 1 / (high - low)
+
     def _hidden(self, X: Matrix, activation: int) -> Array:
         """Return the hidden units' scores (``IDENTITY``) or their probabilities (``LOGISTIC``)."""
-        return outputs(X, Weights([self.components_.T], [self.intercept_hidden_]), [activation])
+        weights = Weights([self.components_.T], [self.intercept_hidden_])
+        return outputs(X, weights, [activation], self._rescaling())
 
     @row_by_row
     def transform(self, X: MatrixLike) -> Array:
@@ -193,7 +214,8 @@ class BernoulliRBM(Transformer):
     def gibbs(self, v: Any) -> Array:
         """Take one Gibbs sweep from each row: draw the hidden states, and then the visible ones.
 
-        It returns the new visible states as booleans, in the shape of ``v``.
+        It returns the new visible states as booleans, in the shape of ``v``. If the columns are
+        scaled, it returns the values in ``data_range_`` that stand for those states.
 
         Parameters
         ----------
@@ -207,6 +229,8 @@ class BernoulliRBM(Transformer):
         hidden = self.random_state_.random_sample(probabilities.shape) < probabilities
         probabilities = expit(hidden @ self.components_ + self.intercept_visible_)
         visible = self.random_state_.random_sample(probabilities.shape) < probabilities
+        if self.data_range_ is not None:
+            visible = np.where(visible, self.data_range_[1], self.data_range_[0])
         return visible[0] if is_single else visible
 
     @row_by_row
@@ -223,7 +247,11 @@ class BernoulliRBM(Transformer):
     def _log_pseudo_likelihoods(self, X: Matrix) -> Array:
         n_rows, n_features = X.shape
         flipped = check_random_state(self.random_state).randint(0, n_features, n_rows)
-        change = 1 - 2 * X[np.arange(n_rows), flipped].astype(np.float64)
+        values = X[np.arange(n_rows), flipped].astype(np.float64)
+        if rescaling := self._rescaling():
+            shift, scale = rescaling
+            values = (values - shift[flipped]) * scale[flipped]
+        change = 1 - 2 * values
         before = self._hidden(X, IDENTITY).astype(np.float64)
         after = before + change[:, None] * self.components_.T[flipped]
         # The flip lowers the free energy by the hidden units' gain, plus that of the visible bias.

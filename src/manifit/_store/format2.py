@@ -24,6 +24,10 @@ _DEFAULT_READING: Json = {
     **dict.fromkeys(["use", "encoding", "separator", "header", "sheet", "decimal", "dates"]),
     **{"missing": {"tuple": []}, "not_missing": {"tuple": []}},
     **{"normalize": False, "last_years": {"dict": []}, "first_index": None},
+    **dict.fromkeys(["doubts_points", "drops_totals", "shortens_dates"], False),
+    "likely_encodings": {
+        "tuple": ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "mac_roman"]
+    },
 }
 _MARKUP = [r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>|</?[a-z][^<>]*>"]
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -31,9 +35,12 @@ _LETTERS = rf"[\w--{_UNSPACED}]+"
 _WORD = rf"{_LETTERS}(?:'{_LETTERS})*|{_UNSPACED}\p{{M}}*|\p{{Extended_Pictographic}}"
 # The fields that format 3 adds to a fitted object, with the values that keep its rules.
 _ADDED: dict[str, Json] = {
+    "BernoulliRBM": {"data_range_": None},
     "date_column": {"zone": None},
     "word_column": {"markup": _MARKUP, "word": _WORD},
     "sentence_column": {"markup": _MARKUP, "commit": None, "most_tokens": None, "pooling": "mean"},
+    "fitted_rows": {"counts_copies": False},
+    "tweedie_evidence": {"widens_errors": False},
     "tree_binning": {"upper_shares": None},
 }
 _NOTHING = {"pipeline": [["step_1", "passthrough"]]}
@@ -173,23 +180,24 @@ def _tree_encoder(encoder: _Step, trees: _Step) -> Json:
 def _table_estimator(steps: dict[str, _Step], arrays: StoredArrays) -> Json:
     """Return fitted steps as a table model or, if the last only transforms, as a table map."""
     first, *_, last = [*steps.values(), *steps.values()]
-    reading = dict(first.moved.get("reading") or {})
+    reading = _DEFAULT_READING | (first.moved.get("reading") or {})
     schema, used = _schema([*steps.values()], reading.pop("matrix_columns", None), arrays)
     state = {name: first.state.get(name, UNSET) for name in _INPUT}
     *before, estimator = _nodes(steps)
     encoder = {"pipeline": [[*pair] for pair in zip(steps, before, strict=False)]}
     state |= {
-        "reading_": stored_object("reading_settings", {}, _DEFAULT_READING | reading),
+        "reading_": stored_object("reading_settings", {}, reading),
         "schema_": schema,
         "encoder_": before[0] if len(before) == 1 else encoder if before else _NOTHING,
         "estimator_": estimator,
         "notes_": first.get("notes_") or [],
     }
     state |= {part: _NOTHING for part in ("encoder_", "estimator_") if state[part] == "passthrough"}
-    parameters = {
+    parameters: Json = {
         "features": [*used] or None,
         "types": {"dict": [[*pair] for pair in used.items()]} if used else None,
-        "reading": state["reading_"],
+        # Another fit must find the same columns, but should not learn from a row of totals.
+        "reading": stored_object("reading_settings", {}, reading | {"drops_totals": True}),
     }
     if last.name not in (*_TRANSFORMERS, "TableEncoder"):
         for part in ("encoder", "estimator"):

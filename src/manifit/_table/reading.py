@@ -12,7 +12,8 @@ from manifit._core.stored import stored
 class Reading:
     """Arguments of :func:`read_table`, as they were given or as the training file proved them.
 
-    New rows always follow the first four. The others decide only what a new file leaves in doubt.
+    New rows always follow the first four, and the last four, which no argument sets. The others
+    decide only what a new file leaves in doubt.
     """
 
     use: str | None = None
@@ -29,6 +30,11 @@ class Reading:
     last_years: dict[str, int] = field(default_factory=dict)
     # The index that a LIBSVM file gives to its first column. Other formats have None.
     first_index: int | None = None
+    # The encodings that are tried first, on the whole of a file that is not ASCII.
+    likely_encodings: tuple[str, ...] = ()
+    doubts_points: bool = True  # whether 1.200 may be a thousand and more, with nothing to prove it
+    drops_totals: bool = True  # whether last rows that sum up the others are left out
+    shortens_dates: bool = True  # whether a workbook's times lose their day, and days their time
 
     _stored = stored(
         "use",
@@ -43,6 +49,10 @@ class Reading:
         "dates",
         "last_years",
         "first_index",
+        "likely_encodings",
+        "doubts_points",
+        "drops_totals",
+        "shortens_dates",
     )
 
     def filled_from(self, earlier: "Reading") -> "Reading":

@@ -104,6 +104,7 @@ class EstimatorFit(NamedTuple):
     notes: list[str]
     contrasts: Sequence[str] = ()
     weights_are_repeats: bool = False  # Otherwise they are inverse variances.
+    widens_errors: bool = True  # Otherwise overdispersion only draws a warning.
 
     def robust_errors(
         self,
@@ -184,7 +185,7 @@ class EstimatorFit(NamedTuple):
         else:
             dispersion = statistics.dispersion
             if not robust and (fault := statistics.overdispersion()):
-                if usual:
+                if usual or not self.widens_errors:
                     warn(fault := f"{fault}, so these errors are too small")
                 else:
                     dispersion = statistics.pearson_dispersion

@@ -190,6 +190,7 @@ class TweedieEvidence:
     null_deviance: float
     pearson: float  # the sum of the squared residuals, each over its variance
     log_likelihood: float
+    widens_errors: bool = True  # whether overdispersion widens the classical errors by default
 
     _stored = stored(
         "sample",
@@ -199,6 +200,7 @@ class TweedieEvidence:
         "null_deviance",
         "pearson",
         "log_likelihood",
+        "widens_errors",
     )
 
     @classmethod
@@ -232,7 +234,8 @@ class TweedieEvidence:
             notes += statistics.dispersion_notes()
         terms = np.append(model.intercept_, model.coef_)[None]
         root = self.hessian_root if robust else self.information_root
-        return EstimatorFit(self.sample, statistics, terms, root, notes)
+        fit = EstimatorFit(self.sample, statistics, terms, root, notes)
+        return fit._replace(widens_errors=self.widens_errors)
 
     def residuals(
         self, model: Any, X: Any, y: Any, weight: Any = None, offset: Any = None

@@ -123,7 +123,7 @@ def _texts(path: Path, options: Options) -> Iterator[Table]:
         reader = None
         if len(head) >= BATCH_BYTES and b"\0" not in head:
             reader = binary_reader(head) or text_reader(
-                as_utf8(head, options.encoding, options.earlier.encoding)[0], path
+                as_utf8(head, options.encoding, options.earlier)[0], path
             )
         if reader not in (read_delimited, read_json_lines, read_libsvm):
             yield parsed(head + stream.read(), path, options)
@@ -135,7 +135,7 @@ def _texts(path: Path, options: Options) -> Iterator[Table]:
 def _pieces(pieces: Iterator[bytes], reader: Any, source: str, options: Options) -> Iterator[Table]:
     dialect, rest, encoding = None, b"", options.encoding
     for piece in chain(pieces, [b""]):
-        text, encoding = as_utf8(piece, options.encoding or encoding, options.earlier.encoding)
+        text, encoding = as_utf8(piece, options.encoding or encoding, options.earlier)
         data, rest = rest + text, b""
         if reader is read_delimited:
             dialect = dialect or Dialect.of(data, options)

@@ -42,9 +42,11 @@ _SAMPLE = 200  # cells that show whether a column is worth parsing as something
 Columns = dict[str, pl.Series]
 
 
-def without_totals(table: Table, typed: Callable[[Table], Table]) -> Table:
+def without_totals(table: Table, typed: Callable[[Table], Table], options: Options) -> Table:
     """Return the table as ``typed`` gives it, but without any last rows that sum up the others."""
     whole = typed(table)
+    if not options.earlier.drops_totals:
+        return whole
     # A label counts even in a column that is dropped.
     dropped = [c for c in table.frame if c.name not in whole.frame] if whole._dropped else []
     if (row := first_total(whole.frame.hstack(dropped))) is None:
@@ -143,9 +145,10 @@ def _numbers(
     # A column that has come as floats shows a decimal point.
     mark, earlier = options.decimal, None if has_floats else options.earlier.decimal
     floats = {name: texts[name] for name, column in found.items() if column.dtype.is_float()}
-    may_be_grouped = bool(floats) and not has_floats and separator not in (",", None)
+    trusts_points = has_floats or not options.earlier.doubts_points
+    may_be_grouped = bool(floats) and not trusts_points and separator not in (",", None)
     if spelt or "," in (mark, earlier) or may_be_grouped:
-        mark = mark or _decimal_mark(spelt | floats, earlier, separator, has_floats)
+        mark = mark or _decimal_mark(spelt | floats, earlier, separator, trusts_points)
         # Under a decimal comma, what looked like 1.234 is a thousand and more.
         again = spelt | floats if mark == "," else spelt
         again = {name: plainly(text, proven_mark(text) or mark) for name, text in again.items()}
@@ -155,7 +158,7 @@ def _numbers(
 
 
 def _decimal_mark(
-    columns: Columns, earlier: str | None, separator: str | None, has_floats: bool
+    columns: Columns, earlier: str | None, separator: str | None, trusts_points: bool
 ) -> str:
     """Return the mark that some column proves, or else the one that an earlier file had."""
     if mark := next(filter(None, map(proven_mark, columns.values())), earlier):
@@ -166,7 +169,7 @@ def _decimal_mark(
         # Semicolons go with a decimal comma. And whatever wrote 1.200 would have written 950.000.
         ragged = not has_point.all() and cells.str.contains(r"\.\d\d0").any()
         doubts = {"comma": cells.str.contains(",")}
-        if not has_floats and (separator == ";" or ragged):
+        if not trusts_points and (separator == ";" or ragged):
             doubts["point"] = has_point
         for sign, doubtful in doubts.items():
             if doubtful.any():

@@ -9,6 +9,7 @@ import chardet
 
 from manifit._runtime.errors import InputError
 from manifit._runtime.spelling import option
+from manifit._table.reading import Reading
 
 # What spreadsheets save. With more candidates, a few accents are often taken for a rare encoding.
 _CANDIDATES = (
@@ -20,13 +21,16 @@ _START_BYTES = 200_000
 _LINES = 5000  # with bytes beyond ASCII, that show the encoding
 
 
-def as_utf8(data: bytes, encoding: str | None, earlier: str | None) -> tuple[bytes, str | None]:
+def as_utf8(data: bytes, encoding: str | None, reading: Reading) -> tuple[bytes, str | None]:
     """Return the text in UTF-8 with no bare CR for line ends, and its encoding if not UTF-8.
 
-    Unless the bytes prove to be Unicode, they are taken to be in an ``earlier`` file's code page.
+    Unless the bytes prove to be Unicode, they are in the earlier ``reading``'s code page.
     """
+    if encoding is None and (likely := reading.likely_encodings) and not data.isascii():
+        found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=likely)
+        encoding = found["encoding"]
     if encoding is None:
-        encoding = _likeliest(_evidence(data))
+        encoding, earlier = _likeliest(_evidence(data)), reading.encoding
         if earlier and not _is_unicode(earlier) and not (encoding and _is_unicode(encoding)):
             encoding = earlier
     if encoding is None:

@@ -104,7 +104,7 @@ class Dialect(NamedTuple):
         # Quotes in a single column, as around "1,234", show that commas would part its cells.
         separator = "," if self.separator == _ONE_COLUMN and b'"' in data else self.separator
         typed = partial(typed_table, options=options, quoted=body.has_quoted, separator=separator)
-        return without_totals(table, typed)
+        return without_totals(table, typed, options)
 
 
 def _plain(data: bytes, separator: str) -> bytes:

@@ -55,8 +55,10 @@ def _read(book: Any, source: str, options: Options) -> Table:
     earlier = str(options.earlier.sheet)  # A new workbook may have only the sheet that is wanted.
     has_earlier = earlier in (*book.sheet_names, *map(str, range(1, len(book.sheet_names) + 1)))
     wanted = earlier if options.sheet is None and has_earlier else options.sheet
+    shortens = options.earlier.shortens_dates
     for sheet in _candidates(book, wanted):
-        start = cells(sheet, n_rows=10 * HEAD, dtypes="string").select(_as_shown(pl.all()))
+        start = cells(sheet, n_rows=10 * HEAD, dtypes="string")
+        start = start.select(_as_shown(pl.all())) if shortens else start
         rows = enumerate(start.fill_null("").rows(), 1)
         head = [(n, [*row]) for n, row in rows if any(map(str.strip, row))]
         if head:
@@ -65,7 +67,7 @@ def _read(book: Any, source: str, options: Options) -> Table:
     skip = head[layout.skipped][0] - 1
     frame = cells(sheet, skip, schema_sample_rows=None)
     numbers = cells(sheet, skip, dtypes="float") if pl.String in frame.dtypes else frame
-    frame = pl.DataFrame([_exact(column, numbers[column.name]) for column in frame])
+    frame = pl.DataFrame([_exact(column, numbers[column.name], shortens) for column in frame])
     kept = has_content(frame)
     columns, places = frame.filter(kept).get_columns(), kept.arg_true() + skip + 1
     names, notes = named(columns, layout)
@@ -82,7 +84,7 @@ def _read(book: Any, source: str, options: Options) -> Table:
         lambda: written,
         _place=lambda row: f"row {places[row]:,}",
     )
-    return without_totals(table, partial(typed_table, options=options))
+    return without_totals(table, partial(typed_table, options=options), options)
 
 
 def _candidates(book: Any, wanted: str | int | None) -> list[str]:
@@ -107,14 +109,14 @@ def _as_shown(text: Any) -> Any:
     return text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
 
 
-def _exact(column: pl.Series, numbers: pl.Series) -> pl.Series:
+def _exact(column: pl.Series, numbers: pl.Series, shortens: bool) -> pl.Series:
     """Type whole numbers, days and times as such, and restore the digits of numbers among text."""
     if column.dtype == pl.String:
         rounded = (column.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-        return numbers.cast(pl.String).zip_with(rounded, _as_shown(column))
+        return numbers.cast(pl.String).zip_with(rounded, _as_shown(column) if shortens else column)
     if column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all():
         return column.cast(pl.Int64)
-    if column.dtype == pl.Datetime and (column.dt.date() == _DAY_ZERO).all():
+    if shortens and column.dtype == pl.Datetime and (column.dt.date() == _DAY_ZERO).all():
         return column.dt.time()
     if column.dtype == pl.Datetime and (column.dt.truncate("1d") == column).all():
         return column.dt.date()

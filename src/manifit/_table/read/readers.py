@@ -219,7 +219,7 @@ def parsed(data: bytes, path: Path, options: Options) -> Table:
     data, encoding = _unzipped(data) if data.startswith(GZIP) else data, None
     has_mark = data.startswith(codecs.BOM_UTF8)
     if (reader := binary_reader(data)) is None:
-        data, encoding = as_utf8(data, options.encoding, options.earlier.encoding)
+        data, encoding = as_utf8(data, options.encoding, options.earlier)
         reader = text_reader(data, path)
     for flag, readers in (("sheet", [read_excel]), ("use", [read_h5ad, read_npz])):
         if getattr(options, flag) is not None and reader not in readers:
