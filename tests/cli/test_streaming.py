@@ -80,6 +80,19 @@ def test_text(content, tmp_path):
     )
 
 
+@pytest.mark.parametrize("batch", [700, 1000, 1013, 4000, 1 << 30])
+@pytest.mark.parametrize("group", [7, 150, 600])
+def test_rows_that_are_not_data(group, batch, tmp_path):
+    lines = ["town,size", ",m²"]
+    for start in range(0, 600, group):
+        sizes = range(start, min(start + group, 600))
+        lines += [f"Ely,{size}" for size in sizes] + [f"Subtotal,{sum(sizes)}"] * (group < 600)
+    (tmp_path / "new.csv").write_text("\n".join([*lines, "Total,179700", "Average,299.5"]))
+    result = predict("table.manifit", "new.csv", "-o", "out.csv", batch=batch)
+    assert pl.read_csv("out.csv")["size"].to_list() == [*range(600)]
+    assert "of totals" in result.output
+
+
 @pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])
 def test_typed_columns(write, tmp_path):
     getattr(TABLE, write)("new")

@@ -4,6 +4,7 @@ import codecs
 import datetime as dt
 import io
 import logging
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -13,6 +14,7 @@ import pytest
 
 import manifit
 from manifit import InputError, read_table
+from manifit._table.table import as_written, place_of
 from tests.commands import run
 
 TOWNS = {
@@ -173,10 +175,83 @@ SALES = [["Ely", 10, 1.25], ["Rye", 20, 2.5], ["Hay", 31, 4.0], ["Wye", 42, 0.5]
 )
 def test_totals_are_left_out(foot, kept, form, read):
     rows = [["town", "n", "x"], *SALES, *foot]
-    text = pd.DataFrame(rows).to_csv(index=False, header=False)
-    table = read(text if form == "csv" else workbook(rows))
+    table = read(saved(rows, form))
     assert table.frame.rows() == [*map(tuple, SALES + foot[:kept])]
     assert any("totals" in note for note in table.notes) != kept
+
+
+def saved(rows, form):
+    text = pd.DataFrame(rows).to_csv(index=False, header=False)
+    return text if form == "csv" else workbook(rows)
+
+
+EAST, WEST = SALES[:2], SALES[2:]
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*EAST, ["Subtotal", 30, 3.75], *WEST, ["Subtotal", 73, 4.5], ["Total", 103, 8.25]],
+        [*EAST, ["East Total", 30, None], *WEST],
+        [*EAST, ["小计", 30, 1.88], *WEST, ["小计", 73, 2.25], ["Average", 25.75, 2.06]],
+        [
+            *(SALES[0], ["Total A", 10, 1.25], SALES[1], ["Total B", 20, 2.5]),
+            *(["Total East", 30, 3.75], *WEST, ["Total West", 73, 4.5], [None, 103, 8.25]),
+        ],
+    ],
+)
+def test_subtotals_are_left_out(rows, form, read):
+    table = read(saved([["town", "n", "x"], *rows], form))
+    assert table.frame.rows() == [*map(tuple, SALES)]
+    assert as_written(table).height == 4
+    assert place_of(table, 2).endswith(f" {rows.index(WEST[0]) + 2}")
+    assert any("totals" in note for note in table.notes)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*EAST, ["Total", 17, 3.5], *WEST],
+        [*EAST, ["Bath", 30, 3.75], *WEST],
+        [SALES[0], ["All", 10, 1.25], *WEST],
+        [["All", 7, 1], ["All", 7, 2], *[["Ely", 7, 3], ["All", 7, 5]] * 2, SALES[0]],
+        [SALES[0], ["Overall", 10, 1.25], SALES[1], ["Overall", 20, 2.5], *WEST],
+        [*EAST, ["All", 30, 1], *WEST, ["All", 5, 2], *EAST, ["All", 7, 3]],
+    ],
+)
+def test_what_only_looks_like_a_subtotal_stays(rows, read):
+    assert read(saved([["town", "n", "x"], *rows], "csv")).frame.height == len(rows)
+
+
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+@pytest.mark.parametrize("title", [[], [["Sales", None, None]]])
+@pytest.mark.parametrize(
+    "units",
+    [
+        [None, "kg", "cm"],
+        [None, None, "(cm)"],
+        ["-", "[°C]", "mg/dL"],
+        ["Unit", "years", "metres"],
+        [None, "%", "m s-1"],
+        [None, "-", "-"],
+    ],
+)
+def test_units_under_the_header_are_left_out(units, title, form, read):
+    table = read(saved([*title, ["town", "n", "x"], units, *SALES], form))
+    assert (table.frame.columns, table.frame.rows()) == (["town", "n", "x"], [*map(tuple, SALES)])
+    assert any("units" in note for note in table.notes)
+
+
+@pytest.mark.parametrize("first", ["Bath,(D),(D)", ",(4),(2.5)", "Bath,m,3", ",NA,", "M,,"])
+def test_what_only_looks_like_units_stays(first, read):
+    assert read(f"town,n,x\n{first}\nEly,1,2\nRye,5,3\nHay,2,9\n").frame.height == 4
+
+
+@pytest.mark.parametrize("name", ["errors.xls", "errors.ods"])
+def test_errors_in_other_workbooks(name):
+    frame = read_table(Path(__file__).with_name(name)).frame
+    assert [row[:2] for row in frame.rows()][:2] == [(1.5, "a"), (None, None)]
 
 
 def test_the_label_of_totals_does_not_change_its_columns_type(read):

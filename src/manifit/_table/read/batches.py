@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ from manifit._table.read.decoding import as_utf8
 from manifit._table.read.delimited import Dialect, read_delimited
 from manifit._table.read.libsvm import read_libsvm
 from manifit._table.read.matrices import from_array
+from manifit._table.read.not_data import Totals
 from manifit._table.read.options import Options
 from manifit._table.read.readers import (
     GZIP,
@@ -128,20 +128,31 @@ def _texts(path: Path, options: Options) -> Iterator[Table]:
         if reader not in (read_delimited, read_json_lines, read_libsvm):
             yield parsed(head + stream.read(), path, options)
             return
-        pieces = chain([head], iter(lambda: stream.read(BATCH_BYTES) + stream.readline(), b""))
-        yield from _with_first_columns(_pieces(pieces, reader, source, options))
+        yield from _with_first_columns(_pieces(_cut(head, stream), reader, source, options))
 
 
-def _pieces(pieces: Iterator[bytes], reader: Any, source: str, options: Options) -> Iterator[Table]:
-    dialect, rest, encoding = None, b"", options.encoding
-    for piece in chain(pieces, [b""]):
+def _cut(piece: bytes, stream: Any) -> Iterator[tuple[bytes, bool]]:
+    """Yield whole lines, and whether more follow. A short end joins the lines before it."""
+    least = BATCH_BYTES // 16
+    while len(ahead := stream.read(least)) == least:
+        yield piece, True
+        piece = ahead + stream.read(BATCH_BYTES - least) + stream.readline()
+    yield piece + ahead, False
+
+
+def _pieces(
+    pieces: Iterator[tuple[bytes, bool]], reader: Any, source: str, options: Options
+) -> Iterator[Table]:
+    dialect, rest, encoding, totals = None, b"", options.encoding, Totals()
+    for piece, goes_on in pieces:
         text, encoding = as_utf8(piece, options.encoding or encoding, options.earlier.encoding)
-        data, rest = rest + text, b""
+        data, rest, totals.goes_on = rest + text, b"", goes_on
         if reader is read_delimited:
             dialect = dialect or Dialect.of(data, options)
-            data, rest = dialect.whole_records(data, options) if piece else (data, b"")
+            data, rest = dialect.whole_records(data, options) if goes_on else (data, b"")
         if data.strip():
-            table = (dialect.read if dialect else reader)(data, source, options)
+            read = partial(dialect.read, totals=totals) if dialect else reader
+            table = read(data, source, options)
             yield with_encoding(table, encoding, piece.startswith(codecs.BOM_UTF8), options)
             options, dialect = _settled(options, reading_of(table)), dialect and dialect.continued()
         options = replace(options, lines_before=options.lines_before + data.count(b"\n"))

@@ -25,8 +25,8 @@ from manifit._table.read.missing import (
     without_own_missing,
     words_not_missing,
 )
+from manifit._table.read.not_data import Totals, rows_besides
 from manifit._table.read.options import Options
-from manifit._table.read.totals import first_total
 from manifit._table.table import (
     Table,
     as_written,
@@ -42,16 +42,22 @@ _SAMPLE = 200  # cells that show whether a column is worth parsing as something
 Columns = dict[str, pl.Series]
 
 
-def without_totals(table: Table, typed: Callable[[Table], Table]) -> Table:
-    """Return the table as ``typed`` gives it, but without any last rows that sum up the others."""
+def without_totals(table: Table, typed: Callable[[Table], Table], totals: Totals) -> Table:
+    """Return the table as ``typed`` gives it, but without the rows that sum up others."""
     whole = typed(table)
     # A label counts even in a column that is dropped.
     dropped = [c for c in table.frame if c.name not in whole.frame] if whole._dropped else []
-    if (row := first_total(whole.frame.hstack(dropped))) is None:
+    if not (rows := totals.rows_of(whole.frame.hstack(dropped))):
         return whole
-    rest = replace(table, frame=table.frame[:row], _written=lambda: as_written(table)[:row])
-    note = f"left out {counted(len(table) - row, 'row')} of totals, from {place_of(table, row)}"
-    return typed(with_notes(rest, note))
+    kept = rows_besides(rows, len(table))
+    rest = replace(
+        table,
+        frame=table.frame[kept],
+        _written=lambda: as_written(table)[kept],
+        _place=lambda row: place_of(table, int(kept[row])),
+    )
+    first = f"{'the first at' if len(rows) > 1 else 'at'} {place_of(table, rows[0])}"
+    return typed(with_notes(rest, f"left out {counted(len(rows), 'row')} of totals, {first}"))
 
 
 def typed_table(

@@ -22,6 +22,7 @@ from manifit._table.numbers import is_number, plain_type
 from manifit._table.read.cells import typed_table, without_totals
 from manifit._table.read.layout import HEAD, Layout, Record, has_content, layout_of, named
 from manifit._table.read.missing import blank_rows_note
+from manifit._table.read.not_data import Totals
 from manifit._table.read.options import Options
 from manifit._table.table import Table
 
@@ -36,7 +37,7 @@ _USUAL_MISSING = ["NA", "N/A", "#N/A", "null", "NULL", "?"]
 
 def read_delimited(data: bytes, source: str, options: Options) -> Table:
     """Read the table in UTF-8 ``data``."""
-    return Dialect.of(data, options).read(data, source, options)
+    return Dialect.of(data, options).read(data, source, options, Totals())
 
 
 class Dialect(NamedTuple):
@@ -81,8 +82,8 @@ class Dialect(NamedTuple):
         cut = len(kept) + 1 if last > options.lines_before + self.start else 0
         return data[:cut], data[cut:]
 
-    def read(self, data: bytes, source: str, options: Options) -> Table:
-        """Return the table in the text."""
+    def read(self, data: bytes, source: str, options: Options, totals: Totals) -> Table:
+        """Return the table in the text. ``totals`` has seen any earlier pieces of the file."""
         data, width = _plain(data, self.separator), len(self.layout.names)
         body = _Body(data, self.separator, self.start, width, options.lines_before)
         cells = body.with_numbers(options) if self.long or len(data) > _HEAD_BYTES else None
@@ -104,7 +105,7 @@ class Dialect(NamedTuple):
         # Quotes in a single column, as around "1,234", show that commas would part its cells.
         separator = "," if self.separator == _ONE_COLUMN and b'"' in data else self.separator
         typed = partial(typed_table, options=options, quoted=body.has_quoted, separator=separator)
-        return without_totals(table, typed)
+        return without_totals(table, typed, totals)
 
 
 def _plain(data: bytes, separator: str) -> bytes:

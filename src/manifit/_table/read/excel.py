@@ -16,13 +16,16 @@ from manifit._runtime.spelling import option
 from manifit._table.read.cells import typed_table, without_totals
 from manifit._table.read.layout import HEAD, has_content, layout_of, named
 from manifit._table.read.missing import blank_rows_note
+from manifit._table.read.not_data import Totals
 from manifit._table.read.options import Options
 from manifit._table.table import Table
+from manifit._table.text import SPREADSHEET_ERRORS
 
 # It logs a line for each empty column.
 logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
 
 _ERROR = re.compile(rb"<v>#(?:[A-Z]+[!?]|GETTING_DATA)</v>")
+_SHOWN_ERROR = rf"(?i)^(?:{'|'.join(map(pl.escape_regex, SPREADSHEET_ERRORS))}|#N/A|Err:\d{{3}})$"
 _DAY_ZERO = datetime.date(1899, 12, 31)  # on which fastexcel puts a time of day
 
 
@@ -35,7 +38,7 @@ def read_excel(data: bytes, source: str, options: Options) -> Table:
 
 
 def _with_known_errors(data: bytes) -> bytes:
-    """Return an ``.xlsx`` with #N/A for errors such as #NAME? and #SPILL!, which stop fastexcel."""
+    """Return an ``.xlsx`` with #N/A for errors such as #SPILL!, which fastexcel cannot parse."""
     if not data.startswith(b"PK"):
         return data
     with zipfile.ZipFile(io.BytesIO(data)) as book:
@@ -63,7 +66,11 @@ def _read(book: Any, source: str, options: Options) -> Table:
             break
     layout = layout_of(head[:HEAD], options)
     skip = head[layout.skipped][0] - 1
-    frame = cells(sheet, skip, schema_sample_rows=None)
+    try:
+        frame = cells(sheet, skip, schema_sample_rows=None)
+    except fastexcel.CalamineCellError:
+        # An error such as #NAME? stops only the guess at a column's type, which text does not need.
+        frame = cells(sheet, skip, dtypes="string")
     numbers = cells(sheet, skip, dtypes="float") if pl.String in frame.dtypes else frame
     frame = pl.DataFrame([_exact(column, numbers[column.name]) for column in frame])
     kept = has_content(frame)
@@ -82,7 +89,7 @@ def _read(book: Any, source: str, options: Options) -> Table:
         lambda: written,
         _place=lambda row: f"row {places[row]:,}",
     )
-    return without_totals(table, partial(typed_table, options=options))
+    return without_totals(table, partial(typed_table, options=options), Totals())
 
 
 def _candidates(book: Any, wanted: str | int | None) -> list[str]:
@@ -110,6 +117,8 @@ def _as_shown(text: Any) -> Any:
 def _exact(column: pl.Series, numbers: pl.Series) -> pl.Series:
     """Type whole numbers, days and times as such, and restore the digits of numbers among text."""
     if column.dtype == pl.String:
+        # OpenDocument keeps an error as the text that it shows.
+        column = column.set(column.str.contains(_SHOWN_ERROR).fill_null(False), None)
         rounded = (column.cast(pl.Float64, strict=False) != numbers).fill_null(False)
         return numbers.cast(pl.String).zip_with(rounded, _as_shown(column))
     if column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all():

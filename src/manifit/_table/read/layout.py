@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from manifit._runtime.errors import InputError, counted
+from manifit._runtime.errors import InputError, counted, listing
 from manifit._runtime.spelling import option
 from manifit._table.dates import parse_dates
 from manifit._table.frames import workable
 from manifit._table.names import unused_name
 from manifit._table.numbers import is_number
+from manifit._table.read.not_data import is_units
 from manifit._table.read.options import Options, require_width
 from manifit._table.text import MISSING_SPELLINGS
 
@@ -42,9 +43,10 @@ def layout_of(head: list[Record], options: Options, row_names: bool = False) -> 
     if header is None and head[0][1][0] != "column_1":
         header = options.earlier.header
     titles = _titles(head, header)
-    if header is None:
+    if header is None and not _has_units(head[titles:]):
         titles += _wide_titles(head[titles:])
     first, *rest = (fields for _, fields in head[titles:])
+    units = [rest.pop(0)] if header is not False and _has_units(head[titles:]) else []
     require_width(len(first))
     notes = [f"skipped {counted(titles, 'title line')} above the table"] if titles else []
     short = len(rest) > 1 and all(len(fields) == len(first) + 1 and fields[-1] for fields in rest)
@@ -60,7 +62,20 @@ def layout_of(head: list[Record], options: Options, row_names: bool = False) -> 
         return Layout(titles, [""] * len(first), notes)
     if not rest:
         raise InputError("it has a header but no rows")
-    return Layout(titles + 1, [names[0].strip() or "unnamed", *names[1:]], notes)
+    for cells in units:
+        shown = listing([cell.strip() for cell in cells if cell.strip()])
+        notes.append(f"left out the row of units under the header: {shown}")
+    return Layout(titles + 1 + len(units), [names[0].strip() or "unnamed", *names[1:]], notes)
+
+
+def _has_units(head: list[Record]) -> bool:
+    """Return whether the first record is a row of names, with their units on the next line."""
+    if len(head) < 3:
+        return False
+    (line, names), (next_line, cells), *rest = head
+    is_next = next_line == line + 1 + "".join(names).count("\n") and len(cells) == len(names)
+    below = [fields for _, fields in rest]
+    return is_next and is_units(cells, below) and _is_header(names, below)
 
 
 def _titles(head: list[Record], header: bool | None) -> int:
