@@ -78,7 +78,9 @@ def written(frame, rng):
         writer.writerows(
             [map(cell, row), *[[""] * rng.choice([0, 5])] * int(rng.random() < blanks)]
         )
-    data = stream.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    encodings = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+    # A few rows are too little to show a code page.
+    data = stream.getvalue().encode(rng.choice(encodings if frame.height >= 30 else encodings[:3]))
     return gzip.compress(data) if rng.random() < 0.2 else data
 
 

@@ -1,9 +1,6 @@
 """From a text file's bytes to UTF-8."""
 
 import codecs
-import io
-import re
-from itertools import islice
 
 import chardet
 
@@ -12,12 +9,10 @@ from manifit._runtime.spelling import option
 
 # What spreadsheets save. With more candidates, a few accents are often taken for a rare encoding.
 _CANDIDATES = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac_roman"),
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1257))),
     *("gb18030", "big5hkscs"),
 )
-_START_BYTES = 200_000
-_LINES = 5000  # with bytes beyond ASCII, that show the encoding
 
 
 def as_utf8(data: bytes, encoding: str | None, earlier: str | None) -> tuple[bytes, str | None]:
@@ -25,15 +20,19 @@ def as_utf8(data: bytes, encoding: str | None, earlier: str | None) -> tuple[byt
 
     Unless the bytes prove to be Unicode, they are taken to be in an ``earlier`` file's code page.
     """
-    if encoding is None:
-        encoding = _likeliest(_evidence(data))
+    is_ascii, is_guessed = data.isascii(), encoding is None
+    if is_guessed:
+        # The first byte beyond ASCII may come anywhere. With none, the rest has nothing to add.
+        size = chardet.DEFAULT_MAX_BYTES if is_ascii else len(data)
+        encoding = chardet.detect(data, max_bytes=size, include_encodings=_CANDIDATES)["encoding"]
         if earlier and not _is_unicode(earlier) and not (encoding and _is_unicode(encoding)):
             encoding = earlier
     if encoding is None:
         raise InputError(f"it is not text; if it is, name its encoding with {option('encoding')}")
     try:
         is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig", "ascii")
-        unchanged = is_utf8 and data.isascii()  # Two copies of a large file take long.
+        # Two copies of a large file take long, and chardet has checked all that it calls UTF-8.
+        unchanged = is_utf8 and (is_ascii or (is_guessed and encoding == "utf-8"))
         text = data if unchanged else data.decode(encoding).removeprefix("\ufeff").encode()
     except LookupError as error:
         raise InputError(f'there is no encoding "{encoding}"; try one such as cp1250') from error
@@ -41,23 +40,6 @@ def as_utf8(data: bytes, encoding: str | None, earlier: str | None) -> tuple[byt
         remedy = f"name its encoding with {option('encoding')}"
         raise InputError(f"it is not text in {encoding} ({error}); {remedy}") from error
     return text if b"\n" in text else text.replace(b"\r", b"\n"), None if is_utf8 else encoding
-
-
-def _likeliest(words: bytes) -> str | None:
-    """Return chardet's choice. A lone £ or é fits many code pages, so the commonest has a lead."""
-    found = chardet.detect_all(words, ignore_threshold=True, include_encodings=_CANDIDATES)
-    leads = {"Windows-1252": 2.2, "Windows-1254": 2}  # Turkish differs in only six letters.
-    best = max(found, key=lambda own: own["confidence"] * leads.get(own["encoding"] or "", 1))
-    return best["encoding"]
-
-
-def _evidence(data: bytes) -> bytes:
-    """Return each word that is not ASCII, once. chardet expects prose, and repeats mislead it."""
-    if b"\0" in (start := data[:_START_BYTES]) or data.startswith(codecs.BOM_UTF8):
-        return start
-    lines = (line for line in io.BytesIO(b"" if data.isascii() else data) if not line.isascii())
-    words = re.split(rb"[\x00-\x2f:-?]+|(?<![\x80-\xff])\d+", b"".join(islice(lines, _LINES)))
-    return b" ".join(word for word in dict.fromkeys(words) if not word.isascii())
 
 
 def _is_unicode(encoding: str) -> bool:

@@ -122,8 +122,8 @@ def read_table(
         Usual spellings of an empty cell that are real values in a column of words, such as ``"?"``.
         Only CSV needs this, since in other formats text is always text.
     encoding : str, default=None
-        A text file's encoding, such as ``"cp1250"``. By default it is guessed among UTF-8, UTF-16,
-        Mac Roman and the code pages of Windows.
+        A text file's encoding, such as ``"cp1250"``. By default it is guessed among UTF-8, UTF-16
+        and the commoner code pages of Windows.
     drop : sequence of str, default=()
         Columns to leave unread, so that they reach no model, page or output.
 
