@@ -30,7 +30,7 @@ class Reading:
     last_years: dict[str, int] = field(default_factory=dict)
     # The index that a LIBSVM file gives to its first column. Other formats have None.
     first_index: int | None = None
-    # The encodings that are tried first, on the whole of a file that is not ASCII.
+    # The encodings to guess among, if they are not the usual ones.
     likely_encodings: tuple[str, ...] = ()
     doubts_points: bool = True  # whether 1.200 may be a thousand and more, with nothing to prove it
     drops_totals: bool = True  # whether last rows that sum up the others are left out
