@@ -213,7 +213,7 @@ def fit(
         Path | None, option("The same as --labels, for the test rows.", metavar="FILE")
     ] = None,
     budget: Annotated[
-        float, option("The time allowed for the cross-validation.", metavar="SECONDS")
+        float, option("The time allowed for the whole command.", metavar="SECONDS")
     ] = 300,
     degree: Annotated[int, option("Add products of the numeric columns.", metavar="D")] = 1,
     penalty: Annotated[

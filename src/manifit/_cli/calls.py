@@ -8,6 +8,7 @@ from typing import Any
 import typer
 
 import manifit
+from manifit._runtime.clock import working_time
 
 Command = Callable[..., None]
 
@@ -24,12 +25,13 @@ def calls(name: str) -> Callable[[Command], Command]:
 
         @wraps(command)
         def run(*, reading: dict[str, Any] | None = None, json: bool = False, **flags: Any) -> None:
+            began = working_time()  # The imports count against a budget too.
             from manifit._cli.terminal import reporting  # --help need not wait for this import.
 
             positional = [flags.pop(own) for own in required if own != "reading"]
             given = {own: _parsed(own, value) for own, value in flags.items() if value is not None}
             job = getattr(manifit, name)
-            with reporting(as_json=json):
+            with reporting(json, began):
                 job(*positional, **given, **(reading or {}))
 
         return run

@@ -24,8 +24,8 @@ _COUNTS = re.compile(r"\b\d[\d,.]*( \w+)?")
 class Terminal(Listener):
     """Prints one command's messages, and its result as text or ``as_json``."""
 
-    def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+    def __init__(self, as_json: bool, began: float | None) -> None:
+        self._as_json, self.began = as_json, began
         self._warnings: list[str] = []
         self._batch: str | None = None
         self._console = Console(
@@ -105,7 +105,7 @@ class Terminal(Listener):
 
 
 @contextmanager
-def reporting(as_json: bool = False) -> Iterator[Terminal]:
+def reporting(as_json: bool = False, began: float | None = None) -> Iterator[Terminal]:
     """Enclose a command, and give it a ``Terminal``.
 
     Warnings are printed as single lines. Bad input prints its message, with no traceback, and ends
@@ -116,7 +116,7 @@ def reporting(as_json: bool = False) -> Iterator[Terminal]:
     if not gc.isenabled():
         gc.freeze()
         gc.enable()
-    terminal = Terminal(as_json)
+    terminal = Terminal(as_json, began)
     try:
         with (
             warnings.catch_warnings(),

@@ -54,6 +54,7 @@ class Encoding(NamedTuple):
     pieces: int = 0
     float32: bool = False
     text_components: int = 0
+    keep_names: bool = True
 
 
 # Only a penalised linear model can use every word of a text. The others get this many components.
@@ -75,7 +76,7 @@ def expanded(size: TableSize) -> Encoding:
     pieces = min(16, size.rows // 20, room // size.numbers) if size.numbers else 0
     levels = int(np.clip(room // max(size.categories, 1), 50, 200))
     encoding = Encoding(max_categories=levels, pieces=pieces if pieces >= 4 else 0, float32=True)
-    return encoding._replace(text_components=TEXT_COMPONENTS)
+    return encoding._replace(text_components=TEXT_COMPONENTS, keep_names=False)
 
 
 class Recipe(NamedTuple):
@@ -90,6 +91,11 @@ class Recipe(NamedTuple):
     side_by_side: bool = False  # Whether its fits to a small table each take a thread.
     blended: bool = False  # Whether it stands for its family in the blend.
     suits: Callable[[Array], bool] | None = None  # Whether it is tried on a target, unless named.
+    for_folds: Mapping[str, Any] | None = None  # parameters that make the folds' fits cheaper
+    # The last three are for the race, in ``_selection/race.py``.
+    promise: int = 0  # Models that are likelier to improve the answer have more, and go first.
+    needs_rows: bool = False  # Whether it gains so much from more rows that no sample can judge it.
+    resembles: str | None = None  # a model that it can hardly beat by much
     name: str = ""  # It is filled in from the registry, for warnings.
 
 

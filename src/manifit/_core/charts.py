@@ -123,21 +123,10 @@ def scores_chart(scores: Mapping[str, Array], baseline: float, metric: str) -> C
     return Chart(marks, label, rows=[*map(short_name, scores)])
 
 
-def bar_chart(
-    names: Sequence[object],
-    values: Array,
-    label: str,
-    errors: Array | None = None,
-    signed: bool = False,
-) -> Chart:
-    """Show the values of largest size from the top or, if ``signed``, the highest first."""
+def bar_chart(names: Sequence[object], values: Array, label: str) -> Chart:
+    """Show the values of largest size, from the top."""
     shown = np.argsort(-np.abs(np.nan_to_num(values)), kind="stable")[:_MOST_BARS]
-    if signed:
-        shown = shown[np.argsort(-values[shown], kind="stable")]
     marks: list[Mark] = [Bars(values[shown]), Rule("x", 0, _DARK)]
-    if errors is not None:
-        low, high = (values - errors)[shown], (values + errors)[shown]
-        marks.append(Intervals("x", np.arange(len(shown)), low, high, _DARK))
     return Chart(marks, label, rows=[short_name(names[j], LONG_NAME) for j in shown.tolist()])
 
 

@@ -42,6 +42,10 @@ class Predictions(NamedTuple):
         """Return the predictions for some of the rows."""
         return Predictions._make(None if field is None else field[rows] for field in self)
 
+    def blended_output(self) -> Array:
+        """Return what a blend averages: the probabilities, or else the predicted numbers."""
+        return self.predicted if self.probabilities is None else self.probabilities
+
     def evidence_for(self, second_class: bool) -> Array:
         """Return the probability of one of two classes, or else a score that rises with it."""
         if self.probabilities is not None:

@@ -84,7 +84,7 @@ def _elastic_net(settings: Settings) -> Recipe:
     folds = ShuffledFolds(5, settings.seed)
     # On a target in large units, any share of L2 shrinks far too much, so one choice has none.
     model = ElasticNetCV(cv=folds, eps=1e-4, l1_ratio=[0.3, 0.8, 1.0], alphas=40)
-    return _penalised(model, settings, blended=False)
+    return _penalised(model, settings, blended=False)._replace(resembles="lasso")
 
 
 def _is_count(y: Array) -> bool:

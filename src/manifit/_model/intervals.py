@@ -29,6 +29,7 @@ from manifit._table.kinds import BOOLEAN, CATEGORY, CODE, NUMBER
 from manifit._table.names import unused_name
 from manifit._trees.encoder import TreeEncoder
 from manifit._trees.estimators import BoostedTreesRegressor
+from manifit._trees.features import Inputs
 
 _MOST_ROWS = 20_000
 _FEWEST_FOR_WIDTHS, _MOST_COLUMNS = 100, 300
@@ -119,22 +120,26 @@ def fit_intervals(held_out: Predictions, plan: FoldPlan) -> tuple[Intervals | No
     roots, trees = np.sqrt(np.abs(errors)), None
     floor = _FLOOR * float(roots.mean())
     if len(rows) >= _FEWEST_FOR_WIDTHS and floor:
-        inputs, folds = _inputs(plan.X[rows], columns, predicted), plan.fold_numbers()[picks]
+        inputs, parts = _inputs(plan.X[rows], columns, predicted), plan.parts[picks]
+        kinds = {name: plan.kinds[name] for name in columns or ()}
+        encoder = TreeEncoder(types=kinds, min_frequency=FEWEST_SHARING)
+        features = encoder.fit_transform(inputs) if kinds else Inputs(inputs, [])
 
         def fit(left_out: int) -> Any:
-            model = _width_model({name: plan.kinds[name] for name in columns or ()})
-            return model.fit(inputs[np.flatnonzero(folds != left_out)], roots[folds != left_out])
+            used = np.flatnonzero(parts != left_out)
+            return _width_trees().fit(features.at(used) if kinds else inputs[used], roots[used])
 
-        trees, *others = parallel_map(fit, range(-1, len(plan.splits)))
-        for fold, model in enumerate(others):
-            widths[folds == fold] = _widths(model, floor, inputs[np.flatnonzero(folds == fold)])
+        trees, *others = parallel_map(fit, [-1, *np.unique(parts)])
+        trees = pipeline_of(encoder, trees) if kinds else trees
+        for part, model in zip(np.unique(parts), others, strict=True):
+            own = np.flatnonzero(parts == part)
+            widths[own] = _widths(model, floor, features.at(own))
     scores, is_never_negative = np.sort(errors / widths), bool(plan.y.min() >= 0)
     return Intervals(scores, trees, floor, columns, is_never_negative, dependence), widths
 
 
-def _width_model(kinds: dict[str, str]) -> Any:
-    """Return the small trees for a frame with columns of these kinds, or else for a matrix."""
-    trees = BoostedTreesRegressor(
+def _width_trees() -> BoostedTreesRegressor:
+    return BoostedTreesRegressor(
         max_iter=150,
         learning_rate=0.06,
         max_depth=4,
@@ -145,8 +150,6 @@ def _width_model(kinds: dict[str, str]) -> Any:
         n_iter_no_change=30,
         random_state=0,
     )
-    encoder = TreeEncoder(types=kinds, min_frequency=FEWEST_SHARING)
-    return pipeline_of(encoder, trees) if kinds else trees
 
 
 def _readable_columns(plan: FoldPlan) -> list[str] | None:

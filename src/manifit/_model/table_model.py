@@ -180,7 +180,7 @@ class TableModel(TableEstimator):
             problem = self._problem(X, y, groups, time)
             recipe = self._recipe(problem)
             fitted = problem.plan.fit_to_all_rows(recipe)
-            self._finish(fitted, cross_validate(recipe, problem.plan), problem)
+            self._finish(fitted, cross_validate(recipe, problem.plan)._predictions, problem)
         self.notes_ += [problem.flattery.in_words()] if problem.flattery else []
         return self
 
@@ -274,12 +274,21 @@ class TableModel(TableEstimator):
             if (decision := decision or self.decision_) is None:
                 return Predictions(self.estimator_.predict(features))
             found = Predictions.of(self.estimator_, features)
-            if self.calibration_ is not None and found.margins is not None:
-                probabilities = self.calibration_.probabilities(found.margins)
-                found = Predictions.of_probabilities(probabilities, self.classes_)
             if not decision.takes_likeliest:
-                found = found._replace(predicted=self.estimator_.predict(features))
-        return decision.apply(found, self.classes_)
+                own = self.estimator_.predict(features)
+                found = self._calibrated(found)._replace(predicted=own)
+        return self._decided(found, decision)
+
+    def _calibrated(self, found: Predictions) -> Predictions:
+        if self.calibration_ is None or found.margins is None:
+            return found
+        probabilities = self.calibration_.probabilities(found.margins)
+        return Predictions.of_probabilities(probabilities, self.classes_)
+
+    def _decided(self, found: Predictions, decision: Decision | None = None) -> Predictions:
+        """Calibrate and decide what an estimator has found."""
+        decision = decision or self.decision_
+        return found if decision is None else decision.apply(self._calibrated(found), self.classes_)
 
     def _rows_held(self) -> list[str]:
         if self.background_ is None or not self.background_.are_training_rows:

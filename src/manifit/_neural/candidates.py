@@ -1,5 +1,6 @@
 """The networks that ``manifit fit`` offers, and how it chooses their parameters."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -26,15 +27,22 @@ from manifit._runtime.arrays import Array, Matrix
 _MOST_DECAY, _DECAY_POWER = 30.0, 1.4
 _PILOT_NOISE = {True: 0.4, False: 0.15}  # what the first fit assumes, for classes and for a number
 _GROUPED_FACTOR = 5  # Rows in groups or in time also try this multiple of the noise.
-_EPOCHS, _MOST_ROWS_SEEN, _PILOT_ROWS = 45, 3_000_000, 50_000
+_PILOT_ROWS = 8000
+_SHORT_PILOT, _LONG_PILOT = 0.15, 0.45  # as shares of the usual epochs
+# A target is smooth and clean if the short pilot leaves less noise than the first of these, and the
+# long one leaves less than the second times that. It then gets a deeper network for longer.
+_LITTLE_NOISE, _STILL_FALLING, _CLEAN_EPOCHS = 0.5, 0.6, 3
+_EPOCHS, _FULL_EPOCH_ROWS = 36, 3000  # A table of more rows gets fewer epochs.
+_WIDE_ROWS = 20_000
 
 
 def _perceptron(settings: Settings) -> Recipe:
-    return Recipe(Perceptron(variant="averaged", max_iter=100, random_state=settings.seed))
+    model = Perceptron(variant="averaged", max_iter=100, random_state=settings.seed)
+    return Recipe(model, resembles="logistic")
 
 
 def _network(classify: bool, settings: Settings) -> Recipe:
-    """Return a recipe whose weight decay follows the noise that a short pilot fit leaves."""
+    """Return a recipe whose weight decay and size follow the noise that short pilot fits leave."""
 
     def tune(model: Any, X: Matrix, y: Array, groups: Grouping | None) -> dict[str, Any]:
         folds = inner_folds(y, classify, settings.seed, _PILOT_ROWS, groups, count=4)
@@ -42,28 +50,36 @@ def _network(classify: bool, settings: Settings) -> Recipe:
             return _schedule(len(y), _PILOT_NOISE[classify])
         train, test = (folds.rows[mask] for mask in splits[-1])
 
-        def pilot(noise: float) -> float:
+        def pilot(noise: float, share: float = _SHORT_PILOT) -> float:
             full = _schedule(len(train), noise)
-            model.set_params(**full | {"max_iter": full["max_iter"] // 3}).fit(X[train], y[train])
-            return _unexplained(model, X[test], y[test], y[train])
+            model.set_params(**full | {"max_iter": math.ceil(share * full["max_iter"])})
+            return _unexplained(model.fit(X[train], y[train]), X[test], y[test], y[train])
 
         noise = pilot(_PILOT_NOISE[classify])
         if groups:  # Rows that resemble each other say less than their number, and need more decay.
             noise = min(noise, _GROUPED_FACTOR * noise, key=pilot)
-        return _schedule(len(y), noise)
+        if noise >= _LITTLE_NOISE:
+            return _schedule(len(y), noise)
+        later = pilot(noise / 2, _LONG_PILOT)
+        if later >= _STILL_FALLING * noise:
+            return _schedule(len(y), noise if groups else later)
+        return _schedule(len(y), later * (later / noise) ** 2, is_clean=True)
 
     model = MLPClassifier() if classify else MLPRegressor(scale_target=True)
-    model.set_params(anneal=True, learning_rate_init=0.004, random_state=settings.seed)
-    return Recipe(model, expanded(settings.size), tune, side_by_side=True, blended=True)
+    # Adam's usual beta_2 of 0.999 adapts too slowly for so few steps (Holzmüller and others, 2024).
+    model.set_params(anneal=True, learning_rate_init=0.008, beta_2=0.95, random_state=settings.seed)
+    recipe = Recipe(model, expanded(settings.size), tune, side_by_side=True, blended=True)
+    return recipe._replace(promise=2, needs_rows=True)
 
 
-def _schedule(rows: int, noise: float) -> dict[str, Any]:
+def _schedule(rows: int, noise: float, is_clean: bool = False) -> dict[str, Any]:
     """Return the parameters for so many rows. ``alpha`` is a penalty for one batch."""
-    batch = int(np.clip(rows // 16, 16, 64 if rows < 20_000 else 256))
+    batch = int(np.clip(rows // 20, 16, 128 if rows < _WIDE_ROWS else 256))
+    epochs = _EPOCHS * min((_FULL_EPOCH_ROWS / rows) ** 0.3, 1) * (_CLEAN_EPOCHS if is_clean else 1)
     return {
-        "hidden_layer_sizes": (64, 64) if rows < 20_000 else (256, 128),
+        "hidden_layer_sizes": (64 if rows < _WIDE_ROWS else 128, *[64] * (2 if is_clean else 1)),
         "batch_size": batch,
-        "max_iter": int(np.clip(_MOST_ROWS_SEEN // rows, 6, _EPOCHS)),
+        "max_iter": math.ceil(epochs),
         "alpha": float(f"{_MOST_DECAY * noise**_DECAY_POWER * min(batch, rows) / rows:.3g}"),
     }
 

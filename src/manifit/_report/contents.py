@@ -52,23 +52,6 @@ class Description(NamedTuple):
         return self.interface
 
 
-class LearningCurve(NamedTuple):
-    """The scores of a model that was fitted to more and more rows."""
-
-    sizes: Array
-    training_scores: Array
-    held_out_scores: Array
-
-
-class PenaltyPath(NamedTuple):
-    """A row of ``coefs`` for each named feature, and a column for each penalty."""
-
-    penalties: Array
-    coefs: Array
-    names: list[str]
-    label: str
-
-
 class Reasons(NamedTuple):
     """The mean ``sizes`` of the changes that the columns make in a ``quantity``, and each row's."""
 
@@ -104,9 +87,6 @@ class Diagnosis(NamedTuple):
     responses: list[Response]
     worst_rows: list[list[str]]  # a heading, and then rows
     map: Page | None
-    importance: dict[str, list[float]] | None  # the fall in the score at each shuffle of a column
-    learning: LearningCurve | None
-    path: PenaltyPath | None
     notes: list[str]
 
 

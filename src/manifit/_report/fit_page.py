@@ -53,7 +53,7 @@ def leaderboard_chart(leaderboard: Leaderboard) -> charts.Chart:
 
 
 def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
-    metric, diagnosis = report.leaderboard.metric, report.diagnosis
+    diagnosis = report.diagnosis
     actual, predicted, probabilities = report.actual, report.decided, report.probabilities
     yield "scores", leaderboard_chart(report.leaderboard)
     if report.classes is None:
@@ -70,19 +70,6 @@ def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
     if reasons := diagnosis.reasons:
         label = f"mean size of the change in {charts.short_name(reasons.quantity, 80)}"
         yield "reasons", charts.bar_chart(reasons.columns, reasons.sizes, label)
-    if diagnosis.importance:
-        names, drops = [*diagnosis.importance], np.array([*diagnosis.importance.values()])
-        label = f"fall in {metric} when shuffled"
-        yield (
-            "importance",
-            charts.bar_chart(names, drops.mean(axis=1), label, drops.std(axis=1), signed=True),
-        )
-    if diagnosis.learning is not None:
-        sizes, seen, unseen = diagnosis.learning
-        curves = {"training rows": seen, "held-out rows": unseen}
-        yield "learning", charts.curves_chart(sizes, curves, "rows learnt from", metric)
-    if diagnosis.path is not None:
-        yield "path", charts.path_chart(*diagnosis.path)
 
 
 def _response_chart(response: Response) -> charts.Chart:

@@ -38,9 +38,12 @@ class RowReasons(NamedTuple):
     """Each row's main reasons, the largest first: the columns ``names[places]`` add ``values``."""
 
     names: Sequence[str]
+    captions: Sequence[str]  # Each says what the values add up to.
+    scales: Sequence[str]  # for each caption, that of its ``Explanation``
     places: Array  # of shape (n_rows, n_reasons)
     values: Array  # of the same shape
-    captions: Sequence[str]  # Each says what the values are changes in.
+    bases: Array  # what each row's reasons start from
+    totals: Array  # what they come to, with those of all the other columns
     caption_places: Array  # each row's place among the captions
 
 
@@ -240,6 +243,9 @@ def _packed_reasons(reasons: RowReasons) -> dict[str, Any]:
         "names": [*reasons.names],
         "places": packed_counts(np.asarray(reasons.places)),
         "values": packed(reasons.values, "<f4"),
+        "bases": packed(reasons.bases, "<f8"),
+        "totals": packed(reasons.totals, "<f8"),
+        "scales": [*reasons.scales],
         "captions": [*reasons.captions],
         "captionPlaces": packed_counts(np.asarray(reasons.caption_places)),
     }

@@ -8,11 +8,13 @@ from contextvars import ContextVar
 class Listener:
     """Hears what a job is doing. This one ignores it all."""
 
+    began: float | None = None  # when the wait began, on the working clock, if before the job
+
     def progress(self, stage: str, done: int = 0, total: int | None = None) -> None:
         """Hear of a stage, the steps done, and the steps in all if they are known."""
 
     def say(self, message: str) -> None:
-        """Hear of a file that was read or written."""
+        """Hear of a file that was read or written, or of a model that has finished."""
 
     def notes(self, notes: Iterable[str]) -> None:
         """Hear what a job assumed or decided."""

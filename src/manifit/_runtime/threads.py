@@ -110,6 +110,11 @@ def time_limit(seconds: float) -> Iterator[None]:
         _deadline.reset(token)
 
 
+def time_left() -> float:
+    """Return the seconds until the enclosing ``time_limit``, or infinity if there is none."""
+    return _deadline.get().at - working_time()
+
+
 def thread_count() -> int:
     """Return the number of threads that ``parallel_map`` would use here."""
     return _requested_threads.get() or blas_limits().allowed_threads()

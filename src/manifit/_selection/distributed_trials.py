@@ -12,30 +12,25 @@ from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import OutOfTimeError, time_limit
 from manifit._runtime.warning import recording, warn
+from manifit._selection.budget import Budget
+from manifit._selection.fitting import Entrant, FoldResult, on_fold
 from manifit._selection.plan import FoldPlan
-from manifit._selection.trials import (
-    Entrant,
-    FoldResult,
-    Outcome,
-    Trial,
-    collect_trials,
-    on_fold,
-    trial_of,
-)
+from manifit._selection.trials import FOLDS_SHARE, Outcome, Trial, collect_trials, trial_of
 
 
 def run_on_cluster(
-    client: Any, recipes: Mapping[str, Entrant], plan: FoldPlan, budget: float
+    client: Any, recipes: Mapping[str, Entrant], plan: FoldPlan, budget: Budget
 ) -> Outcome:
     """Try the recipes all at once. A trial's seconds are the sum of its folds'."""
     from dask import delayed
 
     require_workers(client)
-    time_left = _Budget(client, budget)
+    seconds = FOLDS_SHARE * budget.left()
+    time_left = _Deadline(client, seconds)
     # Unlike scattered data, this is sent again if the workers that held it are lost.
     shared, futures = client.compute(delayed(Sealed(plan), traverse=False)), {}
     for at, (name, recipe) in enumerate(recipes.items()):
-        options = {"pure": False, "priority": -at, "allowed": budget if at else np.inf}
+        options = {"pure": False, "priority": -at, "allowed": seconds if at else np.inf}
         futures[name] = [
             client.submit(_on_worker, Sealed(recipe), shared, fold, **options)
             for fold in range(len(plan.splits))
@@ -50,7 +45,8 @@ def run_on_cluster(
             try:
                 result, warnings = future.result() if is_first else time_left.result(future)
             except (TimeoutError, OutOfTimeError):
-                return f"cut short: the budget of {budget:g} s was spent; raise {option('budget')}"
+                spent = f"the budget of {budget.seconds:g} s was spent"
+                return f"cut short: {spent}; raise {option('budget')}"
             folds.append(result)
             for message, category in warnings.items():
                 warn(message, category)
@@ -69,7 +65,7 @@ def _on_worker(
         return on_one_thread(on_fold, recipe.value, plan.value, fold), warnings
 
 
-class _Budget:
+class _Deadline:
     """Seconds from now, not counting those that the workers spend on compiling."""
 
     def __init__(self, client: Any, seconds: float) -> None:

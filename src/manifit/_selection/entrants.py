@@ -17,7 +17,7 @@ Model = str | tuple[str, Any]  # one of manifit's names, or a name and an extern
 
 
 class Entrants(NamedTuple):
-    """The ``recipes`` have the slow ones last."""
+    """The ``recipes`` are in the order in which to try them."""
 
     recipes: dict[str, Recipe]
     external: dict[str, Any]
@@ -75,6 +75,10 @@ def entrants_for(
             f"{option('penalty')} is for the model logistic; for a number, use {others}"
         )
     recipes = dict(sorted(recipes.items(), key=lambda item: -item[1].most_rows))
+    if not names:  # A quick linear model makes sure of an answer. The likeliest winners follow it.
+        first, *rest = recipes
+        order = [first, *sorted(rest, key=lambda name: -recipes[name].promise)]
+        recipes = {name: recipes[name] for name in order}
     external = {name: own for name, own in external.items() if name not in skipped}
     return Entrants(recipes, external, members, unlisted, skipped, bool(names))
 

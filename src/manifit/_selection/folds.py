@@ -21,6 +21,9 @@ from manifit._table.text import levels
 
 FOLDS = 5
 _MANY_COPIES = 0.1  # of the rows, with equal targets too. Fewer would not mislead the tuning.
+# So many tested rows pin a score, if they have so many groups and rows outside the largest class.
+_ENOUGH_ROWS, _ENOUGH_GROUPS, _ENOUGH_RARE_ROWS = 6000, 500, 1000
+_FEWEST_IN_TIME = 3  # Stretches of time differ by more than their rows' noise.
 Split = tuple[Array, Array]
 
 
@@ -77,6 +80,22 @@ def folds_for(
     usable = [s for s in splits if len(s[1]) >= fewest and len(np.unique(y[s[0]])) > 1]
     check_folds(len(usable), len(splits), "too few rows, or only one class")
     return Folds(usable, f"{len(usable)} folds {', '.join(ways)}", grouping)
+
+
+def folds_needed(splits: list[Split], target: Target, grouping: Grouping | None) -> int:
+    """Return how many of the last folds test enough rows to pin a score."""
+    is_time = grouping is not None and grouping.is_time
+    for count in range(_FEWEST_IN_TIME if is_time else 1, len(splits)):
+        rows = np.concatenate([test for _, test in splits[-count:]])
+        if len(rows) < _ENOUGH_ROWS:
+            continue
+        if grouping and not is_time and len(np.unique(grouping.keys[rows])) < _ENOUGH_GROUPS:
+            continue
+        if target.task != CLASSIFICATION:
+            return count
+        if len(rows) - np.unique_counts(target.values[rows]).counts.max() >= _ENOUGH_RARE_ROWS:
+            return count
+    return len(splits)
 
 
 def check_folds(kept: int, made: int, fault: str) -> None:

@@ -1,8 +1,9 @@
 """The rows, folds and metric that every model is judged on, and fitting one recipe to them."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,18 +20,19 @@ from manifit._linear.base import Summarised
 from manifit._runtime.arrays import Array
 from manifit._runtime.caching import cached_property
 from manifit._runtime.warning import about, silenced
-from manifit._selection.folds import Split
+from manifit._selection.folds import FOLDS, Split
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.kinds import CATEGORY, CODE, TEXT
 from manifit._table.schema import Schema
 from manifit._trees.encoder import TreeEncoder
+from manifit._trees.features import Inputs
 
-_MOST_KEPT_VALUES = 2_000_000  # in one fold's features, if they are to be kept for the next model
+_MOST_KEPT_VALUES = 40_000_000  # in all the features that are kept for the next model
 _SMALL_ROWS, _SMALL_COLUMNS = 10_000, 200
 
 
 class EncodedFold(NamedTuple):
-    """An encoder that was fitted to a fold's training rows, and the features that it gives."""
+    """A fitted encoder, and the features that it gives to a fold's rows."""
 
     encoder: Any
     train: Any
@@ -39,7 +41,10 @@ class EncodedFold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FoldPlan:
-    """``encoder`` was fitted to all the rows. ``classes`` is None for regression."""
+    """``encoder`` was fitted to all the rows. ``classes`` is None for regression.
+
+    The models are judged on ``splits``. A large table has ``spare_splits`` too, that go unused.
+    """
 
     X: Any
     y: Array
@@ -48,7 +53,13 @@ class FoldPlan:
     scorer: Scorer
     encoder: TableEncoder
     grouping: Grouping | None
-    _encoded: dict[tuple[int, Any], EncodedFold] = field(default_factory=dict)
+    spare_splits: list[Split] = field(default_factory=list)
+    _encoded: dict[Any, tuple[Any, Any]] = field(default_factory=dict, init=False)
+
+    @property
+    def goes_forward(self) -> bool:
+        """Whether each fold is tested on later rows than it is fitted to."""
+        return self.grouping is not None and self.grouping.is_time
 
     def size(self) -> TableSize:
         """Return the counts by which a model chooses its encoding."""
@@ -71,7 +82,7 @@ class FoldPlan:
         given = self.encoder.get_params()
         given |= {"types": self.kinds or None, "min_frequency": FEWEST_SHARING}
         if isinstance(encoding, Encoding):
-            given |= encoding._asdict() | {"keep_names": True}
+            given |= encoding._asdict()
             if TEXT not in self.kinds.values() or self.encoder.text_model is not None:
                 given["text_components"] = 0  # It would only keep equal encoders apart.
             return TableEncoder(**given)
@@ -79,23 +90,49 @@ class FoldPlan:
             return TreeEncoder(**{name: given[name] for name in TreeEncoder().get_params()})
         return clone(encoding)
 
+    def all_encoded(self, encoding: Any) -> tuple[Any, Any]:
+        """Return an encoder that was fitted to all the rows, and their features."""
+        if (kept := self._encoded.get(encoding)) is None:
+            if sum(_count_values(own) for _, own in [*self._encoded.values()]) > _MOST_KEPT_VALUES:
+                self.forget_features()
+            encoder = self.new_encoder(encoding)
+            kept = self._encoded[encoding] = encoder, encoder.fit_transform(self.X)
+        return kept
+
+    def forget_features(self) -> None:
+        """Free the features that were kept for the next model."""
+        self._encoded.clear()
+
+    def shares(self, encoding: Any) -> bool:
+        """Return whether all the folds use the features of ``all_encoded``.
+
+        Our encoders never see the target, so sharing them gives none away. But a fold in time must
+        not know the range of later rows, and nothing is known of a caller's own encoder.
+        """
+        return (isinstance(encoding, Encoding) or encoding == FOR_TREES) and not self.goes_forward
+
     def encoded(self, fold: int, encoding: Any) -> EncodedFold:
-        """Encode a fold by what its training rows show. Small folds are encoded only once."""
-        if (kept := self._encoded.get((fold, encoding))) is not None:
-            return kept
-        (train, test), encoder = self.splits[fold], self.new_encoder(encoding)
-        features = encoder.fit_transform(self.X[train])
-        encoded = EncodedFold(encoder, features, encoder.transform(self.X[test]))
-        is_words, is_shared = (
-            sparse.issparse(features) and self.kinds,
-            isinstance(encoding, Encoding),
+        """Return the features of a fold's rows."""
+        train, test = self.splits[fold]
+        if not self.shares(encoding):
+            encoder = self.new_encoder(encoding)
+            features = encoder.fit_transform(self.X[train])
+            return EncodedFold(encoder, features, encoder.transform(self.X[test]))
+        encoder, features = self.all_encoded(encoding)
+        if isinstance(features, Inputs):
+            return EncodedFold(encoder, features.at(train), features.at(test))
+        return EncodedFold(encoder, features[train], features[test])
+
+    def of_sample(self, train: Array, test: Array) -> "FoldPlan":
+        """Return the plan of a table that has only these rows, as its one fold."""
+        rows = np.concatenate([train, test])
+        return replace(
+            self,
+            X=self.X[rows],
+            y=self.y[rows],
+            splits=[(np.arange(len(train)), np.arange(len(train), len(rows)))],
+            grouping=self.grouping and self.grouping.at(rows),
         )
-        if (
-            is_shared
-            and (features.nnz if is_words else features.shape[1] * len(self.y)) <= _MOST_KEPT_VALUES
-        ):
-            self._encoded[fold, encoding] = encoded
-        return encoded
 
     def predictions(self, model: Any, X: Any) -> Predictions:
         """Predict rows, with a probability for every class, even one that the model never saw."""
@@ -120,14 +157,25 @@ class FoldPlan:
         """Return the fold of each of those rows."""
         return np.repeat(np.arange(len(self.splits)), [len(test) for _, test in self.splits])
 
-    def score(self, model: Any, X: Any, y: Array) -> float:
-        """Return a fitted model's score on some rows."""
-        return self.scorer(y, self.predictions(model, X))
+    @cached_property
+    def parts(self) -> Array:
+        """The part that each tested row is scored in. That is its fold, unless there are few.
+
+        One or two large folds are dealt into several parts, whose scores show their noise.
+        """
+        folds, rows = self.fold_numbers(), self.tested_rows()
+        each = -(-FOLDS // len(self.splits)) if self.spare_splits and len(self.splits) < 3 else 1
+        units = rows if self.grouping is None else self.grouping.keys[rows]
+        return folds * each + np.random.default_rng(0).integers(each, size=units.max() + 1)[units]
+
+    def scores(self, predictions: Predictions) -> Array:
+        """Return the score in each part, given the predictions of the tested rows."""
+        actual, masks = self.y[self.tested_rows()], (self.parts == k for k in np.unique(self.parts))
+        return np.array([self.scorer(actual[own], predictions.at(own)) for own in masks])
 
     def fit_to_all_rows(self, recipe: Recipe) -> Pipeline:
         """Encode, tune and fit with no rows held out."""
-        encoder = self.new_encoder(recipe.encoding)
-        features = encoder.fit_transform(self.X)
+        encoder, features = self.all_encoded(recipe.encoding)
         model = self.tuned_fit(recipe, features, np.arange(len(self.y)))
         if isinstance(model, Summarised) and self.grouping and not self.grouping.is_time:
             with about(recipe.name):
@@ -150,6 +198,12 @@ class FoldPlan:
                 self.grouping.keys[rows] if self.grouping and not self.grouping.is_time else None
             )
             return model.fit(features, y, **groups_for(model, groups))
+
+
+def _count_values(features: Any) -> int:
+    if not hasattr(features, "shape"):
+        return 0
+    return features.nnz if sparse.issparse(features) else math.prod(features.shape)
 
 
 def groups_for(model: Any, groups: Any) -> dict[str, Any]:

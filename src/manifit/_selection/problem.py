@@ -6,10 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.candidate import CLASSIFICATION
-from manifit._runtime.errors import InputError
+from manifit._runtime.errors import InputError, counted
 from manifit._runtime.spelling import by_caller, option
 from manifit._selection.copies import originals_of
-from manifit._selection.folds import Keys, check_folds, folds_for, group_keys, time_keys
+from manifit._selection.folds import (
+    Keys,
+    check_folds,
+    folds_for,
+    folds_needed,
+    group_keys,
+    time_keys,
+)
 from manifit._selection.metrics import RANKING, metric_for
 from manifit._selection.plan import FoldPlan
 from manifit._selection.probe import Flattery, flattery_of
@@ -101,9 +108,14 @@ def _with_folds(
         mixed = [split for split in splits if len(np.unique(target.values[split[1]])) > 1]
         check_folds(len(mixed), len(splits), "only one class to test")
         splits = mixed
-    plan = FoldPlan(X, target.values, classes, splits, scorer, survey.encoder, grouping)
-    names = (keys.name if keys else None for keys in (groups, time))
-    return Problem(table, target, next(names), next(names), survey, metric, plan, note)
+    needed = folds_needed(splits, target, grouping)
+    used, spare = splits[-needed:], splits[:-needed]
+    plan = FoldPlan(X, target.values, classes, used, scorer, survey.encoder, grouping, spare)
+    if spare:
+        tested = counted(len(plan.tested_rows()), "row")
+        note += f"; only {needed} of them had to run, since {tested} pin the score"
+    group_name, time_name = (keys.name if keys else None for keys in (groups, time))
+    return Problem(table, target, group_name, time_name, survey, metric, plan, note)
 
 
 def _flattery(problem: Problem, types: Mapping[str, str] | None, seed: int) -> Flattery | None:

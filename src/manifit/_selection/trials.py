@@ -1,8 +1,8 @@
-"""Cross-validate recipes within a budget of time."""
+"""Cross-validate models in turn, within a budget of time."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,15 @@ from manifit._runtime.clock import working_time
 from manifit._runtime.errors import InputError, is_interrupt
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
-from manifit._runtime.threads import OutOfTimeError, parallel_map, time_limit
-from manifit._selection.external import ExternalEstimator
-from manifit._selection.plan import FoldPlan, on_some_rows, pipeline_of
+from manifit._runtime.threads import OutOfTimeError, time_limit
+from manifit._selection.budget import Budget
+from manifit._selection.fitting import Entrant, FoldResult, on_folds
+from manifit._selection.plan import FoldPlan
+from manifit._selection.race import Race
 
-Entrant = Recipe | ExternalEstimator
-# A model that cannot win is dropped if its other folds would take this share of the budget.
-_WASTED_SHARE = 0.1
+FOLDS_SHARE = 0.6  # of the time that is left; the rest is for the refit and the report
+_MODEL_SHARE = 0.6  # of the folds' time that is left, so that one slow model cannot starve the rest
+_FIRST_FOLDS = 2  # after which a race may drop a model
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ class Trial:
     seconds: float
     _rows: Array  # those that were tested, among the rows with a target
     _predictions: Predictions
-    _last: Any  # the last fold's model, or None for an external estimator
+    _models: Sequence[Any]  # each fold's model, or None for an external estimator
     _note: str = ""
 
     @property
@@ -58,42 +60,17 @@ class Outcome(NamedTuple):
     interrupted: bool
 
 
-class FoldResult(NamedTuple):
-    """One model on one fold. Only the last fold's keeps its ``model``."""
-
-    predictions: Predictions
-    score: float
-    seconds: float
-    model: Any
-    note: str = ""
-
-
-def on_fold(entrant: Entrant, plan: FoldPlan, fold: int) -> FoldResult:
-    """Fit to the fold's training rows, and predict its test rows."""
-    (train, test), began = plan.splits[fold], working_time()
-    kept, note = None, ""
-    with on_some_rows():
-        if isinstance(entrant, ExternalEstimator):
-            predictions, note = entrant.on_fold(plan, fold)
-        else:
-            encoded = plan.encoded(fold, entrant.encoding)
-            model = plan.tuned_fit(entrant, encoded.train, train)
-            predictions = plan.predictions(model, encoded.test)
-            kept = pipeline_of(encoded.encoder, model) if fold == len(plan.splits) - 1 else None
-    score = plan.scorer(plan.y[test], predictions)
-    return FoldResult(predictions, score, working_time() - began, kept, note)
-
-
 def trial_of(name: str, folds: Sequence[FoldResult], plan: FoldPlan) -> Trial:
     """Join the results of all the folds."""
-    predictions, scores, seconds, models, notes = zip(*folds, strict=True)
+    predictions, seconds, models, notes = zip(*folds, strict=True)
     rows, joined = plan.tested_rows(), concatenated(predictions)
-    return Trial(name, np.array(scores), sum(seconds), rows, joined, models[-1], max(notes))
+    return Trial(name, plan.scores(joined), sum(seconds), rows, joined, models, max(notes))
 
 
-def cross_validate(recipe: Recipe, plan: FoldPlan) -> Predictions:
-    """Return one recipe's predictions of the tested rows, with no limit of time."""
-    return concatenated([fold.predictions for fold in _folds(recipe.name, recipe, plan)])
+def cross_validate(recipe: Recipe, plan: FoldPlan) -> Trial:
+    """Return one recipe's trial on all the folds."""
+    folds = on_folds(recipe.name, recipe, plan, range(len(plan.splits)))
+    return trial_of(recipe.name, folds, plan)
 
 
 def baseline_trial(plan: FoldPlan) -> Trial:
@@ -102,51 +79,64 @@ def baseline_trial(plan: FoldPlan) -> Trial:
     for train, test in plan.splits:
         guess = DummyRegressor() if plan.classes is None else DummyClassifier()
         predictions = plan.predictions(guess.fit(train[:, None], plan.y[train]), test[:, None])
-        folds.append(FoldResult(predictions, plan.scorer(plan.y[test], predictions), 0.0, None))
+        folds.append(FoldResult(predictions, 0.0, None))
     return trial_of("baseline", folds, plan)
 
 
 def run_trials(
-    entrants: Mapping[str, Entrant],
-    plan: FoldPlan,
-    budget: float,
-    race: bool = False,
+    entrants: Mapping[str, Entrant], plan: FoldPlan, budget: Budget, race: Race | None
 ) -> Outcome:
-    """Try the models in turn, on this machine. The first to succeed has no limit of time.
-
-    In a ``race``, a slow model is dropped once it is clear that it cannot win.
-    """
-    end, names = working_time() + budget, [*entrants]
-    finished: list[Trial] = []
+    """Try the models in turn, on this machine. The first to succeed has no limit of time."""
+    end, names = working_time() + FOLDS_SHARE * budget.left(), [*entrants]
+    finished: dict[str, Predictions] = {}  # manifit's own
 
     def run(name: str, is_first: bool, interrupted: bool) -> Trial | str:
-        # One slow model must not starve those after it.
-        share = 1 if name == names[-1] else 1 / 2
-        allowed = np.inf if is_first else (end - working_time()) * share
+        share = 1 if name == names[-1] else _MODEL_SHARE
+        allowed = np.inf if is_first or end == np.inf else (end - working_time()) * share
         if interrupted:
             return "not tried, after Ctrl-C"
         if allowed <= 0:
-            return f"not tried: the budget of {budget:g} s was spent"
-        leader = max(finished, key=lambda trial: trial.score, default=None)
-        racing = leader if race and isinstance(entrants[name], Recipe) else None
-        folds: list[FoldResult] = []
+            return f"not tried: the budget of {budget.seconds:g} s was spent"
+        is_own = isinstance(entrants[name], Recipe)
+        timed = budget.uncut(f"the first model, {name}") if is_first else nullcontext()
         try:
-            with time_limit(allowed):
-                for fold in _folds(name, entrants[name], plan):
-                    folds.append(fold)
-                    # The first fold pays for imports, and so says little of the rest.
-                    needed = (len(plan.splits) - len(folds)) * fold.seconds * (len(folds) > 1)
-                    if racing and needed > _WASTED_SHARE * budget and _trails(folds, racing):
-                        return f"dropped after {len(folds)} folds: it is far behind {racing.name}"
-                    if needed and sum(each.seconds for each in folds) + needed > allowed:
-                        raise OutOfTimeError
+            with timed, time_limit(allowed):
+                found = _raced(name, entrants[name], plan, race if is_own else None, finished)
         except OutOfTimeError:
             need = f"it needs more than its {allowed:.3g} s of the budget"
             return f"cut short: {need}; raise {option('budget')}"
-        finished.append(trial_of(name, folds, plan))
-        return finished[-1]
+        if is_own and isinstance(found, Trial):
+            finished[name] = found._predictions
+        return found
 
     return collect_trials(names, run)
+
+
+def _raced(
+    name: str, entrant: Entrant, plan: FoldPlan, race: Race | None, finished: dict[str, Predictions]
+) -> Trial | str:
+    """Return a model's trial, or the reason why the race dropped it.
+
+    The last folds go first, since in time order they are the most like the final fit.
+    """
+    folds = range(len(plan.splits))
+    if race is None or not finished:
+        return trial_of(name, on_folds(name, entrant, plan, folds), plan)
+    listener().progress(name, 0, len(folds))
+    if verdict := race.verdict_before_folds(name, finished):
+        return verdict
+    results = on_folds(name, entrant, plan, folds[-_FIRST_FOLDS:])
+    if rest := folds[:-_FIRST_FOLDS]:
+        found = concatenated([result.predictions for result in results])
+        if verdict := race.verdict_after_folds(name, found, finished):
+            return f"dropped after {_FIRST_FOLDS} folds: {verdict}"
+        results = on_folds(name, entrant, plan, rest) + results
+    return trial_of(name, results, plan)
+
+
+def announce(trial: Trial) -> None:
+    """Tell whoever is waiting of a model's score."""
+    listener().say(f"{trial.name} scores {trial.score:.4f}, in {trial.seconds:.1f} s")
 
 
 def collect_trials(names: Iterable[str], run: Callable[[str, bool, bool], Trial | str]) -> Outcome:
@@ -171,33 +161,10 @@ def collect_trials(names: Iterable[str], run: Callable[[str, bool, bool], Trial 
             found, interrupted = "cut short by Ctrl-C", True
         if isinstance(found, Trial):
             trials.append(found)
+            announce(found)
         else:
+            listener().say(f"{name}: {found}")
             unfinished[name] = found
-    if failure and not any(trial._last for trial in trials):  # An external one is no model.
+    if failure and not any(trial._models[0] for trial in trials):  # An external one is no model.
         raise failure
     return Outcome(trials, unfinished, interrupted)
-
-
-def _folds(name: str, entrant: Entrant, plan: FoldPlan) -> Iterator[FoldResult]:
-    """Yield each fold's result in turn. Folds that ran side by side share their time."""
-    count, began = len(plan.splits), working_time()
-    if isinstance(entrant, Recipe) and entrant.side_by_side and plan.is_small():
-        listener().progress(name, 0, count)
-        folds = parallel_map(partial(on_fold, entrant, plan), range(count))
-        seconds = (working_time() - began) / count
-        yield from (fold._replace(seconds=seconds) for fold in folds)
-    else:
-        for done in range(count):
-            listener().progress(name, done, count)
-            yield on_fold(entrant, plan, done)
-    listener().progress(name, count, count)
-
-
-def _trails(folds: Sequence[FoldResult], leader: Trial) -> bool:
-    """Return whether every fold so far is behind by more than noise, and than a tenth of the error.
-
-    A score is either at most 1, or else minus an error.
-    """
-    error = -leader.score if leader.score < 0 else 1 - leader.score
-    leads = leader.scores[: len(folds)] - [fold.score for fold in folds]
-    return bool(leads.min() > max(2 * leader.std, error / 10))

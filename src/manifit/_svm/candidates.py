@@ -23,6 +23,7 @@ from manifit._svm.regressors import SVR
 from manifit._svm.search import search
 
 LINEAR_C_GRID = (0.001, 0.01, 0.1, 1.0, 10.0)
+_AHEAD_OF_NETWORKS = 10_000  # Up to so many rows, a kernel usually adds more than a network does.
 _KERNEL_TOL = 0.01  # of the margin or the target's spread; less changes no score
 
 
@@ -34,7 +35,7 @@ def _linear_recipe(kind: type, settings: Settings) -> Recipe:
         grid = [{"C": C * unit} for C in LINEAR_C_GRID]
         return best_of(model.set_params(tol=1e-3), grid, X, y, settings, grouping)
 
-    return Recipe(kind(), tune=tune)
+    return Recipe(kind(), tune=tune, resembles="logistic" if kind is LinearSVC else "ridge")
 
 
 def _centres_recipe(kind: type, settings: Settings) -> Recipe:
@@ -44,7 +45,9 @@ def _centres_recipe(kind: type, settings: Settings) -> Recipe:
         return {"alpha": model.fit_grouped(X, y, None, grouping).alpha_} if grouping else {}
 
     model = kind(random_state=settings.seed)
-    return Recipe(model, expanded(settings.size), tune, side_by_side=True, blended=True)
+    encoding = expanded(settings.size)._replace(pieces=0)  # It cuts its own, where they help.
+    promise = 3 if settings.size.rows <= _AHEAD_OF_NETWORKS else 1
+    return Recipe(model, encoding, tune, side_by_side=True, blended=True, promise=promise)
 
 
 def _exact_recipe(classify: bool, settings: Settings) -> Recipe:

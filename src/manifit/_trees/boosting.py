@@ -19,7 +19,9 @@ import numpy as np
 
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import new_key
-from manifit._runtime.threads import parallel_map, thread_count
+from manifit._runtime.spelling import option
+from manifit._runtime.threads import parallel_map, thread_count, time_left
+from manifit._runtime.warning import warn
 from manifit._trees.categories import ordered_features
 from manifit._trees.features import Binning, Inputs
 from manifit._trees.growing import Data, Grower, Rule, Trees
@@ -32,6 +34,7 @@ _DOUBLING_TREES = 60  # The learning rate rises in a straight line, and has doub
 _LEAST_PROGRESS = 0.003  # the share by which the loss must fall within the patience
 # An average of bags overfits later than one bag does, so it keeps this many times the best count.
 _OVERSHOOT = 1.3
+_KEPT_TIME = 0.35  # Under a time limit, the trees stop with this share of it left, for predicting.
 
 
 class Problem(NamedTuple):
@@ -86,7 +89,7 @@ def boost(
     threads = 1 if bags > 1 else max(min(thread_count(), int(work / _THREAD_WORK)), 1)
     held_out_weight = sum(problem.weight[rows].sum() for rows in schedule.held_out)
     runs: list[list[Trees]] = []
-    losses = np.empty(0)
+    losses, seconds_kept = np.empty(0), _KEPT_TIME * time_left()
     while len(losses) < schedule.most_trees:
         count = int(
             min(_CALL_WORK / work + 1, _MOST_TREES_A_CALL, schedule.most_trees - len(losses))
@@ -98,6 +101,9 @@ def boost(
         runs.append([trees for trees, _ in grown])
         losses = np.append(losses, sum(loss for _, loss in grown) / (held_out_weight or 1))
         if held_out_weight and _has_stalled(losses, schedule.patience):
+            break
+        if time_left() < seconds_kept:
+            warn(f"the trees were stopped to keep to the budget; raise {option('budget')} for more")
             break
     if not held_out_weight:
         return Boosted(start, _averaged(runs, len(losses)), len(losses), losses[:0])

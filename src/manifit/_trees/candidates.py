@@ -18,6 +18,7 @@ from manifit._runtime.arrays import Array
 from manifit._trees.estimators import BoostedTreesClassifier, BoostedTreesRegressor
 
 _MOST_SPARSE_COLUMNS = 5000  # Trees take a byte for every cell, even one that is empty.
+_MOST_ROWS_FOR_TWO_BAGS, _MOST_BAGGED_COLUMNS = 10_000, 200
 
 
 def _trees(kind: type, settings: Settings) -> Recipe:
@@ -36,7 +37,11 @@ def _trees(kind: type, settings: Settings) -> Recipe:
 
     is_wide_and_sparse = settings.size.columns > _MOST_SPARSE_COLUMNS and not settings.size.numbers
     most_rows = 0 if is_wide_and_sparse else math.inf
-    return Recipe(kind(random_state=settings.seed), FOR_TREES, tune, most_rows, blended=True)
+    # The folds only have to judge the trees, and more bags would hardly change that.
+    size = settings.size
+    bags = 2 if size.rows <= _MOST_ROWS_FOR_TWO_BAGS and size.columns <= _MOST_BAGGED_COLUMNS else 1
+    recipe = Recipe(kind(random_state=settings.seed), FOR_TREES, tune, most_rows, blended=True)
+    return recipe._replace(for_folds={"n_bags": bags}, promise=4, needs_rows=True)
 
 
 CANDIDATES: dict[str, Candidate] = {

@@ -13,6 +13,7 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Classifier, Regressor
 from manifit._core.validation import check_one_target, check_weights
+from manifit._core.wild_values import without_wild_values
 from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.threads import use_threads
 from manifit._trees.base import BoostedTrees
@@ -120,6 +121,7 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
             inputs = self._read(X)
             rows = inputs.numbers.shape[0]
             target, weight = check_one_target(y, rows, self), check_weights(sample_weight, rows)
+            target = without_wild_values(target, weight)
             self._mean = float(np.average(target, weights=weight / weight.max()))
             deviations = np.where(weight > 0, target - self._mean, 0)
             largest = np.abs(deviations).max() or 1.0  # Their squares could overflow.

@@ -5,6 +5,8 @@ const reasons = heldOut?.reasons && {
   ...heldOut.reasons,
   places: unpackCounts(heldOut.reasons.places),
   values: unpack(heldOut.reasons.values, Float32Array),
+  bases: unpack(heldOut.reasons.bases, Float64Array),
+  totals: unpack(heldOut.reasons.totals, Float64Array),
   captionPlaces: unpackCounts(heldOut.reasons.captionPlaces),
 };
 
@@ -20,23 +22,45 @@ function errorSentence(rows) {
   return `${measure}: ${meanError(rows)} here, against ${meanError(allRows)} on the whole map.`;
 }
 
-function reasonItem(row, name, amount) {
-  const column = columns.find((candidate) => candidate.name === name);
-  const subject = column ? `${name} = ${cellText(column, row) || "(empty)"}` : name;
-  const signed = `${amount < 0 ? "−" : "+"}${numberText(Math.abs(amount))}`;
-  const item = element("li");
-  item.append(element("span", "subject", subject), " ", element("span", "amount", signed));
+function sumLine(subject, amount, kind = "") {
+  const item = element("li", kind);
+  item.append(element("span", "subject", subject), " ", element("span", "amount", amount));
   return item;
 }
 
-// Returns a caption and a list of the row's reasons. A column that adds nothing is no reason.
+const signedText = (amount) => `${amount < 0 ? "−" : "+"}${numberText(Math.abs(amount))}`;
+
+function reasonLine(row, name, amount) {
+  const column = columns.find((candidate) => candidate.name === name);
+  const subject = column ? `${name} = ${cellText(column, row) || "(empty)"}` : name;
+  return sumLine(subject, signedText(amount), "reason");
+}
+
+// A total on one of these scales is followed by the figure that the row shows.
+const PLAIN_SCALES = {
+  "log odds": ["as a probability", (total) => 1 / (1 + Math.exp(-total))],
+  "log of the prediction": ["as a prediction", Math.exp],
+};
+
+// Returns a caption and a sum, which runs from the usual answer to this row's.
 function reasonElements(row) {
   const count = reasons.values.length / rowCount;
+  const [base, total, caption] = [reasons.bases[row], reasons.totals[row], reasons.captionPlaces[row]];
   const list = element("ul");
+  list.append(sumLine("for a typical row", numberText(base), "soft"));
+  let rest = total - base;
   for (let at = row * count; at < (row + 1) * count; at++) {
     const amount = reasons.values[at];
-    if (amount) list.append(reasonItem(row, reasons.names[reasons.places[at]], amount));
+    if (amount) list.append(reasonLine(row, reasons.names[reasons.places[at]], amount));
+    rest -= amount;
   }
-  if (!list.children.length) return [];
-  return [element("p", "soft", reasons.captions[reasons.captionPlaces[row]]), list];
+  const others = reasons.names.length - count;
+  if (others > 0) {
+    const subject = others === 1 ? "the other column" : `the other ${numberText(others)} columns`;
+    list.append(sumLine(subject, signedText(rest), "rest"));
+  }
+  list.append(sumLine("for this row", numberText(total), "total"));
+  const plain = PLAIN_SCALES[reasons.scales[caption]];
+  if (plain) list.append(sumLine(plain[0], numberText(plain[1](total)), "soft"));
+  return [element("p", "soft", reasons.captions[caption]), list];
 }

@@ -1,6 +1,6 @@
 """The blend's row of the leaderboard, from its members' predictions on the same folds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,47 +19,44 @@ from manifit._selection.trials import Trial
 
 
 def blend_trial(members: Sequence[Trial], plan: FoldPlan) -> Trial:
-    """Score each fold with weights from the other folds, or with time from the earlier ones."""
+    """Score each fold with weights from the other folds, or with time from the earlier ones.
+
+    A lone fold takes its weights from its own rows. A few weights on thousands of rows flatter its
+    error by under a thousandth.
+    """
     began, folds, rows = working_time(), plan.fold_numbers(), members[0]._rows
     outputs, errors = _outputs_and_errors(members, plan)
-    blended, forward = (
-        np.empty(outputs.shape[1:]),
-        plan.grouping is not None and plan.grouping.is_time,
-    )
+    blended, models = np.empty(outputs.shape[1:]), []
     for fold in range(len(plan.splits)):
-        weights = blend_weights(errors[folds < fold if forward else folds != fold])
+        others = folds < fold if plan.goes_forward else folds != fold
+        weights = blend_weights(errors if len(plan.splits) == 1 else errors[others])
         blended[folds == fold] = np.tensordot(weights, outputs[:, folds == fold], 1)
+        models.append(_pipeline({m.name: m._models[fold] for m in members}, weights, plan))
     if plan.classes is None:
         found = Predictions(blended)
     else:
         found = Predictions.of_probabilities(blended, plan.classes)
-    own = (folds == fold for fold in range(len(plan.splits)))
-    scores = np.array([plan.scorer(plan.y[rows[tested]], found.at(tested)) for tested in own])
-    last = _pipeline(members, weights, lambda member: member._last, plan)
     seconds = sum(member.seconds for member in members) + working_time() - began
-    return Trial(BLEND, scores, seconds, rows, found, last)
+    return Trial(BLEND, plan.scores(found), seconds, rows, found, models)
 
 
 def final_blend(members: Sequence[Trial], plan: FoldPlan, refit: Callable[[str], Any]) -> Pipeline:
     """Weigh the members on all the folds, and ``refit`` to all the rows those that count."""
     weights = blend_weights(_outputs_and_errors(members, plan)[1])
-    used = [member.name for member, weight in zip(members, weights, strict=True) if weight][::-1]
+    used = [member.name for member, weight in zip(members, weights, strict=True) if weight]
     models = parallel_map(refit, used) if plan.is_small() else map(refit, used)
     fitted = dict(zip(used, models, strict=True))
-    return _pipeline(members, weights, lambda member: fitted[member.name], plan)
+    return _pipeline(fitted, weights[weights > 0], plan)
 
 
 def _outputs_and_errors(members: Sequence[Trial], plan: FoldPlan) -> tuple[Array, Array]:
-    field = "predicted" if plan.classes is None else "probabilities"
-    outputs = [getattr(member._predictions, field) for member in members]
+    outputs = [member._predictions.blended_output() for member in members]
     return np.array(outputs), held_out_errors(outputs, plan.y[members[0]._rows], plan.classes)
 
 
-def _pipeline(
-    members: Sequence[Trial], weights: Array, fitted: Callable[[Trial], Pipeline], plan: FoldPlan
-) -> Pipeline:
+def _pipeline(members: Mapping[str, Pipeline], weights: Array, plan: FoldPlan) -> Pipeline:
     """Return a blend in the two steps that every model of a comparison has."""
-    models = {m.name: fitted(m) for m, weight in zip(members, weights, strict=True) if weight}
+    models = {name: members[name] for name, weight in zip(members, weights, strict=True) if weight}
     kind = BlendRegressor if plan.classes is None else BlendClassifier
     encoder = BlendEncoder.of_fitted({name: model[0] for name, model in models.items()})
     estimators = {name: model[1] for name, model in models.items()}

@@ -2,7 +2,8 @@
 
 A row x has the features ``exp(-‖(x - centre) · scales‖²)``, one for each centre, and then those of
 ``x · scales`` if the table is narrow. This is Nyström's approximation of an RBF kernel, plus a
-linear one.
+linear one. The rows and the centres may first get more columns, which cut their numbers into
+pieces.
 """
 
 import numpy as np
@@ -15,6 +16,7 @@ from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import parallel_spans
 from manifit._svm.columns import columns_of
 from manifit._svm.kernels import Kernel
+from manifit._table.encode.extras import Extras
 
 _BLOCK_ROWS = 1020
 _RBF = Kernel("rbf", 1.0, 0, 0)  # The scales hold gamma.
@@ -22,20 +24,29 @@ _MOST_LINEAR_COLUMNS = 700  # The cost of a fit grows as the square of its featu
 _JITTER = 1e-6  # It keeps the rounding of float32 kernel values from being magnified into features.
 
 
+def with_pieces(X: Matrix, pieces: Extras | None) -> Matrix:
+    """Return the columns, and then any pieces of them."""
+    if pieces is None:
+        return X
+    rows = dense(X)
+    return np.hstack([rows, pieces.features(rows, {}, rows.dtype.type)])
+
+
 class Basis:
     """The features that some ``centres`` give. The linear ones are measured from their mean."""
 
-    def __init__(self, centres: Matrix, scales: Array) -> None:
-        self.centres, self.scales, self.count = centres, scales, centres.shape[0]
+    def __init__(self, centres: Matrix, scales: Array, pieces: Extras | None) -> None:
+        self.centres, self.scales, self.pieces = centres, scales, pieces
+        self.count = centres.shape[0]
         self._n_linear = len(scales) if len(scales) <= _MOST_LINEAR_COLUMNS else 0
-        self._origin = centres.mean(axis=0, dtype=np.float64)
+        self._origin = with_pieces(centres, pieces).mean(axis=0, dtype=np.float64)
         self._points = self._scaled(centres)
 
     def _scaled(self, X: Matrix) -> Matrix:
         """Return scaled rows, which are sparse just if the centres are."""
         if sparse.issparse(self.centres):
             return (sparse.csr_array(X) @ sparse.diags_array(self.scales)).sorted_indices()
-        return (dense(X) - self._origin) * self.scales
+        return (dense(with_pieces(X, self.pieces)) - self._origin) * self.scales
 
     def _kernel(self, scaled: Matrix, dtype: type) -> Array:
         """Return the kernel's values between some scaled rows and the centres."""
@@ -81,7 +92,7 @@ class Basis:
     def squared_slopes(self, X: Matrix, coef: Array) -> Array:
         """Return the mean squared slope of the scores in each column, over the first rows."""
         scaled = self._scaled(row_range(X, 0, min(X.shape[0], _BLOCK_ROWS)))
-        values, slopes = self._kernel(scaled, np.float32), np.zeros(X.shape[1])
+        values, slopes = self._kernel(scaled, np.float32), np.zeros(len(self.scales))
         for own in coef.T:
             terms = values * own[: self.count]
             gradient = 2 * (terms @ self._points - terms.sum(axis=1)[:, None] * scaled)

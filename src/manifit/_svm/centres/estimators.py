@@ -20,13 +20,15 @@ from manifit._core.validation import (
     check_seed,
     check_weights,
 )
+from manifit._core.wild_values import without_wild_values
 from manifit._optim.losses import logistic_loss
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._svm.centres.basis import Basis
 from manifit._svm.centres.means import DistinctRows
-from manifit._svm.centres.solver import Problem, constant, solve
+from manifit._svm.centres.problem import Problem
+from manifit._svm.centres.solver import constant, solve
 
 
 class CentreMachine(Estimator):
@@ -35,7 +37,7 @@ class CentreMachine(Estimator):
     ``alpha`` is the penalty on the summed loss. If it is None, it is chosen on held-out rows.
     """
 
-    _stored = stored("centres_", "scales_", "feature_coef_", "intercept_", "alpha_")
+    _stored = stored("centres_", "scales_", "pieces_", "feature_coef_", "intercept_", "alpha_")
     _reported = ("alpha_",)
     _takes_groups = True
 
@@ -83,7 +85,8 @@ class CentreMachine(Estimator):
         if len(rows) < len(problem.y):
             problem, grouping = problem.at(rows), grouping and grouping.at(rows)
         machine = solve(problem, self.alpha, rng, grouping) if len(rows) else constant(problem)
-        self.centres_, self.scales_, self.feature_coef_, self.intercept_, self.alpha_ = machine
+        self.centres_, self.scales_, self.pieces_ = machine[:3]
+        self.feature_coef_, self.intercept_, self.alpha_ = machine[3:]
 
     def _scores(self, X: MatrixLike) -> Array:
         """Check new rows, and return their scores, with a column for each output."""
@@ -91,7 +94,8 @@ class CentreMachine(Estimator):
             X = check_new_rows(X, self)
             scores = np.tile(self.intercept_, (X.shape[0], 1))
             if self.centres_.shape[0]:
-                scores += Basis(self.centres_, self.scales_).scores(X, self.feature_coef_)
+                basis = Basis(self.centres_, self.scales_, self.pieces_)
+                scores += basis.scores(X, self.feature_coef_)
         if not (finite := np.isfinite(scores).all(axis=1)).all():
             raise InputError(
                 f"the kernel's values overflow at row {np.argmin(finite)} (counting from 0); "
@@ -142,6 +146,7 @@ class KernelRegressor(Regressor, CentreMachine):
         self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, grouping: Grouping | None
     ) -> None:
         target, weight = check_one_target(y, X.shape[0], self), check_weights(weight, X.shape[0])
+        target = without_wild_values(target, weight)
         shift = np.average(target, weights=weight / weight.max())
         unit = np.abs(target - shift)[weight > 0].max() or 1.0
         self._solve(Problem(X, (target - shift) / unit, weight, 0), grouping)

@@ -10,7 +10,8 @@ from manifit._runtime.files import PathLike
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import use_threads
-from manifit._runtime.warning import recording
+from manifit._runtime.warning import recording, warn
+from manifit._selection.budget import Budget
 from manifit._table.names import as_names
 from manifit._table.read.options import Options
 from manifit._workflow import files
@@ -49,8 +50,9 @@ def compare(
 ) -> Comparison:
     """Find which model predicts ``y`` best, and how well, as ``manifit fit`` does.
 
-    Encoding, scaling and tuning all happen inside each of five folds. While a Dask client is open,
-    the folds of all the models run on its cluster. Ctrl-C keeps the models that have finished.
+    Each model is tuned and fitted inside each of five folds, or of fewer if the table is large.
+    Unless you name the models, one stops once it can neither win nor improve the blend. While a
+    Dask client is open, the folds run on its cluster. Ctrl-C keeps the models that have finished.
 
     Parameters
     ----------
@@ -86,7 +88,7 @@ def compare(
     test_labels : str or path, default=None
         What ``labels`` is to the training rows, for those.
     budget : float, default=300.0
-        Seconds for the cross-validation. The first model always finishes.
+        Seconds for the whole call, with the refit and any report. The first model always finishes.
     types : dict, default=None
         The kinds of some columns, as for :class:`TableEncoder`.
     degree : int, default=1
@@ -129,7 +131,7 @@ def compare(
     """
     check_number("random_state", random_state, 0, 2**32 - 1, integer=True)
     check_number("budget", 1 if budget == float("inf") else budget, above=True)
-    options = Options.of(**reading)
+    options, allowance = Options.of(**reading), Budget(budget, listener().began)
     X, y, groups, time = collected_together(X, y, groups, time)
     settings = CompareSettings(
         y,
@@ -155,15 +157,19 @@ def compare(
         belonging = f"{option('test_labels')} belong to the rows of {option('test')}"
         raise InputError(f"{belonging}; name that file too")
     with connected(scheduler), use_threads(n_jobs), recording(passed_on=True) as warnings:
-        table = files.read_data(X, options)
-        shown = [table.column(name).name for name in as_names(hover)]
-        test_table = None if test is None else read_test(test, test_labels, table)
-        found = compare_models(table, X, settings, test_table, shown, warnings)
+        with allowance.uncut("reading the table"):
+            table = files.read_data(X, options)
+            shown = [table.column(name).name for name in as_names(hover)]
+            test_table = None if test is None else read_test(test, test_labels, table)
+        found = compare_models(table, X, settings, test_table, shown, warnings, allowance)
     listener().notes(found.notes)
-    files.save_model(found.model, save)
+    with allowance.uncut("saving the model"):
+        files.save_model(found.model, save)
     listener().result(found)
     if output is not None:
-        with use_threads(n_jobs):
-            found.report(output)
+        with use_threads(n_jobs), allowance.uncut("writing the report"):
+            found._report(output, allowance.left())
         listener().say(f"wrote {output}")
+    if overrun := allowance.overrun():
+        warn(overrun)
     return found

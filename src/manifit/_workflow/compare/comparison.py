@@ -1,7 +1,7 @@
-"""Tune and cross-validate every model that suits a table on the same folds, and fit the best."""
+"""Race the models that suit a table on the same folds, and fit the best to all the rows."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,17 +16,23 @@ from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._rows.cluster import current_client
 from manifit._runtime.errors import CellError
 from manifit._runtime.progress import listener
-from manifit._runtime.warning import about, silenced
+from manifit._runtime.spelling import option
+from manifit._runtime.threads import OutOfTimeError, time_limit
+from manifit._runtime.warning import about, silenced, warn
 from manifit._selection.blend.trial import blend_trial, final_blend
+from manifit._selection.budget import Budget
 from manifit._selection.distributed_trials import run_on_cluster
 from manifit._selection.entrants import Entrants, entrants_for, task_of
 from manifit._selection.external import ExternalEstimator
+from manifit._selection.fitting import Entrant
+from manifit._selection.plan import FoldPlan
 from manifit._selection.problem import Problem, problem_of
+from manifit._selection.race import FEWEST_ROWS, Race
 from manifit._selection.ranking import ranked
 from manifit._selection.trials import (
-    Entrant,
     Outcome,
     Trial,
+    announce,
     baseline_trial,
     cross_validate,
     run_trials,
@@ -40,6 +46,9 @@ from manifit._workflow.compare.settings import CompareSettings
 from manifit._workflow.compare.test_rows import TestTable, rows_to_test
 from manifit._workflow.description import describe
 
+_REFIT_SHARE = 0.7  # of the time that the folds have left
+_REFIT_FOLDS = 1.5  # A fit to all the rows takes at least as long as so many folds.
+
 
 def compare_models(
     table: Table,
@@ -48,39 +57,40 @@ def compare_models(
     test: TestTable | None,
     hover: list[str],
     warnings: Mapping[str, Any],
+    budget: Budget,
 ) -> Comparison:
     """Do the work of ``compare``. The caller's own data is for any external estimators."""
-    problem = _problem(table, settings)
+    with budget.uncut("checking the columns"):
+        problem = _problem(table, settings)
+        test_rows = test and rows_to_test(test, problem)
     plan, seed = problem.plan, settings.random_state
-    test_rows = test and rows_to_test(test, problem)
-    # Each fold encodes its own rows, so these features would only take up memory.
+    # Each family has its own encoding, so these features would only take up memory.
     problem = problem._replace(survey=problem.survey._replace(features=None))
     choices = Settings(plan.scorer, seed, settings.penalty, plan.size())
     entrants = entrants_for(settings.models, problem.target, problem.metric, choices)
     _require_in_range(problem, entrants)
-    outcome, members = _cross_validate(entrants, problem, as_given, settings.budget)
+    outcome, members = _cross_validate(entrants, problem, as_given, budget)
     trials = ranked(outcome.trials)
     best = next(trial for trial in trials if trial.name not in entrants.external)
 
-    @cache
-    def refit(name: str) -> Pipeline:
-        if name == BLEND:
-            return final_blend(members, plan, refit)
-        return plan.fit_to_all_rows(entrants.recipes[name])
-
     listener().progress(f"{best.name}, on all rows")
-    model, held_out = _winner(refit(best.name), best, table, problem, settings)
-    reported = [name for name, recipe in entrants.recipes.items() if recipe.always_reported]
-    descriptions = {}
-    for name in [best.name, *(trial.name for trial in trials if trial.name in reported)]:
-        fitted = model if name == best.name else refit(name)
-        with about(name):
-            descriptions[name] = describe(fitted)
+    fitted = _refitted(best, members, entrants, plan, budget)
+    with budget.uncut("fitting the intervals and the decision"):
+        model, held_out, fold_models = _winner(fitted, best, table, problem, settings)
+    with about(best.name):
+        descriptions = {best.name: describe(model)}
+    for name in (trial.name for trial in trials if trial is not best):
+        if name in entrants.recipes and entrants.recipes[name].always_reported:
+            with budget.uncut(f"the p-values of {name}"), about(name):
+                descriptions[name] = describe(plan.fit_to_all_rows(entrants.recipes[name]))
+    plan.forget_features()
     test_score = None
     if test_rows:
         test_score = plan.scorer(test_rows[1], model._predictions(model._features(test_rows[0])))
     notes = [*table.notes, *problem.target.notes, *model.notes_, problem.folds_note]
-    spare_seconds = 0 if outcome.interrupted else max(settings.budget / 10, 30)
+    inputs = ReportInputs(
+        problem, settings, best, held_out, fold_models, descriptions, hover, outcome.interrupted
+    )
     return Comparison(
         metric=problem.metric,
         trials=trials,
@@ -91,7 +101,7 @@ def compare_models(
         notes=notes + [f"{trial.name} {trial._note}" for trial in trials if trial._note],
         warnings=[*warnings],
         code=_for_winner(settings, best, members, entrants).code(table._origin),
-        _inputs=ReportInputs(problem, settings, best, held_out, descriptions, hover, spare_seconds),
+        _inputs=inputs,
     )
 
 
@@ -135,23 +145,55 @@ def _require_in_range(problem: Problem, entrants: Entrants) -> None:
 
 
 def _cross_validate(
-    entrants: Entrants, problem: Problem, as_given: Any, budget: float
+    entrants: Entrants, problem: Problem, as_given: Any, budget: Budget
 ) -> tuple[Outcome, list[Trial]]:
     """Return the trials of the leaderboard, and those of the blend's members."""
     models: dict[str, Entrant] = {**entrants.recipes}
     if entrants.external:
         X = _safe_indexing(_features_as_given(problem, as_given), problem.target.rows)
         models |= {name: ExternalEstimator(own, X) for name, own in entrants.external.items()}
+    plan, race = problem.plan, None
     if client := current_client():
-        outcome = run_on_cluster(client, models, problem.plan, budget)
+        outcome = run_on_cluster(client, models, plan, budget)
     else:
-        outcome = run_trials(models, problem.plan, budget, race=not entrants.were_named)
+        if not entrants.were_named and len(plan.y) >= FEWEST_ROWS:
+            race = Race(plan, entrants.recipes, entrants.members)
+        outcome = run_trials(models, plan, budget, race)
     members = [trial for trial in outcome.trials if trial.name in entrants.members]
+    why = "it needs two models that finished"
+    if race and members and not outcome.interrupted:
+        useful = race.useful_members({member.name: member._predictions for member in members})
+        members = [member for member in members if member.name in useful]
+        why = f"no other model that finished adds to {useful[0]}"
     if len(members) < 2:
-        why = {BLEND: "not tried: it needs two models that finished"} if entrants.members else {}
-        return outcome._replace(unfinished=outcome.unfinished | why), []
+        unfinished = {BLEND: f"not tried: {why}"} if entrants.members else {}
+        return outcome._replace(unfinished=outcome.unfinished | unfinished), []
     listed = [trial for trial in outcome.trials if trial.name not in entrants.unlisted]
-    return outcome._replace(trials=[*listed, blend_trial(members, problem.plan)]), members
+    announce(blend := blend_trial(members, plan))
+    return outcome._replace(trials=[*listed, blend]), members
+
+
+def _refitted(
+    best: Trial, members: list[Trial], entrants: Entrants, plan: FoldPlan, budget: Budget
+) -> Pipeline:
+    """Return the winner fitted to all the rows or, with no time for that, the last fold's."""
+
+    def refit(name: str) -> Pipeline:
+        return plan.fit_to_all_rows(entrants.recipes[name])
+
+    if best.name == next(iter(entrants.recipes)):
+        with budget.uncut(f"the first model, {best.name}"):
+            return refit(best.name)
+    allowed = _REFIT_SHARE * budget.left()
+    if _REFIT_FOLDS * best.seconds / len(plan.splits) < allowed:
+        with suppress(OutOfTimeError), time_limit(allowed):
+            return final_blend(members, plan, refit) if best.name == BLEND else refit(best.name)
+    share = len(plan.splits[-1][0]) / len(plan.y)
+    warn(
+        f"there was no time to fit {best.name} to all the rows, so the model is that of one fold, "
+        f"which has {share:.0%} of them; raise {option('budget')}"
+    )
+    return best._models[-1]
 
 
 def _features_as_given(problem: Problem, data: Any) -> Any:
@@ -165,8 +207,8 @@ def _features_as_given(problem: Problem, data: Any) -> Any:
 
 def _winner(
     fitted: Pipeline, best: Trial, table: Table, problem: Problem, settings: CompareSettings
-) -> tuple[TableModel, HeldOutRows]:
-    """Return the refitted winner as a table model, whose parameters would fit it again."""
+) -> tuple[TableModel, HeldOutRows, Sequence[Pipeline]]:
+    """Return the winner as a table model whose parameters would fit it again, with its folds."""
     # Values that were given apart from the table will not be among a clone's columns, and a
     # column with empty cells cannot be named. A clone then looks for such a column by itself.
     given = {column.name for column in table.frame if not column.has_nulls()}
@@ -179,17 +221,15 @@ def _winner(
         threshold=settings.threshold,
         random_state=settings.random_state,
     )
-    predictions = best._predictions
-    if predictions.margins is not None:
+    if best._predictions.margins is not None:
         # Each fold tuned its own model. A clone can calibrate only on folds of the final one.
         with silenced():
-            predictions = cross_validate(
-                Recipe(model.estimator, model.encoder, name="calibrating"), problem.plan
-            )
-    held_out = model._finish(fitted, predictions, problem)
+            recipe = Recipe(model.estimator, model.encoder, name="calibrating")
+            best = cross_validate(recipe, problem.plan)
+    held_out = model._finish(fitted, best._predictions, problem)
     if model.decision_ and model.decision_.threshold is not None:
         model.threshold = {model.decision_.label: model.decision_.threshold}
-    return model, held_out
+    return model, held_out, best._models
 
 
 def _for_winner(

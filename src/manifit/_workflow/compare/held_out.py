@@ -1,17 +1,34 @@
 """How good the winner was on the rows that it had not seen, in plain terms."""
 
 import numpy as np
+from sklearn.base import clone
 
+from manifit._core.candidate import Recipe
 from manifit._model.decision import Threshold, optimism_of
 from manifit._model.intervals import Intervals, calibrated_rows
-from manifit._model.table_model import HeldOutRows
+from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._report.contents import Coverage
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted, in_words
+from manifit._runtime.warning import silenced
 from manifit._selection.plan import FoldPlan
 
 _LEVELS = (0.8, 0.9, 0.95)
 _NOTABLE_OPTIMISM = 0.02
+
+
+def of_every_fold(model: TableModel, held_out: HeldOutRows, plan: FoldPlan) -> tuple[Array, Array]:
+    """Return the rows that any fold tests and their decisions, by running the spare folds too."""
+    rows, decided = [plan.tested_rows()], [held_out.predictions.predicted]
+    for train, test in plan.spare_splits:
+        encoder = clone(model.encoder)
+        with silenced():  # The comparison has given its warnings.
+            features = encoder.fit_transform(plan.X[train])
+            estimator = plan.tuned_fit(Recipe(model.estimator), features, train)
+            found = plan.predictions(estimator, encoder.transform(plan.X[test]))
+        rows.append(test)
+        decided.append(model._decided(found).predicted)
+    return np.concatenate(rows), np.concatenate(decided)
 
 
 def answer_of(held_out: HeldOutRows, cut: Threshold | None, guessed: Array, target: str) -> str:
@@ -49,17 +66,10 @@ def threshold_in_words(held_out: HeldOutRows, cut: Threshold, plan: FoldPlan, gi
     if given or plan.classes is None:
         return words
     evidence = held_out.predictions.evidence_for(cut.label == plan.classes[1])
-    optimism = optimism_of(held_out.actual == cut.label, evidence, plan.fold_numbers(), cut.value)
+    optimism = optimism_of(held_out.actual == cut.label, evidence, plan.parts, cut.value)
     if optimism > _NOTABLE_OPTIMISM:
         words += f" It was chosen on these rows, so expect an F1 about {optimism:.2f} lower."
     return words
-
-
-def decided_score(held_out: HeldOutRows, plan: FoldPlan) -> float:
-    """Return the mean over the folds of the score of the model's own decisions."""
-    folds, (actual, predictions, _) = plan.fold_numbers(), held_out
-    tested = (folds == fold for fold in range(len(plan.splits)))
-    return float(np.mean([plan.scorer(actual[rows], predictions.at(rows)) for rows in tested]))
 
 
 def coverage_of(held_out: HeldOutRows, intervals: Intervals, plan: FoldPlan) -> list[Coverage]:

@@ -1,6 +1,8 @@
-"""The report's account of the final model: its SHAP values, and its response to columns."""
+"""The report's account of a model: its SHAP values, which it calls reasons, and its responses."""
 
 import math
+from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -11,57 +13,81 @@ from manifit._model.table_model import TableModel
 from manifit._report.contents import Reasons, Response
 from manifit._report.map_page import RowReasons
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError, counted, in_words
+from manifit._runtime.errors import InputError, in_words
 from manifit._selection.plan import FoldPlan
 from manifit._table.frames import frame_of, workable
 from manifit._table.kinds import BOOLEAN, CATEGORY, CODE, NUMBER
 from manifit._table.text import value_text
 from manifit._workflow.explain.api import explanation_of
+from manifit._workflow.explain.result import Explanation
 
 _STEPS = 50_000  # in all the walks together, so that the report stays quick
-_CHECKED_ROWS = 100
+_FEWEST_CHECKED, _MOST_CHECKED, _CHECK_WALKS = 8, 100, 16  # The last is for each checked row.
 _ROW_REASONS, _RESPONSES = 5, 4
 _GRID, _MOST_LEVELS, _MOST_CLASSES = 15, 8, 5
 _MOST_VALUES = 20_000_000  # rows times columns
 
 
-def reasons_for(model: TableModel, X: Any, decided: Array) -> Reasons:
-    """Explain the mapped rows. With many classes, each row's ``decided`` one is explained."""
-    background = model._part("background_", "reasons").rows
+def reasons_for(
+    model: TableModel, fold_models: Sequence[Any], folds: Array, X: Any, decided: Array
+) -> Reasons:
+    """Explain each row by the model of its fold, which gave the prediction that the page shows.
+
+    With many classes, each row's ``decided`` one is explained.
+    """
     if X.shape[0] * X.shape[1] > _MOST_VALUES:
         raise InputError("the table has too many columns")
-    labels = decided if len(getattr(model, "classes_", ())) > 2 else None
-    found = explanation_of(model, X, background, labels, _STEPS)
-    overall, accuracy = found, "exact"
-    if not found.exact:
-        error = np.take_along_axis(found.errors, found._main(3), 1).mean()
-        if not found.errors.any():  # There were too many rows to sample, so a few are, as a check.
-            some = np.sort(np.random.default_rng(0).permutation(len(decided))[:_CHECKED_ROWS])
-            overall = explanation_of(
-                model, X[some], background, None if labels is None else labels[some], 4 * _STEPS
-            )
-            differences = np.abs(found.values[some] - overall.values)
-            error = np.take_along_axis(differences, overall._main(3), 1).mean()
-        accuracy = f"estimated: the main ones are typically off by {in_words(error, 1)}"
-    _, first, places = np.unique(np.zeros(len(decided)) if labels is None else labels, True, True)
-    bases, classes = (np.broadcast_to(own, len(decided)) for own in (found.base, found.label))
-    captions = [
-        f"How each column moves {found._quantity(classes[at])} from its usual "
-        f"{in_words(bases[at])}, "
-        f"in the final model ({accuracy})"
-        for at in first
-    ]
-    main = found._main(_ROW_REASONS)
-    by_row = RowReasons(
-        found.columns, main, np.take_along_axis(found.values, main, 1), captions, places
-    )
-    basis = "exact" if found.exact else f"sampled, for {counted(len(overall.values), 'row')}"
-    return Reasons(found.columns, overall._overall(), found._quantity(), basis, by_row)
+    has_many_classes = len(getattr(model, "classes_", ())) > 2
+
+    def explained(fold: int, rows: Array, steps: float) -> Explanation:
+        own, labels = copy(model), decided[rows] if has_many_classes else None
+        own.encoder_, own.estimator_ = fold_models[fold]
+        return explanation_of(
+            own, X[rows], model._part("background_", "reasons").rows, labels, steps
+        )
+
+    rows = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds).tolist()}
+    found = {k: explained(k, own, _STEPS * len(own) / len(folds)) for k, own in rows.items()}
+    last = found[fold := max(found)]
+    # Trees are exact, and so on another scale, only in the folds that have no unseen levels.
+    sizes = np.vstack([np.abs(own.values) for own in found.values() if own.scale == last.scale])
+    sizes, error = sizes.mean(axis=0), np.take_along_axis(last.errors, last._main(3), 1).mean()
+    if (
+        not last.exact and not error
+    ):  # There were too many rows to sample, so a few are, as a check.
+        steps = _CHECK_WALKS * len(sizes)
+        count = np.clip(_STEPS // steps, _FEWEST_CHECKED, _MOST_CHECKED)
+        some = np.sort(np.random.default_rng(0).permutation(len(rows[fold]))[:count])
+        checked = explained(fold, rows[fold][some], min(len(some) * steps, 4 * _STEPS))
+        error = np.take_along_axis(np.abs(last.values[some] - checked.values), checked._main(3), 1)
+        sizes = (sizes + (np.abs(checked.values) - np.abs(last.values[some])).mean(axis=0)).clip(0)
+    accuracy = "exact" if last.exact else "estimated"
+    if np.any(error):
+        accuracy += f": a row's main ones are typically off by {in_words(np.mean(error), 1)}"
+    by_row = _by_row([*found.values()], np.argsort(folds, kind="stable"), accuracy)
+    return Reasons(last.columns, sizes, last._quantity(), accuracy, by_row)
 
 
-def responses_of(model: TableModel, plan: FoldPlan, reasons: Reasons | None) -> list[Response]:
+def _by_row(folds: list[Explanation], order: Array, accuracy: str) -> RowReasons:
+    """Join the folds' explanations, whose rows one after another are those of ``order``."""
+    captions: dict[tuple[str, str], int] = {}
+    parts = []
+    for found in folds:
+        main, count = found._main(_ROW_REASONS), len(found.values)
+        labels, which = np.unique(np.broadcast_to(found.label, count).astype(str), False, True)
+        quantities = [found._quantity(None if found.label is None else own) for own in labels]
+        keys = [captions.setdefault((own, found.scale), len(captions)) for own in quantities]
+        bases = np.broadcast_to(found.base, count)
+        values, totals = np.take_along_axis(found.values, main, 1), bases + found.values.sum(axis=1)
+        parts.append((main, values, bases, totals, np.array(keys)[which]))
+    joined = (np.concatenate(own)[np.argsort(order)] for own in zip(*parts, strict=True))
+    texts = [f"How the columns add up to {quantity} ({accuracy})" for quantity, _ in captions]
+    return RowReasons(folds[0].columns, texts, [scale for _, scale in captions], *joined)
+
+
+def responses_of(model: TableModel, plan: FoldPlan, reasons: Reasons) -> list[Response]:
     """Set each of the main columns to several values in the background rows, and predict them."""
-    if reasons is None or sparse.issparse(plan.X):
+    if sparse.issparse(plan.X):
         return []
     background = model._part("background_", "reasons").rows
     # Each row is repeated for each value, so a very wide table keeps only some of them.

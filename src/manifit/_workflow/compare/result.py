@@ -13,6 +13,7 @@ from manifit._model.table_model import TableModel
 from manifit._report.contents import FitReport, Leaderboard
 from manifit._report.fit_page import fit_page, leaderboard_chart, leaderboard_html
 from manifit._report.pages import Page
+from manifit._runtime.caching import cached_property
 from manifit._runtime.files import PathLike
 from manifit._runtime.text_tables import text_table
 from manifit._selection.blend.base import Blend, weights_in_words
@@ -21,6 +22,8 @@ from manifit._selection.ranking import is_level, simplest_of
 from manifit._selection.trials import Trial
 from manifit._workflow.compare import held_out
 from manifit._workflow.compare.diagnosis import ReportInputs, diagnose
+
+_LEAST_REPORT_SECONDS = 30  # for a report that is asked for after the comparison
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -80,13 +83,17 @@ class Comparison:
         (actual, found, _), decision = self._inputs.held_out, self.model.decision_
         return threshold_of(decision, actual, found.predicted) if decision else None
 
-    @property
+    @cached_property
     def predictions(self) -> pl.Series:
-        """The best model's decision for each row, from the fold that tested it, or null."""
-        problem, tested = self._inputs.problem, self._inputs.best._rows
+        """The best model's decision for each row, from the fold that tested it, or null.
+
+        If a large table did not need all of its folds, the others are run when this is first read.
+        """
+        problem = self._inputs.problem
+        tested, decided = held_out.of_every_fold(self.model, self._inputs.held_out, problem.plan)
         places = np.full(len(problem.table), np.nan)
         places[problem.target.rows[tested]] = np.arange(len(tested))
-        predicted = pl.Series("prediction", self._inputs.held_out.predictions.predicted.tolist())
+        predicted = pl.Series("prediction", decided.tolist())
         return predicted[pl.Series(places, nan_to_null=True).cast(pl.UInt32)]
 
     @property
@@ -129,7 +136,7 @@ class Comparison:
             rule = "With its threshold" if cut else "Once its scores are calibrated"
             lines.append(
                 f"The leaderboard ranks by each model's likeliest class. {rule}, the {self.metric} "
-                f"of {self.best} is {held_out.decided_score(rows, plan):.4f}."
+                f"of {self.best} is {plan.scores(rows.predictions).mean():.4f}."
             )
         return lines
 
@@ -147,7 +154,7 @@ class Comparison:
         return pl.DataFrame(rows, ["name", "score", "std", "seconds"], orient="row")
 
     def report(self, path: PathLike | None = None) -> Page:
-        """Make the offline page of ``manifit fit``, which takes a few more fits and a map.
+        """Make the offline page of ``manifit fit``.
 
         Parameters
         ----------
@@ -159,6 +166,10 @@ class Comparison:
         Page
             It has the text in ``html`` and a method ``save(path)``. A notebook displays it.
         """
+        return self._report(path, max(self._inputs.settings.budget, _LEAST_REPORT_SECONDS))
+
+    def _report(self, path: PathLike | None, seconds: float) -> Page:
+        """Make the page, without any of its parts that these seconds are too few for."""
         inputs, intervals = self._inputs, self.model._part("intervals_", "a report")
         problem, (actual, found, _) = inputs.problem, inputs.held_out
         report = FitReport(
@@ -174,7 +185,7 @@ class Comparison:
             coverage=held_out.coverage_of(inputs.held_out, intervals, problem.plan),
             coverage_caveat=intervals.caveat(),
             descriptions=inputs.descriptions,
-            diagnosis=diagnose(inputs, self.model),
+            diagnosis=diagnose(inputs, self.model, 0 if inputs.interrupted else seconds),
             warnings=self.warnings,
             notes=self.notes,
             code=self.code,
