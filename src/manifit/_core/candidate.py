@@ -94,7 +94,9 @@ class Recipe(NamedTuple):
     for_folds: Mapping[str, Any] | None = None  # parameters that make the folds' fits cheaper
     # The last three are for the race, in ``_selection/race.py``.
     promise: int = 0  # Models that are likelier to improve the answer have more, and go first.
-    needs_rows: bool = False  # Whether it gains so much from more rows that no sample can judge it.
+    # The share of its last gain from a larger sample that it may gain again from the next one. With
+    # None it gains so much from more rows that no sample can judge it.
+    growth: float | None = 0.8
     resembles: str | None = None  # a model that it can hardly beat by much
     name: str = ""  # It is filled in from the registry, for warnings.
 

@@ -33,7 +33,7 @@ _SHORT_PILOT, _LONG_PILOT = 0.15, 0.45  # as shares of the usual epochs
 # long one leaves less than the second times that. It then gets a deeper network for longer.
 _LITTLE_NOISE, _STILL_FALLING, _CLEAN_EPOCHS = 0.5, 0.6, 3
 _EPOCHS, _FULL_EPOCH_ROWS = 36, 3000  # A table of more rows gets fewer epochs.
-_WIDE_ROWS = 20_000
+_LARGE_ROWS = 20_000
 
 
 def _perceptron(settings: Settings) -> Recipe:
@@ -69,15 +69,15 @@ def _network(classify: bool, settings: Settings) -> Recipe:
     # Adam's usual beta_2 of 0.999 adapts too slowly for so few steps (Holzmüller and others, 2024).
     model.set_params(anneal=True, learning_rate_init=0.008, beta_2=0.95, random_state=settings.seed)
     recipe = Recipe(model, expanded(settings.size), tune, side_by_side=True, blended=True)
-    return recipe._replace(promise=2, needs_rows=True)
+    return recipe._replace(promise=2, growth=None)
 
 
 def _schedule(rows: int, noise: float, is_clean: bool = False) -> dict[str, Any]:
     """Return the parameters for so many rows. ``alpha`` is a penalty for one batch."""
-    batch = int(np.clip(rows // 20, 16, 128 if rows < _WIDE_ROWS else 256))
+    batch = int(np.clip(rows // 20, 16, 128 if rows < _LARGE_ROWS else 256))
     epochs = _EPOCHS * min((_FULL_EPOCH_ROWS / rows) ** 0.3, 1) * (_CLEAN_EPOCHS if is_clean else 1)
     return {
-        "hidden_layer_sizes": (64 if rows < _WIDE_ROWS else 128, *[64] * (2 if is_clean else 1)),
+        "hidden_layer_sizes": (64,) * (3 if is_clean else 2),
         "batch_size": batch,
         "max_iter": math.ceil(epochs),
         "alpha": float(f"{_MOST_DECAY * noise**_DECAY_POWER * min(batch, rows) / rows:.3g}"),

@@ -1,30 +1,32 @@
 """Stop a model as soon as it can neither win nor improve the blend.
 
-A model meets those that have finished, on the same test rows. On a large table it meets them first
-on growing samples of the training rows. On any table it meets them again after two folds. Each
-decision rests on predictions alone, and never on the clock, so one seed gives one winner.
+A model is judged beside those that have finished, on the same test rows. On a large table it is
+first fitted to growing samples, for as long as its learning curve may still reach their score. On a
+small one it is judged after two folds. Each decision rests on predictions alone, and never on the
+clock, so one seed gives one winner.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
+from itertools import count, takewhile
 
 import numpy as np
 
 from manifit._core.candidate import Recipe
 from manifit._core.predictions import Predictions
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError, counted
+from manifit._runtime.errors import InputError
 from manifit._runtime.warning import silenced
 from manifit._selection.blend.weights import blend_weights, held_out_errors
 from manifit._selection.fitting import on_fold
 from manifit._selection.plan import FoldPlan
 
 FEWEST_ROWS = 1000  # A smaller table is quick anyway, and its folds are too noisy to drop a model.
-_FIRST_SAMPLE, _GROWTH, _MOST_TESTED = 4000, 4, 10_000  # rows
+_FIRST_SAMPLE, _SAMPLE_RATIO, _MOST_TESTED = 1000, 4, 10_000
 _BLOCKS = 8  # The scores of so many blocks of rows show the noise in a lead.
 _LEAD_ERRORS = 1.5  # A model that trails by more standard errors cannot win.
-# The least share of the blend's squared error that a member must be able to remove. A sample asks
-# for more, since the whole table will cost more, and will favour the models that need rows.
-_LEAST_GAIN, _LEAST_GAIN_ON_A_SAMPLE = 0.002, 0.01
+_LEAST_GAIN = 0.002  # the share of the blend's squared error that a member must be able to remove
+_SAMPLE_GAIN = 0.005  # the same, if it has still to be fitted to a large table
 # For each model, its predictions of the same rows.
 Field = Mapping[str, Predictions]
 
@@ -37,8 +39,11 @@ class Race:
     ) -> None:
         self._plan, self._recipes, self._members = plan, recipes, members
         self._actual = plan.y[plan.tested_rows()]
-        self._samples = [*_samples_of(plan)]
-        self._on_samples: dict[tuple[int, str], Predictions] = {}
+        rng, (train, test) = np.random.default_rng(0), plan.splits[-1]
+        self._train = rng.permutation(train)
+        # These are places among the tested rows, of which the last fold's come last.
+        self._tested = np.sort(rng.permutation(len(test))[:_MOST_TESTED]) - len(test)
+        self._samples: dict[int, FoldPlan] = {}
 
     def verdict_before_folds(self, name: str, finished: Field) -> str | None:
         """Return why a model should not go on to the folds, or None if it should."""
@@ -47,52 +52,68 @@ class Race:
         is_close = like in finished and self._can_win(like, finished, self._actual)
         if like in self._recipes and not is_close:
             return f"not tried: it is much like {like}, which is behind"
-        if recipe.needs_rows or not self._samples:
+        sizes = _sample_sizes(len(self._train))
+        if recipe.growth is None or len(sizes) < 2:
             return None
-        leader = max(finished, key=lambda own: self._plan.scorer(self._actual, finished[own]))
-        rivals = dict.fromkeys([leader, *self.useful_members(finished), name])
-        for at, sample in enumerate(self._samples):
-            try:
-                field = {own: self._on_sample(at, own) for own in rivals}
-            except InputError:  # A sample may lack what a model needs, such as a second class.
-                continue
-            (train, test), least = sample.splits[0], _LEAST_GAIN_ON_A_SAMPLE
-            if verdict := self._verdict(name, field, sample.y[test], least):
-                return f"dropped after a sample of {counted(len(train), 'row')}: {verdict}"
-        return None
+        return self._verdict_on_samples(name, recipe.growth, sizes, finished)
 
     def verdict_after_folds(self, name: str, found: Predictions, finished: Field) -> str | None:
         """Return why a model should stop, given what it ``found`` in the last few folds."""
         rows = slice(-len(found.predicted), None)
         field = {own: predictions.at(rows) for own, predictions in finished.items()}
-        return self._verdict(name, field | {name: found}, self._actual[rows], _LEAST_GAIN)
+        field, actual = field | {name: found}, self._actual[rows]
+        if self._can_win(name, field, actual) or self._helps(name, field, actual):
+            return None
+        scores = self._scores(field, actual)
+        leader = max(scores, key=scores.__getitem__)
+        return f"it scored {scores[name]:.4f} there, and {leader} {scores[leader]:.4f}"
 
     def useful_members(self, finished: Field) -> list[str]:
         """Return the members that the blend would miss. The least promising are judged first."""
         field = {name: finished[name] for name in finished if name in self._members}
         for name in sorted(field, key=lambda name: self._recipes[name].promise):
-            if not self._helps(name, field, self._actual, _LEAST_GAIN):
+            if not self._helps(name, field, self._actual):
                 del field[name]
         return [*field]
 
-    def _on_sample(self, at: int, name: str) -> Predictions:
-        if (at, name) not in self._on_samples:
-            with silenced():  # Any warning would be about the sample.
-                fitted = on_fold(self._recipes[name], self._samples[at], 0)
-            self._on_samples[at, name] = fitted.predictions
-        return self._on_samples[at, name]
+    def _verdict_on_samples(
+        self, name: str, growth: float, sizes: list[int], finished: Field
+    ) -> str | None:
+        """Drop a model once its learning curve falls short of the best score so far."""
+        actual, scores = self._actual[self._tested], []
+        field = {own: found.at(self._tested) for own, found in finished.items()}
+        best = max(self._scores(field, actual).values())
+        for size in sizes:
+            try:
+                with silenced():  # Any warning would be about the sample.
+                    found = on_fold(self._recipes[name], self._sample(size), 0).predictions
+            except InputError:  # A sample may lack what a model needs, such as a second class.
+                continue
+            scores.append(self._plan.scorer(actual, found))
+            if len(scores) < 2:
+                continue
+            steps = math.log(len(self._train) / size, _SAMPLE_RATIO)
+            repeats = growth * (1 - growth**steps) / (1 - growth)
+            hoped = scores[-1] + repeats * max(scores[-1] - scores[-2], 0)
+            if hoped < best and not self._helps(name, field | {name: found}, actual, _SAMPLE_GAIN):
+                return (
+                    f"dropped after a sample of {size:,} rows: it scored {scores[-1]:.4f}, "
+                    f"and was not gaining fast enough to reach {best:.4f}"
+                )
+        return None
 
-    def _verdict(self, name: str, field: Field, actual: Array, least_gain: float) -> str | None:
-        if self._can_win(name, field, actual) or self._helps(name, field, actual, least_gain):
-            return None
-        scores = {own: self._plan.scorer(actual, found) for own, found in field.items()}
-        leader = max(scores, key=scores.__getitem__)
-        return f"it scored {scores[name]:.4f} there, and {leader} {scores[leader]:.4f}"
+    def _sample(self, size: int) -> FoldPlan:
+        if size not in self._samples:
+            test = self._plan.tested_rows()[self._tested]
+            self._samples[size] = self._plan.of_sample(np.sort(self._train[:size]), test)
+        return self._samples[size]
+
+    def _scores(self, field: Field, actual: Array) -> dict[str, float]:
+        return {name: self._plan.scorer(actual, found) for name, found in field.items()}
 
     def _can_win(self, name: str, field: Field, actual: Array) -> bool:
         """Return whether a model's score is within the noise of the best."""
-        scorer = self._plan.scorer
-        scores = {own: scorer(actual, found) for own, found in field.items()}
+        scorer, scores = self._plan.scorer, self._scores(field, actual)
         leader = max(scores, key=scores.__getitem__)
         blocks = [slice(first, None, _BLOCKS) for first in range(min(_BLOCKS, len(actual)))]
         leads = [
@@ -102,7 +123,9 @@ class Race:
         noise = np.std(leads) / np.sqrt(len(blocks))
         return bool(scores[leader] - scores[name] <= _LEAD_ERRORS * noise)
 
-    def _helps(self, name: str, field: Field, actual: Array, least_gain: float) -> bool:
+    def _helps(
+        self, name: str, field: Field, actual: Array, least_gain: float = _LEAST_GAIN
+    ) -> bool:
         """Return whether a member may cut the blend's error by that share, within the noise."""
         others = [own for own in field if own in self._members and own != name]
         if name not in self._members or not others:
@@ -119,11 +142,7 @@ def _blend_losses(errors: Array) -> Array:
     return np.square(np.tensordot(errors, blend_weights(errors), (1, 0))).sum(axis=1)
 
 
-def _samples_of(plan: FoldPlan) -> Iterator[FoldPlan]:
-    """Yield plans for growing samples of the last fold, up to a third of its training rows."""
-    rng = np.random.default_rng(0)
-    train, test = map(rng.permutation, plan.splits[-1])
-    size = _FIRST_SAMPLE
-    while 3 * size <= len(train):
-        yield plan.of_sample(np.sort(train[:size]), np.sort(test[:_MOST_TESTED]))
-        size *= _GROWTH
+def _sample_sizes(rows: int) -> list[int]:
+    """Return the sizes of growing samples, up to a third of so many training rows."""
+    sizes = (_FIRST_SAMPLE * _SAMPLE_RATIO**step for step in count())
+    return [*takewhile(lambda size: 3 * size <= rows, sizes)]

@@ -47,7 +47,8 @@ def _centres_recipe(kind: type, settings: Settings) -> Recipe:
     model = kind(random_state=settings.seed)
     encoding = expanded(settings.size)._replace(pieces=0)  # It cuts its own, where they help.
     promise = 3 if settings.size.rows <= _AHEAD_OF_NETWORKS else 1
-    return Recipe(model, encoding, tune, side_by_side=True, blended=True, promise=promise)
+    recipe = Recipe(model, encoding, tune, side_by_side=True, blended=True)
+    return recipe._replace(promise=promise, growth=0.3)  # Its centres stop at a thousand.
 
 
 def _exact_recipe(classify: bool, settings: Settings) -> Recipe:

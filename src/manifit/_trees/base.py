@@ -27,7 +27,9 @@ from manifit._trees.unseen import Levels, mean_scores, unseen_levels
 
 _FEWEST_TO_HOLD_OUT, _TREES_IF_FEWER = 30, 200  # With fewer rows, nothing stops the trees early.
 _MOST_HELD_OUT = 20_000  # rows, in each bag
-_BAGS, _MOST_BAGGED_VALUES = 8, 1_500_000  # A table of more values gets one bag.
+_MOST_BAGGED_VALUES = 1_500_000  # A table of more values gets one bag.
+# Each tree updates a score for each row and class, so many classes get fewer bags.
+_BAGS, _MOST_BAGGED_SCORES = (8, 4, 2), 1_000_000
 _RANDOMNESS = 1.5  # Noise in the choice of splits varies the trees, and so smooths their sum.
 _ROWS_FOR_DEPTHS = (700, 1500, 50_000, 300_000)  # The depth is 4, and one more past each of these.
 
@@ -155,7 +157,9 @@ class BoostedTrees(Estimator):
         """Decide the bags, and the rows that each holds out."""
         rows, (rule, last_rate, block_share) = len(problem.target), self._rule(problem)
         values = rows * max(self._binning.blocks * BLOCK, 16)
-        bags = int(_unless_auto(self.n_bags, _BAGS if values <= _MOST_BAGGED_VALUES else 1))
+        scores = rows * max(problem.n_classes, 1)
+        usual = next((own for own in _BAGS if own * scores <= _MOST_BAGGED_SCORES), 1)
+        bags = int(_unless_auto(self.n_bags, usual if values <= _MOST_BAGGED_VALUES else 1))
         most_trees = self.max_iter
         if held_out is None and self.early_stopping and rows >= _FEWEST_TO_HOLD_OUT:
             held_out = self._random_held_out(problem, bags, rng)

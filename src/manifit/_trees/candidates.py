@@ -41,7 +41,7 @@ def _trees(kind: type, settings: Settings) -> Recipe:
     size = settings.size
     bags = 2 if size.rows <= _MOST_ROWS_FOR_TWO_BAGS and size.columns <= _MOST_BAGGED_COLUMNS else 1
     recipe = Recipe(kind(random_state=settings.seed), FOR_TREES, tune, most_rows, blended=True)
-    return recipe._replace(for_folds={"n_bags": bags}, promise=4, needs_rows=True)
+    return recipe._replace(for_folds={"n_bags": bags}, promise=4, growth=None)
 
 
 CANDIDATES: dict[str, Candidate] = {

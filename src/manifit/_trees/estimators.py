@@ -69,8 +69,8 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
     n_iter_no_change : int, default=100
         Boosting stops once this many trees have lowered the held-out loss by under 0.3%.
     n_bags : int or "auto", default="auto"
-        How many sequences of trees are averaged. Each holds out other rows. ``"auto"`` is 8, or 1
-        for a large table.
+        How many sequences of trees are averaged. Each holds out other rows. ``"auto"`` is 8, or
+        fewer for a large table or for many classes.
     types : dict, default=None
         The kinds of some of a frame's columns, in place of the guess, as for :class:`TableEncoder`.
     dates : {"day-first", "month-first"}, default=None

@@ -24,7 +24,8 @@ from manifit._trees.forest import TILE
 from manifit._trees.histograms import BLOCK
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 50_000, 8_000_000  # at most, for choosing the edges
-_STATISTIC_BINS = 32  # Finer bins would let a tree tell rows apart by their place in the order.
+# Finer bins would let a tree tell rows apart by their place in the order. Ranks get twice as many.
+_STATISTIC_BINS = 32
 _BINNED_VALUES = 1 << 19  # in one task
 
 
@@ -97,8 +98,9 @@ class Binning:
         ]
         for codes, table in zip(inputs.codes, tables, strict=True):
             ordered = ordered_features(codes, table, targets, weight, rng.permutation(rows))
-            bins = min(most_bins, _STATISTIC_BINS)
-            found += [edges_for(values[sample], bins) for values in ordered.T]
+            for at, values in enumerate(ordered.T):
+                bins = _STATISTIC_BINS * (1 if at < targets.shape[1] else 2)
+                found.append(edges_for(values[sample], min(most_bins, bins)))
         counts, gap_bins = np.array([(len(edges), gap) for edges, gap in found], np.int64).T
         varies = (counts > 0) | (gap_bins == 0)
         places = np.full(len(found), -1)

@@ -33,7 +33,8 @@ from manifit._trees.leaves import (
     sum_leaves,
 )
 
-_CHUNK_ROWS = 32_768  # A chunk's words, gradients and order then fit the second-level cache.
+# A chunk's words, gradients and order fit the second-level cache. With many classes it is smaller.
+_CHUNK_ROWS, _LEAST_CHUNK_ROWS = 32_768, 1024
 _NOISE_STARTS = 4096
 
 
@@ -76,7 +77,8 @@ class Grower:
     ) -> None:
         self.data, self.rule, self._rng, self._blocks_a_tree = data, rule, rng, blocks_a_tree
         rows, leaves = len(data.target), 1 << rule.depth
-        chunk_starts = np.append(np.arange(0, rows, _CHUNK_ROWS), rows)
+        chunk_rows = max(_CHUNK_ROWS >> (len(start) // 16).bit_length(), _LEAST_CHUNK_ROWS)
+        chunk_starts = np.append(np.arange(0, rows, chunk_rows), rows)
         chunks, bins = len(chunk_starts) - 1, int(data.cut_counts.max()) + 1
         histogram_floats = leaves // 2 * bins * 2 * BLOCK
         size = 4 * blocks_a_tree * histogram_floats + 8 * len(start) * rows

@@ -21,10 +21,10 @@ from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.frames import as_frame, is_frame
 from manifit._table.kinds import IGNORED
 from manifit._table.schema import Schema
+from manifit._trees.categories import ONE_HOT_LEVELS
 from manifit._trees.features import Inputs
 
 FEW_LEVELS = 2  # A category with no more than these needs no statistics.
-_ONE_HOT_LEVELS = 8  # One with no more than these also has a feature for each level.
 
 
 def fit_inputs(model: Any, X: MatrixLike) -> Inputs:
@@ -75,7 +75,7 @@ def _width(encoder: ColumnEncoder) -> int:
     if not isinstance(encoder, CategoryEncoder):
         return len(encoder.feature_names())
     levels = len(encoder.levels)
-    return 1 if levels <= FEW_LEVELS else levels if levels <= _ONE_HOT_LEVELS else 0
+    return 1 if levels <= FEW_LEVELS else levels if levels <= ONE_HOT_LEVELS else 0
 
 
 def _matrix_inputs(model: Any, X: MatrixLike, reset: bool) -> Inputs:

@@ -17,6 +17,8 @@ from manifit._trees.histograms import BLOCK, first_bound
 
 ROW_MULTIPLE = 16  # The rows are padded to whole vectors.
 _POOLING_SWEEPS = 8
+# Among many classes, one that is thought unlikely has almost no curvature, and would overshoot.
+_LONGEST_STEP = 0.5
 
 
 @subkernel
@@ -106,7 +108,10 @@ def set_leaf_values(sums: Array, l2: float, rate: float, values: Array) -> None:
             g, h = 0.0, l2
             for chunk in range(len(sums)):
                 g, h = g + sums[chunk, output, leaf, 0], h + sums[chunk, output, leaf, 1]
-            values[output, leaf], sums[0, output, leaf, 1] = rate * g / h, h
+            step = rate * g / h
+            if len(values) > 1:
+                step = min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
+            values[output, leaf], sums[0, output, leaf, 1] = step, h
 
 
 @subkernel

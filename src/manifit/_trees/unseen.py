@@ -1,7 +1,7 @@
 """Predict a row whose level no training row had, as the mean over the levels that they did have.
 
-Where each level has a feature of its own, no split stands for the others, and such a row would
-follow one of them. So it is copied with each level in turn, and weighted by that level's share.
+Where each level has a feature or a rank of its own, no split stands for the others, and such a row
+would follow one of them. So it is copied with each level in turn, weighted by that level's share.
 """
 
 from collections.abc import Callable, Sequence
@@ -48,14 +48,15 @@ def unseen_levels(binning: Binning, *tables: Inputs) -> tuple[list[Levels], list
 
 
 def _levels_of(binning: Binning, inputs: Inputs, at: int) -> Levels | None:
-    """Return the levels of a category with statistics, if each has a feature of its own too."""
+    """Return the levels of a category with statistics, if each has a feature or a rank too."""
     categories = (own for own in inputs.encoders if isinstance(own, CategoryEncoder))
     name = [own.name for own in categories if len(own.levels) > FEW_LEVELS][at]
     marks = np.flatnonzero([source == name for source in column_sources(inputs.encoders)])
-    if not (count := len(marks)):
+    count, has_ranks = len(binning.level_tables[at]) - 1, np.isnan(binning.level_tables[at]).any()
+    if not (len(marks) or has_ranks):
         return None
     numbers = np.zeros((count, inputs.numbers.shape[1]))
-    numbers[np.arange(count), marks] = 1
+    numbers[np.arange(len(marks)), marks] = 1
     codes = [np.arange(count) * (other == at) for other in range(len(inputs.codes))]
     places = binning.places[np.r_[marks, [*binning.parts(inputs)][at + 1]]]
     places, totals = places[places >= 0], binning.level_tables[at][:-1, -1]

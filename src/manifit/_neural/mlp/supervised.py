@@ -15,6 +15,8 @@ from manifit._neural.task import Task
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
 from manifit._runtime.errors import InputError
 
+_WIDE_COLUMNS = 150
+
 
 def has_minibatch_solver(model: Any) -> bool:
     """Return True if ``model`` has ``partial_fit``. Otherwise raise an error that says why."""
@@ -69,7 +71,7 @@ class SupervisedNetwork(Network):
             rows = self._with_unlabelled(X if weight.all() else X[training_rows], X_unlabeled)
             return pretrained(rows, start, activations, self.pretrain, self.pretrain_iter, rng)
 
-        inputs = Inputs.of(X)
+        inputs = Inputs.of(_sparse_if_mostly_zero(X))
         task = Task(
             inputs, targets.astype(X.dtype), activations, training_rows, weight, score=score
         )
@@ -87,3 +89,11 @@ class SupervisedNetwork(Network):
     def _score_outputs(self, predicted: Array, targets: Array, weight: Array) -> float:
         """Return what ``score`` would, from the output layer's values and the encoded targets."""
         raise NotImplementedError
+
+
+def _sparse_if_mostly_zero(X: Matrix) -> Matrix:
+    """Return wide rows of indicators in sparse form, in which the first layer skips their zeros."""
+    if sparse.issparse(X) or X.shape[1] < _WIDE_COLUMNS:
+        return X
+    sample = X[:: len(X) // 1000 + 1]
+    return sparse.csr_array(X) if 12 * np.count_nonzero(sample) < sample.size else X
