@@ -99,9 +99,9 @@ def whole_fit(folder: Path) -> Row:
     seconds = timed(partial(subprocess.run, line, cwd=folder, check=True, capture_output=True))[0]
     return Row(
         "`manifit fit`, 5,000 × 50, with its report",
-        f"{seconds:.0f} s",
-        target="about 60 s",
-        met=seconds < 75,
+        f"{seconds:.1f} s",
+        target="16 s",
+        met=seconds <= 16,
     )
 
 

@@ -137,7 +137,7 @@ def test_a_blend_is_rebuilt_and_saved_and_embeds_each_text_once(embedded, reques
     exec(found.code, names := {"X": X, "y": y})
     expected = found.model.predict_proba(X)
     np.testing.assert_allclose(names["model"].predict_proba(X), expected, atol=1e-6)
-    blend = next(trial._last for trial in found.trials if trial.name == "blend")
+    blend = next(trial._models[-1] for trial in found.trials if trial.name == "blend")
     manifit.save(blend, "m")
     np.testing.assert_allclose(manifit.load("m").predict_proba(X), blend.predict_proba(X))
     assert len(seen) == len({*seen}) == (91 if embedded else 0)

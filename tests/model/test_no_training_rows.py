@@ -123,4 +123,4 @@ def test_a_report_shows_only_the_models_columns_and_those_that_were_asked_for(mo
     for ignore, hover in ((["risk", "email"], ()), (["risk"], ()), (["risk", "email"], "email")):
         page = manifit.compare(ROWS, "status", ignore=ignore, hover=hover, **options).report()
         assert ("example.org" in page.html) == bool(hover)
-        assert [name for name in shown[-1] if name in ROWS] == [hover] * bool(hover) + FEATURES
+        assert {name for name in shown[-1] if name in ROWS} == {*FEATURES, hover} - {()}

@@ -104,7 +104,7 @@ def test_the_winning_blend_saves_prints_its_weights_and_is_rebuilt_by_its_code(c
     expected = getattr(found.model, method)(X)
     for model in (manifit.load(tmp_path / "model"), names["model"]):
         np.testing.assert_allclose(getattr(model, method)(X.iloc[:, ::-1]), expected, atol=1e-5)
-    assert "learning-chart" in found.report().html
+    assert "reasons-chart" in found.report().html
 
 
 def test_the_blend_beats_each_of_its_members():
@@ -118,4 +118,4 @@ def test_the_blend_beats_each_of_its_members():
 def test_named_models_are_the_members():
     found = compare(*table(), models=["linear", "trees", "blend"])
     assert {each.name for each in found.trials} == {"linear", "trees", "blend"}
-    assert {*found.trials[0]._last[-1].weights_} == {"linear", "trees"}
+    assert {*found.trials[0]._models[-1][-1].weights_} == {"linear", "trees"}

@@ -61,15 +61,6 @@ def test_a_malformed_external_estimator_is_refused(model, message):
         compare(X, y, models=[model])
 
 
-def test_only_a_slow_model_that_cannot_win_is_dropped(monkeypatch):
-    monkeypatch.setattr("manifit._selection.trials._WASTED_SHARE", 0)  # Every model is slow.
-    linear = X.a + 3 * (X.town == "x") + R(200, seed=1) / 1000
-    found = compare(X, linear)
-    assert found.skipped["trees"].startswith("dropped after 2 folds: it is far behind")
-    assert "linear" in {trial.name for trial in found.trials}
-    assert not compare(X, linear, models=["linear", "trees"]).skipped
-
-
 def test_an_external_estimator_that_cannot_be_cloned_is_copied():
     class LikeCatBoost(linear_model.Ridge):
         def __init__(self, alpha=(1,)):

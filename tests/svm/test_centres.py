@@ -30,9 +30,16 @@ def curved(kind, rows=300, classes=3):
     return X, np.digitize(y, edges) if kind is KernelClassifier else y
 
 
+def with_plain_pieces(model, X):
+    if model.pieces_ is None:
+        return X
+    low, high, centre, slope = model.pieces_.pieces
+    return np.c_[X, (X[:, model.pieces_.columns].clip(low, high) - centre) * slope]
+
+
 def plain_features(model, X):
     """Nyström's features and the scaled columns, on which the kernel's norm is ridge's penalty."""
-    centres, X = model.centres_ * model.scales_, X * model.scales_
+    centres, X = (with_plain_pieces(model, rows) * model.scales_ for rows in (model.centres_, X))
     among = np.exp(-cdist(centres, centres, "sqeuclidean")) + 1e-6 * np.eye(len(centres))
     values = np.exp(-cdist(centres, X, "sqeuclidean"))
     return np.hstack([np.linalg.solve(np.linalg.cholesky(among), values).T, X])
@@ -55,6 +62,14 @@ def test_the_classifier_is_logistic_regression_on_the_plain_features(classes, mo
     peer = LogisticRegression(C=10, tol=1e-10, max_iter=5000).fit(plain_features(model, X), y)
     expected = peer.predict_proba(plain_features(model, new))
     np.testing.assert_allclose(model.predict_proba(new), expected, atol=2e-3)
+
+
+def test_it_cuts_numbers_into_pieces_only_where_that_helps():
+    X, noise = R(1500, 6), R(1500, seed=1) / 20
+    smooth = KernelRegressor().fit(X, np.sin(X.sum(axis=1) / 2) + noise)
+    steps = KernelRegressor().fit(np.exp(2 * X), (X > 0).sum(axis=1) + noise)
+    assert smooth.pieces_ is None
+    assert steps.score(np.exp(2 * R(500, 6, seed=2)), (R(500, 6, seed=2) > 0).sum(axis=1)) > 0.85
 
 
 def test_it_finds_the_columns_that_matter_and_a_penalty_that_suits_the_noise():
@@ -115,7 +130,9 @@ def test_a_rare_class_leaves_only_its_share(classes):
     first, second = (
         KernelClassifier().fit(np.r_[np.tile(R(2, 4, seed=seed), (3, 1)), X], y) for seed in (5, 6)
     )
-    np.testing.assert_equal(vars(first), vars(second))
+    np.testing.assert_equal(
+        *(vars(own) | {"pieces_": own.pieces_ and vars(own.pieces_)} for own in (first, second))
+    )
     np.testing.assert_allclose(first.predict_proba(X)[:, 0], 0.03)
     np.testing.assert_allclose(first.predict_proba(X).sum(axis=1), 1)
 

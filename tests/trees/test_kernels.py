@@ -62,7 +62,8 @@ def test_with_many_classes_each_leaf_takes_a_newton_step_for_every_class():
         p = softmax(scores, axis=1)
         g, h = (y[:, None] == np.arange(3)) - p, p * (1 - p)
         for leaf in (X[:, 0] == 0, X[:, 0] == 1):
-            scores[leaf] += 0.5 * g[leaf].sum(axis=0) / (h[leaf].sum(axis=0) + 3 * 2 / 9)
+            step = 0.5 * g[leaf].sum(axis=0) / (h[leaf].sum(axis=0) + 3 * 2 / 9)
+            scores[leaf] += step.clip(-0.5, 0.5)
     np.testing.assert_allclose(model.fit(X, y).decision_function(X), scores, atol=1e-4)
 
 

@@ -58,7 +58,7 @@ def basis_for(
     sample = problem.at(rng.permutation(pilot_rows)[:_PILOT_ROWS])
     sample = sample._replace(X=dense(sample.X), y=_targets(sample, rng))
     pilots = [_pilot(Basis(centres, even, None), sample, variances)]
-    if pieces := _pieces_of(sample.X):
+    if pieces := _pieces_of(sample.X, np.sqrt(variances)):
         more = _variances(with_pieces(sample.X, pieces), sample.weight)[len(variances) :]
         more = np.append(variances, more)
         pilots.append(_pilot(Basis(centres, _even_scales(more), pieces), sample, more))
@@ -83,13 +83,14 @@ def _even_scales(variances: Array) -> Array:
     return np.sqrt(_GAMMA * (variances > 0) / (variances.sum() or 1))
 
 
-def _pieces_of(X: Array) -> Extras | None:
+def _pieces_of(X: Array, spreads: Array) -> Extras | None:
     """Return pieces of the columns that have more than two values, unless they are too many."""
     columns = np.flatnonzero(((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0))
     count = min(_PIECES, len(X) // 20, _MOST_PIECES // max(len(columns), 1))
     if count < _FEWEST_PIECES:
         return None
     pieces = Extras.fit(X[:, columns], count, [], FEWEST_SHARING)
+    pieces.pieces[-1] *= spreads[columns[pieces.columns]]  # A piece takes its column's unit.
     return replace(pieces, columns=columns[pieces.columns]) if len(pieces.columns) else None
 
 
