@@ -21,6 +21,7 @@ class TableSize(NamedTuple):
     numbers: int = 0  # the numeric features, or 0 if they are sparse
     categories: int = 0
     texts: int = 0
+    classes: int = 0
 
 
 class Settings(NamedTuple):

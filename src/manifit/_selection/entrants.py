@@ -107,7 +107,7 @@ def _can_blend(estimator: Any) -> bool:
 
 def _too_slow(name: str) -> str:
     named = by_caller(f'models=["{name}"]', f"--model {name}")
-    return f"not tried: it is slow on so large a table; pass {named}"
+    return f"not tried: it is slow with so many rows, columns or classes; pass {named}"
 
 
 def _unscorable(estimator: Any, metric: str) -> str | None:

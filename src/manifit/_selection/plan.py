@@ -66,7 +66,8 @@ class FoldPlan:
         kinds = self.kinds.values()
         numbers = 0 if sparse.issparse(self.X) else len(self.encoder._scaling.scale)
         categories = sum(kind in (CATEGORY, CODE) for kind in kinds)
-        return TableSize(len(self.y), self.X.shape[1], numbers, categories, [*kinds].count(TEXT))
+        texts, classes = [*kinds].count(TEXT), 0 if self.classes is None else len(self.classes)
+        return TableSize(len(self.y), self.X.shape[1], numbers, categories, texts, classes)
 
     def is_small(self) -> bool:
         """Return whether one fit is too short to keep several threads busy."""

@@ -23,6 +23,7 @@ from manifit._selection.plan import FoldPlan
 
 FEWEST_ROWS = 1000  # A smaller table is quick anyway, and its folds are too noisy to drop a model.
 _FIRST_SAMPLE, _SAMPLE_RATIO, _MOST_TESTED = 1000, 4, 10_000
+_MANY_CLASSES = 30
 _BLOCKS = 8  # The scores of so many blocks of rows show the noise in a lead.
 _LEAD_ERRORS = 1.5  # A model that trails by more standard errors cannot win.
 _LEAST_GAIN = 0.002  # the share of the blend's squared error that a member must be able to remove
@@ -44,6 +45,9 @@ class Race:
         # These are places among the tested rows, of which the last fold's come last.
         self._tested = np.sort(rng.permutation(len(test))[:_MOST_TESTED]) - len(test)
         self._samples: dict[int, FoldPlan] = {}
+        # With many classes each fold is costly, so a model gets one, and no benefit of the doubt.
+        is_costly = plan.size().classes > _MANY_CLASSES
+        self.first_folds, self._doubt = (1, 0) if is_costly else (2, 1)
 
     def verdict_before_folds(self, name: str, finished: Field) -> str | None:
         """Return why a model should not go on to the folds, or None if it should."""
@@ -51,7 +55,7 @@ class Race:
         like = recipe.resembles or ""
         is_close = like in finished and self._can_win(like, finished, self._actual)
         if like in self._recipes and not is_close:
-            return f"not tried: it is much like {like}, which is behind"
+            return f"not tried: it is much like {like}, which is not among the best"
         sizes = _sample_sizes(len(self._train))
         if recipe.growth is None or len(sizes) < 2:
             return None
@@ -121,7 +125,7 @@ class Race:
             for own in blocks
         ]
         noise = np.std(leads) / np.sqrt(len(blocks))
-        return bool(scores[leader] - scores[name] <= _LEAD_ERRORS * noise)
+        return bool(scores[leader] - scores[name] <= self._doubt * _LEAD_ERRORS * noise)
 
     def _helps(
         self, name: str, field: Field, actual: Array, least_gain: float = _LEAST_GAIN
@@ -134,7 +138,8 @@ class Race:
         errors = held_out_errors(outputs, actual, self._plan.classes)
         without, within = _blend_losses(errors[:, :-1]), _blend_losses(errors)
         gains = without - within
-        return bool(gains.mean() + gains.std() / np.sqrt(len(gains)) > least_gain * without.mean())
+        noise = gains.std() / np.sqrt(len(gains))
+        return bool(gains.mean() + self._doubt * noise > least_gain * without.mean())
 
 
 def _blend_losses(errors: Array) -> Array:

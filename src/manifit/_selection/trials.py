@@ -12,7 +12,7 @@ from manifit._core.candidate import Recipe
 from manifit._core.predictions import Predictions, concatenated
 from manifit._runtime.arrays import Array
 from manifit._runtime.clock import working_time
-from manifit._runtime.errors import InputError, is_interrupt
+from manifit._runtime.errors import InputError, counted, is_interrupt
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import OutOfTimeError, time_limit
@@ -23,7 +23,6 @@ from manifit._selection.race import Race
 
 FOLDS_SHARE = 0.6  # of the time that is left; the rest is for the refit and the report
 _MODEL_SHARE = 0.6  # of the folds' time that is left, so that one slow model cannot starve the rest
-_FIRST_FOLDS = 2  # after which a race may drop a model
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +124,11 @@ def _raced(
     listener().progress(name, 0, len(folds))
     if verdict := race.verdict_before_folds(name, finished):
         return verdict
-    results = on_folds(name, entrant, plan, folds[-_FIRST_FOLDS:])
-    if rest := folds[:-_FIRST_FOLDS]:
+    results = on_folds(name, entrant, plan, folds[-race.first_folds:])
+    if rest := folds[:-race.first_folds]:
         found = concatenated([result.predictions for result in results])
         if verdict := race.verdict_after_folds(name, found, finished):
-            return f"dropped after {_FIRST_FOLDS} folds: {verdict}"
+            return f"dropped after {counted(len(results), 'fold')}: {verdict}"
         results = on_folds(name, entrant, plan, rest) + results
     return trial_of(name, results, plan)
 

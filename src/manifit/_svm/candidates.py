@@ -24,7 +24,13 @@ from manifit._svm.search import search
 
 LINEAR_C_GRID = (0.001, 0.01, 0.1, 1.0, 10.0)
 _AHEAD_OF_NETWORKS = 10_000  # Up to so many rows, a kernel usually adds more than a network does.
+_MANY_CLASSES, _MOST_SCORES = 30, 100_000  # The scores are the rows times the classes.
 _KERNEL_TOL = 0.01  # of the margin or the target's spread; less changes no score
+
+
+def _most_rows(settings: Settings) -> float:
+    """Return the limit for a machine whose every step costs something for each class."""
+    return _MOST_SCORES / settings.size.classes if settings.size.classes > _MANY_CLASSES else np.inf
 
 
 def _linear_recipe(kind: type, settings: Settings) -> Recipe:
@@ -35,7 +41,8 @@ def _linear_recipe(kind: type, settings: Settings) -> Recipe:
         grid = [{"C": C * unit} for C in LINEAR_C_GRID]
         return best_of(model.set_params(tol=1e-3), grid, X, y, settings, grouping)
 
-    return Recipe(kind(), tune=tune, resembles="logistic" if kind is LinearSVC else "ridge")
+    like = "logistic" if kind is LinearSVC else "ridge"
+    return Recipe(kind(), tune=tune, most_rows=_most_rows(settings), resembles=like)
 
 
 def _centres_recipe(kind: type, settings: Settings) -> Recipe:
@@ -47,7 +54,7 @@ def _centres_recipe(kind: type, settings: Settings) -> Recipe:
     model = kind(random_state=settings.seed)
     encoding = expanded(settings.size)._replace(pieces=0)  # It cuts its own, where they help.
     promise = 3 if settings.size.rows <= _AHEAD_OF_NETWORKS else 1
-    recipe = Recipe(model, encoding, tune, side_by_side=True, blended=True)
+    recipe = Recipe(model, encoding, tune, _most_rows(settings), side_by_side=True, blended=True)
     return recipe._replace(promise=promise, growth=0.3)  # Its centres stop at a thousand.
 
 

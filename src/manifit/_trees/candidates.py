@@ -39,7 +39,8 @@ def _trees(kind: type, settings: Settings) -> Recipe:
     most_rows = 0 if is_wide_and_sparse else math.inf
     # The folds only have to judge the trees, and more bags would hardly change that.
     size = settings.size
-    bags = 2 if size.rows <= _MOST_ROWS_FOR_TWO_BAGS and size.columns <= _MOST_BAGGED_COLUMNS else 1
+    is_small = size.rows * max(size.classes / 10, 1) <= _MOST_ROWS_FOR_TWO_BAGS
+    bags = 2 if is_small and size.columns <= _MOST_BAGGED_COLUMNS else 1
     recipe = Recipe(kind(random_state=settings.seed), FOR_TREES, tune, most_rows, blended=True)
     return recipe._replace(for_folds={"n_bags": bags}, promise=4, growth=None)
 
