@@ -1,5 +1,6 @@
 """What a reader sees and does on a map's page."""
 
+import base64
 import io
 import re
 import zlib
@@ -7,9 +8,30 @@ import zlib
 import matplotlib.image
 import numpy as np
 import polars as pl
+from playwright.sync_api import expect
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 CORNERS = [[0, 0], [-1, -1], [1, 1]]
+
+
+def opened(new_page, report, tmp_path, **options):
+    """Open a report in a new tab, and return the tab and its map's frame once that is drawn."""
+    report.save(tmp_path / "report.html")
+    page = new_page(**options)
+    page.goto((tmp_path / "report.html").as_uri())
+    page.locator("iframe").scroll_into_view_if_needed()
+    expect(page.frame_locator("iframe").locator("canvas[data-drawn]")).to_be_visible()
+    return page, page.frames[1]
+
+
+def chart_svg(page, selector):
+    """Return the source of a report's chart."""
+    return base64.b64decode(page.locator(selector).get_attribute("src").split(",")[1]).decode()
+
+
+def chart_text(page, selector):
+    """Return the words and numbers of a report's chart."""
+    return " ".join(re.findall(r">([^<]+)</text>", chart_svg(page, selector)))
 
 
 def inked(page):

@@ -144,9 +144,7 @@ def test_the_report_in_a_notebooks_frame(page, tmp_path, classes):
     expect(report.locator("#scores .best")).to_contain_text(f"{found.trials[0].score:.4f}")
     for chart in (
         "scores",
-        "importance",
-        "learning",
-        "path",
+        "reasons",
         "calibration" if classes else "residuals",
     ):
         assert report.locator(f"#{chart}-chart").evaluate("image => image.naturalWidth") > 0

@@ -1,7 +1,7 @@
 """The report of a comparison, in a real browser."""
 
-import base64
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,8 +10,10 @@ from playwright.sync_api import expect
 
 import manifit
 from manifit._core.charts import residuals_chart
+from manifit._selection import problem
+from manifit._workflow.compare.reasons import ranks_of
 from tests.oracles import R
-from tests.report.browsing import MARKUP, listed, printed_ink, search
+from tests.report.browsing import MARKUP, chart_svg, chart_text, listed, opened, printed_ink, search
 
 X, NOISE = R(400, 3), R(400, seed=1)
 LONG = "the number of calls that were made to customer service in the last year"
@@ -36,22 +38,6 @@ def prices():
     return found, found.report()
 
 
-def opened(new_page, report, tmp_path, **options):
-    report.save(tmp_path / "report.html")
-    page = new_page(**options)
-    page.goto((tmp_path / "report.html").as_uri())
-    page.locator("iframe").scroll_into_view_if_needed()
-    expect(page.frame_locator("iframe").locator("canvas[data-drawn]")).to_be_visible()
-    return page, page.frames[1]
-
-
-def chart_text(page, name):
-    address = page.locator(f"#{name}-chart").get_attribute("src")
-    return " ".join(
-        re.findall(r">([^<]+)</text>", base64.b64decode(address.split(",")[1]).decode())
-    )
-
-
 def test_it_opens_with_the_error_in_the_targets_units(prices, new_page, tmp_path):
     found, report = prices
     page, _ = opened(new_page, report, tmp_path)
@@ -64,7 +50,7 @@ def test_it_opens_with_the_error_in_the_targets_units(prices, new_page, tmp_path
     assert [int(text.replace(",", "")) for text in stated.groups()] == pytest.approx(
         errors, rel=0.01
     )
-    assert LONG in chart_text(page, "reasons")
+    assert LONG in chart_text(page, "#reasons-chart")
     assert page.locator("#responses img").count() == 4
     assert "holds on average" in page.inner_text("#coverage")
     assert re.search(r"90%\s+9[01]\.\d%", page.inner_text("#coverage"))
@@ -80,7 +66,7 @@ def test_a_row_has_one_number_and_its_reasons_are_those_of_explain(prices, new_p
     assert "case 12" in inner.inner_text("#whole")
     values = manifit.explain(found.model, TABLE[11:12]).to_frame().row(0, named=True)
     main = max(values, key=lambda name: abs(values[name]))
-    assert main in inner.locator("#reasons tr, #reasons li").first.inner_text()
+    assert main in inner.locator("#reasons .reason").first.inner_text()
 
 
 def test_a_losers_warning_and_coefficients_fold_away_but_are_printed(prices, new_page, tmp_path):
@@ -110,17 +96,125 @@ def test_one_cut_serves_the_answer_the_text_the_table_and_the_map(new_page, tmp_
     assert search(inner, "error = wrong")[0].startswith(f"{alarms + missed} of 400")
 
 
-def test_many_classes_fit_paper_and_a_phone(new_page, tmp_path):
-    labels = [
-        f"a rather long class name {code}" for code in (X[:, 0] + NOISE).argsort().argsort() // 16
-    ]
-    report = manifit.compare(TABLE, labels, models=["logistic"]).report()
-    page, _ = opened(new_page, report, tmp_path, viewport={"width": 390, "height": 800})
+@pytest.mark.parametrize("count", [15, 25])
+def test_many_classes_fit_paper_and_a_phone(count, new_page, tmp_path):
+    codes = (X[:, 0] + NOISE).argsort().argsort() * count // 400
+    report = manifit.compare(TABLE, [f"{LONG} {code}" for code in codes], models=["logistic"])
+    page, _ = opened(new_page, report.report(), tmp_path, viewport={"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert f"5 commonest of the {count} classes" in page.inner_text("main")
     page.emulate_media(media="print"), page.set_viewport_size({"width": 700, "height": 1000})
-    assert (
-        page.locator(".confusion").evaluate("table => table.getBoundingClientRect().right") <= 700
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    edges = "tables => tables.map((table) => table.getBoundingClientRect().right)"
+    assert max(page.locator("table").evaluate_all(edges)) <= 700
+    assert page.locator(".summary thead th + th").count() == count
+    names = page.locator(".confusion thead span").all_inner_texts()
+    assert [int(name.split()[-1]) for name in names] == [*range(count)]
+    assert all("…" in name for name in names)
+
+
+def test_what_is_left_out_is_said_and_levels_are_in_order(new_page, tmp_path):
+    rng, days = np.random.default_rng(0), ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+    shop, day, size = (rng.integers(count, size=1000) for count in (68, 7, 3))
+    shops = [f"{chr(65 + at % 26)}{chr(65 + at // 26)} Ltd" for at in range(68)]
+    sizes = ["small", "medium", "large"]
+    table = pl.DataFrame(R(1000, 22)).with_columns(
+        shop=np.array(shops)[shop],
+        day=np.array(days)[day],
+        size=pl.Series(np.array(sizes)[size], dtype=pl.Enum(sizes)),
     )
+    y = R(68)[shop] + np.sin(day) + (size == 1) + R(1000, seed=1) / 10
+    page, _ = opened(new_page, manifit.compare(table, y, models=["ridge"]).report(), tmp_path)
+    assert "the largest 20 of 25" in chart_text(page, "#reasons-chart")
+    assert "12 commonest of the 68 levels of shop" in page.inner_text("#responses")
+    assert "16 others are left out" in page.inner_text("main")
+    assert " ".join(days) in chart_text(page, "[alt$=' day']")
+    assert " ".join(sizes) in chart_text(page, "[alt$=' size']")
+    dots = [*map(float, re.findall(r'cx="([\d.]+)"', chart_svg(page, "[alt$=' shop']")))]
+    assert dots == sorted(dots, reverse=True)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [2, 10, 100],
+        ["-2", "-1", "9", "10"],
+        ["<5", "5-9", "10-19", "$1,000+"],
+        ["week 2", "week 10"],
+        ["Jan", "April", "Sept", "December"],
+    ],
+)
+def test_levels_that_have_an_order_are_ranked_in_it(levels):
+    assert (np.diff(ranks_of(pl.Series(levels))) > 0).all()
+    assert ranks_of(pl.Series([*map(str, levels), "unknown"])) is None
+
+
+def test_a_long_class_name_is_cut_with_a_mark(new_page, tmp_path):
+    found = manifit.compare(TABLE, np.where(LEAVES == "yes", LONG, "no"), models=["logistic"])
+    page, _ = opened(new_page, found.report(), tmp_path)
+    for chart in ("#calibration-chart", "#responses img >> nth=0"):
+        assert f"of {LONG[:49]}…" in chart_text(page, chart)
+
+
+def test_dropped_models_stay_out_of_the_opening_and_take_one_line(prices, new_page, tmp_path):
+    skipped = {
+        "lasso": "dropped after 2 folds: it scored 0.1817 there, and trees 0.9728",
+        "elastic-net": "not tried: it is much like lasso, which is behind",
+        "mlp": "cut short by Ctrl-C",
+    }
+    found = replace(prices[0], skipped=skipped, test_score=-7.5e-05)
+    assert found.findings[-2:] == [
+        "Dropped early, for being behind: lasso, elastic-net.",
+        "mlp: cut short by Ctrl-C",
+    ]
+    page, _ = opened(new_page, found.report(), tmp_path)
+    assert page.locator("header p").count() == 2
+    score = r"Its R² is 0\.\d{3} ± 0\.\d{3}\. On the test rows it is 0\.000\.$"
+    assert re.search(score, page.inner_text("header"))
+    for name, reason in skipped.items():
+        assert f"{name}: {reason}" in page.text_content("#models")
+
+
+def test_a_loss_is_stated_with_no_sign():
+    found = manifit.compare(TABLE, PRICE, models=["ridge"], metric="neg_mean_absolute_error")
+    assert f"Its mean absolute error is {-found.trials[0].score:,.0f} ± " in found.report().html
+
+
+def test_one_fold_that_is_scored_in_parts_is_not_called_five(monkeypatch, new_page, tmp_path):
+    monkeypatch.setattr(problem, "folds_needed", lambda *_: 1)
+    found = manifit.compare(TABLE, PRICE, models=["ridge", "lasso", "linear"])
+    page, _ = opened(new_page, found.report(), tmp_path)
+    assert "5 parts of the one fold that was run" in page.text_content("#models")
+    assert "in each part" in chart_text(page, "#scores-chart")
+    assert "folds" not in page.text_content("#models") + " ".join(found.findings)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"models": ["logistic"]},
+        {"models": ["logistic"], "penalty": "none"},
+        {"models": ["logistic", "trees"], "penalty": "none"},
+    ],
+    ids=["penalised", "p-values", "loser"],
+)
+def test_coefficients_are_for_the_rare_class_when_it_sorts_first(options, new_page, tmp_path):
+    y = np.where((X[:, 0] > 0) & (np.abs(X[:, 1]) > 0.7) & (NOISE > -1), "gone", "stayed")
+    found = manifit.compare({"calls": X[:, 0], "age": X[:, 1]}, y, **options)
+    page, _ = opened(new_page, found.report(), tmp_path)
+    assert found.best == options["models"][-1]
+    assert "log odds of gone" in chart_text(page, "#reasons-chart")
+    assert 'A positive coefficient points to "gone"' in page.text_content("main")
+    assert page.text_content(".summary thead").strip().startswith(("coef for gone", "gone vs"))
+    coef, *rest = page.locator(".summary tr:has-text('calls') td").all_text_contents()
+    assert float(coef) > 0
+    if rest:
+        assert 0 < float(rest[-2]) < float(coef) < float(rest[-1])
+        assert float(rest[1]) > 0
+    if found.best == "logistic":
+        assert re.search(rf"calls +{coef}", text := str(manifit.describe(found.model)))
+        assert 'points to "gone"' in text
+        assert found.model.estimator_.coef_[0, 0] < 0
 
 
 def test_a_sample_of_the_residuals_keeps_the_extremes():

@@ -4,6 +4,8 @@
 does without Matplotlib, since importing it and laying out five figures would take over a second.
 """
 
+import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -110,8 +112,24 @@ def short_name(name: object, length: int = 28) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
-def scores_chart(scores: Mapping[str, Array], baseline: float, metric: str) -> Chart:
-    """Show each model's score in each fold and their mean, against the baseline if it is near."""
+def distinct_names(names: Sequence[object], length: int = LONG_NAME) -> list[str]:
+    """Return short names. If two would be the same, all the long ones lose their middles instead."""
+    short = [short_name(name, length) for name in names]
+    if len({*short}) == len(short):
+        return short
+    whole, half = [short_name(name, sys.maxsize) for name in names], (length - 1) // 2
+    return [own if len(own) <= length else f"{own[:half]}…{own[-half:]}" for own in whole]
+
+
+def score_text(score: float, like: float = 1) -> str:
+    """Return a score with no exponent. It has three decimals, or three digits of a size ``like``."""
+    size = math.floor(math.log10(abs(like))) if like and math.isfinite(like) else 0
+    decimals = 3 if size == 0 else max(2 - size, 0)
+    return f"{round(score, decimals) + 0.0:,.{decimals}f}"  # Adding zero drops the sign of -0.
+
+
+def scores_chart(scores: Mapping[str, Array], baseline: float, metric: str, unit: str) -> Chart:
+    """Show each model's score in each ``unit`` and their mean, against the baseline if it is near."""
     marks: list[Mark] = []
     for row, folds in enumerate(scores.values()):
         marks.append(Points(folds, np.full(len(folds), row), OTHER, "stroke"))
@@ -119,7 +137,7 @@ def scores_chart(scores: Mapping[str, Array], baseline: float, metric: str) -> C
     every = np.concatenate([*scores.values()])
     if baseline > every.min() - 2 * np.ptp(every):
         marks.append(Rule("x", baseline, PALETTE[1], dotted=True))
-    label = f"{metric}, in each fold; the baseline scores {baseline:.3g}"
+    label = f"{metric}, in each {unit}; the baseline scores {score_text(baseline, every.mean())}"
     return Chart(marks, label, rows=[*map(short_name, scores)])
 
 
@@ -127,15 +145,12 @@ def bar_chart(names: Sequence[object], values: Array, label: str) -> Chart:
     """Show the values of largest size, from the top."""
     shown = np.argsort(-np.abs(np.nan_to_num(values)), kind="stable")[:_MOST_BARS]
     marks: list[Mark] = [Bars(values[shown]), Rule("x", 0, _DARK)]
-    return Chart(marks, label, rows=[short_name(names[j], LONG_NAME) for j in shown.tolist()])
+    if len(shown) < len(values):
+        label += f"; the largest {len(shown)} of {len(values):,}"
+    return Chart(marks, label, rows=distinct_names([names[j] for j in shown.tolist()]))
 
 
-def path_chart(
-    penalties: Array,
-    coefs: Array,
-    names: Sequence[object] | None = None,
-    label: str = "coefficient",
-) -> Chart:
+def path_chart(penalties: Array, coefs: Array) -> Chart:
     """Show each feature's row of ``coefs`` as the penalty falls, and name the largest."""
     ends = np.abs(coefs[:, np.argmin(penalties)])
     order = [j for j in np.argsort(-ends, kind="stable").tolist() if coefs[j].any()]
@@ -143,9 +158,8 @@ def path_chart(
         Line(penalties, coefs[j], EMPTY, style="thin") for j in order[_NAMED_PATHS:_MOST_PATHS]
     ]
     for j, color in zip(order[:_NAMED_PATHS], PALETTE, strict=False):
-        name = short_name(f"x{j}" if names is None else names[j], 50)
-        marks.append(Line(penalties, coefs[j], color, name))
-    return Chart(marks, "penalty", label, log_x=True, reverse_x=True)
+        marks.append(Line(penalties, coefs[j], color, f"x{j}"))
+    return Chart(marks, "penalty", "coefficient", log_x=True, reverse_x=True)
 
 
 def curves_chart(x: Array, curves: Mapping[str, Array], x_label: str, y_label: str) -> Chart:

@@ -20,6 +20,12 @@ class Leaderboard(NamedTuple):
     best: Trial  # of manifit's own models
     baseline: Trial
     findings: Sequence[str]
+    folds: int  # that were run. If they are few, each was scored in several parts.
+
+    @property
+    def unit(self) -> str:
+        """What each of a trial's scores is for."""
+        return "fold" if len(self.best.scores) == self.folds else "part"
 
 
 class Description(NamedTuple):
@@ -31,6 +37,8 @@ class Description(NamedTuple):
     summary: Summary | None = None
     coefficients: Sequence[list[str]] = ()  # a heading, and then rows
     notes: Sequence[str] = ()
+    # This describes a linear model again, with the coefficients for a given one of two classes.
+    for_class: "Callable[[Any], Description] | None" = None
 
     @property
     def interface(self) -> dict[str, Any]:
@@ -68,6 +76,7 @@ class Response(NamedTuple):
     column: str
     values: Array | list[str]
     curves: dict[str, Array]
+    levels: int = 0  # that a category has, of which ``values`` may be only the commonest
 
 
 class Coverage(NamedTuple):
@@ -86,6 +95,7 @@ class Diagnosis(NamedTuple):
     reasons: Reasons | None
     responses: list[Response]
     worst_rows: list[list[str]]  # a heading, and then rows
+    unlisted_columns: int  # that the model uses, and that those rows have no room for
     map: Page | None
     notes: list[str]
 
@@ -95,9 +105,12 @@ class FitReport(NamedTuple):
 
     title: str
     answer: str
+    caveats: Sequence[str]  # on how far to trust the answer
+    test_score: float | None
     leaderboard: Leaderboard
     members: Sequence[str]  # of the best model, if it is a blend
     classes: Array | None
+    class_ranks: Array | None  # that put the classes in their own order, if they have one
     actual: Array
     decided: Array
     probabilities: Array | None

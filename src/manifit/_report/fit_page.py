@@ -10,11 +10,15 @@ from manifit._core.registry import MODEL_NAMES
 from manifit._report.contents import FitReport, Leaderboard, Response
 from manifit._report.pages import Page, render
 from manifit._report.svg import svg_address
-from manifit._runtime.arrays import Array
 from manifit._runtime.errors import in_words
 from manifit._runtime.files import PathLike
+from manifit._selection.metrics import OF_DECISIONS
 
 _MAX_CLASSES = 25  # in the confusion matrix
+_CLASSES_ACROSS = 7  # A table of coefficients with more would not fit on paper.
+_MOST_TERMS = 40  # in a table of p-values that is not folded away
+_LABEL_LETTERS = 50  # of a class's name, in the label of an axis
+_METRICS = {"r2": "R²", "f1_macro": "macro F1", "roc_auc": "ROC AUC"}
 
 
 def fit_page(report: FitReport, path: PathLike | None) -> Page:
@@ -31,14 +35,35 @@ def fit_page(report: FitReport, path: PathLike | None) -> Page:
         **report._asdict() | {"warnings": general},
         losers_warnings=warnings,
         charts={name: svg_address(chart) for name, chart in _charts(report)},
-        responses=[
-            (own.column, svg_address(_response_chart(own))) for own in report.diagnosis.responses
-        ],
-        confusion=None if is_regression else _confusion(report.actual, report.decided),
+        score=_score_in_words(report),
+        responses=[(own, svg_address(_response_chart(own))) for own in report.diagnosis.responses],
+        class_count=0 if report.classes is None else len(report.classes),
+        most_terms=_MOST_TERMS,
+        classes_across=_CLASSES_ACROSS,
+        confusion=None if is_regression else _confusion(report),
         most_dots=charts.MOST_DOTS,
         in_words=in_words,
     )
     return Page(html, path)
+
+
+def _score_in_words(report: FitReport) -> str:
+    """Return the sentences that give the best score in plain numbers, and any test score."""
+    metric, best = report.leaderboard.metric, report.leaderboard.best
+    is_loss = metric.startswith("neg_")
+
+    def text(score: float) -> str:
+        return charts.score_text(-score, best.score) if is_loss else charts.score_text(score)
+
+    name = _METRICS.get(metric, metric.removeprefix("neg_").replace("_", " "))
+    if report.threshold and metric in OF_DECISIONS:
+        name += ", by the likelier class,"
+    words = f"Its {name} is {text(best.score)} ± {text(-best.std if is_loss else best.std)}"
+    if metric != "r2":  # R² is already measured from guessing the mean.
+        words += f", against {text(report.leaderboard.baseline.score)} for ignoring the features"
+    if report.test_score is not None:
+        words += f". On the test rows it is {text(report.test_score)}"
+    return f"{words}."
 
 
 def leaderboard_html(leaderboard: Leaderboard, notes: list[str]) -> str:
@@ -49,7 +74,7 @@ def leaderboard_html(leaderboard: Leaderboard, notes: list[str]) -> str:
 def leaderboard_chart(leaderboard: Leaderboard) -> charts.Chart:
     """Return the chart of each model's score in each fold."""
     scores = {trial.name: trial.scores for trial in leaderboard.trials}
-    return charts.scores_chart(scores, leaderboard.baseline.score, leaderboard.metric)
+    return charts.scores_chart(scores, leaderboard.baseline.score, leaderboard.metric, leaderboard.unit)
 
 
 def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
@@ -60,8 +85,8 @@ def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
         yield "residuals", charts.residuals_chart(actual, predicted)
     elif probabilities is not None and len(report.classes) == 2:
         at = int(report.threshold is None or report.threshold.label == report.classes[1])
-        happened, name = actual == report.classes[at], charts.short_name(report.classes[at])
-        labels = f"stated probability of {name:.20}", f"share that were {name:.20}"
+        happened, name = actual == report.classes[at], charts.short_name(report.classes[at], _LABEL_LETTERS)
+        labels = f"stated probability of {name}", f"share that were {name}"
         yield "calibration", charts.calibration_chart(probabilities[:, at], happened, *labels)
     elif probabilities is not None:
         stated, right = probabilities.max(axis=1), actual == predicted
@@ -74,32 +99,37 @@ def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
 
 def _response_chart(response: Response) -> charts.Chart:
     """Show a line across a number, or a dot for each level of a category."""
-    names, column = (
-        [charts.short_name(name) for name in response.curves],
-        charts.short_name(response.column, charts.LONG_NAME),
-    )
-    label = "mean prediction" if names == [""] else "mean probability"
-    label += f" of {names[0]:.16}" if len(names) == 1 and names[0] else ""
-    curves = dict(zip(names, response.curves.values(), strict=False))
+    column = charts.short_name(response.column, 2 * charts.LONG_NAME)
+    first, *others = response.curves
+    label = "mean probability" if first else "mean prediction"
+    if first and not others:
+        label += f" of {charts.short_name(first, _LABEL_LETTERS)}"
+    names = charts.distinct_names([*response.curves])
+    curves = dict(zip(names, response.curves.values(), strict=True))
     if not isinstance(response.values, list):
         return charts.curves_chart(response.values, curves, column, label)
-    marks: list[charts.Mark] = []
+    rows = charts.distinct_names(response.values)
+    marks: list[charts.Mark] = [charts.Rule("y", row, charts.EMPTY) for row in range(len(rows))]
     for (name, means), color in zip(curves.items(), charts.PALETTE, strict=False):
         marks.append(charts.Points(means, np.arange(len(means)), color))
         if len(curves) > 1:
             marks.append(charts.Line(means[:1], np.zeros(1), color, name))  # for the legend
-    rows = [charts.short_name(value, charts.LONG_NAME) for value in response.values]
     return charts.Chart(marks, f"{label}, by {column}", rows=rows)
 
 
-def _confusion(actual: Array, predicted: Array) -> dict[str, Any]:
-    classes, codes = np.unique(np.concatenate([actual, predicted]), return_inverse=True)
-    codes, guesses = codes[: len(actual)], codes[len(actual) :]
+def _confusion(report: FitReport) -> dict[str, Any]:
+    """Return the counts of the commonest classes, with the classes in their own order."""
+    classes = np.asarray(report.classes)
+    codes, guesses = (np.searchsorted(classes, own) for own in (report.actual, report.decided))
     totals = np.bincount(codes, minlength=len(classes))
     shown = np.sort(np.argsort(-totals, kind="stable")[:_MAX_CLASSES])
+    if report.class_ranks is not None:
+        shown = shown[np.argsort(report.class_ranks[shown], kind="stable")]
     counts = [np.bincount(guesses[codes == k], minlength=len(classes))[shown] for k in shown]
     return {
-        "classes": classes[shown].tolist(),
+        "classes": charts.distinct_names(classes[shown].tolist(), _LABEL_LETTERS),
         "rows": [*zip(classes[shown].tolist(), totals[shown].clip(1), counts, strict=True)],
+        # This is the counts' width in ems, by which a print shrinks them to fit.
+        "ems": round(sum(max(0.65 * len(str(own)) + 0.4, 1.6) for own in np.max(counts, axis=0))),
         "hidden": len(classes) - len(shown),
     }

@@ -34,17 +34,26 @@ _MAX_COLUMNS, _MAX_CELLS = 1000, 8_000_000  # beyond the colour and the hover
 _NEIGHBORS, _MANY_ROWS = 10, 200_000  # Past so many rows, half as many neighbours are kept.
 
 
+class SumWording(NamedTuple):
+    """The words around the sum of a row's reasons."""
+
+    caption: str  # It says what they add up to.
+    conversion: str  # It leads from the total to the row's answer, unless they are the same.
+    accuracy: str
+
+
 class RowReasons(NamedTuple):
     """Each row's main reasons, the largest first: the columns ``names[places]`` add ``values``."""
 
     names: Sequence[str]
-    captions: Sequence[str]  # Each says what the values add up to.
-    scales: Sequence[str]  # for each caption, that of its ``Explanation``
     places: Array  # of shape (n_rows, n_reasons)
     values: Array  # of the same shape
     bases: Array  # what each row's reasons start from
     totals: Array  # what they come to, with those of all the other columns
-    caption_places: Array  # each row's place among the captions
+    answers: Array  # each row's predicted number, or its probability of the explained class
+    wordings: Sequence[SumWording]
+    wording_places: Array  # each row's place among the wordings
+    threshold: float | None  # that the probability must reach, if one decides the class
 
 
 class HeldOut(NamedTuple):
@@ -245,9 +254,10 @@ def _packed_reasons(reasons: RowReasons) -> dict[str, Any]:
         "values": packed(reasons.values, "<f4"),
         "bases": packed(reasons.bases, "<f8"),
         "totals": packed(reasons.totals, "<f8"),
-        "scales": [*reasons.scales],
-        "captions": [*reasons.captions],
-        "captionPlaces": packed_counts(np.asarray(reasons.caption_places)),
+        "answers": packed(reasons.answers, "<f8"),
+        "wordings": [own._asdict() for own in reasons.wordings],
+        "wordingPlaces": packed_counts(np.asarray(reasons.wording_places)),
+        "threshold": reasons.threshold,
     }
 
 

@@ -16,7 +16,7 @@ from manifit._runtime.arrays import Array
 _WIDTH, _PLOT_HEIGHT, _ROW_HEIGHT, _LINE_HEIGHT = 460, 230, 24, 18
 _TOP, _RIGHT, _BELOW = 10, 24, 46
 _LETTER = 7.4  # a generous mean width, at the font's size of 13
-_NAME_LETTERS, _LABEL_LETTERS = 26, 60  # in one line of a row's name, and of an axis's label
+_NAME_WIDTH, _LABEL_WIDTH = 195, 440  # of one line of a row's name, and of an axis's label
 _INK = "#1c2430"
 _LINE_STYLES = {"thin": 'stroke-width="1"', "dotted": 'stroke-dasharray="2 4"'}
 
@@ -24,21 +24,16 @@ _LINE_STYLES = {"thin": 'stroke-width="1"', "dotted": 'stroke-dasharray="2 4"'}
 class _Axis:
     """Turns values into pixels. Its range is that of ``values``, with a margin."""
 
-    def __init__(self, values: Array, log: bool = False) -> None:
-        self.log, self.pixels = log, (0.0, 1.0)
-        scaled = self._scaled(values)
-        known = scaled[np.isfinite(scaled)]
+    def __init__(self, values: Array) -> None:
+        self.pixels = (0.0, 1.0)
+        known = values[np.isfinite(values)]
         low, high = (known.min(), known.max()) if len(known) else (0.0, 1.0)
         flat = high - low <= 1e-9 * abs(high)
         margin = (abs(high) or 1.0) / 20 if flat else (high - low) / 20
         self.low, self.high = float(low - margin), float(high + margin)
 
-    def _scaled(self, values: Any) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.log10(values) if self.log else np.asarray(values, float)
-
     def __call__(self, values: Any) -> Any:
-        share = (self._scaled(values) - self.low) / (self.high - self.low)
+        share = (np.asarray(values, float) - self.low) / (self.high - self.low)
         return (self.pixels[0] + share * (self.pixels[1] - self.pixels[0])).round(1)
 
     def ticks(self, room: float = math.inf) -> dict[float, str]:
@@ -53,10 +48,7 @@ class _Axis:
         least = (self.high - self.low) / count
         unit = 10.0 ** math.floor(math.log10(least))
         step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least)
-        step = max(step, 1.0) if self.log else step
         places = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
-        if self.log:
-            return {10**place: f"{10**place:,g}" for place in places}
         if not 1e-5 <= step < 1e8:
             return {place: f"{place:.10g}" for place in places}
         commas = "," if max(-self.low, self.high) >= 10_000 else ""  # A year has none.
@@ -71,14 +63,15 @@ def svg_address(chart: Chart) -> str:
 
 def _document(chart: Chart) -> str:
     xs, ys = (np.concatenate([[], *(_extent(m, axis) for m in chart.marks)]) for axis in "xy")
-    x, y = _Axis(xs, chart.log_x), _Axis(ys)
+    x, y = _Axis(xs), _Axis(ys)
     y_ticks = {float(row): name for row, name in enumerate(chart.rows)} or y.ticks()
-    y_lines = {value: _wrapped(label, _NAME_LETTERS) for value, label in y_ticks.items()}
+    y_lines = {value: _wrapped(label, _NAME_WIDTH) for value, label in y_ticks.items()}
     widest = max((_text_width(line) for lines in y_lines.values() for line in lines), default=0)
     row_height = max(_ROW_HEIGHT, 5 + 14 * max(map(len, y_lines.values()), default=0))
-    left = 14 + widest + (22 if chart.y_label else 0)
+    label_lines = _wrapped(chart.y_label, _PLOT_HEIGHT + 2 * _TOP) if chart.y_label else []
+    left = 14 + widest + (7 + 15 * len(label_lines) if label_lines else 0)
     right, bottom = _WIDTH - _RIGHT, _TOP + (row_height * len(chart.rows) or _PLOT_HEIGHT)
-    x.pixels = (right, left) if chart.reverse_x else (left, right)
+    x.pixels = left, right
     y.pixels = bottom, _TOP
     if chart.rows:
         y.low, y.high = len(chart.rows) - 0.5, -0.5
@@ -91,10 +84,10 @@ def _document(chart: Chart) -> str:
         parts.append(_path(f"M{left} {y(value)}h-4", _INK, 'stroke-width="1"'))
         top = y(value) - 7 * (len(lines) - 1)
         parts += [_text(line, left - 7, top + 14 * at, "end") for at, line in enumerate(lines)]
-    x_lines = _wrapped(chart.x_label, _LABEL_LETTERS)
+    x_lines = _wrapped(chart.x_label, _LABEL_WIDTH)
     middle = min((left + right) / 2, _WIDTH - max(map(_text_width, x_lines)) / 2)
     parts += [_text(line, middle, bottom + 34 + 15 * at) for at, line in enumerate(x_lines)]
-    y_label = _text(chart.y_label, -(_TOP + bottom) / 2, 10)
+    y_label = "".join(_text(line, -(_TOP + bottom) / 2, 10 + 15 * at) for at, line in enumerate(label_lines))
     parts.append(f'<g transform="rotate(-90)">{y_label}</g>')
     legend, height = _legend(chart, min(left, 40), bottom + _BELOW + 15 * (len(x_lines) - 1))
     return (
@@ -104,11 +97,15 @@ def _document(chart: Chart) -> str:
     )
 
 
-def _wrapped(text: str, letters: int) -> list[str]:
-    """Break a text into lines at spaces and underscores, or else anywhere."""
-    room = max(letters * len(text) // max(round(_text_width(text) / _LETTER), 1), 1)
-    lines = re.findall(rf".{{1,{room}}}(?:$|(?<=[ _]))|.{{{room}}}", text)
-    return [line.strip() for line in lines] or [""]
+def _wrapped(text: str, width: float) -> list[str]:
+    """Break a text into lines of a width, at spaces and underscores or else anywhere."""
+    lines = [""]
+    for word in re.split(r"(?<=[ _])", text):
+        for piece in [word] if _text_width(word.rstrip()) <= width else word:
+            if _text_width((lines[-1] + piece).rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return [line.strip() for line in lines]
 
 
 def _extent(mark: Mark, axis: str) -> Any:
@@ -160,8 +157,9 @@ def _legend(chart: Chart, left: float, top: float) -> tuple[list[str], float]:
                 start, top = left, top + _LINE_HEIGHT
             middle = top - _LINE_HEIGHT / 2
             parts.append(_path(f"M{start} {middle}h18", line.color, 'stroke-width="3"'))
-            parts.append(_text(line.name, start + 24, middle, "start"))
-            start += width
+            lines = _wrapped(line.name, _WIDTH - left - 36)
+            parts += [_text(own, start + 24, middle + 15 * at, "start") for at, own in enumerate(lines)]
+            start, top = start + width, top + 15 * (len(lines) - 1)
     return parts, top
 
 
@@ -179,5 +177,15 @@ def _text(text: str, x: float, y: float, anchor: str = "middle") -> str:
 
 
 def _text_width(text: str) -> int:
-    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
-    return round(_LETTER * (len(text) + wide))
+    return round(_LETTER * sum(map(_letter_width, text)))
+
+
+def _letter_width(letter: str) -> float:
+    """Return about how wide a letter is in a wide font, where a small letter is 1."""
+    if unicodedata.east_asian_width(letter) in "WF":
+        return 2
+    if letter in "MWmw%@…":
+        return 1.75
+    if letter in " .,:;'()fijlrt":
+        return 0.7
+    return 1.3 if letter.isupper() else 1.13

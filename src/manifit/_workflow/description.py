@@ -8,6 +8,7 @@ import numpy as np
 
 from manifit._core.linear_model import LinearModel
 from manifit._linear.base import Summarised
+from manifit._linear.summary import Summary
 from manifit._model.contents import rows_held
 from manifit._model.parts import TableEstimator, steps_of
 from manifit._report.contents import Description
@@ -43,30 +44,61 @@ def describe(model: Any) -> Description:
     >>> describe(Ridge().fit([[20], [30], [50]], [1, 2, 4])).interface["inputs"]
     [{'name': 'x0', 'kind': 'number'}]
     """
-    model = loaded(model)
+    return _described(loaded(model))
+
+
+def _described(model: Any, label: Any = None) -> Description:
+    """Describe a model. Coefficients of two classes are for ``label``, or the model's own class."""
     is_whole = isinstance(model, TableEstimator) and model._is_fitted()
     steps = (steps_of(model.encoder_, model.estimator_) if is_whole else steps_of(model)) or [model]
     first, last, names = steps[0], steps[-1], [type(step).__name__ for step in steps]
     if not all(map(is_fitted, steps)):
         return Description([" → ".join(names), repr(last)], partial(dict, steps=names))
-    model = whole(model)
+    for_class, model = partial(_described, model), whole(model)
     facts = [" → ".join(names), *_input_facts(model), *last._output_facts(), *_use_facts(model)]
     described = Description(facts, partial(_interface, model, names), last._findings())
     if not isinstance(last, LinearModel):
         return described
-    why_no_summary = []
+    described, why_no_summary = described._replace(for_class=for_class), []
+    sides = _sides(model, last, label)
+    signs = [f'A positive coefficient points to "{sides[0]}", and a negative one to "{sides[1]}".'] if sides else []
+    is_reversed = bool(sides) and sides[0] == getattr(last, "classes_", [None])[0]
     if isinstance(last, Summarised):
         try:
             summary = last.summary()
-            notes = [*summary.notes, *_references(first), *_caveats(first)]
+            summary = _reversed(summary, sides) if is_reversed else summary
+            notes = [*signs, *summary.notes, *_references(first), *_caveats(first)]
             names = names_as_written(summary.names, first)
             return described._replace(summary=replace(summary, names=names, notes=notes))
         except InputError as error:
             why_no_summary = [as_sentence(error)]
-    table, notes = _coefficients(last, steps[-2] if len(steps) > 1 else None)
+    table, notes = _coefficients(last, steps[-2] if len(steps) > 1 else None, sides, is_reversed)
     if len(steps) > 1:
         notes.append("They are for the columns as scaled, and not in the table's units.")
-    return described._replace(coefficients=table, notes=notes + why_no_summary)
+    return described._replace(coefficients=table, notes=signs + notes + why_no_summary)
+
+
+def _sides(model: Any, last: LinearModel, label: Any) -> list[Any]:
+    """Return the class that one row of coefficients is to be shown for, and then the other."""
+    classes = np.asarray(getattr(last, "classes_", ()))
+    if len(classes) != 2 or len(np.atleast_2d(last.coef_)) != 1:
+        return []
+    if label is None and (decision := getattr(model, "decision_", None)):
+        label = decision.positive_class(classes)
+    first, second = classes.tolist()
+    return [first, second] if label == first else [second, first]
+
+
+def _reversed(summary: Summary, sides: list[Any]) -> Summary:
+    """Return a summary of two classes for the first, which an estimator takes as its reference."""
+    return replace(
+        summary,
+        contrasts=[f"{sides[0]} vs {sides[1]}"],
+        coef=-summary.coef,
+        statistic=-summary.statistic,
+        ci_low=-summary.ci_high,
+        ci_high=-summary.ci_low,
+    )
 
 
 def _interface(model: Any, steps: list[str]) -> dict[str, Any]:
@@ -148,17 +180,20 @@ def _caveats(encoder: Any) -> list[str]:
     return [f"These estimates {'; and '.join(faults)}. {remedy}"] if faults else []
 
 
-def _coefficients(model: LinearModel, before: Any) -> tuple[list[list[str]], list[str]]:
+def _coefficients(model: LinearModel, before: Any, sides: list[Any], is_reversed: bool) -> tuple[list[list[str]], list[str]]:
     """Return a table of the largest coefficients under a heading, and notes on it."""
     coef, names = np.atleast_2d(model.coef_), getattr(model, "feature_names_in_", None)
+    intercept = np.atleast_1d(model.intercept_)
+    if is_reversed:
+        coef, intercept = 0 - coef, 0 - intercept  # A plain minus would print a zero as -0.
     if names is None and isinstance(before, TableEncoder) and before.kinds_:
         names = before.get_feature_names_out()  # Sparse features, such as words, carry no names.
     sizes = np.abs(coef).max(axis=0)
     used = np.count_nonzero(sizes)
     shown = np.argsort(-sizes, kind="stable")[: min(_MAX_TERMS, used)]
     outputs = ["coef"] if len(coef) == 1 else getattr(model, "classes_", range(len(coef)))
-    table = [["", *map(str, outputs)]]
-    table.append(["intercept", *(in_words(value, 4) for value in np.atleast_1d(model.intercept_))])
+    table = [["", f"coef for {sides[0]}"] if sides else ["", *map(str, outputs)]]
+    table.append(["intercept", *(in_words(value, 4) for value in intercept)])
     written = names_as_written([f"x{j}" if names is None else str(names[j]) for j in shown], before)
     for j, name in zip(shown, written, strict=True):
         table.append([name, *(in_words(value, 4) for value in coef[:, j])])

@@ -80,6 +80,7 @@ function drawOverlays(scatter, selection) {
 
 function start() {
   document.body.classList.toggle("embedded", isEmbedded);
+  document.body.classList.toggle("report", Boolean(heldOut));
   const canvas = document.querySelector("canvas");
   // The drawing is preserved, since a browser would otherwise print a blank canvas.
   const gl = canvas.getContext("webgl", { antialias: false, preserveDrawingBuffer: true });
@@ -100,6 +101,7 @@ function start() {
   followUnseen(scatter, () => showColors(scatter));
   followContext(scatter, gl);
   followPrinting(scatter);
+  if (heldOut) followReport(selection);
   showMap(scatter);
   showColors(scatter);
   if (content.selected) {

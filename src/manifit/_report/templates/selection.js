@@ -48,12 +48,14 @@ class RowSelection {
 
   pick(row) {
     this.show(rowAndNeighbors(row));
+    revealReasons();
   }
 
   // Reading one of the listed rows must not lose the list, so there is a way back.
   pickListed(row) {
     this.show({ ...rowAndNeighbors(row), earlier: this.choice.earlier ?? this.choice });
     byId("count").focus();
+    revealReasons();
   }
 
   goBack() {

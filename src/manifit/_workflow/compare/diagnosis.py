@@ -26,12 +26,13 @@ from manifit._selection.trials import Trial
 from manifit._table.frames import as_column, is_vector
 from manifit._table.names import unused_name
 from manifit._table.text import value_text
-from manifit._workflow.compare.reasons import reasons_for, responses_of
+from manifit._workflow.compare.reasons import ranks_of, reasons_for, responses_of
 from manifit._workflow.compare.settings import CompareSettings
 from manifit._workflow.points import reducer_for
 
 _MAPPED_ROWS = 4000
-_WORST_ROWS, _WORST_COLUMNS = 10, 16
+_WORST_ROWS = 10
+_WORST_COLUMNS = 9  # of the model's own, which is as many as fit across a page
 _PAGE_SECONDS = 0.2  # are kept for drawing the page
 
 
@@ -72,15 +73,27 @@ def diagnose(inputs: ReportInputs, model: TableModel, seconds: float) -> Diagnos
     columns = _shown_columns(inputs, reasons)
     responses = reasons and attempt("responses", lambda: responses_of(model, plan, reasons))
     mapped = _tested_rows(inputs, errors, columns, picks)
+    listed = columns[: len({*inputs.hover}) + _WORST_COLUMNS]
+    worst_cells = _tested_rows(inputs, errors, listed, worst)
     return Diagnosis(
         reasons=reasons,
         responses=responses or [],
-        worst_rows=_worst_rows(inputs, _tested_rows(inputs, errors, columns, worst), worst),
+        worst_rows=_worst_rows(inputs, worst_cells, worst),
+        unlisted_columns=len(columns) + len(errors) - worst_cells.width,
         map=attempt(
             "map of the errors", lambda: _error_map(inputs, errors, mapped, picks, reasons)
         ),
         notes=notes,
     )
+
+
+def class_ranks(problem: Problem) -> Array | None:
+    """Return numbers that put the classes in their own order, or None if they have none."""
+    if problem.plan.classes is None:
+        return None
+    classes, dtype = pl.Series(problem.plan.classes.tolist()), problem.table.column(problem.target.name).dtype
+    is_ordered = isinstance(dtype, pl.Enum) and {*classes} <= {*dtype.categories}
+    return ranks_of(classes.cast(dtype) if is_ordered else classes)
 
 
 def _mapped_rows(inputs: ReportInputs, worst: Array) -> Array:
@@ -91,9 +104,9 @@ def _mapped_rows(inputs: ReportInputs, worst: Array) -> Array:
 
 
 def _reasons(inputs: ReportInputs, model: TableModel, picks: Array) -> Reasons:
-    plan, decided = inputs.problem.plan, inputs.held_out.predictions.predicted[picks]
+    plan, held_out = inputs.problem.plan, inputs.held_out.predictions.at(picks)
     X, folds = plan.X[inputs.best._rows[picks]], plan.fold_numbers()[picks]
-    return reasons_for(model, inputs.fold_models, folds, X, decided)
+    return reasons_for(model, inputs.fold_models, folds, X, held_out)
 
 
 def _shown_columns(inputs: ReportInputs, reasons: Reasons | None) -> list[str]:
@@ -141,7 +154,6 @@ def _tested_rows(
 
 
 def _worst_rows(inputs: ReportInputs, cells: pl.DataFrame, picks: Array) -> list[list[str]]:
-    cells = cells[:, :_WORST_COLUMNS]
     rows = zip(_row_numbers(inputs, picks), cells.rows(), strict=True)
     return [["row", *cells.columns], *([str(n), *map(value_text, row)] for n, row in rows)]
 

@@ -10,20 +10,23 @@ from manifit._core.charts import Chart
 from manifit._core.registry import BLEND, MODEL_NAMES
 from manifit._model.decision import Threshold, threshold_of
 from manifit._model.table_model import TableModel
-from manifit._report.contents import FitReport, Leaderboard
+from manifit._report.contents import Description, FitReport, Leaderboard
 from manifit._report.fit_page import fit_page, leaderboard_chart, leaderboard_html
 from manifit._report.pages import Page
 from manifit._runtime.caching import cached_property
 from manifit._runtime.files import PathLike
 from manifit._runtime.text_tables import text_table
+from manifit._runtime.warning import silenced
 from manifit._selection.blend.base import Blend, weights_in_words
 from manifit._selection.metrics import OF_DECISIONS
 from manifit._selection.ranking import is_level, simplest_of
 from manifit._selection.trials import Trial
 from manifit._workflow.compare import held_out
-from manifit._workflow.compare.diagnosis import ReportInputs, diagnose
+from manifit._workflow.compare.diagnosis import ReportInputs, class_ranks, diagnose
 
 _LEAST_REPORT_SECONDS = 30  # for a report that is asked for after the comparison
+# The reasons for which a race drops a model start so. Any other reason calls for the user's notice.
+_BEHIND = ("dropped after", "not tried: it is much like")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -105,40 +108,56 @@ class Comparison:
     @property
     def findings(self) -> list[str]:
         """What the table of scores does not say, in sentences."""
-        flattery, best = self._inputs.problem.flattery, self.best
+        lines = self._doubts() + self._model_findings()
+        if self.test_score is not None:
+            lines.append(f"On the test rows, {self.best} scores {self.test_score:.4f}.")
+        lines += self._threshold_findings() + self._ranking_findings()
+        behind = [name for name, reason in self.skipped.items() if reason.startswith(_BEHIND)]
+        if behind:
+            lines.append(f"Dropped early, for being behind: {', '.join(behind)}.")
+        return lines + [f"{name}: {why}" for name, why in self.skipped.items() if name not in behind]
+
+    def _doubts(self) -> list[str]:
+        """Say if shuffled folds would have flattered the scores, or if no model is of any use."""
+        flattery = self._inputs.problem.flattery
         lines = [flattery.in_words()] if flattery else []
         if is_level(self.trials[0], self.baseline):
             lines.append("No model is clearly better than ignoring the features.")
-        elif self.simplest != best:
-            lines.append(
-                f"{self.simplest} is simpler than {best}, and as good within the folds' noise."
-            )
+        return lines
+
+    def _model_findings(self) -> list[str]:
+        """Say what the best model is made of, and which others are as good."""
+        best, lines = self.best, []
+        noise = "the folds' noise" if self._leaderboard([]).unit == "fold" else "the scores' noise"
+        if self.simplest != best and not is_level(self.trials[0], self.baseline):
+            lines.append(f"{self.simplest} is simpler than {best}, and as good within {noise}.")
         if isinstance(blend := self.model.estimator_, Blend):
             lines.append(f"The blend is {weights_in_words(blend.weights_)}.")
         if (first := self.trials[0]).name != best:
-            margin = ", within the folds' noise" if is_level(first, self._inputs.best) else ""
+            margin = f", within {noise}" if is_level(first, self._inputs.best) else ""
             lead = f"{first.name} scores higher than {best}{margin}"
             lines.append(f"{lead}. An external estimator is not refitted.")
-        if self.test_score is not None:
-            lines.append(f"On the test rows, {best} scores {self.test_score:.4f}.")
-        skipped = [f"{name}: {reason}" for name, reason in self.skipped.items()]
-        return lines + self._decision_findings() + skipped
-
-    def _decision_findings(self) -> list[str]:
-        """State any threshold, and say if the leaderboard ranks by another rule."""
-        inputs, cut, lines = self._inputs, self.threshold, []
-        rows, plan = inputs.held_out, inputs.problem.plan
-        if cut:
-            given = inputs.settings.threshold is not None
-            lines.append(held_out.threshold_in_words(rows, cut, plan, given))
-        differ = rows.predictions.predicted != inputs.best._predictions.predicted
-        if self.metric in OF_DECISIONS and differ.any():
-            rule = "With its threshold" if cut else "Once its scores are calibrated"
-            lines.append(
-                f"The leaderboard ranks by each model's likeliest class. {rule}, the {self.metric} "
-                f"of {self.best} is {plan.scores(rows.predictions).mean():.4f}."
-            )
         return lines
+
+    def _threshold_findings(self) -> list[str]:
+        """State any threshold."""
+        inputs, cut = self._inputs, self.threshold
+        if not cut:
+            return []
+        given = inputs.settings.threshold is not None
+        return [held_out.threshold_in_words(inputs.held_out, cut, inputs.problem.plan, given)]
+
+    def _ranking_findings(self) -> list[str]:
+        """Say if the leaderboard ranks by another rule than the model decides by."""
+        inputs, decided = self._inputs, self._inputs.held_out.predictions
+        differ = decided.predicted != inputs.best._predictions.predicted
+        if self.metric not in OF_DECISIONS or not differ.any():
+            return []
+        rule = "With its threshold" if self.threshold else "Once its scores are calibrated"
+        return [
+            f"The leaderboard ranks by each model's likeliest class. {rule}, the {self.metric} "
+            f"of {self.best} is {inputs.problem.plan.scores(decided).mean():.4f}."
+        ]
 
     def to_frame(self) -> pl.DataFrame:
         """Tabulate the scores.
@@ -172,25 +191,38 @@ class Comparison:
         """Make the page, without any of its parts that these seconds are too few for."""
         inputs, intervals = self._inputs, self.model._part("intervals_", "a report")
         problem, (actual, found, _) = inputs.problem, inputs.held_out
+        skipped = [f"{name}: {reason}" for name, reason in self.skipped.items()]
         report = FitReport(
             title=f"Predicting {problem.target.name} in {problem.table.source}",
             answer=self.answer,
-            leaderboard=self._leaderboard(),
+            caveats=self._doubts() + self._threshold_findings(),
+            test_score=self.test_score,
+            leaderboard=self._leaderboard(self._model_findings() + self._ranking_findings() + skipped),
             members=[*getattr(self.model.estimator_, "estimators_", ())],
             classes=problem.plan.classes,
+            class_ranks=class_ranks(problem),
             actual=actual,
             decided=found.predicted,
             probabilities=found.probabilities,
             threshold=self.threshold,
             coverage=held_out.coverage_of(inputs.held_out, intervals, problem.plan),
             coverage_caveat=intervals.caveat(),
-            descriptions=inputs.descriptions,
+            descriptions=self._descriptions(),
             diagnosis=diagnose(inputs, self.model, 0 if inputs.interrupted else seconds),
             warnings=self.warnings,
             notes=self.notes,
             code=self.code,
         )
         return fit_page(report, path)
+
+    def _descriptions(self) -> dict[str, Description]:
+        """Return the descriptions. A loser has no threshold, so it takes the winner's class."""
+        descriptions, cut = {**self._inputs.descriptions}, self.threshold
+        for name, own in self._inputs.descriptions.items():
+            if cut and own.for_class and name != self.best:
+                with silenced():  # The comparison has given its warnings.
+                    descriptions[name] = own.for_class(cut.label)
+        return descriptions
 
     def __repr__(self) -> str:
         return "\n".join([self._scores_in_words(), "", *self.notes])
@@ -227,12 +259,12 @@ class Comparison:
             **{name: value for name, value in extras.items() if value is not None},
         }
 
-    def _leaderboard(self) -> Leaderboard:
-        best = self._inputs.best
-        return Leaderboard(self.metric, self.trials, best, self.baseline, self.findings)
+    def _leaderboard(self, findings: list[str]) -> Leaderboard:
+        best, folds = self._inputs.best, len(self._inputs.problem.plan.splits)
+        return Leaderboard(self.metric, self.trials, best, self.baseline, findings, folds)
 
     def _repr_html_(self) -> str:
-        return leaderboard_html(self._leaderboard(), self.notes)
+        return leaderboard_html(self._leaderboard(self.findings), self.notes)
 
     def _figure(self) -> Chart:
-        return leaderboard_chart(self._leaderboard())
+        return leaderboard_chart(self._leaderboard([]))
