@@ -113,7 +113,7 @@ def short_name(name: object, length: int = 28) -> str:
 
 
 def distinct_names(names: Sequence[object], length: int = LONG_NAME) -> list[str]:
-    """Return short names. If two would be the same, all the long ones lose their middles instead."""
+    """Return short names. If two would be the same, the long ones lose their middles instead."""
     short = [short_name(name, length) for name in names]
     if len({*short}) == len(short):
         return short
@@ -122,14 +122,14 @@ def distinct_names(names: Sequence[object], length: int = LONG_NAME) -> list[str
 
 
 def score_text(score: float, like: float = 1) -> str:
-    """Return a score with no exponent. It has three decimals, or three digits of a size ``like``."""
+    """Return a score with no exponent, to three decimals or to three digits of ``like``."""
     size = math.floor(math.log10(abs(like))) if like and math.isfinite(like) else 0
     decimals = 3 if size == 0 else max(2 - size, 0)
     return f"{round(score, decimals) + 0.0:,.{decimals}f}"  # Adding zero drops the sign of -0.
 
 
 def scores_chart(scores: Mapping[str, Array], baseline: float, metric: str, unit: str) -> Chart:
-    """Show each model's score in each ``unit`` and their mean, against the baseline if it is near."""
+    """Show each model's score in each ``unit`` and their mean, and the baseline if it is near."""
     marks: list[Mark] = []
     for row, folds in enumerate(scores.values()):
         marks.append(Points(folds, np.full(len(folds), row), OTHER, "stroke"))

@@ -56,13 +56,14 @@ def _score_in_words(report: FitReport) -> str:
         return charts.score_text(-score, best.score) if is_loss else charts.score_text(score)
 
     name = _METRICS.get(metric, metric.removeprefix("neg_").replace("_", " "))
-    if report.threshold and metric in OF_DECISIONS:
+    if follows_threshold := report.threshold and metric in OF_DECISIONS:
         name += ", by the likelier class,"
     words = f"Its {name} is {text(best.score)} ± {text(-best.std if is_loss else best.std)}"
     if metric != "r2":  # R² is already measured from guessing the mean.
         words += f", against {text(report.leaderboard.baseline.score)} for ignoring the features"
     if report.test_score is not None:
-        words += f". On the test rows it is {text(report.test_score)}"
+        rule = ", with the threshold," if follows_threshold else ""
+        words += f". On the test rows{rule} it is {text(report.test_score)}"
     return f"{words}."
 
 
@@ -74,7 +75,9 @@ def leaderboard_html(leaderboard: Leaderboard, notes: list[str]) -> str:
 def leaderboard_chart(leaderboard: Leaderboard) -> charts.Chart:
     """Return the chart of each model's score in each fold."""
     scores = {trial.name: trial.scores for trial in leaderboard.trials}
-    return charts.scores_chart(scores, leaderboard.baseline.score, leaderboard.metric, leaderboard.unit)
+    return charts.scores_chart(
+        scores, leaderboard.baseline.score, leaderboard.metric, leaderboard.unit
+    )
 
 
 def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
@@ -85,7 +88,10 @@ def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
         yield "residuals", charts.residuals_chart(actual, predicted)
     elif probabilities is not None and len(report.classes) == 2:
         at = int(report.threshold is None or report.threshold.label == report.classes[1])
-        happened, name = actual == report.classes[at], charts.short_name(report.classes[at], _LABEL_LETTERS)
+        happened, name = (
+            actual == report.classes[at],
+            charts.short_name(report.classes[at], _LABEL_LETTERS),
+        )
         labels = f"stated probability of {name}", f"share that were {name}"
         yield "calibration", charts.calibration_chart(probabilities[:, at], happened, *labels)
     elif probabilities is not None:

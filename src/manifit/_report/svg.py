@@ -87,7 +87,9 @@ def _document(chart: Chart) -> str:
     x_lines = _wrapped(chart.x_label, _LABEL_WIDTH)
     middle = min((left + right) / 2, _WIDTH - max(map(_text_width, x_lines)) / 2)
     parts += [_text(line, middle, bottom + 34 + 15 * at) for at, line in enumerate(x_lines)]
-    y_label = "".join(_text(line, -(_TOP + bottom) / 2, 10 + 15 * at) for at, line in enumerate(label_lines))
+    y_label = "".join(
+        _text(line, -(_TOP + bottom) / 2, 10 + 15 * at) for at, line in enumerate(label_lines)
+    )
     parts.append(f'<g transform="rotate(-90)">{y_label}</g>')
     legend, height = _legend(chart, min(left, 40), bottom + _BELOW + 15 * (len(x_lines) - 1))
     return (
@@ -158,7 +160,9 @@ def _legend(chart: Chart, left: float, top: float) -> tuple[list[str], float]:
             middle = top - _LINE_HEIGHT / 2
             parts.append(_path(f"M{start} {middle}h18", line.color, 'stroke-width="3"'))
             lines = _wrapped(line.name, _WIDTH - left - 36)
-            parts += [_text(own, start + 24, middle + 15 * at, "start") for at, own in enumerate(lines)]
+            parts += [
+                _text(own, start + 24, middle + 15 * at, "start") for at, own in enumerate(lines)
+            ]
             start, top = start + width, top + 15 * (len(lines) - 1)
     return parts, top
 

@@ -61,7 +61,11 @@ def _described(model: Any, label: Any = None) -> Description:
         return described
     described, why_no_summary = described._replace(for_class=for_class), []
     sides = _sides(model, last, label)
-    signs = [f'A positive coefficient points to "{sides[0]}", and a negative one to "{sides[1]}".'] if sides else []
+    signs = (
+        [f'A positive coefficient points to "{sides[0]}", and a negative one to "{sides[1]}".']
+        if sides
+        else []
+    )
     is_reversed = bool(sides) and sides[0] == getattr(last, "classes_", [None])[0]
     if isinstance(last, Summarised):
         try:
@@ -180,7 +184,9 @@ def _caveats(encoder: Any) -> list[str]:
     return [f"These estimates {'; and '.join(faults)}. {remedy}"] if faults else []
 
 
-def _coefficients(model: LinearModel, before: Any, sides: list[Any], is_reversed: bool) -> tuple[list[list[str]], list[str]]:
+def _coefficients(
+    model: LinearModel, before: Any, sides: list[Any], is_reversed: bool
+) -> tuple[list[list[str]], list[str]]:
     """Return a table of the largest coefficients under a heading, and notes on it."""
     coef, names = np.atleast_2d(model.coef_), getattr(model, "feature_names_in_", None)
     intercept = np.atleast_1d(model.intercept_)

@@ -91,7 +91,10 @@ def class_ranks(problem: Problem) -> Array | None:
     """Return numbers that put the classes in their own order, or None if they have none."""
     if problem.plan.classes is None:
         return None
-    classes, dtype = pl.Series(problem.plan.classes.tolist()), problem.table.column(problem.target.name).dtype
+    classes, dtype = (
+        pl.Series(problem.plan.classes.tolist()),
+        problem.table.column(problem.target.name).dtype,
+    )
     is_ordered = isinstance(dtype, pl.Enum) and {*classes} <= {*dtype.categories}
     return ranks_of(classes.cast(dtype) if is_ordered else classes)
 

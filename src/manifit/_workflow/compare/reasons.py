@@ -85,8 +85,12 @@ def _by_row(
         main, count = found._main(_ROW_REASONS), len(found.values)
         labels, which = np.unique(np.broadcast_to(found.label, count).astype(str), False, True)
         # Only the last fold's accuracy was measured.
-        how = accuracy if found.scale == folds[-1].scale else "exact" if found.exact else "estimated"
-        texts = [_wording(model, found, None if found.label is None else own, how) for own in labels]
+        how = (
+            accuracy if found.scale == folds[-1].scale else "exact" if found.exact else "estimated"
+        )
+        texts = [
+            _wording(model, found, None if found.label is None else own, how) for own in labels
+        ]
         keys = [wordings.setdefault(own, len(wordings)) for own in texts]
         bases = np.broadcast_to(found.base, count)
         values, totals = np.take_along_axis(found.values, main, 1), bases + found.values.sum(axis=1)
@@ -117,7 +121,9 @@ def _wording(model: TableModel, found: Explanation, label: Any, accuracy: str) -
         else "as a probability, beside the other classes' scores",
     }
     caption = f"How the columns add up to {found._quantity(label)}:"
-    return SumWording(caption, conversions.get(found.scale, ""), f"The columns' shares are {accuracy}.")
+    return SumWording(
+        caption, conversions.get(found.scale, ""), f"The columns' shares are {accuracy}."
+    )
 
 
 def _answers(model: TableModel, held_out: Predictions) -> Array:
@@ -159,7 +165,9 @@ def responses_of(model: TableModel, plan: FoldPlan, reasons: Reasons) -> list[Re
         if grid.dtype.is_numeric() and plan.kinds.get(name, NUMBER) == NUMBER:
             responses.append(Response(name, grid.to_numpy().astype(float), curves))
         else:
-            responses.append(_level_response(name, grid, curves, workable(column).drop_nulls().n_unique()))
+            responses.append(
+                _level_response(name, grid, curves, workable(column).drop_nulls().n_unique())
+            )
     return responses
 
 

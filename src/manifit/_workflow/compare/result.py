@@ -115,7 +115,9 @@ class Comparison:
         behind = [name for name, reason in self.skipped.items() if reason.startswith(_BEHIND)]
         if behind:
             lines.append(f"Dropped early, for being behind: {', '.join(behind)}.")
-        return lines + [f"{name}: {why}" for name, why in self.skipped.items() if name not in behind]
+        return lines + [
+            f"{name}: {why}" for name, why in self.skipped.items() if name not in behind
+        ]
 
     def _doubts(self) -> list[str]:
         """Say if shuffled folds would have flattered the scores, or if no model is of any use."""
@@ -197,7 +199,9 @@ class Comparison:
             answer=self.answer,
             caveats=self._doubts() + self._threshold_findings(),
             test_score=self.test_score,
-            leaderboard=self._leaderboard(self._model_findings() + self._ranking_findings() + skipped),
+            leaderboard=self._leaderboard(
+                self._model_findings() + self._ranking_findings() + skipped
+            ),
             members=[*getattr(self.model.estimator_, "estimators_", ())],
             classes=problem.plan.classes,
             class_ranks=class_ranks(problem),
