@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from manifit import map_page
 from manifit._report.map_figure import map_figure
-from manifit._report.map_page import HeldOut, RowReasons, full_map_page
+from manifit._report.map_page import HeldOut, RowReasons, SumWording, full_map_page
 from manifit._report.pages import Page
 from tests.commands import run
 from tests.oracles import R
@@ -134,15 +134,19 @@ def test_a_listed_row_can_be_read_whole(show_map):
 def report_map(errors):
     """Return a map of 40 of a table's rows. The odd places are kind b, and hold the errors."""
     reasons = RowReasons(
-        [MARKUP, "absent"],
-        np.tile([0, 1], (40, 1)),
-        np.tile([1.5, -0.25], (40, 1)),
-        ["towards a", f"towards {MARKUP}"],
-        np.arange(40) % 2,
+        names=[MARKUP, "absent"],
+        places=np.tile([0, 1], (40, 1)),
+        values=np.tile([1.5, -0.25], (40, 1)),
+        bases=np.ones(40),
+        totals=np.full(40, 2.25),
+        answers=np.full(40, 0.90468),
+        wordings=[SumWording(f"towards {own}", "so", "exact") for own in ("a", MARKUP)],
+        wording_places=np.arange(40) % 2,
+        threshold=0.9047,
     )
     held_out = HeldOut(1000 - 7 * np.arange(40), errors, ["error"], reasons)
     points = np.vstack([CORNERS, np.sign(R(37, 2)) * 0.6 + R(37, 2, seed=1) / 20])
-    data = {"error": errors, MARKUP: ["a", "b"] * 20}
+    data = {"error": errors, MARKUP: ["a", "b"] * 20, "actual": ["x"] * 40, "predicted": ["y"] * 40}
     return full_map_page(points, data=data, color="error", title="Map", notes=(), held_out=held_out)
 
 
@@ -156,7 +160,14 @@ def test_row_n_is_the_same_row_everywhere(show_map):
     assert listed(page) == [993]
     assert downloaded(page).row(0)[:3] == (993, True, "b")
     assert page.inner_text("#reasons p") == f"towards {MARKUP}"
-    assert page.locator("#reasons li").all_text_contents() == [f"{MARKUP} = b +1.5", "absent −0.25"]
+    assert page.locator("#reasons li").all_text_contents() == [
+        "for a typical row 1.00",
+        f"{MARKUP} = b +1.50",
+        "absent −0.25",
+        "for this row 2.25",
+        "so 0.90468",
+    ]
+    assert page.inner_text(".verdict").startswith("0.90468 is below the threshold of 0.9047")
 
 
 @pytest.mark.parametrize(

@@ -61,12 +61,11 @@ def _described(model: Any, label: Any = None) -> Description:
         return described
     described, why_no_summary = described._replace(for_class=for_class), []
     sides = _sides(model, last, label)
-    signs = (
-        [f'A positive coefficient points to "{sides[0]}", and a negative one to "{sides[1]}".']
-        if sides
-        else []
-    )
-    is_reversed = bool(sides) and sides[0] == getattr(last, "classes_", [None])[0]
+    signs, is_reversed = [], False
+    if sides:
+        shown, other = sides
+        signs = [f'A positive coefficient points to "{shown}", and a negative one to "{other}".']
+        is_reversed = shown == model.classes_[0]
     if isinstance(last, Summarised):
         try:
             summary = last.summary()
