@@ -28,6 +28,7 @@ SLOW = (
     "runtime/",
     "selection/test_blend.py",
     "selection/test_calibration.py",
+    "selection/test_race.py",
     "selection/test_tuning.py",
     "store/test_stored_fields.py",
     "svm/test_kernel_machines.py",

@@ -159,7 +159,7 @@ def test_a_long_class_name_is_cut_with_a_mark(new_page, tmp_path):
 def test_dropped_models_stay_out_of_the_opening_and_take_one_line(prices, new_page, tmp_path):
     skipped = {
         "lasso": "dropped after 2 folds: it scored 0.1817 there, and trees 0.9728",
-        "elastic-net": "not tried: it is much like lasso, which is behind",
+        "elastic-net": "dropped untried: it is much like lasso",
         "mlp": "cut short by Ctrl-C",
     }
     found = replace(prices[0], skipped=skipped, test_score=-7.5e-05)

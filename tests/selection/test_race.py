@@ -37,7 +37,7 @@ def test_models_that_can_neither_win_nor_help_are_dropped_and_each_is_heard_of()
     with listening(heard := Lines()):
         found = compare(*stepped(1200))
     assert found.skipped["ridge"].startswith("dropped after 2 folds")
-    assert found.skipped["linear-svm"] .startswith("not tried: it is much like ridge")
+    assert found.skipped["linear-svm"].startswith("dropped untried: it is much like ridge")
     assert found.trials[0].score > 0.97
     assert [line.split()[0] for line in heard.lines[1:3]] == ["linear", "trees"]
     assert f"ridge: {found.skipped['ridge']}" in heard.lines

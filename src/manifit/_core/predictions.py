@@ -38,6 +38,11 @@ class Predictions(NamedTuple):
         scores = probabilities[:, 1] if len(classes) == 2 else None
         return cls(classes[probabilities.argmax(axis=1)], scores, probabilities)
 
+    @classmethod
+    def of_blended_output(cls, output: Array, classes: Array | None) -> "Predictions":
+        """Return the predictions that follow from a mean of ``blended_output``."""
+        return cls(output) if classes is None else cls.of_probabilities(output, classes)
+
     def at(self, rows: Array | slice) -> "Predictions":
         """Return the predictions for some of the rows."""
         return Predictions._make(None if field is None else field[rows] for field in self)

@@ -28,6 +28,7 @@ _MOST_DECAY, _DECAY_POWER = 30.0, 1.4
 _PILOT_NOISE = {True: 0.4, False: 0.15}  # what the first fit assumes, for classes and for a number
 _GROUPED_FACTOR = 5  # Rows in groups or in time also try this multiple of the noise.
 _PILOT_ROWS = 8000
+_USUAL_PIECES = 200  # in all the columns together. More cost time, and gain nothing.
 _SHORT_PILOT, _LONG_PILOT = 0.15, 0.45  # as shares of the usual epochs
 # A target is smooth and clean if the short pilot leaves less noise than the first of these, and the
 # long one leaves less than the second times that. It then gets a deeper network for longer.
@@ -68,7 +69,9 @@ def _network(classify: bool, settings: Settings) -> Recipe:
     model = MLPClassifier() if classify else MLPRegressor(scale_target=True)
     # Adam's usual beta_2 of 0.999 adapts too slowly for so few steps (Holzmüller and others, 2024).
     model.set_params(anneal=True, learning_rate_init=0.008, beta_2=0.95, random_state=settings.seed)
-    recipe = Recipe(model, expanded(settings.size), tune, side_by_side=True, blended=True)
+    encoding, usual = expanded(settings.size), _USUAL_PIECES // max(settings.size.numbers, 1)
+    encoding = encoding._replace(pieces=min(encoding.pieces, max(usual, 4)))
+    recipe = Recipe(model, encoding, tune, side_by_side=True, blended=True)
     return recipe._replace(promise=2, growth=None)
 
 

@@ -15,12 +15,13 @@ import numpy as np
 from manifit._core.candidate import Recipe
 from manifit._core.predictions import Predictions
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError
+from manifit._runtime.errors import InputError, counted
 from manifit._runtime.warning import silenced
 from manifit._selection.blend.weights import blend_weights, held_out_errors
 from manifit._selection.fitting import on_fold
 from manifit._selection.plan import FoldPlan
 
+DROPPED = "dropped "  # Every verdict starts with this word.
 FEWEST_ROWS = 1000  # A smaller table is quick anyway, and its folds are too noisy to drop a model.
 _FIRST_SAMPLE, _SAMPLE_RATIO, _MOST_TESTED = 1000, 4, 10_000
 _MANY_CLASSES = 30
@@ -55,7 +56,7 @@ class Race:
         like = recipe.resembles or ""
         is_close = like in finished and self._can_win(like, finished, self._actual)
         if like in self._recipes and not is_close:
-            return f"not tried: it is much like {like}, which is not among the best"
+            return f"dropped untried: it is much like {like}, which is not among the best"
         sizes = _sample_sizes(len(self._train))
         if recipe.growth is None or len(sizes) < 2:
             return None
@@ -70,7 +71,8 @@ class Race:
             return None
         scores = self._scores(field, actual)
         leader = max(scores, key=scores.__getitem__)
-        return f"it scored {scores[name]:.4f} there, and {leader} {scores[leader]:.4f}"
+        scored = f"it scored {scores[name]:.4f} there, and {leader} {scores[leader]:.4f}"
+        return f"dropped after {counted(self.first_folds, 'fold')}: {scored}"
 
     def useful_members(self, finished: Field) -> list[str]:
         """Return the members that the blend would miss. The least promising are judged first."""
@@ -117,15 +119,18 @@ class Race:
 
     def _can_win(self, name: str, field: Field, actual: Array) -> bool:
         """Return whether a model's score is within the noise of the best."""
-        scorer, scores = self._plan.scorer, self._scores(field, actual)
-        leader = max(scores, key=scores.__getitem__)
-        blocks = [slice(first, None, _BLOCKS) for first in range(min(_BLOCKS, len(actual)))]
-        leads = [
-            scorer(actual[own], field[leader].at(own)) - scorer(actual[own], field[name].at(own))
-            for own in blocks
-        ]
-        noise = np.std(leads) / np.sqrt(len(blocks))
-        return bool(scores[leader] - scores[name] <= self._doubt * _LEAD_ERRORS * noise)
+        scores = self._scores(field, actual)
+        return self._is_level(field[name], field[max(scores, key=scores.__getitem__)], actual)
+
+    def _is_level(self, own: Predictions, other: Predictions, actual: Array) -> bool:
+        """Return whether some predictions score no worse than others, within the noise."""
+
+        def deficit(rows: slice) -> float:
+            scores = [self._plan.scorer(actual[rows], found.at(rows)) for found in (other, own)]
+            return scores[0] - scores[1]
+
+        noise = np.std([deficit(slice(first, None, _BLOCKS)) for first in range(_BLOCKS)])
+        return bool(deficit(slice(None)) <= self._doubt * _LEAD_ERRORS * noise / np.sqrt(_BLOCKS))
 
     def _helps(
         self, name: str, field: Field, actual: Array, least_gain: float = _LEAST_GAIN
@@ -135,16 +140,18 @@ class Race:
         if name not in self._members or not others:
             return name in self._members
         outputs = [field[own].blended_output() for own in [*others, name]]
-        errors = held_out_errors(outputs, actual, self._plan.classes)
-        without, within = _blend_losses(errors[:, :-1]), _blend_losses(errors)
-        gains = without - within
+        classes = self._plan.classes
+        errors = held_out_errors(outputs, actual, classes)
+        without = np.tensordot(blend_weights(errors[:, :-1]), outputs[:-1], 1)
+        within = np.tensordot(blend_weights(errors), outputs, 1)
+        losses = np.square(held_out_errors([without, within], actual, classes)).sum(axis=2)
+        gains = losses[:, 0] - losses[:, 1]
         noise = gains.std() / np.sqrt(len(gains))
-        return bool(gains.mean() + self._doubt * noise > least_gain * without.mean())
-
-
-def _blend_losses(errors: Array) -> Array:
-    """Return each row's squared error in the blend of these members."""
-    return np.square(np.tensordot(errors, blend_weights(errors), (1, 0))).sum(axis=1)
+        if gains.mean() + self._doubt * noise <= least_gain * losses[:, 0].mean():
+            return False
+        # Better probabilities need not give a better score by the metric that ranks the models.
+        new, old = (Predictions.of_blended_output(own, classes) for own in (within, without))
+        return self._is_level(new, old, actual)
 
 
 def _sample_sizes(rows: int) -> list[int]:

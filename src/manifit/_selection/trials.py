@@ -12,7 +12,7 @@ from manifit._core.candidate import Recipe
 from manifit._core.predictions import Predictions, concatenated
 from manifit._runtime.arrays import Array
 from manifit._runtime.clock import working_time
-from manifit._runtime.errors import InputError, counted, is_interrupt
+from manifit._runtime.errors import InputError, is_interrupt
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import OutOfTimeError, time_limit
@@ -124,11 +124,11 @@ def _raced(
     listener().progress(name, 0, len(folds))
     if verdict := race.verdict_before_folds(name, finished):
         return verdict
-    results = on_folds(name, entrant, plan, folds[-race.first_folds:])
-    if rest := folds[:-race.first_folds]:
+    results = on_folds(name, entrant, plan, folds[-race.first_folds :])
+    if rest := folds[: -race.first_folds]:
         found = concatenated([result.predictions for result in results])
         if verdict := race.verdict_after_folds(name, found, finished):
-            return f"dropped after {counted(len(results), 'fold')}: {verdict}"
+            return verdict
         results = on_folds(name, entrant, plan, rest) + results
     return trial_of(name, results, plan)
 

@@ -32,10 +32,7 @@ def blend_trial(members: Sequence[Trial], plan: FoldPlan) -> Trial:
         weights = blend_weights(errors if len(plan.splits) == 1 else errors[others])
         blended[folds == fold] = np.tensordot(weights, outputs[:, folds == fold], 1)
         models.append(_pipeline({m.name: m._models[fold] for m in members}, weights, plan))
-    if plan.classes is None:
-        found = Predictions(blended)
-    else:
-        found = Predictions.of_probabilities(blended, plan.classes)
+    found = Predictions.of_blended_output(blended, plan.classes)
     seconds = sum(member.seconds for member in members) + working_time() - began
     return Trial(BLEND, plan.scores(found), seconds, rows, found, models)
 

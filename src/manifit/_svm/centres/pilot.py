@@ -21,8 +21,8 @@ from manifit._svm.centres.problem import ALPHAS, Axes, Problem
 from manifit._table.encode.extras import Extras
 
 _GAMMA = 0.35  # The scaled columns have this variance in all. Half or twice of it does as well.
-# The centres are so many times the root of the rows. Two classes gain nothing from more.
-_CENTRES, _CENTRES_FOR_TWO_CLASSES, _MOST_CENTRES = 10, 5, 1000
+# The centres are so many times the root of the rows. Classes gain little from more.
+_CENTRES, _CENTRES_FOR_CLASSES, _MOST_CENTRES = 10, 5, 1000
 _PILOT_CENTRES, _PILOT_ROWS = 200, 4000
 _PILOT_OUTPUTS = 4  # More classes are mixed into this many targets.
 _FLOOR = 0.05  # Each column keeps this share of its squared scale, whatever the pilot finds.
@@ -47,12 +47,13 @@ def basis_for(
     """Choose the pieces, the scales and the centres. Return None if there can be no centre."""
     X, distinct = problem.X, DistinctRows(problem.X)
     variances = _variances(X, problem.weight)
-    factor = _CENTRES_FOR_TWO_CLASSES if problem.n_classes == 2 else _CENTRES
+    factor = _CENTRES_FOR_CLASSES if problem.n_classes else _CENTRES
     count, even = min(int(factor * len(problem.y) ** 0.5), _MOST_CENTRES), _even_scales(variances)
     if sparse.issparse(X) and X.shape[1] > _MOST_DENSE_COLUMNS:
         centres = distinct.means(even, count, rng, owners)
         return Basis(centres, even, None) if centres.shape[0] else None
-    centres = dense(distinct.means(even, min(count // 2, _PILOT_CENTRES), rng, owners))
+    fewer = count if problem.n_classes > 2 else count // 2
+    centres = dense(distinct.means(even, min(fewer, _PILOT_CENTRES), rng, owners))
     if not len(centres):
         return None
     sample = problem.at(rng.permutation(pilot_rows)[:_PILOT_ROWS])

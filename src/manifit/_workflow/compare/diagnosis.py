@@ -33,7 +33,7 @@ from manifit._workflow.points import reducer_for
 _MAPPED_ROWS = 4000
 _WORST_ROWS = 10
 _WORST_COLUMNS = 9  # of the model's own, which is as many as fit across a page
-_PAGE_SECONDS = 0.2  # are kept for drawing the page
+_PAGE_SECONDS = 0.4  # are kept for drawing the page, and for the process to end
 
 
 class ReportInputs(NamedTuple):

@@ -23,7 +23,7 @@ from manifit._table.text import value_text
 from manifit._workflow.explain.api import explanation_of
 from manifit._workflow.explain.result import Explanation
 
-_STEPS = 50_000  # in all the walks together, so that the report stays quick
+_STEPS = 25_000  # in all the walks together, so that the report stays quick
 _FEWEST_CHECKED, _MOST_CHECKED, _CHECK_WALKS = 8, 100, 16  # The last is for each checked row.
 _ROW_REASONS, _RESPONSES = 5, 4
 _GRID, _MOST_LEVELS, _MOST_CLASSES = 15, 12, 5

@@ -19,14 +19,13 @@ from manifit._runtime.text_tables import text_table
 from manifit._runtime.warning import silenced
 from manifit._selection.blend.base import Blend, weights_in_words
 from manifit._selection.metrics import OF_DECISIONS
+from manifit._selection.race import DROPPED
 from manifit._selection.ranking import is_level, simplest_of
 from manifit._selection.trials import Trial
 from manifit._workflow.compare import held_out
 from manifit._workflow.compare.diagnosis import ReportInputs, class_ranks, diagnose
 
 _LEAST_REPORT_SECONDS = 30  # for a report that is asked for after the comparison
-# The reasons for which a race drops a model start so. Any other reason calls for the user's notice.
-_BEHIND = ("dropped after", "not tried: it is much like")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -112,7 +111,7 @@ class Comparison:
         if self.test_score is not None:
             lines.append(f"On the test rows, {self.best} scores {self.test_score:.4f}.")
         lines += self._threshold_findings() + self._ranking_findings()
-        behind = [name for name, reason in self.skipped.items() if reason.startswith(_BEHIND)]
+        behind = [name for name, reason in self.skipped.items() if reason.startswith(DROPPED)]
         if behind:
             lines.append(f"Dropped early, for being behind: {', '.join(behind)}.")
         return lines + [
