@@ -12,7 +12,6 @@ import typer
 
 import manifit
 from manifit._cli.app import app
-from manifit._runtime.caching import cached_property
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 
@@ -28,7 +27,7 @@ def members(kind):
     own = [vars(base) for base in kind.__mro__ if base.__module__.startswith("manifit.")]
     for name in sorted({name for names in own for name in names if not name.startswith("_")}):
         member = getattr(kind, name)
-        if isinstance(member, property | cached_property):
+        if isinstance(member, property):
             yield name
         elif callable(member) and not name.endswith("_request"):  # Those are scikit-learn's.
             yield name + signature(member)

@@ -1,11 +1,13 @@
 """That a comparison spends its time where that can change the answer, and stays honest."""
 
+import re
 import time
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import linear_model, metrics
+from sklearn.base import clone
 
 import manifit
 from manifit import compare
@@ -122,7 +124,23 @@ def test_few_groups_a_rare_class_or_time_need_more_folds(rows, rare, keys, is_ti
     problem = problem_of(table_of(R(rows, 1)), y, shuffle=True)
     splits = problem.plan.spare_splits + problem.plan.splits
     grouping = keys and Grouping(np.arange(rows) % keys, is_time)
-    assert folds_needed(splits, problem.target, grouping) == needed
+    assert folds_needed(splits, problem.target, grouping, "accuracy") == needed
+
+
+def test_rare_classes_count_in_every_part_of_a_large_table():
+    y = np.random.default_rng(0).choice(4, 32_000, p=[0.83, 0.169, 0.0005, 0.0005])
+    found = compare(R(32_000, 1) + 8 * (y == 1)[:, None], y, models=["logistic"])
+    assert found.metric == "f1_macro"
+    assert found.trials[0].score == pytest.approx(0.5, abs=0.01)  # Two of four classes are found.
+    plan = problem_of(table_of(R(32_000, 1)), np.arange(32_000) % 100, task="classification").plan
+    counts = pd.crosstab(plan.y[plan.tested_rows()], plan.parts).to_numpy()
+    assert (counts.shape, counts.min(), counts.max()) == ((100, 5), 12, 13)
+
+
+def test_the_absolute_error_gives_its_own_model_a_chance():
+    X = R(1200, 4)
+    y = X @ np.arange(1, 5) + R(1200, seed=1) + 150 * (R(1200, seed=2) > 1.6)
+    assert compare(X, y, metric="neg_mean_absolute_error").best == "linear-svm"
 
 
 @pytest.fixture
@@ -168,10 +186,23 @@ def test_with_no_time_for_the_refit_the_model_is_that_of_a_fold(spend, monkeypat
 def test_a_step_that_cannot_be_cut_is_named(spend, monkeypatch, tmp_path):
     costing(monkeypatch, manifit._workflow.files, "read_data", spend, 7)
     message = "took 7.0 s, for a budget of 2 s.* was reading the table, at 7.0 s"
-    with pytest.warns(UserWarning, match=message):
-        found = compare(*stepped(100), budget=2, output=tmp_path / "report.html")
+    found = compare(*stepped(100), budget=2, output=tmp_path / "report.html")
+    assert re.search(message, found.notes[-1])
     assert found.best == "linear"
     assert "no map of the errors: there was no time" in (tmp_path / "report.html").read_text()
+
+
+def test_an_external_estimator_is_stopped_between_its_folds(spend, monkeypatch):
+    costing(monkeypatch, linear_model.Ridge, "fit", spend, 3)
+    found = compare(*stepped(100), models=["ridge", ("mine", linear_model.Ridge())], budget=2)
+    assert found.skipped["mine"].startswith("cut short")
+    assert found.notes[-1].endswith("was your estimator mine, at 3.0 s")
+
+
+def test_a_clone_takes_a_target_apart_from_its_columns():
+    X, y = pd.DataFrame(R(60, 2), columns=["a", "b"]), R(60, seed=1)
+    model = compare(X, y, models=["ridge"]).model
+    np.testing.assert_allclose(clone(model).fit(X, y).predict(X), model.predict(X))
 
 
 def test_a_smooth_and_clean_target_gets_a_deeper_network():

@@ -390,3 +390,15 @@ def test_one_column_of_decimal_commas_but_not_a_ragged_table(read):
     assert read("Title\n\na, b\nx, y\nz, w\n").frame.columns == ["a", "b"]
     with pytest.raises(InputError, match="line 3 has 3 cells"):
         read("a, b\n1, 2\n3, 4, 5\n")
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "item,qty,price\nsoap,1,3.5\nmilk,1,4.6\nColgate Total,2,5.7\n",
+        "item,qty,price\nA,(absent),\n",
+    ],
+)
+def test_one_coincidence_loses_no_row(start, read):
+    text = start + "".join(f"thing{at},{at % 7},{at}.25\n" for at in range(30))
+    assert read(text).frame.height == text.count("\n") - 1

@@ -49,7 +49,7 @@ def test_a_few_wild_targets_do_not_move_the_other_predictions(wild):
     "target",
     [
         np.exp(1.5 * R(2000)),
-        np.r_[np.zeros(998), 5e3, 2e4],
+        np.r_[np.zeros(990), np.arange(1, 10), 2e4],
         np.r_[R(995), np.full(5, 1e6)],
         np.r_[R(20), 1e6],
     ],

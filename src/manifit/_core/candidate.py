@@ -31,6 +31,7 @@ class Settings(NamedTuple):
     seed: int = 0
     penalty: str | None = None
     size: TableSize = TableSize()
+    metric: str | None = None
 
 
 class Grouping(NamedTuple):

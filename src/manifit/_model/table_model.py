@@ -187,7 +187,7 @@ class TableModel(TableEstimator):
     def _problem(self, X: Any, y: Any, groups: Any, time: Any) -> Problem:
         table = self._training_table(X)
         is_named = bool(table.frame.width or table._matrix_columns)
-        task = None
+        named, task = y if isinstance(y, str) else None, None
         if self.estimator is not None:
             task = CLASSIFICATION if is_classifier(self.estimator) else REGRESSION
         if groups is None and time is None:
@@ -197,7 +197,7 @@ class TableModel(TableEstimator):
             self.target if y is None else y,
             groups=groups,
             time=time,
-            types={n: kind for n, kind in (self.types or {}).items() if is_named and n != y},
+            types={n: kind for n, kind in (self.types or {}).items() if is_named and n != named},
             task=task,
             shuffle=self.shuffle and groups is None and time is None,
             seed=self.random_state,

@@ -58,7 +58,8 @@ def _network(classify: bool, settings: Settings) -> Recipe:
 
         noise = pilot(_PILOT_NOISE[classify])
         if groups:  # Rows that resemble each other say less than their number, and need more decay.
-            noise = min(noise, _GROUPED_FACTOR * noise, key=pilot)
+            # The stronger decay comes first, so that it wins if neither explains anything.
+            noise = min(_GROUPED_FACTOR * noise, noise, key=partial(pilot, share=_LONG_PILOT))
         if noise >= _LITTLE_NOISE:
             return _schedule(len(y), noise)
         later = pilot(noise / 2, _LONG_PILOT)

@@ -10,7 +10,7 @@ from manifit._core.candidate import Recipe
 from manifit._core.predictions import Predictions
 from manifit._runtime.clock import working_time
 from manifit._runtime.progress import listener
-from manifit._runtime.threads import parallel_map, time_left, time_limit
+from manifit._runtime.threads import OutOfTimeError, parallel_map, time_left, time_limit
 from manifit._selection.external import ExternalEstimator
 from manifit._selection.plan import FoldPlan, on_some_rows, pipeline_of
 
@@ -57,6 +57,10 @@ def on_folds(name: str, entrant: Entrant, plan: FoldPlan, folds: Sequence[int]) 
     else:
         results = []
         for fold in reversed(folds):
+            # An external estimator cannot be stopped within a fold. Its first pays for imports too.
+            pace = results[0].seconds if len(results) > 1 else 0
+            if time_left() < (0 if isinstance(entrant, Recipe) else pace * (fold + 1)):
+                raise OutOfTimeError
             with time_limit(time_left() / (fold + 1)):
                 results.insert(0, on_fold(entrant, plan, fold))
             listener().progress(name, count - fold, count)

@@ -13,6 +13,7 @@ from manifit._core.candidate import CLASSIFICATION, Grouping
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted
 from manifit._runtime.warning import warn
+from manifit._selection.metrics import OF_EACH_CLASS
 from manifit._selection.target import Target
 from manifit._table.columns import date_text, flat, moments, numbers
 from manifit._table.dates import last_year_of
@@ -23,6 +24,7 @@ FOLDS = 5
 _MANY_COPIES = 0.1  # of the rows, with equal targets too. Fewer would not mislead the tuning.
 # So many tested rows pin a score, if they have so many groups and rows outside the largest class.
 _ENOUGH_ROWS, _ENOUGH_GROUPS, _ENOUGH_RARE_ROWS = 6000, 500, 1000
+_ENOUGH_OF_A_CLASS = 50  # for a metric to which the rarest class matters as much as any
 _FEWEST_IN_TIME = 3  # Stretches of time differ by more than their rows' noise.
 Split = tuple[Array, Array]
 
@@ -82,9 +84,12 @@ def folds_for(
     return Folds(usable, f"{len(usable)} folds {', '.join(ways)}", grouping)
 
 
-def folds_needed(splits: list[Split], target: Target, grouping: Grouping | None) -> int:
+def folds_needed(
+    splits: list[Split], target: Target, grouping: Grouping | None, metric: str
+) -> int:
     """Return how many of the last folds test enough rows to pin a score."""
     is_time = grouping is not None and grouping.is_time
+    codes = np.unique(target.values, return_inverse=True)[1]
     for count in range(_FEWEST_IN_TIME if is_time else 1, len(splits)):
         rows = np.concatenate([test for _, test in splits[-count:]])
         if len(rows) < _ENOUGH_ROWS:
@@ -93,7 +98,10 @@ def folds_needed(splits: list[Split], target: Target, grouping: Grouping | None)
             continue
         if target.task != CLASSIFICATION:
             return count
-        if len(rows) - np.unique_counts(target.values[rows]).counts.max() >= _ENOUGH_RARE_ROWS:
+        counts = np.bincount(codes[rows], minlength=codes.max() + 1)
+        if metric in OF_EACH_CLASS and counts.min() < _ENOUGH_OF_A_CLASS:
+            continue
+        if len(rows) - counts.max() >= _ENOUGH_RARE_ROWS:
             return count
     return len(splits)
 

@@ -65,6 +65,7 @@ METRICS: dict[str, dict[str, Any]] = {
     },
 }
 OF_DECISIONS = ("accuracy", "balanced_accuracy", "f1_macro")  # A threshold changes these.
+OF_EACH_CLASS = ("balanced_accuracy", "f1_macro")  # These count every class alike.
 RANKING = ("average_precision", "roc_auc")  # These judge how well the rare class is ranked.
 
 

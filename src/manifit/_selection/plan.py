@@ -166,8 +166,12 @@ class FoldPlan:
         """
         folds, rows = self.fold_numbers(), self.tested_rows()
         each = -(-FOLDS // len(self.splits)) if self.spare_splits and len(self.splits) < 3 else 1
-        units = rows if self.grouping is None else self.grouping.keys[rows]
-        return folds * each + np.random.default_rng(0).integers(each, size=units.max() + 1)[units]
+        if self.grouping is not None:
+            return folds * each + np.unique(self.grouping.keys[rows], False, True)[1] % each
+        order = np.random.default_rng(0).permutation(len(rows))
+        if self.classes is not None:  # Each part gets its share of each class.
+            order = order[np.argsort(self.y[rows[order]], kind="stable")]
+        return folds * each + np.argsort(order[np.argsort(folds[order], kind="stable")]) % each
 
     def scores(self, predictions: Predictions) -> Array:
         """Return the score in each part, given the predictions of the tested rows."""

@@ -108,7 +108,7 @@ def _with_folds(
         mixed = [split for split in splits if len(np.unique(target.values[split[1]])) > 1]
         check_folds(len(mixed), len(splits), "only one class to test")
         splits = mixed
-    needed = folds_needed(splits, target, grouping)
+    needed = folds_needed(splits, target, grouping, metric)
     used, spare = splits[-needed:], splits[:-needed]
     plan = FoldPlan(X, target.values, classes, used, scorer, survey.encoder, grouping, spare)
     if spare:

@@ -97,9 +97,12 @@ def run_trials(
         if allowed <= 0:
             return f"not tried: the budget of {budget.seconds:g} s was spent"
         is_own = isinstance(entrants[name], Recipe)
-        timed = budget.uncut(f"the first model, {name}") if is_first else nullcontext()
+        step = f"the first model, {name}" if is_first else f"your estimator {name}"
         try:
-            with timed, time_limit(allowed):
+            with (
+                budget.uncut(step) if is_first or not is_own else nullcontext(),
+                time_limit(allowed),
+            ):
                 found = _raced(name, entrants[name], plan, race if is_own else None, finished)
         except OutOfTimeError:
             need = f"it needs more than its {allowed:.3g} s of the budget"

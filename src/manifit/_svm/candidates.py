@@ -41,7 +41,9 @@ def _linear_recipe(kind: type, settings: Settings) -> Recipe:
         grid = [{"C": C * unit} for C in LINEAR_C_GRID]
         return best_of(model.set_params(tol=1e-3), grid, X, y, settings, grouping)
 
-    like = "logistic" if kind is LinearSVC else "ridge"
+    like: str | None = "logistic" if kind is LinearSVC else "ridge"
+    if settings.metric == "neg_mean_absolute_error":  # That is its own loss, and no other model's.
+        like = None
     return Recipe(kind(), tune=tune, most_rows=_most_rows(settings), resembles=like)
 
 

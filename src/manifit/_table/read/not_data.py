@@ -55,7 +55,7 @@ def is_units(cells: list[str], below: list[list[str]]) -> bool:
             return False
         if 2 * sum(map(is_number, column)) > len(column):
             units, others = units + is_unit, others + (not is_unit)
-        elif not is_unit:
+        elif not is_unit or cell.isalnum():  # Over words, a bare symbol is likelier a word itself.
             return False
     return units > others
 
@@ -116,7 +116,7 @@ class Totals:
         through = np.column_stack([c.fill_null(0).cum_sum().gather(labelled) for c in floats])
         found: list[int] = []
         starts = self._starts or [(0, np.zeros(len(numbers)))]
-        before, of_several = self._sums, 0
+        before, of_several, evidence = self._sums, 0, 0
         for seen, (row, own, sums) in enumerate(zip(labelled, cells, through, strict=True)):
             if seen - 2 * len(found) > _MISSES:
                 return []
@@ -126,12 +126,14 @@ class Totals:
             if len(fitting := np.flatnonzero(2 * matches >= max(np.count_nonzero(terms), 1))):
                 found.append(row)
                 before, starts = before - terms, starts[: fitting[-1] + 1]
+                evidence += matches[fitting[-1]] + np.isnan(own).any()
                 of_several += above - starts[-1][0] > 1
             latest = (self._rows + row + 1 - len(found), before + sums)
             starts = [starts[0], *starts[1:][-_STARTS:], latest]
         # A few labels may fit by chance, and a copy of the one row above shows nothing.
         claimed = {*found, *(row for row in labelled if row < len(numbers[0]) - _FOOT // 2)}
         is_shown = 4 * len(found) >= 3 * len(claimed) and 3 * of_several >= max(len(found), 1)
+        is_shown &= evidence > 1  # One sum in a row that is otherwise full may be chance.
         if not (is_shown or (self._starts and found)):
             return []
         self._starts = starts

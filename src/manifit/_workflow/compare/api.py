@@ -10,7 +10,7 @@ from manifit._runtime.files import PathLike
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import use_threads
-from manifit._runtime.warning import recording, warn
+from manifit._runtime.warning import recording
 from manifit._selection.budget import Budget
 from manifit._table.names import as_names
 from manifit._table.read.options import Options
@@ -171,5 +171,6 @@ def compare(
             found._report(output, allowance.left())
         listener().say(f"wrote {output}")
     if overrun := allowance.overrun():
-        warn(overrun)
+        found.notes.append(overrun)
+        listener().say(overrun)
     return found

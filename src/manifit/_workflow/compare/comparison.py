@@ -66,7 +66,7 @@ def compare_models(
     plan, seed = problem.plan, settings.random_state
     # Each family has its own encoding, so these features would only take up memory.
     problem = problem._replace(survey=problem.survey._replace(features=None))
-    choices = Settings(plan.scorer, seed, settings.penalty, plan.size())
+    choices = Settings(plan.scorer, seed, settings.penalty, plan.size(), problem.metric)
     entrants = entrants_for(settings.models, problem.target, problem.metric, choices)
     _require_in_range(problem, entrants)
     outcome, members = _cross_validate(entrants, problem, as_given, budget)

@@ -85,12 +85,16 @@ class Comparison:
         (actual, found, _), decision = self._inputs.held_out, self.model.decision_
         return threshold_of(decision, actual, found.predicted) if decision else None
 
-    @cached_property
+    @property
     def predictions(self) -> pl.Series:
         """The best model's decision for each row, from the fold that tested it, or null.
 
         If a large table did not need all of its folds, the others are run when this is first read.
         """
+        return self._predictions.clone()
+
+    @cached_property
+    def _predictions(self) -> pl.Series:
         problem = self._inputs.problem
         tested, decided = held_out.of_every_fold(self.model, self._inputs.held_out, problem.plan)
         places = np.full(len(problem.table), np.nan)
