@@ -27,9 +27,8 @@ from manifit._trees.unseen import Levels, mean_scores, unseen_levels
 
 _FEWEST_TO_HOLD_OUT, _TREES_IF_FEWER = 30, 200  # With fewer rows, nothing stops the trees early.
 _MOST_HELD_OUT = 20_000  # rows, in each bag
-_MOST_BAGGED_VALUES = 1_500_000  # A table of more values gets one bag.
-# Each tree updates a score for each row and class, so many classes get fewer bags.
-_BAGS, _MOST_BAGGED_SCORES = (8, 4, 2), 1_000_000
+_BAGS, _MOST_BAGGED_VALUES = 8, 1_500_000  # A table of more values gets one bag.
+_FEW_SCORES, _MOST_BAGGED_SCORES = 10_000, 1_000_000  # Each row has a score for each class.
 _RANDOMNESS = 1.5  # Noise in the choice of splits varies the trees, and so smooths their sum.
 _ROWS_FOR_DEPTHS = (700, 1500, 50_000, 300_000)  # The depth is 4, and one more past each of these.
 
@@ -156,10 +155,7 @@ class BoostedTrees(Estimator):
     def _schedule(self, problem: Problem, held_out: Any, rng: np.random.Generator) -> Schedule:
         """Decide the bags, and the rows that each holds out."""
         rows, (rule, last_rate, block_share) = len(problem.target), self._rule(problem)
-        values = rows * max(self._binning.blocks * BLOCK, 16)
-        scores = rows * max(problem.n_classes, 1)
-        usual = next((own for own in _BAGS if own * scores <= _MOST_BAGGED_SCORES), 1)
-        bags = int(_unless_auto(self.n_bags, usual if values <= _MOST_BAGGED_VALUES else 1))
+        bags = int(_unless_auto(self.n_bags, self._usual_bags(rows, problem.n_classes)))
         most_trees = self.max_iter
         if held_out is None and self.early_stopping and rows >= _FEWEST_TO_HOLD_OUT:
             held_out = self._random_held_out(problem, bags, rng)
@@ -168,6 +164,14 @@ class BoostedTrees(Estimator):
             most_trees = min(most_trees, _TREES_IF_FEWER) if self.early_stopping else most_trees
         by_bag = [held_out[bag % len(held_out)] for bag in range(bags)]
         return Schedule(rule, last_rate, by_bag, most_trees, self.n_iter_no_change, block_share)
+
+    def _usual_bags(self, rows: int, classes: int) -> int:
+        """Return as many bags as are cheap. Many classes need more trees, and each costs more."""
+        if rows * max(self._binning.blocks * BLOCK, 16) > _MOST_BAGGED_VALUES:
+            return 1
+        if classes <= 2 or rows * classes <= _FEW_SCORES:
+            return _BAGS
+        return next((bags for bags in (4, 2) if bags * rows * classes <= _MOST_BAGGED_SCORES), 1)
 
     def _random_held_out(
         self, problem: Problem, bags: int, rng: np.random.Generator
