@@ -54,6 +54,7 @@ class Encoding(NamedTuple):
     flag_gaps: bool = True
     max_categories: int = 50
     pieces: int = 0
+    clip: bool = False
     float32: bool = False
     text_components: int = 0
     keep_names: bool = True
@@ -78,7 +79,7 @@ def expanded(size: TableSize) -> Encoding:
     pieces = min(16, size.rows // 20, room // size.numbers) if size.numbers else 0
     levels = int(np.clip(room // max(size.categories, 1), 50, 200))
     encoding = Encoding(max_categories=levels, pieces=pieces if pieces >= 4 else 0, float32=True)
-    return encoding._replace(text_components=TEXT_COMPONENTS, keep_names=False)
+    return encoding._replace(text_components=TEXT_COMPONENTS, clip=True, keep_names=False)
 
 
 class Recipe(NamedTuple):

@@ -30,11 +30,13 @@ _GROUPED_FACTOR = 5  # Rows in groups or in time also try this multiple of the n
 _PILOT_ROWS = 8000
 _USUAL_PIECES = 200  # in all the columns together. More cost time, and gain nothing.
 _SHORT_PILOT, _LONG_PILOT = 0.15, 0.45  # as shares of the usual epochs
-# A target is smooth and clean if the short pilot leaves less noise than the first of these, and the
-# long one leaves less than the second times that. It then gets a deeper network for longer.
-_LITTLE_NOISE, _STILL_FALLING, _CLEAN_EPOCHS = 0.5, 0.6, 3
+_LITTLE_NOISE = 0.5  # Only if the short pilot leaves less is there a long one.
+# If the long pilot leaves under this share of the short one's error, a large table gets twice the
+# epochs. Under the second, the target is smooth and clean, and gets a third layer and three times.
+_STILL_FALLING, _FALLING_FAST = 0.9, 0.6
 _EPOCHS, _FULL_EPOCH_ROWS = 36, 3000  # A table of more rows gets fewer epochs.
-_LARGE_ROWS = 20_000
+_LARGE_ROWS = 15_000
+_NARROW, _WIDE, _DEEP = (64, 64), (128, 128), (64, 64, 64)
 
 
 def _perceptron(settings: Settings) -> Recipe:
@@ -57,15 +59,19 @@ def _network(classify: bool, settings: Settings) -> Recipe:
             return _unexplained(model.fit(X[train], y[train]), X[test], y[test], y[train])
 
         noise = pilot(_PILOT_NOISE[classify])
-        if groups:  # Rows that resemble each other say less than their number, and need more decay.
-            # The stronger decay comes first, so that it wins if neither explains anything.
-            noise = min(_GROUPED_FACTOR * noise, noise, key=partial(pilot, share=_LONG_PILOT))
+        # Rows that resemble each other say less than their number, and may need more decay. That
+        # wins a tie, as when neither pilot explains anything.
+        more = _GROUPED_FACTOR * noise
+        if groups and pilot(more, _LONG_PILOT) <= pilot(noise, _LONG_PILOT):
+            return _schedule(len(y), more)
         if noise >= _LITTLE_NOISE:
             return _schedule(len(y), noise)
         later = pilot(noise / 2, _LONG_PILOT)
-        if later >= _STILL_FALLING * noise:
-            return _schedule(len(y), noise if groups else later)
-        return _schedule(len(y), later * (later / noise) ** 2, is_clean=True)
+        if later < _FALLING_FAST * noise:
+            final = later * (later / noise) ** 2  # The error will go on falling.
+            return _schedule(len(y), final, length=3) | {"hidden_layer_sizes": _DEEP}
+        length = 2 if later < _STILL_FALLING * noise and len(y) >= _LARGE_ROWS else 1
+        return _schedule(len(y), later, length)
 
     model = MLPClassifier() if classify else MLPRegressor(scale_target=True)
     # Adam's usual beta_2 of 0.999 adapts too slowly for so few steps (Holzmüller and others, 2024).
@@ -76,12 +82,12 @@ def _network(classify: bool, settings: Settings) -> Recipe:
     return recipe._replace(promise=2, growth=None)
 
 
-def _schedule(rows: int, noise: float, is_clean: bool = False) -> dict[str, Any]:
+def _schedule(rows: int, noise: float, length: int = 1) -> dict[str, Any]:
     """Return the parameters for so many rows. ``alpha`` is a penalty for one batch."""
     batch = int(np.clip(rows // 20, 16, 128 if rows < _LARGE_ROWS else 256))
-    epochs = _EPOCHS * min((_FULL_EPOCH_ROWS / rows) ** 0.3, 1) * (_CLEAN_EPOCHS if is_clean else 1)
+    epochs = _EPOCHS * min((_FULL_EPOCH_ROWS / rows) ** 0.3, 1) * length
     return {
-        "hidden_layer_sizes": (64,) * (3 if is_clean else 2),
+        "hidden_layer_sizes": _NARROW if rows < _LARGE_ROWS else _WIDE,
         "batch_size": batch,
         "max_iter": math.ceil(epochs),
         "alpha": float(f"{_MOST_DECAY * noise**_DECAY_POWER * min(batch, rows) / rows:.3g}"),

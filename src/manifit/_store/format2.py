@@ -36,6 +36,7 @@ _WORD = rf"{_LETTERS}(?:'{_LETTERS})*|{_UNSPACED}\p{{M}}*|\p{{Extended_Pictograp
 # The fields that format 3 adds to a fitted object, with the values that keep its rules.
 _ADDED: dict[str, Json] = {
     "BernoulliRBM": {"data_range_": None},
+    "TableEncoder": {"limits": UNSET},
     "date_column": {"zone": None},
     "word_column": {"markup": _MARKUP, "word": _WORD},
     "sentence_column": {"markup": _MARKUP, "commit": None, "most_tokens": None, "pooling": "mean"},

@@ -15,6 +15,7 @@ from manifit._core.lazy import lazy_beside_lazy_y, row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, in_memory
+from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.memory import require_memory
@@ -32,6 +33,7 @@ from manifit._table.encode.by_column import (
 from manifit._table.encode.categories import MAX_LEVELS
 from manifit._table.encode.extras import MAX_PIECES, Extras, missing_to_flag
 from manifit._table.encode.filling import Numbers, filled_numbers, sources_of
+from manifit._table.encode.limits import FEWEST_ROWS, limits_of
 from manifit._table.encode.notes import column_notes, extra_notes, missing_notes
 from manifit._table.encode.powers import MAX_DEGREE, product_names, product_terms
 from manifit._table.encode.prose import SentenceEncoder
@@ -87,6 +89,9 @@ class TableEncoder(TransformerMixin, Estimator):
     pieces : int, default=0
         Also cut each numeric column at its quantiles into this many pieces, up to 64, each with a
         feature that rises across it. That helps networks and kernels, above all on skewed columns.
+    clip : bool, default=False
+        Whether to clip a number that lies well beyond its column's tail, as a typing error does.
+        That keeps networks and kernels from wild answers. It needs 100 rows, and spares dates.
     float32 : bool, default=False
         Whether the features are always float32, in which networks and kernels are faster.
     text_model : str, default=None
@@ -125,9 +130,11 @@ class TableEncoder(TransformerMixin, Estimator):
         scaling="_scaling",
         kept_columns="_kept_columns",
         extra_features="_extras",
+        limits="_limits",
     )
     _kept_columns: Array | None = None  # of a matrix, if it has lost its empty ones
     _extras: Extras | None = None
+    _limits: Array | None = None
 
     def __init__(
         self,
@@ -142,6 +149,7 @@ class TableEncoder(TransformerMixin, Estimator):
         drop_empty: bool = False,
         flag_gaps: bool = False,
         pieces: int = 0,
+        clip: bool = False,
         float32: bool = False,
         text_model: str | None = None,
         text_components: int = 0,
@@ -157,6 +165,7 @@ class TableEncoder(TransformerMixin, Estimator):
         self.drop_empty = drop_empty
         self.flag_gaps = flag_gaps
         self.pieces = pieces
+        self.clip = clip
         self.float32 = float32
         self.text_model = text_model
         self.text_components = text_components
@@ -208,7 +217,7 @@ class TableEncoder(TransformerMixin, Estimator):
             matrix = self._without_empty(check_matrix(compact(X), self, reset=False))
             numbers = Numbers(matrix, extremes(matrix), {})
             self._scaling.warn_if_far(matrix, numbers.ends, self._matrix_columns())
-            return self._features(numbers, None)
+            return self._features(self._clipped(numbers), None)
         columns = Schema(self.kinds_).align(X).to_dict()
         for encoder in self._texts():
             if isinstance(encoder, SentenceEncoder) and self.text_model != encoder.model:
@@ -216,7 +225,7 @@ class TableEncoder(TransformerMixin, Estimator):
                 encoder.load(str(self.text_model or encoder.model))
         numbers = self._numbers(columns, self._fill_values)
         self._scaling.warn_if_far(numbers.matrix, numbers.ends, self._numeric_sources())
-        return self._features(numbers, columns)
+        return self._features(self._clipped(numbers), columns)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return an array of distinct names, such as ``age``, ``sold:weekend`` or ``town=ely``.
@@ -282,7 +291,7 @@ class TableEncoder(TransformerMixin, Estimator):
             empty = counted(matrix.shape[1] - len(self._kept_columns), "empty column")
             self.notes_.append(f"{empty} left out")
             matrix = self._without_empty(matrix)
-        numbers = Numbers(matrix, extremes(matrix), {})
+        numbers = self._fit_limits(Numbers(matrix, extremes(matrix), {}))
         self._fit_scale(numbers, [Group(slice(None), may_share_unit=True)])
         self._fit_extras(numbers, None)
         return numbers
@@ -290,7 +299,7 @@ class TableEncoder(TransformerMixin, Estimator):
     def _fit_table(self, frame: pl.DataFrame, y: ArrayLike | None) -> tuple[Numbers, Columns]:
         columns = {column.name: column for column in frame.get_columns()}
         self._fit_columns(columns)
-        numbers = self._numbers(columns, None)
+        numbers = self._fit_limits(self._numbers(columns, None))
         self._fill_values = numbers.fill_values
         self._fit_scale(numbers, groups_of(self._scaled(), self.kinds_))
         self.notes_ += missing_notes(
@@ -340,6 +349,22 @@ class TableEncoder(TransformerMixin, Estimator):
     def _numeric_sources(self) -> list[str]:
         return sources_of(self._scaled())
 
+    def _fit_limits(self, numbers: Numbers) -> Numbers:
+        """Choose any limits, and return the numbers within them."""
+        matrix = numbers.matrix
+        if self.clip and not sparse.issparse(matrix) and matrix.size and len(matrix) >= FEWEST_ROWS:
+            dates = [self.kinds_[name] == kinds.DATE for name in self._numeric_sources()]
+            self._limits = limits_of(matrix)
+            self._limits[:, np.flatnonzero(dates)] = [[-np.inf], [np.inf]]
+        return self._clipped(numbers)
+
+    def _clipped(self, numbers: Numbers) -> Numbers:
+        """Return the numbers within their limits. Their ``ends`` stay as they were."""
+        if self._limits is None:
+            return numbers
+        matrix = dense(numbers.matrix)
+        return numbers._replace(matrix=matrix.clip(*self._limits.astype(matrix.dtype)))
+
     def _fit_scale(self, numbers: Numbers, groups: list[Group]) -> None:
         matrix = numbers.matrix
         self._scaling, notes = Scaling.of(matrix, numbers.ends, groups, self.scale)
@@ -351,8 +376,8 @@ class TableEncoder(TransformerMixin, Estimator):
 
     def _numbers(self, columns: Columns, fill_values: Array | None) -> Numbers:
         rows = len(next(iter(columns.values())))
-        dense = [e for e in self._encoders if not isinstance(e, WordEncoder)]
-        width = len(sources_of(dense)) + self.pieces * len(self._numeric_sources())
+        filled = [e for e in self._encoders if not isinstance(e, WordEncoder)]
+        width = len(sources_of(filled)) + self.pieces * len(self._numeric_sources())
         require_memory(16 * rows * width, f"{rows:,} rows of {width:,} features")
         return filled_numbers(columns, self._scaled(), fill_values)
 
