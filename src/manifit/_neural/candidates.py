@@ -36,7 +36,10 @@ _LITTLE_NOISE = 0.5  # Only if the short pilot leaves less is there a long one.
 _STILL_FALLING, _FALLING_FAST = 0.9, 0.6
 _EPOCHS, _FULL_EPOCH_ROWS = 36, 3000  # A table of more rows gets fewer epochs.
 _LARGE_ROWS = 15_000
+_CAUTION_IF_FEW = 1.6  # With fewer rows, the final fit assumes this multiple of the pilot's noise.
 _NARROW, _WIDE, _DEEP = (64, 64), (128, 128), (64, 64, 64)
+# Few rows show a smooth number less clearly, and are fitted better by smooth units.
+_SMOOTH_IF_FEW, _SMOOTH = 0.7, {"hidden_layer_sizes": _DEEP, "activation": "tanh"}
 
 
 def _perceptron(settings: Settings) -> Recipe:
@@ -64,14 +67,17 @@ def _network(classify: bool, settings: Settings) -> Recipe:
         more = _GROUPED_FACTOR * noise
         if groups and pilot(more, _LONG_PILOT) <= pilot(noise, _LONG_PILOT):
             return _schedule(len(y), more)
+        caution = _CAUTION_IF_FEW if len(y) < _LARGE_ROWS else 1
         if noise >= _LITTLE_NOISE:
-            return _schedule(len(y), noise)
+            return _schedule(len(y), caution * noise)
         later = pilot(noise / 2, _LONG_PILOT)
+        final = later * (later / (noise or 1)) ** 2  # if the error goes on falling
+        if not classify and len(y) < _LARGE_ROWS and later < _SMOOTH_IF_FEW * noise:
+            return _schedule(len(y), final, length=4) | _SMOOTH
         if later < _FALLING_FAST * noise:
-            final = later * (later / noise) ** 2  # The error will go on falling.
             return _schedule(len(y), final, length=3) | {"hidden_layer_sizes": _DEEP}
         length = 2 if later < _STILL_FALLING * noise and len(y) >= _LARGE_ROWS else 1
-        return _schedule(len(y), later, length)
+        return _schedule(len(y), caution * later, length)
 
     model = MLPClassifier() if classify else MLPRegressor(scale_target=True)
     # Adam's usual beta_2 of 0.999 adapts too slowly for so few steps (Holzmüller and others, 2024).

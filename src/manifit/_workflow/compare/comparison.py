@@ -161,7 +161,7 @@ def _cross_validate(
         outcome = run_trials(models, plan, budget, race)
     members = [trial for trial in outcome.trials if trial.name in entrants.members]
     why = "it needs two models that finished"
-    if race and members and not outcome.interrupted:
+    if race and members and not (plan.is_small() or outcome.interrupted):  # Refits are costly.
         useful = race.useful_members({member.name: member._predictions for member in members})
         members = [member for member in members if member.name in useful]
         why = f"no other model that finished adds to {useful[0]}"
