@@ -272,7 +272,7 @@ def test_the_network_takes_a_target_in_any_units():
     result = run("fit t.csv --target y --model mlp --json --save m")
     assert json.loads(result.stdout)["models"][0]["score"] > 0.95
     assert "warning" not in result.stderr
-    assert "layers of 32, 64, 64, 1" in run("show m").stdout
+    assert "layers of 32, 64, 64, 64, 1" in run("show m").stdout
 
 
 @pytest.mark.parametrize("zero_based", [False, True])

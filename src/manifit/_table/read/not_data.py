@@ -36,6 +36,7 @@ _SUBTOTAL_ROUNDING = 1e-3  # Less is allowed here, since each is compared with s
 _COLUMNS = 100  # that are looked at, of each type
 _FOOT = 4  # rows, as for a total and an average
 _ENDS = 250  # rows at each end of a whole table that show which columns have labels
+_FEW_TERMS = 4  # A sum of no more rows is easily met by chance.
 _STARTS = 200  # places from which a subtotal may count
 _MISSES = 10  # more labels without sums than with them, which show that the label is a category
 
@@ -126,14 +127,15 @@ class Totals:
             if len(fitting := np.flatnonzero(2 * matches >= max(np.count_nonzero(terms), 1))):
                 found.append(row)
                 before, starts = before - terms, starts[: fitting[-1] + 1]
-                evidence += matches[fitting[-1]] + np.isnan(own).any()
+                is_long = above - starts[-1][0] > _FEW_TERMS
+                evidence += matches[fitting[-1]] + (is_long or np.isnan(own).any())
                 of_several += above - starts[-1][0] > 1
             latest = (self._rows + row + 1 - len(found), before + sums)
             starts = [starts[0], *starts[1:][-_STARTS:], latest]
         # A few labels may fit by chance, and a copy of the one row above shows nothing.
         claimed = {*found, *(row for row in labelled if row < len(numbers[0]) - _FOOT // 2)}
         is_shown = 4 * len(found) >= 3 * len(claimed) and 3 * of_several >= max(len(found), 1)
-        is_shown &= evidence > 1  # One sum in a row that is otherwise full may be chance.
+        is_shown &= evidence > 1  # One short sum in a row that is otherwise full may be chance.
         if not (is_shown or (self._starts and found)):
             return []
         self._starts = starts
