@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from manifit._losses.base import Loss
 from manifit._rows.cluster import collected
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed, read_only
 from manifit._runtime.errors import InputError, counted, listing, owner_name, unknown_name
@@ -330,6 +331,13 @@ def weight_vector(weights: ArrayLike | None, rows: int) -> Array:
             f"sample_weight is {weight[row]:g} at {row_name(row)}; it cannot be negative"
         )
     return weight
+
+
+def require_in_range(loss: Loss, y: Array) -> None:
+    """Require targets that the loss can take, such as counts of zero or more."""
+    if found := loss.out_of_range(y):
+        row, rule = found
+        raise InputError(f"y is {y[row]:g} at {row_name(row)} (counting from 0), but {rule}")
 
 
 def offset_vector(offset: ArrayLike | None, rows: int) -> Array:

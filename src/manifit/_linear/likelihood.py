@@ -9,9 +9,9 @@ import numpy as np
 from manifit._core.validation import column_names
 from manifit._linear.base import warn_of_rank
 from manifit._linear.inference.evidence import Sample
+from manifit._losses.base import Loss
 from manifit._optim.factor import factorise, least_norm_is_accurate
 from manifit._optim.information import MAX_PARAMETERS, inverse_information_root
-from manifit._optim.losses import Loss
 from manifit._optim.objective import Objective
 from manifit._optim.quasi_newton import Minimum, converge, minimise
 from manifit._optim.separation import may_be_separated, separating_columns

@@ -13,7 +13,7 @@ from manifit._linear.base import LinearClassifier
 from manifit._linear.logistic_inference import separation_message, unbounded_columns
 from manifit._linear.logistic_problem import LogisticProblem
 from manifit._linear.problem import is_smooth
-from manifit._optim.losses import logistic_loss
+from manifit._losses.classification import logistic_loss
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import Solution
 from manifit._runtime.arrays import Array, MatrixLike

@@ -3,7 +3,7 @@
 import numpy as np
 
 from manifit._linear.problem import Problem
-from manifit._optim.losses import LogLoss, Multinomial, logistic_loss
+from manifit._losses.classification import LogLoss, Multinomial, logistic_loss
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import Solution
 from manifit._rows.rows import HeldRows, Rows

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from manifit._losses.base import Loss
 from manifit._optim.design import Design
-from manifit._optim.losses import Loss
 from manifit._optim.objective import Objective
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import PenalisedLoss, Solution

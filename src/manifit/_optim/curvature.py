@@ -13,9 +13,10 @@ from scipy import sparse
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf
 
-from manifit._optim.losses import Loss, Multinomial
+from manifit._losses.base import Loss
+from manifit._losses.classification import Multinomial
+from manifit._losses.tweedie import Tweedie
 from manifit._optim.objective import Objective, block_scores
-from manifit._optim.tweedie import Tweedie
 from manifit._rows.moments import bordered_gram
 from manifit._rows.rows import Block, Rows, add_each, dense, row_range, stacked
 from manifit._runtime.arrays import Array, Matrix

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from manifit._losses.regression import Squared
 from manifit._optim.active_set import ActiveSet
 from manifit._optim.design import Design
-from manifit._optim.losses import Squared
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import MAX_MATRIX, PenalisedLoss, Solution, top_indices
 from manifit._runtime.arrays import Array

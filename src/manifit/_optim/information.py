@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
+from manifit._losses.classification import LogLoss
 from manifit._optim.curvature import hessian
-from manifit._optim.losses import LogLoss
 from manifit._optim.objective import Objective, block_scores
 from manifit._rows.products import combinations
 from manifit._rows.rows import Block, add_each, dense, row_range

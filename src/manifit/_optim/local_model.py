@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manifit._losses.base import Loss
+from manifit._losses.classification import Multinomial
+from manifit._losses.regression import Squared
 from manifit._optim.design import Design, some_columns
-from manifit._optim.losses import Loss, Multinomial, Squared
 from manifit._rows.moments import block_gram, bordered_gram
 from manifit._rows.rows import Block, PerRow, dense, row_range
 from manifit._runtime.arrays import Array

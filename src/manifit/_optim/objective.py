@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from manifit._optim.losses import Loss
-from manifit._optim.tweedie import Tweedie
+from manifit._losses.base import Loss
+from manifit._losses.tweedie import Tweedie
 from manifit._rows.moments import Columns, gram
 from manifit._rows.products import combinations, scores
 from manifit._rows.rows import Block, Rows, add_each

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manifit._losses.base import Loss
+from manifit._losses.regression import Squared
 from manifit._optim.active_set import ActiveSet
 from manifit._optim.coordinate_descent import CoordinateDescent
 from manifit._optim.design import Design
 from manifit._optim.local_model import LocalModel
-from manifit._optim.losses import Loss, Squared
 from manifit._optim.penalties import Penalty
 from manifit._runtime.arrays import Array
 from manifit._runtime.threads import serial_blas

@@ -13,11 +13,11 @@ that there is none.
 import numpy as np
 from scipy import sparse
 
+from manifit._losses.tweedie import Tweedie
 from manifit._optim.curvature import choose_preconditioner, full_inverse
 from manifit._optim.information import MAX_PARAMETERS
 from manifit._optim.objective import Objective, block_scores
 from manifit._optim.quasi_newton import line_search, minimise
-from manifit._optim.tweedie import Tweedie
 from manifit._rows.moments import bordered_gram
 from manifit._rows.rows import Block, dense
 from manifit._runtime.arrays import Array

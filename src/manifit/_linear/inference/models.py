@@ -31,8 +31,8 @@ from manifit._linear.inference.statistics import (
     tweedie_log_likelihood,
 )
 from manifit._linear.likelihood import UnpenalisedFit
+from manifit._losses.tweedie import Tweedie
 from manifit._optim.objective import block_scores
-from manifit._optim.tweedie import Tweedie
 from manifit._rows.rows import Block
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, listing
@@ -262,7 +262,7 @@ def _weighted(block: Block, loss: Tweedie, coef: Array, intercept: Array) -> tup
 def _misfits(block: Block, null_score: float, loss: Tweedie, *model: Array) -> Array:
     """Return a block's deviance, that with no columns, Pearson's sum and Poisson's likelihood."""
     y, means, weight, offset = _weighted(block, loss, *model)
-    fitted, null = (loss.half_deviances(y, m) for m in (means, loss.means(null_score + offset)))
+    fitted, null = (loss.values(y, m) for m in (means, loss.means(null_score + offset)))
     squares = (y - means) ** 2 / np.maximum(means**loss.power, 1e-200)
     likelihood = tweedie_log_likelihood(1, y, means, weight) if loss.power == 1 else np.nan
     return np.array([2 * weight @ fitted, 2 * weight @ null, weight @ squares, likelihood])

@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import optimize, stats
-from scipy.special import digamma, expit, gammaln, logit, polygamma, xlogy
+from scipy.special import digamma, gammaln, logit, polygamma, xlogy
 
 from manifit._core.validation import check_choice
 from manifit._linear.inference import statistics
-from manifit._linear.tweedie.base import out_of_range
-from manifit._optim.tweedie import Tweedie
+from manifit._losses import classification, tweedie
+from manifit._losses.base import Loss
+from manifit._losses.regression import Squared
 from manifit._runtime.arrays import Array
 
 _LEAST_ALPHA, _MOST_ALPHA = 1e-7, 1e6
@@ -30,13 +31,18 @@ class Family:
         """Whether the score is the mean itself, so that one linear solve gives the fit."""
         return self.traits.is_least_squares
 
+    @property
+    def loss(self) -> Loss:
+        """Half the deviance, with its link."""
+        return Squared()
+
     def out_of_range(self, y: Array) -> tuple[int, str] | None:
         """Return the first row that this family cannot fit, and why; or else None."""
-        return out_of_range(self.power, y)
+        return self.loss.out_of_range(y)
 
     def means(self, scores: Array) -> Array:
         """Return the mean that each score stands for."""
-        return scores
+        return self.loss.means(scores)
 
     def slopes(self, means: Array) -> Array:
         """Return the derivative of each mean in its score."""
@@ -52,11 +58,11 @@ class Family:
 
     def half_deviances(self, y: Array, scores: Array) -> Array:
         """Return half of each row's deviance."""
-        return Tweedie(self.power).half_deviances(y, self.means(scores))
+        return self.loss.evaluate(scores[None], y)[0]
 
     def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
         """Return the first and the second derivative of each half deviance in its score."""
-        return scores - y, np.ones(len(y))
+        return self.loss.evaluate(scores[None], y)[1][0], self.loss.curvature(scores, y)
 
     def information(self, y: Array, scores: Array) -> Array:
         """Return the curvature that classical errors are built on."""
@@ -81,18 +87,15 @@ class Family:
 
 
 class _LogLink(Family):
-    def means(self, scores: Array) -> Array:
-        return Tweedie(self.power).means(scores)
+    @property
+    def loss(self) -> Loss:
+        return tweedie.Tweedie(self.power)
 
     def slopes(self, means: Array) -> Array:
         return means
 
     def start(self, y: Array, mean: float) -> Array:
         return np.log((y + mean) / 2)
-
-    def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
-        loss, targets = Tweedie(self.power), np.column_stack([y, np.zeros(len(y))])
-        return loss.evaluate(scores[None], targets)[1][0], loss.curvature(scores, targets)
 
     def boundaries(self, y: Array) -> Array:
         return np.where(y == 0, -1.0, 0.0)
@@ -145,16 +148,9 @@ class NegativeBinomial(Poisson):
     def variances(self, means: Array) -> Array:
         return means + self.alpha * means**2
 
-    def half_deviances(self, y: Array, scores: Array) -> Array:
-        means, size = self.means(scores), 1 / self.alpha
-        return xlogy(y, y / means.clip(1e-300)) - (y + size) * np.log1p(
-            (y - means) / (means + size)
-        )
-
-    def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
-        means = self.means(scores)
-        inflation = 1 + self.alpha * means
-        return (means - y) / inflation, means / inflation * (1 + self.alpha * y) / inflation
+    @property
+    def loss(self) -> Loss:
+        return tweedie.NegativeBinomial(alpha=self.alpha)
 
     def size_derivatives(self, y: Array, scores: Array) -> Array:
         """Return the loss's first and second derivative in 1 / alpha, and the mixed one."""
@@ -200,12 +196,9 @@ class Binomial(Family):
     traits, ratio = statistics.BINOMIAL, "odds ratio"
     absorbs = False
 
-    def out_of_range(self, y: Array) -> tuple[int, str] | None:
-        bad = (y < 0) | (y > 1)
-        return (int(bad.argmax()), "a binomial outcome is from 0 to 1") if bad.any() else None
-
-    def means(self, scores: Array) -> Array:
-        return expit(scores)
+    @property
+    def loss(self) -> Loss:
+        return classification.Binomial()
 
     def slopes(self, means: Array) -> Array:
         return means * (1 - means)
@@ -216,23 +209,13 @@ class Binomial(Family):
     def start(self, y: Array, mean: float) -> Array:
         return logit((y + 0.5) / 2)
 
-    def half_deviances(self, y: Array, scores: Array) -> Array:
-        return _log_losses(y, scores) + xlogy(y, y) + xlogy(1 - y, 1 - y)
-
-    def derivatives(self, y: Array, scores: Array) -> tuple[Array, Array]:
-        success, failure = expit(scores), expit(-scores)
-        return (1 - y) * success - y * failure, success * failure
-
     def boundaries(self, y: Array) -> Array:
         return np.where(y == 1, 1.0, np.where(y == 0, -1.0, 0.0))
 
     def log_likelihood(self, y: Array, scores: Array, weight: Array, dispersion: float) -> float:
         ways = gammaln(weight + 1) - gammaln(weight * y + 1) - gammaln(weight * (1 - y) + 1)
-        return float(ways.sum() - weight @ _log_losses(y, scores))
-
-
-def _log_losses(y: Array, scores: Array) -> Array:
-    return y * np.logaddexp(0, -scores) + (1 - y) * np.logaddexp(0, scores)
+        saturated = xlogy(y, y) + xlogy(1 - y, 1 - y)
+        return float(ways.sum() + weight @ (saturated - self.half_deviances(y, scores)))
 
 
 FAMILIES = {

@@ -26,7 +26,7 @@ from manifit._linear.regression.variables import (
     is_missing,
     places_among,
 )
-from manifit._linear.tweedie.base import LARGEST_OFFSET
+from manifit._losses.tweedie import LARGEST_OFFSET
 from manifit._optim.absorption import FixedEffects
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted, listing, unknown_name

@@ -21,7 +21,7 @@ from manifit._core.validation import (
     check_one_target,
     check_weights,
     offset_vector,
-    row_name,
+    require_in_range,
 )
 from manifit._linear.base import INFERENCE_DOCS, Summarised
 from manifit._linear.inference.models import TweedieEvidence, zeros_separation_message
@@ -29,18 +29,16 @@ from manifit._linear.likelihood import maximum_likelihood
 from manifit._linear.parameters import check_stopping
 from manifit._linear.problem import Problem, as_solution, is_smooth
 from manifit._linear.summary import Summary
+from manifit._losses.tweedie import Tweedie, exposure_of
 from manifit._optim.information import MAX_PARAMETERS
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import Solution
-from manifit._optim.tweedie import Tweedie
 from manifit._rows.cluster import collected_together
 from manifit._rows.rows import Block, Rows
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import warn
-
-LARGEST_OFFSET = 100  # A larger one is an exposure that was given without its logarithm.
 
 
 @shared_docs(INFERENCE_DOCS)
@@ -104,7 +102,7 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         loss = self._loss()
         with use_threads(self.n_jobs):
-            check = partial(_require_in_range, loss.power)
+            check = partial(require_in_range, loss)
             rows = offset_rows(X, y, sample_weight, offset, self, check)
             problem, scale = _problem_of(rows, loss, self.fit_intercept)
             factors = np.ones(rows.n_columns)
@@ -182,11 +180,11 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         targets, weight = self._checked_targets(len(means), y, sample_weight, offset)
         sums = _null_sums(Block(means, targets, weight), loss)
         null = loss.means(_null_score(sums, loss) + targets[:, 1])
-        fitted, worst = (weight @ loss.half_deviances(targets[:, 0], m) for m in (means, null))
+        fitted, worst = (weight @ loss.values(targets[:, 0], m) for m in (means, null))
         return float(1 - fitted / worst) if worst > 0 else float(fitted == 0)
 
     def _checked_targets(self, count: int, y: Any, weight: Any, offset: Any) -> tuple[Array, Array]:
-        _require_in_range(self._loss().power, target := check_one_target(y, count, self))
+        require_in_range(self._loss(), target := check_one_target(y, count, self))
         return np.column_stack([target, offset_vector(offset, count)]), check_weights(weight, count)
 
     def summary(
@@ -225,21 +223,6 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         return tags
 
 
-def out_of_range(power: float, y: Array) -> tuple[int, str] | None:
-    """Return the first row that a model of this power cannot fit, and why; or else None."""
-    if power < 1 or not (bad := y < 0 if power < 2 else y <= 0).any():
-        return None
-    name = "a model of counts" if power == 1 else "a gamma model" if power == 2 else "this model"
-    rule = "no negative target" if power < 2 else "only targets above zero"
-    return int(bad.argmax()), f"{name} takes {rule}"
-
-
-def _require_in_range(power: float, y: Array) -> None:
-    if found := out_of_range(power, y):
-        row, rule = found
-        raise InputError(f"y is {y[row]:g} at {row_name(row)} (counting from 0), but {rule}")
-
-
 def _problem_of(rows: Rows, loss: Tweedie, fit_intercept: bool) -> tuple[Problem, float]:
     """Return the problem, and the factor on its loss that frees the solver from y's units."""
     sums = rows.reduce(_null_sums, loss)
@@ -258,9 +241,7 @@ def _null_sums(block: Block, loss: Tweedie) -> Array:
     (y, offset), weight = block.y.T, block.weight
     if not loss.log_link:
         return np.array([weight @ (y - offset), weight.sum(), weight @ np.abs(y)])
-    if np.abs(offset).max() > LARGEST_OFFSET:
-        raise InputError(f"an offset of {np.abs(offset).max():g} is too large; pass its logarithm")
-    exposure = np.exp(offset)
+    exposure = exposure_of(offset)
     shares = weight * exposure ** (1 - loss.power)
     return np.array([shares @ y, shares @ exposure, weight @ np.abs(y)])
 

@@ -6,7 +6,7 @@ from manifit._core.docstrings import shared_docs
 from manifit._core.linear_model import LINEAR_DOCS
 from manifit._core.validation import check_choice, check_number
 from manifit._linear.tweedie.base import TweedieModel
-from manifit._optim.tweedie import Tweedie
+from manifit._losses.tweedie import Tweedie
 from manifit._runtime.errors import InputError
 
 

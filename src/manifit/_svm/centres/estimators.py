@@ -21,7 +21,7 @@ from manifit._core.validation import (
     check_weights,
 )
 from manifit._core.wild_values import without_wild_values
-from manifit._optim.losses import logistic_loss
+from manifit._losses.classification import logistic_loss
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.threads import serial_blas, use_threads

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifit._optim.losses import LogLoss, Squared, logistic_loss
+from manifit._losses.classification import LogLoss, logistic_loss
+from manifit._losses.regression import Squared
 from manifit._rows.moments import Columns, column_moments, gram
 from manifit._rows.rows import HeldRows
 from manifit._runtime.arrays import Array, Matrix

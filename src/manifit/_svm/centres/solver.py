@@ -107,7 +107,7 @@ def _minimum(problem: Problem, axes: Axes, alpha: float, start: Array | None, to
     """Return, for each output, the coefficients of the centred features and then the intercept."""
     rows, loss = HeldRows(problem.X, problem.y, problem.weight), problem.loss()
     width, ridge = len(axes.variances), alpha / rows.total_weight
-    objective = Objective(rows, loss, axes.columns, np.full(width, ridge), True)  # type: ignore[arg-type]
+    objective = Objective(rows, loss, axes.columns, np.full(width, ridge), True)
 
     def at_mean_curvature(_: Objective, parameters: Array) -> Inverse:
         """Invert the Hessian that there would be if every row had the same curvature."""

@@ -19,8 +19,8 @@ from manifit._core.validation import (
     check_one_target,
     check_weights,
 )
+from manifit._losses.classification import SquaredHinge
 from manifit._optim.design import Design
-from manifit._optim.losses import SquaredHinge
 from manifit._optim.penalties import Penalty
 from manifit._optim.proximal_newton import PenalisedLoss
 from manifit._rows.rows import HeldRows

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from manifit._core.candidate import Recipe, Settings
 from manifit._core.registry import BLEND
-from manifit._linear.tweedie.base import TweedieModel, out_of_range
+from manifit._linear.tweedie.base import TweedieModel
 from manifit._model.decision import Decision, rare_class
 from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._rows.cluster import current_client
@@ -135,9 +135,7 @@ def _require_in_range(problem: Problem, entrants: Entrants) -> None:
     """Name the cell of the target that a model of counts or amounts, if named, cannot fit."""
     target = problem.target
     for model in (recipe.estimator for recipe in entrants.recipes.values()):
-        if isinstance(model, TweedieModel) and (
-            found := out_of_range(model._loss().power, target.values)
-        ):
+        if isinstance(model, TweedieModel) and (found := model._loss().out_of_range(target.values)):
             at, rule = found
             with naming_places(problem.table):
                 fault = f"the value is {target.values[at]:g}, but {rule}"

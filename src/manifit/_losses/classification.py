@@ -1,29 +1,13 @@
-"""Losses of linear scores. Scores have a row for each output and a column for each sample."""
+"""The losses of classes: the log loss, and the squared hinge."""
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import expit, xlogy
 
-from manifit._optim.tweedie import Tweedie
+from manifit._losses import kernels
+from manifit._losses.base import Loss
+from manifit._losses.kernels import KernelLoss
+from manifit._losses.regression import Squared
 from manifit._runtime.arrays import Array
-
-
-class Squared:
-    """The squared error, ``(score - y)² / 2``."""
-
-    n_outputs = 1
-
-    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        """Return each sample's loss, and its derivative in the score."""
-        derivatives = scores - y
-        return derivatives[0] ** 2 / 2, derivatives
-
-    def curvature(self, scores: Array, y: Array) -> Array:
-        """Return the second derivative in each score."""
-        return np.ones(scores.shape)
-
-    def duality_gaps(self, losses: Array, shrink: float) -> Array:
-        """Return each sample's part of the gap, at the dual point ``shrink · derivative``."""
-        return (1 - shrink) ** 2 * losses
 
 
 class SquaredHinge(Squared):
@@ -33,17 +17,26 @@ class SquaredHinge(Squared):
         self._signs = np.where(positive, 1.0, -1.0)
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        """Return each sample's loss, and its derivative in the score."""
         shortfall = np.maximum(1 - self._signs * scores, 0)
         return shortfall[0] ** 2, -2 * self._signs * shortfall
 
     def curvature(self, scores: Array, y: Array) -> Array:
-        """Return the second derivative in each score."""
         return 2.0 * (self._signs * scores < 1)  # 2 inside the margin, and 0 outside
 
 
-class _LogLoss:
-    """What the binary and the multinomial log loss share."""
+class LogLoss(Loss):
+    """What the binary and the multinomial log loss share. ``y`` has the classes' codes."""
+
+    def probabilities(self, scores: Array) -> Array:
+        """Return the probabilities, with a row for each class."""
+        raise NotImplementedError
+
+    def scores_for(self, shares: Array) -> Array:
+        """Return the scores that predict these shares of the classes."""
+        raise NotImplementedError
+
+    def best_constant(self, y: Array, weight: Array) -> Array:
+        return self.scores_for(np.bincount(y, weight))
 
     def duality_gaps(self, losses: Array, shrink: float) -> Array:
         """Return each sample's part of the gap, at the dual point ``shrink · derivative``."""
@@ -51,13 +44,16 @@ class _LogLoss:
         return xlogy(wrong, shrink) + xlogy(1 - wrong, 1 - wrong) + (1 - wrong) * losses
 
 
-class BinaryLogistic(_LogLoss):
+class BinaryLogistic(LogLoss):
     """The binary log loss, ``log(1 + exp(score)) - y·score``, for y of 0 or 1."""
 
-    n_outputs = 1
+    def for_kernel(self) -> KernelLoss:
+        return kernels.LOGISTIC, 0.0, 0.0
+
+    def means(self, scores: Array) -> Array:
+        return expit(scores)
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        """Return each sample's loss, and its derivative in the score."""
         signs = 1.0 - 2.0 * y
         wrong_log_odds = scores * signs
         lesser_odds = np.exp(-np.abs(wrong_log_odds))
@@ -65,27 +61,40 @@ class BinaryLogistic(_LogLoss):
         return (np.log1p(lesser_odds) + np.maximum(wrong_log_odds, 0))[0], derivatives
 
     def curvature(self, scores: Array, y: Array) -> Array:
-        """Return the second derivative in each score."""
         lesser_odds = np.exp(-np.abs(scores))
         return lesser_odds / (1 + lesser_odds) ** 2
 
     def probabilities(self, scores: Array) -> Array:
-        """Return the probabilities, with a row for each class."""
         return Multinomial(2).probabilities(np.vstack([np.zeros_like(scores), scores]))
 
     def scores_for(self, shares: Array) -> Array:
-        """Return the scores that predict these shares of the classes."""
         return np.log(shares[1:] / shares[0])
 
 
-class Multinomial(_LogLoss):
+class Binomial(BinaryLogistic):
+    """Half the binomial deviance: the log loss of a ``y`` that may be any share from 0 to 1."""
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        if_one = super().evaluate(scores, np.ones(1))
+        if_zero = super().evaluate(scores, np.zeros(1))
+        losses, derivatives = (y * a + (1 - y) * b for a, b in zip(if_one, if_zero, strict=True))
+        return losses + xlogy(y, y) + xlogy(1 - y, 1 - y), derivatives
+
+    def out_of_range(self, y: Array) -> tuple[int, str] | None:
+        bad = (y < 0) | (y > 1)
+        return (int(bad.argmax()), "a binomial outcome is from 0 to 1") if bad.any() else None
+
+
+class Multinomial(LogLoss):
     """The log loss ``log Σ exp(scores) - scores[y]``, which ignores a shift of all the scores."""
 
     def __init__(self, n_classes: int) -> None:
         self.n_outputs = n_classes
 
+    def for_kernel(self) -> KernelLoss:
+        return kernels.SOFTMAX, 0.0, 0.0
+
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        """Return each sample's loss, and its derivative in each score."""
         true_class = y, np.arange(len(y))
         shifted = scores - scores.max(axis=0)
         derivatives = np.exp(shifted)
@@ -102,17 +111,11 @@ class Multinomial(_LogLoss):
         return probabilities * (1 - probabilities)
 
     def probabilities(self, scores: Array) -> Array:
-        """Return the probabilities, with a row for each class."""
         odds = np.exp(scores - scores.max(axis=0))
         return odds / odds.sum(axis=0)
 
     def scores_for(self, shares: Array) -> Array:
-        """Return the scores that predict these shares of the classes."""
         return np.log(shares) - np.log(shares).mean()
-
-
-LogLoss = BinaryLogistic | Multinomial
-Loss = LogLoss | Tweedie
 
 
 def logistic_loss(n_classes: int) -> LogLoss:

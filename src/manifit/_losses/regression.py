@@ -1,0 +1,128 @@
+"""The losses whose score is the prediction itself: squared, Huber and quantile."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from manifit._losses import kernels
+from manifit._losses.base import Loss
+from manifit._losses.kernels import KernelLoss
+from manifit._runtime.arrays import Array
+
+_HUBER_SPREADS = 1.35  # On normal errors, this keeps 95% of the efficiency of least squares.
+_SMOOTHING_SPREADS = 0.5
+_LEAST_WIDTH = 1e-12
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    """Half the squared error."""
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        derivatives = scores - y
+        return derivatives[0] ** 2 / 2, derivatives
+
+    def curvature(self, scores: Array, y: Array) -> Array:
+        return np.ones(scores.shape)
+
+    def for_kernel(self) -> KernelLoss:
+        return kernels.SQUARED, 0.0, 0.0
+
+    def duality_gaps(self, losses: Array, shrink: float) -> Array:
+        return (1 - shrink) ** 2 * losses
+
+
+@dataclass(frozen=True)
+class _Robust(Loss):
+    """A loss that is quadratic within ``width`` of the target, and linear beyond.
+
+    With None, a solver chooses the width from its residuals, by ``adapted_to``.
+    """
+
+    width: float | None = None
+
+    is_robust = True
+    _spreads = 0.0  # in a width that is chosen
+
+    @property
+    def _width(self) -> float:
+        return max(self.width or 0.0, _LEAST_WIDTH)
+
+    def in_units_of(self, unit: float) -> Self:
+        return self if self.width is None else replace(self, width=self.width / unit)
+
+    def adapted_to(self, residuals: Array) -> Self:
+        if self.width is not None:
+            return self
+        return replace(self, width=self._spreads * robust_spread(residuals))
+
+
+@dataclass(frozen=True)
+class Huber(_Robust):
+    """Half the squared error up to ``width``, and a straight line beyond it (Huber, 1964)."""
+
+    _spreads = _HUBER_SPREADS
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        errors = scores - y
+        derivatives = errors.clip(-self._width, self._width)
+        return (derivatives * (errors - derivatives / 2))[0], derivatives
+
+    def curvature(self, scores: Array, y: Array) -> Array:
+        return self._width / np.maximum(np.abs(scores - y), self._width)
+
+    def for_kernel(self) -> KernelLoss:
+        return kernels.HUBER, 0.0, self._width
+
+    def best_constant(self, y: Array, weight: Array) -> Array:
+        centre = weighted_quantile(y, weight, 0.5)
+        loss = self.adapted_to(y[weight > 0] - centre)
+        for _ in range(20):  # Each of these weighted means lowers the loss.
+            centre = np.average(y, weights=weight * loss.curvature(np.array(centre), y))
+        return np.array([centre])
+
+
+@dataclass(frozen=True)
+class Quantile(_Robust):
+    """The pinball loss, whose best constant is the quantile at ``level``.
+
+    At a level of 0.5 it is half the absolute error. A ``width`` rounds off its kink, by averaging
+    it over shifts of up to that size. The rows near the quantile then all inform it, which lowers
+    its variance at a small cost in bias (He, Pan, Tan and Zhou, 2023).
+    """
+
+    level: float = 0.5
+
+    _spreads = _SMOOTHING_SPREADS
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        errors, width = scores - y, self._width
+        inside = np.maximum(width - np.abs(errors), 0)
+        losses = np.abs(errors) / 2 + (0.5 - self.level) * errors + inside**2 / (4 * width)
+        return losses[0], errors.clip(-width, width) / (2 * width) + (0.5 - self.level)
+
+    def curvature(self, scores: Array, y: Array) -> Array:
+        level, width = self.level, self._width
+        excess = y - scores + (2 * level - 1) * width
+        return 1 / np.maximum(2 * width, np.maximum(excess / level, excess / (level - 1)))
+
+    def for_kernel(self) -> KernelLoss:
+        return kernels.QUANTILE, float(self.level), self._width
+
+    def best_constant(self, y: Array, weight: Array) -> Array:
+        return np.array([weighted_quantile(y, weight, self.level)])
+
+
+def weighted_quantile(values: Array, weight: Array, level: float) -> float:
+    """Return the least value that has this share of the weight at or below it."""
+    return float(np.quantile(values, level, weights=weight, method="inverted_cdf"))
+
+
+def robust_spread(values: Array) -> float:
+    """Estimate a standard deviation in a way that far values do not sway.
+
+    It is from the median distance to the median, among the values that are not the median.
+    """
+    distances = np.abs(values - np.median(values))
+    return 1.4826 * float(np.median(distances[distances > 0])) if distances.any() else 0.0
