@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs
 
 import manifit
 from manifit import BoostedTreesClassifier, BoostedTreesRegressor
-from manifit._core.wild_values import without_wild_values
+from manifit._core.targets import without_wild_values
 from tests.oracles import R
 
 

@@ -57,7 +57,8 @@ def test_with_many_classes_each_leaf_takes_a_newton_step_for_every_class():
     X = (R(300, 1) > 0).astype(float)
     y = np.digitize(2 * X[:, 0] + R(300, seed=1), [1, 2.5])  # The column bears on every class.
     model = BoostedTreesClassifier(max_iter=3, max_depth=1, learning_rate=0.5, **EXHAUSTIVE)
-    scores = np.tile(np.log(np.bincount(y) / len(y)), (len(y), 1))
+    logs = np.log(np.bincount(y))
+    scores = np.tile(logs - logs.mean(), (len(y), 1))
     for _ in range(3):
         p = softmax(scores, axis=1)
         g, h = (y[:, None] == np.arange(3)) - p, p * (1 - p)

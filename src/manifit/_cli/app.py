@@ -190,7 +190,33 @@ def fit(
     save: Save = None,
     json: Annotated[bool, option("Print the scores as JSON.", "--json")] = False,
     metric: Annotated[
-        str | None, option("The score, such as r2, accuracy or roc_auc.", metavar="NAME")
+        str | None, option("The score, such as r2, mae, mape, accuracy or roc_auc.", metavar="NAME")
+    ] = None,
+    sample_weight: Annotated[
+        str | None,
+        option("How much each row counts, in fits and in scores.", "--weight", metavar="COL"),
+    ] = None,
+    exposure: Annotated[
+        str | None, option("Each row's time at risk. The model learns a rate.", metavar="COL")
+    ] = None,
+    quantile: Annotated[
+        float | None, option("Predict what this share of the rows will not exceed.", metavar="P")
+    ] = None,
+    costs: Annotated[
+        list[str] | None,
+        option(
+            "The cost of missing a row of a class, if not 1. May be repeated.",
+            "--cost",
+            metavar="CLASS=COST",
+        ),
+    ] = None,
+    rises: Annotated[
+        list[str] | None,
+        option("The prediction may only rise with this column. May be repeated.", metavar="COL"),
+    ] = None,
+    falls: Annotated[
+        list[str] | None,
+        option("The prediction may only fall with this column. May be repeated.", metavar="COL"),
     ] = None,
     task: Annotated[
         str | None,
@@ -356,6 +382,9 @@ def predict(
     ] = None,
     explain: Annotated[int, option("Add each row's main reasons.", metavar="K")] = 0,
     threshold: Threshold = None,
+    exposure: Annotated[
+        str | None, option("Another column of exposures, or one for all the rows.", metavar="COL|N")
+    ] = None,
 ) -> None:
     """Apply a saved model or map to a table."""
 

@@ -30,6 +30,7 @@ def calls(name: str) -> Callable[[Command], Command]:
 
             positional = [flags.pop(own) for own in required if own != "reading"]
             given = {own: _parsed(own, value) for own, value in flags.items() if value is not None}
+            given = _with_directions(given)
             job = getattr(manifit, name)
             with reporting(json, began):
                 job(*positional, **given, **(reading or {}))
@@ -39,12 +40,32 @@ def calls(name: str) -> Callable[[Command], Command]:
     return declare
 
 
+def _with_directions(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments with ``--rises`` and ``--falls`` joined into ``monotonic``."""
+    rises, falls = given.pop("rises", ()), given.pop("falls", ())
+    if both := [name for name in rises if name in falls]:
+        raise typer.BadParameter(f'"{both[0]}" is in --falls too', param_hint="--rises")
+    directions = dict.fromkeys(rises, 1) | dict.fromkeys(falls, -1)
+    return given | {"monotonic": directions} if directions else given
+
+
 def _parsed(name: str, value: Any) -> Any:
     """Return a flag's value in the form that Python takes."""
     if name == "types":
         if odd := [item for item in value if "=" not in item]:
             raise typer.BadParameter(f'"{odd[0]}" is not COL=KIND', param_hint="--type")
         return {column: kind for column, _, kind in (item.rpartition("=") for item in value)}
+    if name == "costs":
+        costs = {}
+        for item in value:
+            label, _, number = item.rpartition("=")
+            try:
+                costs[label] = float(number if label else "")
+            except ValueError:
+                raise typer.BadParameter(
+                    f'"{item}" is not CLASS=COST', param_hint="--cost"
+                ) from None
+        return costs
     if name == "threshold":
         label, _, number = value.rpartition("=")
         try:

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manifit._core.predictions import Scorer
+from manifit._core.predictions import Scorer, Truth
+from manifit._losses.base import Loss
+from manifit._losses.regression import Squared
 from manifit._runtime.arrays import Array
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
@@ -27,11 +29,11 @@ class TableSize(NamedTuple):
 class Settings(NamedTuple):
     """The choices of the command that a model may follow, and the size of its table."""
 
-    scorer: Scorer
+    scorer: Scorer  # for tuning
     seed: int = 0
     penalty: str | None = None
     size: TableSize = TableSize()
-    metric: str | None = None
+    loss: Loss = Squared()  # that serves the metric best, for a number
 
 
 class Grouping(NamedTuple):
@@ -87,14 +89,16 @@ class Recipe(NamedTuple):
 
     estimator: Any
     encoding: Any = SCALED  # an ``Encoding``, ``FOR_TREES``, or an encoder to copy
-    # It takes an unfitted copy of the estimator, the features, the target and any grouping.
-    tune: Callable[[Any, Any, Array, Grouping | None], dict[str, Any]] | None = None
+    # It takes an unfitted copy of the estimator, the features, their truth and any grouping.
+    tune: Callable[[Any, Any, Truth, Grouping | None], dict[str, Any]] | None = None
     most_rows: float = np.inf  # past which it is tried only when named
     always_reported: bool = False  # Whether a report shows its coefficients even if it loses.
     side_by_side: bool = False  # Whether its fits to a small table each take a thread.
     blended: bool = False  # Whether it stands for its family in the blend.
     suits: Callable[[Array], bool] | None = None  # Whether it is tried on a target, unless named.
     for_folds: Mapping[str, Any] | None = None  # parameters that make the folds' fits cheaper
+    takes_any_loss: bool = False  # Whether it has the parameter ``loss`` of ``_losses/names.py``.
+    takes_logarithms: bool = True  # Whether it may be fitted to the target's logarithm.
     # The last three are for the race, in ``_selection/race.py``.
     promise: int = 0  # Models that are likelier to improve the answer have more, and go first.
     # The share of its last gain from a larger sample that it may gain again from the next one. With
@@ -102,6 +106,12 @@ class Recipe(NamedTuple):
     growth: float | None = 0.8
     resembles: str | None = None  # a model that it can hardly beat by much
     name: str = ""  # It is filled in from the registry, for warnings.
+
+
+def has_long_tail(y: Array) -> bool:
+    """Return whether a target's large values stretch far beyond the rest."""
+    scaled = (y - y.mean()) / (np.ptp(y) or 1)
+    return bool(np.mean(scaled**3) > scaled.std() ** 3 / 2)
 
 
 # For each task that the model suits, how to build it.

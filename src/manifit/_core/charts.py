@@ -192,12 +192,15 @@ def residuals_chart(actual: Array, predicted: Array) -> Chart:
     return Chart([Rule("y", 0, OTHER), dots], "predicted", "actual − predicted")
 
 
-def calibration_chart(stated: Array, happened: Array, x_label: str, y_label: str) -> Chart:
+def calibration_chart(
+    stated: Array, happened: Array, x_label: str, y_label: str, weight: Array | None = None
+) -> Chart:
     """Show how often events happened in ten bands of probability, with Wilson's 95% intervals."""
-    bands = np.minimum((stated * 10).astype(int), 9)
-    counts = np.bincount(bands, minlength=10)
-    n = counts[counts > 0]
-    means, shares = (np.bincount(bands, v, 10)[counts > 0] / n for v in (stated, happened))
+    bands = np.unique(np.minimum((stated * 10).astype(int), 9), return_inverse=True)[1]
+    weight = np.ones(len(bands)) if weight is None else weight
+    totals = np.bincount(bands, weight)
+    means, shares = (np.bincount(bands, weight * own) / totals for own in (stated, happened))
+    n = totals**2 / np.bincount(bands, weight**2)  # the rows that each band is worth
     z = 1.96
     centre = (shares * n + z**2 / 2) / (n + z**2)
     half = z * np.sqrt(shares * (1 - shares) * n + z**2 / 4) / (n + z**2)

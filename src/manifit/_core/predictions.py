@@ -59,8 +59,42 @@ class Predictions(NamedTuple):
         return self.scores if second_class else -self.scores
 
 
-# Takes the true values and the predictions, and returns a score. Higher is better.
-Scorer = Callable[[Array, Predictions], float]
+class Truth(NamedTuple):
+    """Some rows' targets, and any weights and exposures. With exposures, models predict rates."""
+
+    y: Array
+    weight: Array | None = None
+    exposure: Array | None = None
+
+    def at(self, rows: Array | slice) -> "Truth":
+        """Return that of some of the rows."""
+        return Truth._make(None if field is None else field[rows] for field in self)
+
+    def rates(self) -> tuple[Array, Array | None]:
+        """Return the target and the weights to fit to.
+
+        Rates that are weighted by their exposures give the Poisson fit that an offset would.
+        """
+        if self.exposure is None:
+            return self.y, self.weight
+        return self.y / self.exposure, self.exposure * (1 if self.weight is None else self.weight)
+
+    def totals(self, predicted: Array) -> Array:
+        """Return what a model's predictions come to, over each row's exposure."""
+        return predicted if self.exposure is None else predicted * self.exposure
+
+    def mean(self, values: Array) -> float:
+        """Return the weighted mean of a value for each row."""
+        return float(np.average(values, weights=self.weight))
+
+
+# It returns the score of some predictions. Higher is better.
+Scorer = Callable[[Truth, Predictions], float]
+
+
+def weighted(weight: Array | None, rows: Array | slice = slice(None)) -> dict[str, Any]:
+    """Return the argument that gives ``fit`` the weights of some rows, if there are any."""
+    return {} if weight is None else {"sample_weight": weight[rows]}
 
 
 def concatenated(parts: Sequence[Predictions]) -> Predictions:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from manifit._core.candidate import Grouping, Settings
-from manifit._core.predictions import Predictions, concatenated
+from manifit._core.predictions import Predictions, Truth, concatenated, weighted
 from manifit._runtime.arrays import Array, Matrix
 
 # A larger table is sampled: a quarter of its rows, but within these bounds.
@@ -71,20 +71,23 @@ def best_of(
     estimator: Any,
     grid: Sequence[dict[str, Any]],
     X: Matrix,
-    y: Array,
+    truth: Truth,
     settings: Settings,
     grouping: Grouping | None = None,
 ) -> dict[str, Any]:
     """Return the entry of ``grid`` with the best cross-validated score, or the first of a tie."""
-    most = int(np.clip(len(y) // 4, _FEWEST_ROWS, _MOST_ROWS))
-    folds = inner_folds(y, is_classifier(estimator), settings.seed, most, grouping)
-    X, y, splits = X[folds.rows], y[folds.rows], folds.splits()
+    most = int(np.clip(len(truth.y) // 4, _FEWEST_ROWS, _MOST_ROWS))
+    folds = inner_folds(truth.y, is_classifier(estimator), settings.seed, most, grouping)
+    X, (y, weight, _), splits = X[folds.rows], truth.at(folds.rows), folds.splits()
     if not splits:
         return grid[len(grid) // 2]
-    truth, scores = np.concatenate([y[test] for _, test in splits]), []
+    tested, scores = np.concatenate([folds.rows[test] for _, test in splits]), []
     for parameters in grid:
         model = clone(estimator).set_params(**parameters)
-        found = [Predictions.of(model.fit(X[train], y[train]), X[test]) for train, test in splits]
+        found = [
+            Predictions.of(model.fit(X[train], y[train], **weighted(weight, train)), X[test])
+            for train, test in splits
+        ]
         # Each setting gets one score, from the predictions of all its folds together.
-        scores.append(settings.scorer(truth, concatenated(found)))
+        scores.append(settings.scorer(truth.at(tested), concatenated(found)))
     return grid[int(np.argmax(scores))]

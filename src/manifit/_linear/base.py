@@ -79,7 +79,7 @@ class Summarised:
     """A model with a ``summary`` method. Those that can give one override it."""
 
     _evidence: Any = None  # the sums that a summary needs, from ``inference/models.py``
-    # If the fitted rows came in groups, these are the default errors.
+    # If the fitted rows came in groups or with weights, these are the default errors.
     _clustered: RobustErrors | None = None
     _is_least_squares = False
 
@@ -120,10 +120,14 @@ class Summarised:
         names = column_names(self, range(fit.sample.factor.n_columns))
         return fit.summary(names, errors, level, usual=robust is not None)
 
-    def _cluster_errors_by(self, groups: "pl.Series", X: Any, y: Any) -> None:
-        """If this fit of X and y gives p-values, make them allow for the groups by default."""
+    def _allow_for_design(self, groups: "pl.Series | None", X: Any, y: Any, weight: Any) -> None:
+        """If this fit gives p-values, make them allow for its groups, or else for its weights.
+
+        Classical errors would take a survey's weights for inverse variances.
+        """
         if self._gives_p_values():
-            self._clustered = self._robust_errors(BY_CLUSTERS, groups, X, y)
+            kind = "HC1" if groups is None else BY_CLUSTERS
+            self._clustered = self._robust_errors(kind, groups, X, y, weight)
 
     def _robust_errors(
         self, kind: str, cluster: Any, X: Any, *targets: Any, evidence: Any = None

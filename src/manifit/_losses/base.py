@@ -19,6 +19,11 @@ class Loss:
     log_link = False
     is_robust = False  # whether a far target pulls no harder than a near one
 
+    @property
+    def degree(self) -> float:
+        """The power of the target's unit that the loss is in."""
+        return 2
+
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
         """Return each sample's loss, and its derivative in each score."""
         raise NotImplementedError
@@ -50,9 +55,9 @@ class Loss:
         """Return the best score for each output, if the columns are ignored."""
         return np.array([np.average(y, weights=weight / weight.max())])
 
-    def secant_weights(self, y: Array, means: Array) -> Array:
-        """Return weights with which the squared error has this loss's slope at these means."""
-        return self.curvature(means, y)
+    def as_squares(self, y: Array, means: Array) -> tuple[Array, Array]:
+        """Return targets and weights whose squared error has this loss's slope at these means."""
+        return y, self.curvature(means, y)
 
     def out_of_range(self, y: Array) -> tuple[int, str] | None:
         """Return the first row that this loss cannot take, and why; or else None."""
@@ -66,6 +71,13 @@ class Loss:
         """Return the same loss for a target that has been divided by ``unit``."""
         return self
 
-    def adapted_to(self, residuals: Array) -> Self:
-        """Return the loss with any width that was left open set to suit these residuals."""
+    def for_judging(self, residuals: Array) -> Self:
+        """Return the loss by which to compare fits that start from these residuals."""
+        return self.adapted_to(residuals)
+
+    def adapted_to(self, residuals: Array, rows: int | None = None) -> Self:
+        """Return the loss with any width that was left open set to suit the residuals of a fit.
+
+        If they are a sample, ``rows`` says of how many.
+        """
         return self

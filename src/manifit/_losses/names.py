@@ -19,6 +19,7 @@ LOSSES: dict[str, Any] = {
     "gamma": lambda quantile, power, delta: Tweedie(2.0),
     "tweedie": lambda quantile, power, delta: Tweedie(_checked_power(power)),
 }
+LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
 
 LOSS_DOCS = """
 Parameters

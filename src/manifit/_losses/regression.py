@@ -11,7 +11,9 @@ from manifit._losses.kernels import KernelLoss
 from manifit._runtime.arrays import Array
 
 _HUBER_SPREADS = 1.35  # On normal errors, this keeps 95% of the efficiency of least squares.
-_SMOOTHING_SPREADS = 0.5
+# A quantile is smoothed over one spread on so many rows or fewer. More rows need less, and would
+# show its bias.
+_SMOOTHED_ROWS, _SMOOTHING_POWER = 1000, 0.3
 _LEAST_WIDTH = 1e-12
 
 
@@ -43,7 +45,10 @@ class _Robust(Loss):
     width: float | None = None
 
     is_robust = True
-    _spreads = 0.0  # in a width that is chosen
+
+    def _spreads(self, rows: int) -> float:
+        """Return how many spreads of the residuals make the width, in a fit to so many rows."""
+        raise NotImplementedError
 
     @property
     def _width(self) -> float:
@@ -52,17 +57,18 @@ class _Robust(Loss):
     def in_units_of(self, unit: float) -> Self:
         return self if self.width is None else replace(self, width=self.width / unit)
 
-    def adapted_to(self, residuals: Array) -> Self:
+    def adapted_to(self, residuals: Array, rows: int | None = None) -> Self:
         if self.width is not None:
             return self
-        return replace(self, width=self._spreads * robust_spread(residuals))
+        return replace(self, width=self._spreads(rows or len(residuals)) * robust_spread(residuals))
 
 
 @dataclass(frozen=True)
 class Huber(_Robust):
     """Half the squared error up to ``width``, and a straight line beyond it (Huber, 1964)."""
 
-    _spreads = _HUBER_SPREADS
+    def _spreads(self, rows: int) -> float:
+        return _HUBER_SPREADS
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
         errors = scores - y
@@ -94,7 +100,12 @@ class Quantile(_Robust):
 
     level: float = 0.5
 
-    _spreads = _SMOOTHING_SPREADS
+    def _spreads(self, rows: int) -> float:
+        return min(_SMOOTHED_ROWS / rows, 1) ** _SMOOTHING_POWER
+
+    @property
+    def degree(self) -> float:
+        return 1
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
         errors, width = scores - y, self._width
@@ -103,15 +114,24 @@ class Quantile(_Robust):
         return losses[0], errors.clip(-width, width) / (2 * width) + (0.5 - self.level)
 
     def curvature(self, scores: Array, y: Array) -> Array:
-        level, width = self.level, self._width
-        excess = y - scores + (2 * level - 1) * width
-        return 1 / np.maximum(2 * width, np.maximum(excess / level, excess / (level - 1)))
+        level, excess = self.level, self._aims(y) - scores
+        return 1 / np.maximum(2 * self._width, np.maximum(excess / level, excess / (level - 1)))
+
+    def as_squares(self, y: Array, means: Array) -> tuple[Array, Array]:
+        return self._aims(y), self.curvature(means, y)
+
+    def _aims(self, y: Array) -> Array:
+        """Return the score at which each row's loss is least."""
+        return y + (2 * self.level - 1) * self._width
 
     def for_kernel(self) -> KernelLoss:
         return kernels.QUANTILE, float(self.level), self._width
 
     def best_constant(self, y: Array, weight: Array) -> Array:
         return np.array([weighted_quantile(y, weight, self.level)])
+
+    def for_judging(self, residuals: Array) -> Self:
+        return replace(self, width=0.0)
 
 
 def weighted_quantile(values: Array, weight: Array, level: float) -> float:

@@ -31,6 +31,10 @@ class Tweedie(Loss):
     scale: float = 1.0
     expected: bool = False  # whether the curvature is averaged over y, as in Fisher's information
 
+    @property
+    def degree(self) -> float:
+        return 2 - self.power
+
     def for_kernel(self) -> KernelLoss:
         assert self.log_link
         return kernels.TWEEDIE, float(self.power), 0.0
@@ -43,8 +47,8 @@ class Tweedie(Loss):
         mean = super().best_constant(y, weight)
         return np.log(mean.clip(1e-300)) if self.log_link else mean
 
-    def secant_weights(self, y: Array, means: Array) -> Array:
-        return means**-self.power
+    def as_squares(self, y: Array, means: Array) -> tuple[Array, Array]:
+        return y, means**-self.power
 
     def out_of_range(self, y: Array) -> tuple[int, str] | None:
         power = self.power

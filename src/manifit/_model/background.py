@@ -74,6 +74,15 @@ def background_of(
     return Background(frame_of([*summaries]))
 
 
+def thinned_by_weight(weight: Array | None, count: int) -> Array:
+    """Return a mask of ``count`` rows, which keeps each in proportion to its weight."""
+    if weight is None:
+        return np.ones(count, bool)
+    wanted = min(count, FEWEST_SHARING * BACKGROUND_ROWS)
+    draws = np.random.default_rng(0).random(count) / weight
+    return draws <= max(1 / weight.max(), np.partition(draws, wanted - 1)[wanted - 1])
+
+
 def _means_of_rows(X: Matrix, groups: list[Array]) -> Matrix:
     sizes = np.array([len(group) for group in groups])
     cells = sparse.coo_array(X[np.concatenate(groups)])

@@ -1,4 +1,4 @@
-"""Probabilities for a classifier that gives only scores, from what those meant on held-out rows."""
+"""What follows an estimator: probabilities for its scores, or a correction of its numbers."""
 
 from typing import Any
 
@@ -6,8 +6,10 @@ import numpy as np
 
 from manifit._core.calibration import Calibration
 from manifit._core.predictions import Predictions
+from manifit._linear.base import Summarised
 from manifit._runtime.arrays import Array
 from manifit._runtime.warning import silenced
+from manifit._selection.correction import Correction, correction_for, needs_correction
 from manifit._selection.plan import FoldPlan
 
 _SPREAD_ROWS = 20_000
@@ -24,12 +26,26 @@ def fit_calibration(model: Any, margins: Array, plan: FoldPlan) -> tuple[Calibra
         level, spread = _level_and_spread(margins[folds == fold])
         standardised[folds == fold] = (margins[folds == fold] - level) / spread
     codes = np.unique(plan.y, return_inverse=True)[1][plan.tested_rows()]
-    found = Calibration.fit(standardised, codes, np.ones(len(codes)), offsets=True)
+    weight = np.ones(len(codes)) if plan.tested.weight is None else plan.tested.weight
+    found = Calibration.fit(standardised, codes, weight, offsets=True)
     with silenced():  # The fit has given its warnings.
         final = Predictions.of(model, plan.X[:: len(plan.y) // _SPREAD_ROWS + 1]).margins
     level, spread = _level_and_spread(final)
     slope = found.slope / spread
     return Calibration(slope, found.offsets - slope * level), found.probabilities(standardised)
+
+
+def fit_correction(model: Any, held_out: Predictions, plan: FoldPlan) -> Correction | None:
+    """Return what the final ``model``'s numbers need: a quantile's coverage, or a true total."""
+    if needs_correction(plan.metric):
+        return correction_for(plan.metric, plan.tested, held_out.predicted)
+    if not plan.metric.loss.log_link or (
+        isinstance(model[-1], Summarised) and model[-1]._gives_p_values()
+    ):
+        return None
+    with silenced():  # The fit has given its warnings.
+        predicted = plan.truth.mean(plan.truth.totals(model.predict(plan.X)))
+    return Correction(factor=plan.truth.mean(plan.y) / predicted) if predicted > 0 else None
 
 
 def _level_and_spread(margins: Any) -> tuple[Array, float]:

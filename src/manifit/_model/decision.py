@@ -1,30 +1,28 @@
 """How a classifier's probabilities become a decision, and how its threshold is chosen."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import polars as pl
 from sklearn.metrics import precision_recall_curve
 
-from manifit._core.predictions import Predictions
+from manifit._core.predictions import Predictions, Truth
 from manifit._core.stored import stored
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError, unknown_name
+from manifit._runtime.errors import InputError
 from manifit._runtime.spelling import by_caller, option
-from manifit._table.columns import TRUTHS
-from manifit._table.names import Names, unused_name
-from manifit._table.text import levels
+from manifit._selection.classes import affirmative_class, class_called, costlier_class, rare_class
+from manifit._selection.plan import FoldPlan
+from manifit._table.names import unused_name
 
 PREDICTION = "prediction"
-_UNBALANCED = 0.7  # the larger class's share
 
 
 @dataclass(frozen=True)
 class Decision:
-    """The rule by which a classifier decides. With no threshold, the likeliest class wins.
+    """The rule by which a classifier decides. With no threshold or costs, the likeliest class wins.
 
     Attributes
     ----------
@@ -38,6 +36,9 @@ class Decision:
         A row is flagged as ``label`` when its ``measure`` reaches this.
     takes_likeliest : bool
         Whether, threshold aside, the likeliest class is predicted, or the estimator's own choice.
+    costs : ndarray or None
+        The cost of missing a row of each class. The class with the least expected cost is decided,
+        which for two classes is what the threshold does.
     """
 
     column: str = PREDICTION
@@ -45,8 +46,9 @@ class Decision:
     measure: str | None = None
     threshold: float | None = None
     takes_likeliest: bool = True
+    costs: Array | None = field(default=None, compare=False)
 
-    _stored = stored("column", "label", "measure", "threshold", "takes_likeliest")
+    _stored = stored("column", "label", "measure", "threshold", "takes_likeliest", "costs")
 
     @classmethod
     def of(cls, given: Any, classes: Array | None, label: Any) -> Self:
@@ -77,6 +79,10 @@ class Decision:
 
     def apply(self, found: Predictions, classes: Array) -> Predictions:
         """Return the predictions with the decided class in place of the likeliest."""
+        if self.threshold is None and self.costs is not None and found.probabilities is not None:
+            return found._replace(
+                predicted=classes[(found.probabilities * self.costs).argmax(axis=1)]
+            )
         if self.threshold is None or self.column != PREDICTION:
             return found
         is_second = self.flags(found, classes) == (self.label == classes[1])
@@ -86,7 +92,8 @@ class Decision:
         """Return the line that states the rule, for a table that has the ``taken`` columns."""
         opening = f"the decision is the column `{unused_name(self.column, taken)}`"
         if self.threshold is None:
-            return f"{opening}: the class that scores highest"
+            best = "that scores highest" if self.costs is None else "whose expected cost is least"
+            return f"{opening}: the class {best}"
         rule = f'where the {self.measure} of "{self.label}" is at least {self.threshold:g}'
         if self.column == PREDICTION:
             return f'{opening}: it is "{self.label}" {rule}'
@@ -104,20 +111,10 @@ class Threshold(NamedTuple):
     recall: float
 
 
-def class_called(name: Any, classes: Array) -> Any:
-    """Return a class, given itself or its text in any letter case."""
-    known = {str(label): label for label in classes.tolist()}
-    if (found := Names(known).find(str(name))) is None:
-        raise unknown_name("class", str(name), known)
-    return known[found]
-
-
 def _positive_class(classes: Array, threshold: float) -> Any:
     """Return the class that is 1, true or yes. At a half, either class gives the same rule."""
-    texts = levels(pl.Series(classes.tolist())).to_list()
-    for yes, no in (*TRUTHS, ("1", "-1"), ("positive", "negative"), ("pos", "neg")):
-        if {*texts} == {yes, no}:
-            return classes.tolist()[texts.index(yes)]
+    if (found := affirmative_class(classes)) is not None:
+        return found
     if threshold == 0.5:
         return classes.tolist()[1]
     first, second = (
@@ -127,53 +124,73 @@ def _positive_class(classes: Array, threshold: float) -> Any:
     raise InputError(f"the threshold may be for either class; pass {first} or {second}")
 
 
-def rare_class(y: Array, classes: Array | None) -> Any:
-    """Return the rarer of two unbalanced classes, or else None."""
-    if classes is None or len(classes) != 2:
-        return None
-    return next((own for own in classes.tolist() if np.mean(y != own) >= _UNBALANCED), None)
+def given_decision(plan: FoldPlan, threshold: Any) -> Decision | None:
+    """Return the rule that follows from a threshold or from costs, if there is either."""
+    classes, costs = plan.classes, plan.metric.costs
+    label = rare_class(plan.y, classes, plan.truth.weight)
+    if costs is None or classes is None:
+        return None if threshold is None else Decision.of(threshold, classes, label)
+    if threshold is not None:
+        both = by_caller("costs= or threshold=", "--cost or --threshold")
+        raise InputError(f"costs set the threshold, so pass {both}, and not both")
+    if len(classes) > 2:
+        return Decision(costs=costs)
+    label = next(
+        own
+        for own in (costlier_class(costs, classes), label, classes.tolist()[1])
+        if own is not None
+    )
+    return Decision(PREDICTION, label, "probability", float(costs.min() / costs.sum()), costs=costs)
 
 
-def choose_decision(y: Array, actual: Array, held_out: Predictions, given: Any) -> Decision:
-    """Return the ``given`` rule, or for two unbalanced classes the threshold with the best F1.
-
-    ``y`` is the whole target, and ``actual`` that of the held-out rows.
-    """
-    label = rare_class(y, classes := np.unique(y))
-    if given is not None:
-        return Decision.of(given, classes, label)
-    if label is None or held_out.probabilities is None or label not in actual:
+def choose_decision(plan: FoldPlan, held_out: Predictions, threshold: Any) -> Decision:
+    """Return the given rule, or for two unbalanced classes the threshold with the best F1."""
+    if given := given_decision(plan, threshold):
+        return given
+    label, (actual, weight, _) = rare_class(plan.y, plan.classes, plan.truth.weight), plan.tested
+    if (
+        label is None
+        or plan.classes is None
+        or held_out.probabilities is None
+        or label not in actual
+    ):
         return Decision()
-    best = _best_threshold(actual == label, held_out.evidence_for(label == classes[1]))
-    return Decision(PREDICTION, label, "probability", best)
+    evidence = held_out.evidence_for(label == plan.classes[1])
+    return Decision(
+        PREDICTION, label, "probability", _best_threshold(Truth(actual == label, weight), evidence)
+    )
 
 
-def threshold_of(decision: Decision, actual: Array, decided: Array) -> Threshold | None:
+def threshold_of(decision: Decision, truth: Truth, decided: Array) -> Threshold | None:
     """Return a decision's threshold, if it has one, with its success on held-out rows."""
     if decision.threshold is None:
         return None
-    positive, flagged = actual == decision.label, decided == decision.label
-    hits = np.sum(flagged & positive)
-    precision, recall = (float(hits / max(rows.sum(), 1)) for rows in (flagged, positive))
+    positive, flagged = truth.y == decision.label, decided == decision.label
+    hits = truth.mean(flagged & positive)
+    precision, recall = (hits / (truth.mean(rows) or 1) for rows in (flagged, positive))
     return Threshold(decision.label, "probability", decision.threshold, precision, recall)
 
 
-def optimism_of(positive: Array, probabilities: Array, folds: Array, threshold: float) -> float:
+def optimism_of(positive: Truth, probabilities: Array, folds: Array, threshold: float) -> float:
     """Return how far the best F1 falls if each fold takes the best threshold of the others."""
     others = (folds != fold for fold in np.unique(folds))
-    thresholds = np.array([_best_threshold(positive[own], probabilities[own]) for own in others])
+    thresholds = np.array([_best_threshold(positive.at(own), probabilities[own]) for own in others])
     chosen, fair = (
-        2 * np.sum(flagged & positive) / (flagged.sum() + positive.sum())
+        2
+        * positive.mean(flagged & positive.y)
+        / (positive.mean(flagged) + positive.mean(positive.y))
         for flagged in (probabilities >= threshold, probabilities >= thresholds[folds])
     )
-    return float(chosen - fair)
+    return chosen - fair
 
 
-def _best_threshold(positive: Array, values: Array) -> float:
+def _best_threshold(positive: Truth, values: Array) -> float:
     """Return the threshold with the best F1: a short number between two rows' values."""
-    if not positive.any():
+    if not positive.y.any():
         return np.inf
-    precision, recall, cuts = precision_recall_curve(positive, values)
+    precision, recall, cuts = precision_recall_curve(
+        positive.y, values, sample_weight=positive.weight
+    )
     at = int(np.argmax((precision * recall / (precision + recall).clip(1e-300))[:-1]))
     low, high = float(cuts[max(at - 1, 0)]), float(cuts[at])
     shortest = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(2, 18))

@@ -106,15 +106,16 @@ def calibrated_rows(count: int) -> Array:
 
 
 def fit_intervals(held_out: Predictions, plan: FoldPlan) -> tuple[Intervals | None, Array]:
-    """Return the intervals of these out-of-fold predictions, and the widths of the kept rows."""
+    """Return the intervals of these out-of-fold answers, and the widths of the kept rows."""
     picks = calibrated_rows(len(held_out.predicted))
     rows, widths = plan.tested_rows()[picks], np.ones(len(picks))
+    weight = plan.truth.at(rows).weight
     dependence = plan.grouping and ("time" if plan.grouping.is_time else "groups")
     if plan.classes is not None:
         if held_out.probabilities is None:
             return None, widths
         own = held_out.probabilities[picks, np.searchsorted(plan.classes, plan.y[rows])]
-        return Intervals(np.sort(own), None, 0.0, [], False, dependence), widths
+        return Intervals(_sorted(own, weight), None, 0.0, [], False, dependence), widths
     predicted = held_out.predicted[picks].astype(float)
     errors, columns = plan.y[rows] - predicted, _readable_columns(plan)
     roots, trees = np.sqrt(np.abs(errors)), None
@@ -134,8 +135,17 @@ def fit_intervals(held_out: Predictions, plan: FoldPlan) -> tuple[Intervals | No
         for part, model in zip(np.unique(parts), others, strict=True):
             own = np.flatnonzero(parts == part)
             widths[own] = _widths(model, floor, features.at(own))
-    scores, is_never_negative = np.sort(errors / widths), bool(plan.y.min() >= 0)
+    scores, is_never_negative = _sorted(errors / widths, weight), bool(plan.y.min() >= 0)
     return Intervals(scores, trees, floor, columns, is_never_negative, dependence), widths
+
+
+def _sorted(scores: Array, weight: Array | None) -> Array:
+    """Sort the scores. Weighted ones give as many evenly spaced quantiles as they are worth."""
+    if weight is None:
+        return np.sort(scores)
+    count = round(weight.sum() ** 2 / (weight @ weight))  # Kish's effective number of rows
+    levels = (np.arange(count) + 0.5) / count
+    return np.quantile(scores, levels, weights=weight, method="inverted_cdf")
 
 
 def _width_trees() -> BoostedTreesRegressor:

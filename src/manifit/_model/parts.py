@@ -13,6 +13,7 @@ from manifit._core.estimator import Estimator
 from manifit._core.stored import stored
 from manifit._selection.blend.base import Blend
 from manifit._selection.blend.encoder import BlendEncoder
+from manifit._selection.log_target import LogTargetRegressor
 from manifit._table.encode.base import ColumnEncoder
 from manifit._table.kinds import CODE, IGNORED, NUMBER
 from manifit._table.read.options import Options
@@ -148,6 +149,8 @@ def nested_steps(model: Any) -> Iterator[Any]:
             inner = [encoder for _, encoder in step.encoders_]
         elif isinstance(step, TableEstimator):
             inner = [step.encoder_, step.estimator_]
+        elif isinstance(step, LogTargetRegressor):
+            inner = [step.estimator_]
         else:
             inner = [*step.estimators_.values()] if isinstance(step, Blend) else []
         for own in inner:

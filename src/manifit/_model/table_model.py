@@ -4,6 +4,8 @@ read ─▶ align ─▶ encode ─▶ estimate ─▶ calibrate ─▶ decide
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,38 +17,42 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from manifit._core.calibration import Calibration
-from manifit._core.candidate import CLASSIFICATION, FOR_TREES, REGRESSION, SCALED, Recipe
+from manifit._core.candidate import CLASSIFICATION, REGRESSION, Recipe
 from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
-from manifit._core.predictions import Predictions
+from manifit._core.predictions import Predictions, Truth
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_number
-from manifit._model.background import Background, background_of
-from manifit._model.calibration import fit_calibration
-from manifit._model.decision import Decision, choose_decision
+from manifit._model.background import Background, background_of, thinned_by_weight
+from manifit._model.calibration import fit_calibration, fit_correction
+from manifit._model.decision import Decision, choose_decision, given_decision
 from manifit._model.intervals import Intervals, fit_intervals
 from manifit._model.parts import ROWS, TableEstimator
 from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
-from manifit._runtime.spelling import by_caller
+from manifit._runtime.spelling import by_caller, option
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording, silenced, warn
-from manifit._selection.problem import Problem, problem_of
+from manifit._selection.amounts import amounts_in
+from manifit._selection.correction import Correction
+from manifit._selection.entrants import usual_encoding
+from manifit._selection.loss_choice import TrainingLoss
+from manifit._selection.monotone import constrained
+from manifit._selection.problem import Aims, Problem, problem_of
 from manifit._selection.target import missing_codes, target_column, truth_like
 from manifit._selection.trials import cross_validate
 from manifit._table.read.sources import with_column
 from manifit._table.reading import Reading
 from manifit._table.table import Table, has_column, naming_places, reading_of
-from manifit._trees.base import BoostedTrees
 from manifit._trees.estimators import BoostedTreesClassifier, BoostedTreesRegressor
 
 
 class HeldOutRows(NamedTuple):
-    """What a model ``predicted`` of the rows that it had not seen, and their intervals' widths."""
+    """What a model answered for the rows that it had not seen, and their intervals' widths."""
 
-    actual: Array
+    truth: Truth
     predictions: Predictions
     widths: Array
 
@@ -88,6 +94,12 @@ class TableModel(TableEstimator):
         Whether to insist on shuffled folds where neither is given, as for :func:`compare`.
     threshold : float or dict, default=None
         The threshold for two classes, as for :func:`compare`.
+    sample_weight, exposure : str, default=None
+        The columns of each row's weight, and of its exposure, as for :func:`compare`.
+    quantile, costs, monotonic : default=None
+        As for :func:`compare`.
+    metric : str, default=None
+        As for :func:`compare`. It chooses the default estimator's loss, and any correction.
     reading : Reading, default=None
         How to read a file, as another model's ``reading_`` gives it.
     random_state : int, default=0
@@ -105,6 +117,11 @@ class TableModel(TableEstimator):
         It was fitted to all the rows.
     calibration_ : Calibration or None
         It gives probabilities to a classifier that has only scores.
+    correction_ : Correction or None
+        A ``factor`` and a ``shift`` for the estimator's numbers, which make a quantile cover as it
+        says, or a predicted total true.
+    exposure_ : str or None
+        The column that each predicted rate is multiplied by.
     decision_ : Decision or None
         For classes, the ``threshold`` and the ``label`` that it is for, if there is one.
     intervals_ : Intervals or None
@@ -126,11 +143,13 @@ class TableModel(TableEstimator):
     """
 
     _stored = TableEstimator._stored | stored(
-        "calibration_", "decision_", "intervals_", "background_"
+        "calibration_", "correction_", "exposure_", "decision_", "intervals_", "background_"
     )
     _last_step = "model"
 
     calibration_: Calibration | None
+    correction_: Correction | None
+    exposure_: str | None
     decision_: Decision | None
     intervals_: Intervals | None
     background_: Background | None
@@ -147,6 +166,12 @@ class TableModel(TableEstimator):
         time: str | None = None,
         shuffle: bool = False,
         threshold: float | Mapping[Any, float] | None = None,
+        sample_weight: str | None = None,
+        exposure: str | None = None,
+        quantile: float | None = None,
+        costs: Mapping[Any, float] | None = None,
+        monotonic: Mapping[Any, int] | None = None,
+        metric: str | None = None,
         reading: Reading | None = None,
         random_state: int = 0,
         n_jobs: int | None = None,
@@ -160,31 +185,49 @@ class TableModel(TableEstimator):
         self.time = time
         self.shuffle = shuffle
         self.threshold = threshold
+        self.sample_weight = sample_weight
+        self.exposure = exposure
+        self.quantile = quantile
+        self.costs = costs
+        self.monotonic = monotonic
+        self.metric = metric
         self.reading = reading
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None, time: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        sample_weight: Any = None,
+        exposure: Any = None,
+    ) -> Self:
         """Fit the estimator to all the rows, and the other parts to its out-of-fold predictions.
 
         Parameters
         ----------
         y : str or array of shape (n_rows,), default=None
             The target, or the name of its column. The default is the parameter ``target``.
-        groups, time : str or array of shape (n_rows,), default=None
+        groups, time, sample_weight, exposure : str or array of shape (n_rows,), default=None
             These take the place of the parameters of the same names.
         """
         check_number("random_state", self.random_state, 0, 2**32 - 1, integer=True)
         with use_threads(self.n_jobs), recording(passed_on=True):
-            problem = self._problem(X, y, groups, time)
+            aims = Aims(*(getattr(self, name) for name in Aims._fields))
+            given = {"sample_weight": sample_weight, "exposure": exposure}
+            aims = aims._replace(**{name: own for name, own in given.items() if own is not None})
+            problem = self._problem(X, y, groups, time, aims)
             recipe = self._recipe(problem)
             fitted = problem.plan.fit_to_all_rows(recipe)
             self._finish(fitted, cross_validate(recipe, problem.plan)._predictions, problem)
         self.notes_ += [problem.flattery.in_words()] if problem.flattery else []
         return self
 
-    def _problem(self, X: Any, y: Any, groups: Any, time: Any) -> Problem:
+    def _problem(self, X: Any, y: Any, groups: Any, time: Any, aims: Aims) -> Problem:
         table = self._training_table(X)
         is_named = bool(table.frame.width or table._matrix_columns)
         named, task = y if isinstance(y, str) else None, None
@@ -199,42 +242,60 @@ class TableModel(TableEstimator):
             time=time,
             types={n: kind for n, kind in (self.types or {}).items() if is_named and n != named},
             task=task,
+            aims=aims,
             shuffle=self.shuffle and groups is None and time is None,
             seed=self.random_state,
         )
 
     def _recipe(self, problem: Problem) -> Recipe:
-        trees = BoostedTreesRegressor if problem.plan.classes is None else BoostedTreesClassifier
-        estimator = (
-            trees(random_state=self.random_state) if self.estimator is None else self.estimator
+        plan, estimator = problem.plan, self.estimator
+        if estimator is None and plan.classes is None:
+            trees = Recipe(
+                BoostedTreesRegressor(random_state=self.random_state), takes_any_loss=True
+            )
+            estimator = (
+                TrainingLoss(plan.metric.loss, plan.metric.log_shift).applied_to(trees).estimator
+            )
+        elif estimator is None:
+            estimator = BoostedTreesClassifier(random_state=self.random_state)
+        recipe = Recipe(
+            estimator, usual_encoding(estimator) if self.encoder is None else self.encoder
         )
-        usual = FOR_TREES if isinstance(estimator, BoostedTrees) else SCALED
-        return Recipe(estimator, usual if self.encoder is None else self.encoder)
+        if not plan.directions:
+            return recipe
+        if (kept := constrained(recipe, plan.directions, plan.encoder.degree)) is None:
+            raise InputError(f"this {type(estimator).__name__} cannot keep a monotone constraint")
+        return kept
 
     def _finish(self, fitted: Pipeline, held_out: Predictions, problem: Problem) -> HeldOutRows:
         """Keep the fitted steps, and fit the other parts to their out-of-fold predictions."""
         plan, schema = problem.plan, problem.survey.schema
-        actual, reading = plan.y[plan.tested_rows()], reading_of(problem.table)
+        reading = reading_of(problem.table)
         self._keep(reading, schema, fitted[0], fitted[1])
         self.notes_ += problem.survey.set_aside
-        self.calibration_ = self.decision_ = None
+        self.calibration_ = self.correction_ = self.decision_ = None
+        self.exposure_ = problem.exposure
         if plan.classes is not None:
             if held_out.margins is not None:
                 self.calibration_, probabilities = fit_calibration(fitted, held_out.margins, plan)
                 held_out = Predictions.of_probabilities(probabilities, plan.classes)
-            self.decision_ = choose_decision(plan.y, actual, held_out, self.threshold)
+            self.decision_ = choose_decision(plan, held_out, self.threshold)
             held_out = self.decision_.apply(held_out, plan.classes)
-        elif self.threshold is not None:
-            Decision.of(self.threshold, None, None)  # It says that a number has no threshold.
+        else:
+            given_decision(plan, self.threshold)  # It says that a number has no threshold.
+            self.correction_ = fit_correction(fitted, held_out, plan)
+            held_out = plan.corrected(held_out)
         order = np.argsort(
             held_out.predicted if held_out.scores is None else held_out.scores, kind="stable"
         )
+        order = order[thinned_by_weight(plan.tested.weight, len(order))[order]]
+        held_out = held_out._replace(predicted=plan.tested.totals(held_out.predicted))
         with silenced():  # The fit has given its warnings.
             self.intervals_, widths = fit_intervals(held_out, plan)
             self.background_ = background_of(
                 plan.X, schema.columns, reading.dates, plan.tested_rows()[order]
             )
-        return HeldOutRows(actual, held_out, widths)
+        return HeldOutRows(plan.tested, held_out, widths)
 
     @classmethod
     def _of_winner(cls, fitted: Pipeline, problem: Problem, **parameters: Any) -> Self:
@@ -258,6 +319,7 @@ class TableModel(TableEstimator):
             around.estimator, around.encoder = around.estimator_, around.encoder_
             own = getattr(around.estimator_, "decision_", Decision(takes_likeliest=False))
             around.decision_ = own if is_classifier(around.estimator_) else None
+            around.correction_ = around.exposure_ = None
             around.calibration_ = around.intervals_ = around.background_ = None
         return around
 
@@ -269,10 +331,13 @@ class TableModel(TableEstimator):
         return part
 
     def _predictions(self, features: Any, decision: Decision | None = None) -> Predictions:
-        """Estimate, calibrate and decide, by the model's own rule unless another is given."""
+        """Estimate, calibrate and decide, by the model's own rule unless another is given.
+
+        With an exposure, these are rates.
+        """
         with use_threads(self.n_jobs):
             if (decision := decision or self.decision_) is None:
-                return Predictions(self.estimator_.predict(features))
+                return self._decided(Predictions(self.estimator_.predict(features)))
             found = Predictions.of(self.estimator_, features)
             if not decision.takes_likeliest:
                 own = self.estimator_.predict(features)
@@ -280,6 +345,8 @@ class TableModel(TableEstimator):
         return self._decided(found, decision)
 
     def _calibrated(self, found: Predictions) -> Predictions:
+        if self.correction_ is not None:
+            return Predictions(self.correction_.apply(found.predicted))
         if self.calibration_ is None or found.margins is None:
             return found
         probabilities = self.calibration_.probabilities(found.margins)
@@ -287,8 +354,43 @@ class TableModel(TableEstimator):
 
     def _decided(self, found: Predictions, decision: Decision | None = None) -> Predictions:
         """Calibrate and decide what an estimator has found."""
-        decision = decision or self.decision_
-        return found if decision is None else decision.apply(self._calibrated(found), self.classes_)
+        decision, found = decision or self.decision_, self._calibrated(found)
+        return found if decision is None else decision.apply(found, self.classes_)
+
+    def _exposures(self, table: Table, given: Any) -> Array | None:
+        """Return new rows' exposures, from the fitted column unless they are ``given``."""
+        if self.exposure_ is None:
+            if given is not None:
+                raise InputError(
+                    f"this model was fitted with no exposure; drop {option('exposure')}"
+                )
+            return None
+        if given is None and not has_column(table, self.exposure_):
+            remedy = by_caller(
+                "exposure=, or exposure=1 for rates", "--exposure, or --exposure 1 for rates"
+            )
+            raise InputError(
+                f'{table.source} lacks the exposure "{self.exposure_}"; give it with {remedy}'
+            )
+        if isinstance(given, str) and not has_column(table, given):
+            with suppress(ValueError):
+                given = float(given)
+        given = np.full(len(table), float(given)) if isinstance(given, Real) else given
+        table, name = with_column(table, self.exposure_ if given is None else given, "exposure")
+        with naming_places(table):
+            return amounts_in(table.column(str(name)), "exposure")
+
+    def _meanings(self) -> list[str]:
+        """Return lines on what a predicted number is, if it is not simply the mean."""
+        lines = []
+        if self.quantile is not None and self.correction_ is not None:
+            share = f"{100 * self.quantile:g}%"
+            lines.append(
+                f'the prediction is a quantile: "{self.target}" is at most that in {share} of rows'
+            )
+        if self.exposure_ is not None:
+            lines.append(f'the prediction is a rate times the exposure in "{self.exposure_}"')
+        return lines
 
     def _rows_held(self) -> list[str]:
         if self.background_ is None or not self.background_.are_training_rows:
@@ -300,16 +402,29 @@ class TableModel(TableEstimator):
         """The classes, in order."""
         return np.asarray(self.estimator_.classes_)
 
-    @row_by_row
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, exposure: Any = None) -> Array:
         """Predict each row's number, or decide its class.
+
+        Parameters
+        ----------
+        exposure : str, float or array of shape (n_rows,), default=None
+            For a model with an exposure, this takes the place of its column. 1 gives the rates.
 
         Returns
         -------
         ndarray of shape (n_rows,)
-            The column ``prediction`` of :func:`predict`, which follows any threshold.
+            The column ``prediction`` of :func:`predict`, which follows any threshold or costs.
         """
-        return self._predictions(self._features(X)).predicted
+        if np.ndim(exposure):  # These could not follow the rows into their parts.
+            X, exposure = collected_together(X, exposure)
+            return self._answers(self._read(X), exposure)
+        return self._answers(X, exposure)
+
+    @row_by_row
+    def _answers(self, X: Any, exposure: Any) -> Array:
+        exposures = self._exposures(table := self._read(X), exposure)
+        predicted = self._predictions(self._features(table)).predicted
+        return predicted if exposures is None else predicted * exposures
 
     @available_if(lambda model: _estimator_has("predict_proba")(model) or _is_calibrated(model))
     @row_by_row

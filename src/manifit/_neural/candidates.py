@@ -16,11 +16,13 @@ from manifit._core.candidate import (
     Settings,
     expanded,
 )
+from manifit._core.predictions import Truth, weighted
 from manifit._core.tuning import inner_folds
+from manifit._losses.names import loss_of
 from manifit._neural.mlp.classifier import MLPClassifier
 from manifit._neural.mlp.regressor import MLPRegressor
 from manifit._neural.perceptron import Perceptron
-from manifit._runtime.arrays import Array, Matrix
+from manifit._runtime.arrays import Matrix
 
 # The penalty on the loss summed over all the rows, if the features explain nothing. The best decay
 # falls with the noise, as a Gaussian prior's would, and in practice a little faster.
@@ -50,7 +52,8 @@ def _perceptron(settings: Settings) -> Recipe:
 def _network(classify: bool, settings: Settings) -> Recipe:
     """Return a recipe whose weight decay and size follow the noise that short pilot fits leave."""
 
-    def tune(model: Any, X: Matrix, y: Array, groups: Grouping | None) -> dict[str, Any]:
+    def tune(model: Any, X: Matrix, truth: Truth, groups: Grouping | None) -> dict[str, Any]:
+        y = truth.y
         folds = inner_folds(y, classify, settings.seed, _PILOT_ROWS, groups, count=4)
         if not (splits := folds.splits()):
             return _schedule(len(y), _PILOT_NOISE[classify])
@@ -59,7 +62,8 @@ def _network(classify: bool, settings: Settings) -> Recipe:
         def pilot(noise: float, share: float = _SHORT_PILOT) -> float:
             full = _schedule(len(train), noise)
             model.set_params(**full | {"max_iter": math.ceil(share * full["max_iter"])})
-            return _unexplained(model.fit(X[train], y[train]), X[test], y[test], y[train])
+            model.fit(X[train], y[train], **weighted(truth.weight, train))
+            return _unexplained(model, X[test], truth.at(test), truth.at(train))
 
         noise = pilot(_PILOT_NOISE[classify])
         # Rows that resemble each other say less than their number, and may need more decay. That
@@ -85,7 +89,7 @@ def _network(classify: bool, settings: Settings) -> Recipe:
     encoding, usual = expanded(settings.size), _USUAL_PIECES // max(settings.size.numbers, 1)
     encoding = encoding._replace(pieces=min(encoding.pieces, max(usual, 4)))
     recipe = Recipe(model, encoding, tune, side_by_side=True, blended=True)
-    return recipe._replace(promise=2, growth=None)
+    return recipe._replace(promise=2, growth=None, takes_any_loss=not classify)
 
 
 def _schedule(rows: int, noise: float, length: int = 1) -> dict[str, Any]:
@@ -100,12 +104,21 @@ def _schedule(rows: int, noise: float, length: int = 1) -> dict[str, Any]:
     }
 
 
-def _unexplained(model: Any, X: Matrix, y: Array, training_y: Array) -> float:
-    """Return the squared error on some rows, as a share of that of the best constant."""
+def _unexplained(model: Any, X: Matrix, tested: Truth, trained: Truth) -> float:
+    """Return the squared error or the deviance of some rows, as a share of the best constant's."""
     if is_classifier(model):
-        y, training_y = (values[:, None] == model.classes_ for values in (y, training_y))
-    found = model.predict_proba(X) if is_classifier(model) else model.predict(X)
-    error, spread = np.sum((found - y) ** 2), np.sum((y - training_y.mean(axis=0)) ** 2)
+        y, shares = (own.y[:, None] == model.classes_ for own in (tested, trained))
+        answers = model.predict_proba(X), np.average(shares, axis=0, weights=trained.weight)
+        error, spread = (tested.mean(np.square(own - y).sum(axis=1)) for own in answers)
+    else:
+        loss, weight = (
+            loss_of(model),
+            np.ones(len(trained.y)) if trained.weight is None else trained.weight,
+        )
+        answers = model.predict(X), loss.means(loss.best_constant(trained.y, weight))
+        judge = loss.for_judging(tested.y - answers[0])
+        losses = (tested.mean(judge.values(tested.y, own)) for own in answers)
+        error, spread = (own ** (2 if loss.is_robust else 1) for own in losses)
     return float(error / spread) if error < spread else 1.0
 
 

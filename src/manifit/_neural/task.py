@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manifit._losses.base import Loss
+from manifit._losses.regression import Squared
 from manifit._neural.engine.backprop import Batches
 from manifit._neural.engine.inputs import Inputs
 from manifit._neural.engine.stack import Weights
@@ -61,6 +63,7 @@ class Task(NamedTuple):
     held_out: Array = np.empty(0, np.intp)
     score: Callable[[Weights, Array], float] | None = None
     edges: Edges | None = None
+    loss: Loss = Squared()  # unless the outputs are probabilities
 
     @classmethod
     def reconstruction(cls, inputs: Inputs, activations: list[int]) -> "Task":

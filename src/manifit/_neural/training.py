@@ -128,7 +128,7 @@ def _train_by_minibatches(
 
     def validation_loss() -> float:
         batches = task.full_batch(task.held_out, settings.batch_size)
-        losses, _ = run_batches(stack, task.inputs, task.targets, batches)
+        losses, _ = run_batches(stack, task.inputs, task.targets, batches, loss=task.loss)
         return float(losses.sum())
 
     history: list[Epoch] = []
@@ -189,7 +189,9 @@ def _run_epoch(stack: Stack, task: Task, state: Optimiser, settings: Settings, d
         noise = Noise(settings.dropout, masking=settings.noise, key=new_key(rng))
     else:
         noise = Noise(settings.dropout, input_std=settings.noise, key=new_key(rng))
-    losses, gradient_squares = run_batches(stack, task.inputs, task.targets, batches, steps, noise)
+    losses, gradient_squares = run_batches(
+        stack, task.inputs, task.targets, batches, steps, noise, task.loss
+    )
     state.epochs += 1
     state.steps += n_batches
     state.rows_seen += len(batches.rows)
@@ -234,7 +236,7 @@ def _train_by_lbfgs(
         weights[:] = point
         loss_gradient[:] = 0
         stack.refresh_transposes()
-        losses, _ = run_batches(stack, task.inputs, task.targets, batches, steps)
+        losses, _ = run_batches(stack, task.inputs, task.targets, batches, steps, loss=task.loss)
         decay_gradient = decays * point
         return float(losses.sum() + decay_gradient @ point / 2), loss_gradient + decay_gradient
 

@@ -112,6 +112,11 @@ class FitReport(NamedTuple):
     classes: Array | None
     class_ranks: Array | None  # that put the classes in their own order, if they have one
     actual: Array
+    weight: Array | None
+    quantile: float | None
+    has_exposure: bool
+    # For each tenth of the predictions: their mean, and the true rate or the share below them.
+    tenths: tuple[Array, Array] | None
     decided: Array
     probabilities: Array | None
     threshold: Threshold | None

@@ -10,6 +10,7 @@ from manifit._core.registry import MODEL_NAMES
 from manifit._report.contents import FitReport, Leaderboard, Response
 from manifit._report.pages import Page, render
 from manifit._report.svg import svg_address
+from manifit._runtime.arrays import Array
 from manifit._runtime.errors import in_words
 from manifit._runtime.files import PathLike
 from manifit._selection.metrics import OF_DECISIONS
@@ -18,25 +19,35 @@ _MAX_CLASSES = 25  # in the confusion matrix
 _CLASSES_ACROSS = 7  # A table of coefficients with more would not fit on paper.
 _MOST_TERMS = 40  # in a table of p-values that is not folded away
 _LABEL_LETTERS = 50  # of a class's name, in the label of an axis
-_METRICS = {"r2": "R²", "f1_macro": "macro F1", "roc_auc": "ROC AUC"}
+_METRICS = {
+    "r2": "R²",
+    "f1_macro": "macro F1",
+    "roc_auc": "ROC AUC",
+    "neg_mean_poisson_deviance": "mean Poisson deviance",
+    "neg_mean_tweedie_deviance": "mean Tweedie deviance",
+}
 
 
 def fit_page(report: FitReport, path: PathLike | None) -> Page:
     """Return the page of the scores, and of the best model's errors on held-out rows."""
     is_regression, best = report.classes is None, report.leaderboard.best.name
-    warnings: dict[str, list[str]] = {name: [] for name in MODEL_NAMES}
+    names = *MODEL_NAMES, *(trial.name for trial in report.leaderboard.trials)
+    warnings: dict[str, list[str]] = {name: [] for name in names}
     general: list[str] = []
     for warning in report.warnings:
         name = warning.partition(": ")[0]
         is_about_loser = name in warnings and name not in (best, *report.members)
         (warnings[name] if is_about_loser else general).append(warning)
+    quantity = "rate" if report.has_exposure else "prediction"
     html = render(
         "report.html",
         **report._asdict() | {"warnings": general},
         losers_warnings=warnings,
         charts={name: svg_address(chart) for name, chart in _charts(report)},
         score=_score_in_words(report),
-        responses=[(own, svg_address(_response_chart(own))) for own in report.diagnosis.responses],
+        responses=[
+            (own, svg_address(_response_chart(own, quantity))) for own in report.diagnosis.responses
+        ],
         class_count=0 if report.classes is None else len(report.classes),
         most_terms=_MOST_TERMS,
         classes_across=_CLASSES_ACROSS,
@@ -84,7 +95,9 @@ def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
     diagnosis = report.diagnosis
     actual, predicted, probabilities = report.actual, report.decided, report.probabilities
     yield "scores", leaderboard_chart(report.leaderboard)
-    if report.classes is None:
+    if report.tenths is not None:
+        yield "tenths", _tenths_chart(*report.tenths, report.quantile)
+    elif report.classes is None:
         yield "residuals", charts.residuals_chart(actual, predicted)
     elif probabilities is not None and len(report.classes) == 2:
         at = int(report.threshold is None or report.threshold.label == report.classes[1])
@@ -93,21 +106,41 @@ def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
             charts.short_name(report.classes[at], _LABEL_LETTERS),
         )
         labels = f"stated probability of {name}", f"share that were {name}"
-        yield "calibration", charts.calibration_chart(probabilities[:, at], happened, *labels)
+        yield (
+            "calibration",
+            charts.calibration_chart(probabilities[:, at], happened, *labels, report.weight),
+        )
     elif probabilities is not None:
         stated, right = probabilities.max(axis=1), actual == predicted
         labels = "stated probability of the chosen class", "share that were right"
-        yield "calibration", charts.calibration_chart(stated, right, *labels)
+        yield "calibration", charts.calibration_chart(stated, right, *labels, report.weight)
     if reasons := diagnosis.reasons:
         label = f"mean size of the change in {charts.short_name(reasons.quantity, 80)}"
         yield "reasons", charts.bar_chart(reasons.columns, reasons.sizes, label)
 
 
-def _response_chart(response: Response) -> charts.Chart:
+def _tenths_chart(predicted: Array, found: Array, quantile: float | None) -> charts.Chart:
+    """Show the true rates against the predicted ones, or the shares below against the quantile."""
+    dots = charts.Points(predicted, found)
+    if quantile is not None:
+        # Unseen marks keep the axis wide, so that noise does not look like a fault.
+        span = np.clip(quantile + np.array([-0.2, 0.2]), 0, 1)
+        marks: list[charts.Mark] = [
+            charts.Line(predicted[[0, 0]], span, "none"),
+            charts.Rule("y", quantile, charts.OTHER, True),
+            dots,
+        ]
+        return charts.Chart(marks, "predicted", "share at or below the prediction")
+    ends = np.array([0, predicted.max()])
+    diagonal = charts.Line(ends, ends, charts.OTHER, style="dotted")
+    return charts.Chart([diagonal, dots], "predicted rate", "true rate")
+
+
+def _response_chart(response: Response, quantity: str) -> charts.Chart:
     """Show a line across a number, or a dot for each level of a category."""
     column = charts.short_name(response.column, 2 * charts.LONG_NAME)
     first, *others = response.curves
-    label = "mean probability" if first else "mean prediction"
+    label = "mean probability" if first else f"mean {quantity}"
     if first and not others:
         label += f" of {charts.short_name(first, _LABEL_LETTERS)}"
     names = charts.distinct_names([*response.curves])
@@ -127,11 +160,13 @@ def _confusion(report: FitReport) -> dict[str, Any]:
     """Return the counts of the commonest classes, with the classes in their own order."""
     classes = np.asarray(report.classes)
     codes, guesses = (np.searchsorted(classes, own) for own in (report.actual, report.decided))
-    totals = np.bincount(codes, minlength=len(classes))
+    weight = np.ones(len(codes)) if report.weight is None else report.weight
+    totals = np.bincount(codes, weight, len(classes))
     shown = np.sort(np.argsort(-totals, kind="stable")[:_MAX_CLASSES])
     if report.class_ranks is not None:
         shown = shown[np.argsort(report.class_ranks[shown], kind="stable")]
-    counts = [np.bincount(guesses[codes == k], minlength=len(classes))[shown] for k in shown]
+    sums = [np.bincount(guesses[codes == k], weight[codes == k], len(classes)) for k in shown]
+    counts = np.round(sums)[:, shown].astype(int)
     return {
         "classes": charts.distinct_names(classes[shown].tolist(), _LABEL_LETTERS),
         "rows": [*zip(classes[shown].tolist(), totals[shown].clip(1), counts, strict=True)],

@@ -12,6 +12,7 @@ from manifit._runtime.clock import working_time
 from manifit._runtime.progress import listener
 from manifit._runtime.threads import OutOfTimeError, parallel_map, time_left, time_limit
 from manifit._selection.external import ExternalEstimator
+from manifit._selection.log_target import inner_of
 from manifit._selection.plan import FoldPlan, on_some_rows, pipeline_of
 
 Entrant = Recipe | ExternalEstimator
@@ -34,10 +35,10 @@ def on_fold(entrant: Entrant, plan: FoldPlan, fold: int) -> FoldResult:
             predictions, note = entrant.on_fold(plan, fold)
         else:
             if entrant.for_folds:
-                cheaper = clone(entrant.estimator).set_params(**entrant.for_folds)
+                inner_of(cheaper := clone(entrant.estimator)).set_params(**entrant.for_folds)
                 entrant = entrant._replace(estimator=cheaper)
             encoded = plan.encoded(fold, entrant.encoding)
-            model = plan.tuned_fit(entrant, encoded.train, plan.splits[fold][0])
+            model = plan.tuned_fit(entrant, encoded.encoder, encoded.train, plan.splits[fold][0])
             predictions = plan.predictions(model, encoded.test)
             kept = pipeline_of(encoded.encoder, model)
     return FoldResult(predictions, working_time() - began, kept, note)

@@ -10,10 +10,11 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from manifit._core.candidate import CLASSIFICATION, Grouping
+from manifit._core.predictions import Truth
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted
 from manifit._runtime.warning import warn
-from manifit._selection.metrics import OF_EACH_CLASS
+from manifit._selection.metrics import OF_EACH_CLASS, Metric
 from manifit._selection.target import Target
 from manifit._table.columns import date_text, flat, moments, numbers
 from manifit._table.dates import last_year_of
@@ -22,7 +23,8 @@ from manifit._table.text import levels
 
 FOLDS = 5
 _MANY_COPIES = 0.1  # of the rows, with equal targets too. Fewer would not mislead the tuning.
-# So many tested rows pin a score, if they have so many groups and rows outside the largest class.
+# So many tested rows pin a score, if they have so many groups and rare rows: those outside the
+# largest class, those beyond a quantile, or the counts that are not zero.
 _ENOUGH_ROWS, _ENOUGH_GROUPS, _ENOUGH_RARE_ROWS = 6000, 500, 1000
 _ENOUGH_OF_A_CLASS = 50  # for a metric to which the rarest class matters as much as any
 _FEWEST_IN_TIME = 3  # Stretches of time differ by more than their rows' noise.
@@ -85,21 +87,27 @@ def folds_for(
 
 
 def folds_needed(
-    splits: list[Split], target: Target, grouping: Grouping | None, metric: str
+    splits: list[Split], truth: Truth, grouping: Grouping | None, metric: Metric
 ) -> int:
     """Return how many of the last folds test enough rows to pin a score."""
     is_time = grouping is not None and grouping.is_time
-    codes = np.unique(target.values, return_inverse=True)[1]
     for count in range(_FEWEST_IN_TIME if is_time else 1, len(splits)):
         rows = np.concatenate([test for _, test in splits[-count:]])
-        if len(rows) < _ENOUGH_ROWS:
+        tested = truth.at(rows)
+        weight = np.ones(len(rows)) if tested.weight is None else tested.weight
+        if weight.sum() ** 2 / (weight @ weight) < _ENOUGH_ROWS:  # Uneven weights tell less.
             continue
         if grouping and not is_time and len(np.unique(grouping.keys[rows])) < _ENOUGH_GROUPS:
             continue
-        if target.task != CLASSIFICATION:
-            return count
-        counts = np.bincount(codes[rows], minlength=codes.max() + 1)
-        if metric in OF_EACH_CLASS and counts.min() < _ENOUGH_OF_A_CLASS:
+        if metric.classes is None:
+            level = metric.quantile or 0.5
+            telling = np.count_nonzero(tested.y) if metric.loss.log_link else len(rows)
+            if min(telling, len(rows) * min(level, 1 - level)) >= _ENOUGH_RARE_ROWS:
+                return count
+            continue
+        codes = np.searchsorted(metric.classes, tested.y)
+        counts = np.bincount(codes, minlength=len(metric.classes))
+        if metric.name in OF_EACH_CLASS and counts.min() < _ENOUGH_OF_A_CLASS:
             continue
         if len(rows) - counts.max() >= _ENOUGH_RARE_ROWS:
             return count

@@ -14,13 +14,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from manifit._core.candidate import FEWEST_SHARING, FOR_TREES, Encoding, Grouping, Recipe, TableSize
-from manifit._core.predictions import Predictions, Scorer
+from manifit._core.linear_model import LinearModel
+from manifit._core.predictions import Predictions, Truth, weighted
 from manifit._core.validation import check_matrix
 from manifit._linear.base import Summarised
+from manifit._linear.tweedie.base import TweedieModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.caching import cached_property
 from manifit._runtime.warning import about, silenced
+from manifit._selection.correction import (
+    Correction,
+    corrected_alone,
+    correction_for,
+    needs_correction,
+)
 from manifit._selection.folds import FOLDS, Split
+from manifit._selection.log_target import inner_of
+from manifit._selection.metrics import Metric
+from manifit._selection.monotone import Directions, fit_with_signs
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.kinds import CATEGORY, CODE, TEXT
 from manifit._table.schema import Schema
@@ -47,14 +58,20 @@ class FoldPlan:
     """
 
     X: Any
-    y: Array
+    truth: Truth
     classes: Array | None
     splits: list[Split]
-    scorer: Scorer
+    metric: Metric
     encoder: TableEncoder
     grouping: Grouping | None
     spare_splits: list[Split] = field(default_factory=list)
+    directions: Directions = field(default_factory=dict)  # of the monotone columns
     _encoded: dict[Any, tuple[Any, Any]] = field(default_factory=dict, init=False)
+
+    @property
+    def y(self) -> Array:
+        """Each row's target."""
+        return self.truth.y
 
     @property
     def goes_forward(self) -> bool:
@@ -120,9 +137,7 @@ class FoldPlan:
             features = encoder.fit_transform(self.X[train])
             return EncodedFold(encoder, features, encoder.transform(self.X[test]))
         encoder, features = self.all_encoded(encoding)
-        if isinstance(features, Inputs):
-            return EncodedFold(encoder, features.at(train), features.at(test))
-        return EncodedFold(encoder, features[train], features[test])
+        return EncodedFold(encoder, features_at(features, train), features_at(features, test))
 
     def of_sample(self, train: Array, test: Array) -> "FoldPlan":
         """Return the plan of a table that has only these rows, as its one fold."""
@@ -130,7 +145,7 @@ class FoldPlan:
         return replace(
             self,
             X=self.X[rows],
-            y=self.y[rows],
+            truth=self.truth.at(rows),
             splits=[(np.arange(len(train)), np.arange(len(train), len(rows)))],
             grouping=self.grouping and self.grouping.at(rows),
         )
@@ -173,36 +188,81 @@ class FoldPlan:
             order = order[np.argsort(self.y[rows[order]], kind="stable")]
         return folds * each + np.argsort(order[np.argsort(folds[order], kind="stable")]) % each
 
-    def scores(self, predictions: Predictions) -> Array:
-        """Return the score in each part, given the predictions of the tested rows."""
-        actual, masks = self.y[self.tested_rows()], (self.parts == k for k in np.unique(self.parts))
-        return np.array([self.scorer(actual[own], predictions.at(own)) for own in masks])
+    @cached_property
+    def tested(self) -> Truth:
+        """The truth of the tested rows."""
+        return self.truth.at(self.tested_rows())
+
+    def corrections(self, found: Predictions) -> list[Correction]:
+        """Return each fold's correction, from the other folds' predictions. It may need none.
+
+        A lone fold gives its own. One number from thousands of rows hardly flatters them.
+        """
+        if not needs_correction(self.metric):
+            return []
+        folds, count = self.fold_numbers(), len(self.splits)
+        others = ((folds != fold) | (count == 1) for fold in range(count))
+        return [
+            correction_for(self.metric, self.tested.at(own), found.predicted[own]) for own in others
+        ]
+
+    def corrected(self, found: Predictions) -> Predictions:
+        """Return an estimator's predictions of the tested rows, with any corrections."""
+        if not (corrections := self.corrections(found)):
+            return found
+        parts = np.split(
+            found.predicted, np.cumsum([len(test) for _, test in self.splits[:-1]], dtype=int)
+        )
+        return Predictions(np.concatenate([*map(Correction.apply, corrections, parts)]))
+
+    def scores(self, found: Predictions) -> Array:
+        """Return the score in each part, given an estimator's predictions of the tested rows."""
+        found, masks = self.corrected(found), (self.parts == k for k in np.unique(self.parts))
+        return np.array([self.metric(self.tested.at(own), found.at(own)) for own in masks])
+
+    def score_alone(self, truth: Truth, found: Predictions) -> float:
+        """Return the score of any rows, which also give any correction that they need."""
+        return self.metric(truth, corrected_alone(self.metric, truth, found))
 
     def fit_to_all_rows(self, recipe: Recipe) -> Pipeline:
         """Encode, tune and fit with no rows held out."""
         encoder, features = self.all_encoded(recipe.encoding)
-        model = self.tuned_fit(recipe, features, np.arange(len(self.y)))
-        if isinstance(model, Summarised) and self.grouping and not self.grouping.is_time:
-            with about(recipe.name):
-                model._cluster_errors_by(
-                    pl.Series(self.grouping.name, self.grouping.keys), features, self.y
-                )
-        return pipeline_of(encoder, model)
+        return pipeline_of(encoder, self.tuned_fit(recipe, encoder, features, None))
 
-    def tuned_fit(self, recipe: Recipe, features: Any, rows: Array) -> Any:
-        """Choose a recipe's parameters on these rows alone, and fit its estimator to them."""
-        model, y = clone(recipe.estimator), self.y[rows]
+    def tuned_fit(self, recipe: Recipe, encoder: Any, features: Any, rows: Array | None) -> Any:
+        """Choose a recipe's parameters on these rows alone, or on all, and fit its estimator."""
+        picked = np.arange(len(self.y)) if rows is None else rows
+        outer, (y, weight) = clone(recipe.estimator), self.truth.at(picked).rates()
+        model, grouping = inner_of(outer), self.grouping and self.grouping.at(picked)
+        y = y if model is outer else outer.logs(y)
+        if weight is not None and not isinstance(model, TweedieModel):  # That needs true exposures.
+            weight = weight / weight.mean()
         if recipe.tune:
             X = features if recipe.encoding == FOR_TREES else check_matrix(features)
             with silenced(category=ConvergenceWarning):
-                model.set_params(
-                    **recipe.tune(clone(model), X, y, self.grouping and self.grouping.at(rows))
-                )
+                model.set_params(**recipe.tune(clone(model), X, Truth(y, weight), grouping))
+        groups = None if grouping is None or grouping.is_time else grouping
+
+        def fit(X: Any) -> Any:
+            return model.fit(X, y, **weighted(weight), **groups_for(model, groups and groups.keys))
+
         with about(recipe.name):
-            groups = (
-                self.grouping.keys[rows] if self.grouping and not self.grouping.is_time else None
-            )
-            return model.fit(features, y, **groups_for(model, groups))
+            if self.directions and isinstance(model, LinearModel):
+                features = fit_with_signs(fit, features, encoder, self.directions)
+            else:
+                fit(features)
+            has_design = groups or self.truth.weight is not None
+            if rows is None and has_design and isinstance(model, Summarised):
+                clusters = groups and pl.Series(groups.name, groups.keys)
+                model._allow_for_design(clusters, features, y, weight)
+        if model is not outer:
+            outer.estimator, outer.estimator_ = clone(model), model
+        return outer
+
+
+def features_at(features: Any, rows: Array) -> Any:
+    """Return some rows of what an encoder gave."""
+    return features.at(rows) if isinstance(features, Inputs) else features[rows]
 
 
 def _count_values(features: Any) -> int:

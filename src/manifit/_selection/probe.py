@@ -90,6 +90,7 @@ class _Sample:
         order = np.argsort(rng.permutation(units.max() + 1)[units], kind="stable")
         self._rows = rows = np.sort(order[:_MOST_ROWS])
         self._plan, self._rng, self._y = plan, rng, plan.y[rows]
+        self._actual = plan.truth.at(rows)._replace(exposure=None)  # These models ignore it.
         self._features, self._inputs = check_matrix(features[rows]), None
         if kinds := {n: kind for n, kind in plan.kinds.items() if kind not in (TEXT, VECTOR)}:
             encoder = TreeEncoder(types=kinds, dates=plan.encoder.dates)
@@ -148,7 +149,7 @@ class _Sample:
             )
             losses[tested] = ((outputs - self._truth[tested]) ** 2).sum(axis=1)
             scores = [
-                self._plan.scorer(self._y[test], own)
+                self._plan.score_alone(self._actual.at(test), own)
                 for (_, test), own in zip(splits, folds, strict=True)
             ]
             results.append(_Result(losses, float(np.mean(scores))))

@@ -1,13 +1,19 @@
 """From a table to what is to be predicted from what: the target, the schema and the folds."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from manifit._core.candidate import CLASSIFICATION
+from manifit._core.candidate import CLASSIFICATION, REGRESSION
+from manifit._core.predictions import Truth
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.spelling import by_caller, option
+from manifit._selection.amounts import truth_of
+from manifit._selection.classes import affirmative_class, class_called, costlier_class, rare_class
 from manifit._selection.copies import originals_of
 from manifit._selection.folds import (
     Keys,
@@ -17,7 +23,8 @@ from manifit._selection.folds import (
     group_keys,
     time_keys,
 )
-from manifit._selection.metrics import RANKING, metric_for
+from manifit._selection.metrics import RANKING, Metric, metric_for, task_for
+from manifit._selection.monotone import Monotone, monotone_of, warn_if_reversed
 from manifit._selection.plan import FoldPlan
 from manifit._selection.probe import Flattery, flattery_of
 from manifit._selection.structure import suspects_of
@@ -26,7 +33,7 @@ from manifit._table.encode.survey import Survey, survey_of
 from manifit._table.frames import frame_of
 from manifit._table.kinds import IGNORED
 from manifit._table.read.sources import with_column
-from manifit._table.table import Table, naming_places, reading_of
+from manifit._table.table import Table, has_column, naming_places, reading_of
 
 
 class Problem(NamedTuple):
@@ -37,10 +44,40 @@ class Problem(NamedTuple):
     groups: str | None
     time: str | None
     survey: Survey
-    metric: str
     plan: FoldPlan
     folds_note: str
-    flattery: Flattery | None = None  # if that is why they follow one
+    weight: str | None = None  # These two name columns too.
+    exposure: str | None = None
+    monotone: Monotone | None = None
+    flattery: Flattery | None = None  # if that is why the folds follow a column
+
+
+class Aims(NamedTuple):
+    """The arguments of :func:`compare` that say what a good model is."""
+
+    metric: Any = None
+    sample_weight: Any = None
+    exposure: Any = None
+    quantile: float | None = None
+    costs: Mapping[Any, float] | None = None
+    monotonic: Mapping[Any, int] | None = None
+    threshold: Any = None
+
+    def task(self, given: str | None) -> str | None:
+        """Return the task that was given, or that these aims imply."""
+        needs = {
+            option("exposure"): self.exposure is not None and REGRESSION,
+            option("quantile"): self.quantile is not None and REGRESSION,
+            by_caller("costs=", "--cost"): self.costs is not None and CLASSIFICATION,
+        }
+        for name, task in needs.items():
+            if task and given not in (None, task):
+                raise InputError(f"{name} is for {task}, and the other arguments ask for {given}")
+            given = task or given
+        return given
+
+
+_USUAL_AIMS = Aims()
 
 
 def problem_of(
@@ -52,81 +89,139 @@ def problem_of(
     ignore: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
     task: str | None = None,
-    metric: str | None = None,
+    aims: Aims = _USUAL_AIMS,
     shuffle: bool = False,
     seed: int = 0,
     **encoding: Any,
 ) -> Problem:
     """Read the target, decide the columns' kinds, check every cell, and cut the folds.
 
-    ``y``, ``groups`` and ``time`` are each a column's name or its values. With neither of the last
-    two, the folds follow any column that shuffling would flatter, unless ``shuffle`` is set. The
-    ``encoding`` is parameters of ``TableEncoder`` that all models share.
+    ``y``, ``groups``, ``time`` and any weights and exposures are each a column's name or values.
+    With no groups or time, the folds follow any column that shuffling would flatter, unless
+    ``shuffle`` is set. The ``encoding`` is parameters of ``TableEncoder`` that all models share.
     """
     if shuffle and (groups is not None or time is not None):
         others = by_caller("groups= or time=", "--group or --time")
         raise InputError(f"pass {option('shuffle', True)} or {others}, and not both")
+    if _are_several(y, table):
+        raise InputError("there are several targets, and a model predicts one; fit each in turn")
     table, y = with_column(table, y, "y")
     table, groups = with_column(table, groups, "groups")
     table, time = with_column(table, time, "time")
+    table, weight = with_column(table, aims.sample_weight, "sample_weight")
+    table, exposure = with_column(table, aims.exposure, "exposure")
     column, reading = target_column(table, y), reading_of(table)
     with naming_places(table):
-        target = without_lone_classes(read_target(column, task, reading.not_missing))
-    unused = [column.name, *ignore, *filter(None, [groups])]
+        amounts = (table.column(name) if name else None for name in (weight, exposure))
+        target, truth = _target(column, aims.task(task), aims.metric, reading.not_missing, *amounts)
+        metric = metric_for(target, truth, aims.metric, aims.quantile, aims.costs)
+    unused = [column.name, *ignore, *filter(None, [groups, weight, exposure])]
     survey = survey_of(table, unused, types, **encoding)
     with naming_places(table):
         by_group = group_keys(table.column(groups), target) if groups else None
         by_time = time_keys(table.column(time), target, reading.dates) if time else None
-    problem = _with_folds(table, target, survey, metric, by_group, by_time, seed)
-    if shuffle or groups or time or not (flattery := _flattery(problem, types, seed)):
-        return problem
-    found = Keys(*flattery.suspect[:2])
-    if not flattery.suspect.is_time and found.name in survey.schema.columns:
-        # A new entity has a new name, so a model that leans on the name has learnt nothing.
-        survey = survey_of(table, [*unused, found.name], types, **encoding)
-    by_group, by_time = (None, found) if flattery.suspect.is_time else (found, None)
-    return _with_folds(table, target, survey, metric, by_group, by_time, seed)._replace(
-        flattery=flattery
+    problem = _with_folds(table, target, truth, survey, metric, (by_group, by_time), seed)
+    problem = problem._replace(weight=weight, exposure=exposure)
+    if not (shuffle or groups or time) and (flattery := _flattery(problem, types, aims, seed)):
+        found = Keys(*flattery.suspect[:2])
+        if not flattery.suspect.is_time and found.name in survey.schema.columns:
+            # A new entity has a new name, so a model that leans on the name has learnt nothing.
+            survey = survey_of(table, [*unused, found.name], types, **encoding)
+        keys = (None, found) if flattery.suspect.is_time else (found, None)
+        problem = _with_folds(table, target, truth, survey, metric, keys, seed)
+        problem = problem._replace(weight=weight, exposure=exposure, flattery=flattery)
+    return problem if aims.monotonic is None else _with_constraints(problem, aims)
+
+
+def _are_several(y: Any, table: Table) -> bool:
+    """Return whether ``y`` has several columns, or is a list of several columns' names."""
+    if not isinstance(y, list | tuple) or len(y) < 2:
+        return math.prod(getattr(y, "shape", ())[1:]) > 1
+    return len(y) != len(table) and all(
+        isinstance(own, str) and has_column(table, own) for own in y
     )
+
+
+def _target(
+    column: pl.Series,
+    task: str | None,
+    metric: Any,
+    not_missing: Sequence[str],
+    weights: pl.Series | None,
+    exposures: pl.Series | None,
+) -> tuple[Target, Truth]:
+    """Return the target of the rows that count, and their truth."""
+    if task is None and column.dtype.is_numeric() and task_for(metric) == REGRESSION:
+        task = REGRESSION  # A few whole numbers would otherwise be classes.
+    target, truth = truth_of(read_target(column, task, not_missing), weights, exposures)
+    if len(np.unique(target.values)) < 2:
+        raise InputError(f'the rows that count all have the same "{target.name}"')
+    kept = without_lone_classes(target)
+    return kept, truth.at(np.searchsorted(target.rows, kept.rows))
 
 
 def _with_folds(
     table: Table,
     target: Target,
+    truth: Truth,
     survey: Survey,
-    metric: str | None,
-    groups: Keys | None,
-    time: Keys | None,
+    metric: Metric,
+    keys: tuple[Keys | None, Keys | None],
     seed: int,
 ) -> Problem:
+    """Cut the folds, which follow the ``keys`` of any groups and of any time."""
     X = survey.columns if len(target.rows) == len(table) else survey.columns[target.rows]
-    classes = np.unique(target.values) if target.task == CLASSIFICATION else None
-    originals = originals_of(X, survey.schema.columns, target.values, classes is not None)
-    splits, note, grouping = folds_for(target, groups, time, originals, seed)
-    metric, scorer = metric_for(target, metric)
-    if metric in RANKING:
+    originals = originals_of(X, survey.schema.columns, target.values, metric.classes is not None)
+    splits, note, grouping = folds_for(target, *keys, originals, seed)
+    if metric.name in RANKING:
         mixed = [split for split in splits if len(np.unique(target.values[split[1]])) > 1]
         check_folds(len(mixed), len(splits), "only one class to test")
         splits = mixed
-    needed = folds_needed(splits, target, grouping, metric)
+    needed = folds_needed(splits, truth, grouping, metric)
     used, spare = splits[-needed:], splits[:-needed]
-    plan = FoldPlan(X, target.values, classes, used, scorer, survey.encoder, grouping, spare)
+    plan = FoldPlan(X, truth, metric.classes, used, metric, survey.encoder, grouping, spare)
     if spare:
         tested = counted(len(plan.tested_rows()), "row")
         note += f"; only {needed} of them had to run, since {tested} pin the score"
-    group_name, time_name = (keys.name if keys else None for keys in (groups, time))
-    return Problem(table, target, group_name, time_name, survey, metric, plan, note)
+    group_name, time_name = (own.name if own else None for own in keys)
+    return Problem(table, target, group_name, time_name, survey, plan, note)
 
 
-def _flattery(problem: Problem, types: Mapping[str, str] | None, seed: int) -> Flattery | None:
+def _with_constraints(problem: Problem, aims: Aims) -> Problem:
+    """Add the monotone constraints. For two classes, they are of the class that matters."""
+    plan, label = problem.plan, None
+    if (classes := plan.classes) is not None and len(classes) == 2:
+        named = [*aims.threshold] if isinstance(aims.threshold, Mapping) else []
+        labels = [
+            affirmative_class(classes),
+            costlier_class(plan.metric.costs, classes),
+            *(class_called(name, classes) for name in named),
+            rare_class(plan.y, classes, plan.truth.weight),
+            classes.tolist()[1],
+        ]
+        label = next(own for own in labels if own is not None)
+    monotone = monotone_of(aims.monotonic, problem.survey, problem.target.name, classes, label)
+    if not monotone.directions:
+        return problem
+    outcome = plan.truth.rates()[0] if classes is None else (plan.y == classes[1]).astype(float)
+    warn_if_reversed(monotone.directions, plan.X, plan.kinds, outcome)
+    return problem._replace(plan=replace(plan, directions=monotone.directions), monotone=monotone)
+
+
+def _flattery(
+    problem: Problem, types: Mapping[str, str] | None, aims: Aims, seed: int
+) -> Flattery | None:
     """Look among all the columns, since one that is no feature can still give rows away."""
     table, target, survey = problem.table, problem.target, problem.survey
-    columns = [column for column in table.frame if column.name != target.name]
+    given = target.name, problem.weight, problem.exposure
+    columns = [column for column in table.frame if column.name not in given]
     if not columns:
         return None
     kinds, frame = survey.schema.columns, frame_of(columns)[target.rows]
     # The user has said what a column with a type is, and the only feature cannot be given up.
     kept = {table.column(n).name for n, kind in (types or {}).items() if kind != IGNORED}
+    constrained = aims.monotonic if isinstance(aims.monotonic, Mapping) else {}
+    kept |= {table.column(name).name for name in constrained if has_column(table, str(name))}
     kept |= {*kinds} if len(kinds) == 1 else set()
     suspects = suspects_of(frame, kinds, target.values, reading_of(table).dates)
     suspects = [own for own in suspects if own.is_time or own.name not in kept]

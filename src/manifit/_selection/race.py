@@ -13,11 +13,10 @@ from itertools import count, takewhile
 import numpy as np
 
 from manifit._core.candidate import Recipe
-from manifit._core.predictions import Predictions
-from manifit._runtime.arrays import Array
+from manifit._core.predictions import Predictions, Truth
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.warning import silenced
-from manifit._selection.blend.weights import blend_weights, held_out_errors
+from manifit._selection.blend.errors import BlendErrors
 from manifit._selection.fitting import on_fold
 from manifit._selection.plan import FoldPlan
 
@@ -40,7 +39,7 @@ class Race:
         self, plan: FoldPlan, recipes: Mapping[str, Recipe], members: Sequence[str]
     ) -> None:
         self._plan, self._recipes, self._members = plan, recipes, members
-        self._actual = plan.y[plan.tested_rows()]
+        self._actual = plan.tested
         rng, (train, test) = np.random.default_rng(0), plan.splits[-1]
         self._train = rng.permutation(train)
         # These are places among the tested rows, of which the last fold's come last.
@@ -49,6 +48,10 @@ class Race:
         # With many classes each fold is costly, so a model gets one, and no benefit of the doubt.
         is_costly = plan.size().classes > _MANY_CLASSES
         self.first_folds, self._doubt = (1, 0) if is_costly else (2, 1)
+
+    def judges(self, name: str) -> bool:
+        """Return whether a model is in the race. The caller's own estimators are not."""
+        return name in self._recipes
 
     def verdict_before_folds(self, name: str, finished: Field) -> str | None:
         """Return why a model should not go on to the folds, or None if it should."""
@@ -66,7 +69,7 @@ class Race:
         """Return why a model should stop, given what it ``found`` in the last few folds."""
         rows = slice(-len(found.predicted), None)
         field = {own: predictions.at(rows) for own, predictions in finished.items()}
-        field, actual = field | {name: found}, self._actual[rows]
+        field, actual = field | {name: found}, self._actual.at(rows)
         if self._can_win(name, field, actual) or self._helps(name, field, actual):
             return None
         scores = self._scores(field, actual)
@@ -86,7 +89,7 @@ class Race:
         self, name: str, growth: float, sizes: list[int], finished: Field
     ) -> str | None:
         """Drop a model once its learning curve falls short of the best score so far."""
-        actual, scores = self._actual[self._tested], []
+        actual, scores = self._actual.at(self._tested), []
         field = {own: found.at(self._tested) for own, found in finished.items()}
         best = max(self._scores(field, actual).values())
         for size in sizes:
@@ -95,7 +98,7 @@ class Race:
                     found = on_fold(self._recipes[name], self._sample(size), 0).predictions
             except InputError:  # A sample may lack what a model needs, such as a second class.
                 continue
-            scores.append(self._plan.scorer(actual, found))
+            scores.append(self._plan.score_alone(actual, found))
             if len(scores) < 2:
                 continue
             steps = math.log(len(self._train) / size, _SAMPLE_RATIO)
@@ -114,37 +117,39 @@ class Race:
             self._samples[size] = self._plan.of_sample(np.sort(self._train[:size]), test)
         return self._samples[size]
 
-    def _scores(self, field: Field, actual: Array) -> dict[str, float]:
-        return {name: self._plan.scorer(actual, found) for name, found in field.items()}
+    def _scores(self, field: Field, actual: Truth) -> dict[str, float]:
+        return {name: self._plan.score_alone(actual, found) for name, found in field.items()}
 
-    def _can_win(self, name: str, field: Field, actual: Array) -> bool:
+    def _can_win(self, name: str, field: Field, actual: Truth) -> bool:
         """Return whether a model's score is within the noise of the best."""
         scores = self._scores(field, actual)
         return self._is_level(field[name], field[max(scores, key=scores.__getitem__)], actual)
 
-    def _is_level(self, own: Predictions, other: Predictions, actual: Array) -> bool:
+    def _is_level(self, own: Predictions, other: Predictions, actual: Truth) -> bool:
         """Return whether some predictions score no worse than others, within the noise."""
 
         def deficit(rows: slice) -> float:
-            scores = [self._plan.scorer(actual[rows], found.at(rows)) for found in (other, own)]
+            scores = [
+                self._plan.score_alone(actual.at(rows), found.at(rows)) for found in (other, own)
+            ]
             return scores[0] - scores[1]
 
         noise = np.std([deficit(slice(first, None, _BLOCKS)) for first in range(_BLOCKS)])
         return bool(deficit(slice(None)) <= self._doubt * _LEAD_ERRORS * noise / np.sqrt(_BLOCKS))
 
     def _helps(
-        self, name: str, field: Field, actual: Array, least_gain: float = _LEAST_GAIN
+        self, name: str, field: Field, actual: Truth, least_gain: float = _LEAST_GAIN
     ) -> bool:
         """Return whether a member may cut the blend's error by that share, within the noise."""
         others = [own for own in field if own in self._members and own != name]
         if name not in self._members or not others:
             return name in self._members
-        outputs = [field[own].blended_output() for own in [*others, name]]
-        classes = self._plan.classes
-        errors = held_out_errors(outputs, actual, classes)
-        without = np.tensordot(blend_weights(errors[:, :-1]), outputs[:-1], 1)
-        within = np.tensordot(blend_weights(errors), outputs, 1)
-        losses = np.square(held_out_errors([without, within], actual, classes)).sum(axis=2)
+        members, classes = [field[own] for own in [*others, name]], self._plan.classes
+        outputs = [own.blended_output() for own in members]
+        blend = BlendErrors.of(self._plan.metric, actual, members)
+        weights = np.array([np.append(blend.weights(members=slice(-1)), 0), blend.weights()])
+        without, within = np.tensordot(weights, outputs, 1)
+        losses = np.square(np.einsum("bm,rmo->rbo", weights, blend.errors)).sum(axis=2)
         gains = losses[:, 0] - losses[:, 1]
         noise = gains.std() / np.sqrt(len(gains))
         if gains.mean() + self._doubt * noise <= least_gain * losses[:, 0].mean():

@@ -14,7 +14,7 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _complexity(trial: Trial) -> int:
-    """Return a trial's place in the registry. An external estimator comes last."""
+    """Return a trial's place in the registry. A caller's own estimator comes last."""
     return (*registry.MODEL_NAMES, trial.name).index(trial.name)
 
 

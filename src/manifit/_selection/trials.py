@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from manifit._core.candidate import Recipe
 from manifit._core.predictions import Predictions, concatenated
@@ -74,12 +73,31 @@ def cross_validate(recipe: Recipe, plan: FoldPlan) -> Trial:
 
 def baseline_trial(plan: FoldPlan) -> Trial:
     """Return the trial of a guess that ignores the features."""
-    folds = []
-    for train, test in plan.splits:
-        guess = DummyRegressor() if plan.classes is None else DummyClassifier()
-        predictions = plan.predictions(guess.fit(train[:, None], plan.y[train]), test[:, None])
-        folds.append(FoldResult(predictions, 0.0, None))
-    return trial_of("baseline", folds, plan)
+    guesses = (
+        _best_constant(plan, train).at(np.zeros(len(test), int)) for train, test in plan.splits
+    )
+    return trial_of("baseline", [FoldResult(own, 0.0, None) for own in guesses], plan)
+
+
+def _best_constant(plan: FoldPlan, rows: Array) -> Predictions:
+    """Return, as one row, the classes' shares or the number that suits the metric best."""
+    (y, weight), metric = plan.truth.at(rows).rates(), plan.metric
+    weight = np.ones(len(y)) if weight is None else weight
+    if plan.classes is not None:
+        totals = np.bincount(np.searchsorted(plan.classes, y), weight, len(plan.classes))
+        return Predictions.of_probabilities(totals[None] / totals.sum(), plan.classes)
+    if metric.log_shift is not None:
+        logs = np.log(y + metric.log_shift)
+        return Predictions(np.exp(metric.loss.best_constant(logs, weight)) - metric.log_shift)
+    guesses = metric.loss.means(metric.loss.best_constant(y, weight))
+    if metric.is_given:  # Nothing is known of it, so several numbers are tried.
+        guesses, truth = (
+            np.append(guesses, np.quantile(y, np.arange(0.02, 1, 0.02))),
+            plan.truth.at(rows),
+        )
+        scores = [metric(truth, Predictions(np.full(len(y), own))) for own in guesses]
+        guesses = guesses[[np.argmax(np.nan_to_num(scores, nan=-np.inf))]]
+    return Predictions(guesses)
 
 
 def run_trials(
@@ -103,7 +121,13 @@ def run_trials(
                 budget.uncut(step) if is_first or not is_own else nullcontext(),
                 time_limit(allowed),
             ):
-                found = _raced(name, entrants[name], plan, race if is_own else None, finished)
+                found = _raced(
+                    name,
+                    entrants[name],
+                    plan,
+                    race if race and race.judges(name) else None,
+                    finished,
+                )
         except OutOfTimeError:
             need = f"it needs more than its {allowed:.3g} s of the budget"
             return f"cut short: {need}; raise {option('budget')}"

@@ -6,10 +6,10 @@ moves. It turns each old rule into plain data: nothing afterwards asks where a m
 
 from typing import Any
 
-from manifit._store import format1, format2
+from manifit._store import format1, format2, format3
 from manifit._store.arrays import StoredArrays
 
-FORMAT = 3
+FORMAT = 4
 
 
 def migrated(model: Any, version: int, arrays: StoredArrays) -> Any:
@@ -18,4 +18,6 @@ def migrated(model: Any, version: int, arrays: StoredArrays) -> Any:
         raise ValueError(f"there is no format {version}")
     if version < 2:
         model = format1.to_format_2(model)
-    return format2.to_format_3(model, arrays) if version < 3 else model
+    if version < 3:
+        model = format2.to_format_3(model, arrays)
+    return format3.to_format_4(model) if version < 4 else model

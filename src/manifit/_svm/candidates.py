@@ -14,8 +14,10 @@ from manifit._core.candidate import (
     Settings,
     expanded,
 )
+from manifit._core.predictions import Truth
 from manifit._core.tuning import best_of
-from manifit._runtime.arrays import Array, Matrix
+from manifit._losses.regression import Quantile
+from manifit._runtime.arrays import Matrix
 from manifit._svm.centres.estimators import KernelClassifier, KernelRegressor
 from manifit._svm.classifiers import SVC
 from manifit._svm.linear.estimators import LinearSVC, LinearSVR
@@ -36,27 +38,31 @@ def _most_rows(settings: Settings) -> float:
 def _linear_recipe(kind: type, settings: Settings) -> Recipe:
     """Return a recipe that cross-validates C. For regression, C is in the target's unit."""
 
-    def tune(model: Any, X: Matrix, y: Array, grouping: Grouping | None) -> dict[str, Any]:
-        unit = 1.0 if kind is LinearSVC else float(y.std()) or 1.0
+    def tune(model: Any, X: Matrix, truth: Truth, grouping: Grouping | None) -> dict[str, Any]:
+        unit = 1.0 if kind is LinearSVC else float(truth.y.std()) or 1.0
         grid = [{"C": C * unit} for C in LINEAR_C_GRID]
-        return best_of(model.set_params(tol=1e-3), grid, X, y, settings, grouping)
+        return best_of(model.set_params(tol=1e-3), grid, X, truth, settings, grouping)
 
-    like: str | None = "logistic" if kind is LinearSVC else "ridge"
-    if settings.metric == "neg_mean_absolute_error":  # That is its own loss, and no other model's.
-        like = None
-    return Recipe(kind(), tune=tune, most_rows=_most_rows(settings), resembles=like)
+    like = "logistic" if kind is LinearSVC else "ridge"
+    if settings.loss == Quantile():  # That is its own loss.
+        like = ""
+    recipe = Recipe(kind(), tune=tune, most_rows=_most_rows(settings), resembles=like or None)
+    return recipe._replace(suits=lambda _: not settings.loss.log_link)
 
 
 def _centres_recipe(kind: type, settings: Settings) -> Recipe:
     """Return the recipe of a machine on centres, which tunes itself if the rows are independent."""
 
-    def tune(model: Any, X: Matrix, y: Array, grouping: Grouping | None) -> dict[str, Any]:
-        return {"alpha": model.fit_grouped(X, y, None, grouping).alpha_} if grouping else {}
+    def tune(model: Any, X: Matrix, truth: Truth, grouping: Grouping | None) -> dict[str, Any]:
+        if grouping is None:
+            return {}
+        return {"alpha": model.fit_grouped(X, truth.y, truth.weight, grouping).alpha_}
 
     model = kind(random_state=settings.seed)
     encoding = expanded(settings.size)._replace(pieces=0)  # It cuts its own, where they help.
     promise = 3 if settings.size.rows <= _AHEAD_OF_NETWORKS else 1
     recipe = Recipe(model, encoding, tune, _most_rows(settings), side_by_side=True, blended=True)
+    recipe = recipe._replace(takes_any_loss=kind is KernelRegressor)
     return recipe._replace(promise=promise, growth=0.3)  # Its centres stop at a thousand.
 
 
@@ -66,11 +72,11 @@ def _exact_recipe(classify: bool, settings: Settings) -> Recipe:
     It is tried only when named, since its model holds training rows and its time is quadratic.
     """
 
-    def tune(_: Any, X: Matrix, y: Array, grouping: Grouping | None) -> dict[str, Any]:
+    def tune(_: Any, X: Matrix, truth: Truth, grouping: Grouping | None) -> dict[str, Any]:
         # SVR counts tol in a unit of its own, which is 1 unless the spread is far from that.
-        spread = 1.0 if classify else float(y.std()) or 1.0
+        spread = 1.0 if classify else float(truth.y.std()) or 1.0
         tol = _KERNEL_TOL * spread / np.clip(1, spread / 1000, spread)
-        return search(X, y, settings, classify, grouping) | {"tol": float(f"{tol:.2g}")}
+        return search(X, truth, settings, classify, grouping) | {"tol": float(f"{tol:.2g}")}
 
     calibrated = SVC(probability=True, temperature="auto", random_state=settings.seed)
     model = calibrated if classify else SVR()

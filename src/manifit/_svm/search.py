@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from manifit._core.candidate import Grouping, Settings
-from manifit._core.predictions import Predictions
+from manifit._core.predictions import Predictions, Truth
 from manifit._core.tuning import InnerFolds, inner_folds
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.threads import parallel_map, serial_blas
@@ -33,9 +33,10 @@ _TOL = 0.02  # Ranking the candidates does not need their last digits.
 
 
 def search(
-    X: Matrix, y: Array, settings: Settings, classify: bool, groups: Grouping | None = None
+    X: Matrix, truth: Truth, settings: Settings, classify: bool, groups: Grouping | None = None
 ) -> dict[str, Any]:
     """Return the parameters of the best ``SVC`` or ``SVR``, or of the smoothest if several tie."""
+    y = truth.y
     most = int(np.clip(len(y) // 4, _FEWEST_ROWS, _MOST_ROWS))
     folds = inner_folds(y, classify, settings.seed, most, groups)
     X, y, tested = X[folds.rows], y[folds.rows], folds.fold >= 0
@@ -58,7 +59,8 @@ def search(
     work = (len(y) / max(len(members) / 2, 1)) ** 3 / 3
     with serial_blas():
         by_gamma = parallel_map(predictions_by_C, GAMMA_GRID, step_work=work)
-    scores = np.transpose([[settings.scorer(y[tested], p) for p in by_C] for by_C in by_gamma])
+    actual = truth.at(folds.rows[tested])
+    scores = np.transpose([[settings.scorer(actual, p) for p in by_C] for by_C in by_gamma])
     # Of equal scores, argmax takes the first, which has the least C and then the least gamma.
     C_index, gamma_index = np.unravel_index(np.argmax(scores), scores.shape)
     best = {"C": C_GRID[C_index] * unit, "gamma": base_gamma * GAMMA_GRID[gamma_index]}

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.charts import Figure, steps_chart
 from manifit._core.estimator import Estimator
 from manifit._core.stored import stored
 from manifit._core.validation import check_number, check_seed
+from manifit._losses.base import Loss
 from manifit._runtime.arrays import Array, MatrixLike, Seed, read_only
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.simd import LANES
@@ -49,6 +51,7 @@ class BoostedTrees(Estimator):
     )
 
     _encoders: list[ColumnEncoder]
+    _log_link = False  # whether the trees add up to the logarithm of the prediction
 
     def __init__(
         self,
@@ -104,9 +107,10 @@ class BoostedTrees(Estimator):
         return fit_inputs(self, X)
 
     def _boost(
-        self, inputs: Inputs, target: Array, weight: Array, n_classes: int, held_out: Any = None
+        self, inputs: Inputs, target: Array, weight: Array, loss: Loss, held_out: Any = None
     ) -> None:
         """Grow the trees. ``held_out`` may give each bag's rows, in place of random ones."""
+        n_classes = len(self.classes_) if is_classifier(self) else 0
         directions = directions_for(
             self.monotonic_cst, self, inputs.encoders, inputs.numbers.shape[1]
         )
@@ -116,7 +120,7 @@ class BoostedTrees(Estimator):
             kept = np.flatnonzero(weight)
             inputs, target, weight = inputs.at(kept), target[kept], weight[kept]
         weight = weight / weight.max()
-        problem = Problem(inputs, target, weight / weight.mean(), n_classes, directions)
+        problem = Problem(inputs, target, weight / weight.mean(), loss, n_classes, directions)
         rng, rows = check_seed(self.random_state), len(target)
         bins = int(_unless_auto(self.max_bins, min(max(rows // 32, 128), MAX_BINS)))
         targets = category_targets(problem) if inputs.codes else np.empty((rows, 0))
@@ -203,7 +207,9 @@ class BoostedTrees(Estimator):
         return scores
 
     def _mean_scores(self, bins: Array, columns: list[Levels], unseen: Array) -> Array:
-        return mean_scores(self._sums, bins, columns, unseen, hasattr(self, "classes_"))
+        return mean_scores(
+            self._sums, bins, columns, unseen, hasattr(self, "classes_"), self._log_link
+        )
 
     def _sums(self, bins: Array) -> Array:
         """Return the sum of the trees for each row of bins."""

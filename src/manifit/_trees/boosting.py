@@ -2,7 +2,9 @@
 
     minimise  Σ weight · loss(y, start + Σ trees)
 
-The loss is the squared error or the log loss. Each tree takes a damped Newton step in every leaf.
+Each tree takes a damped Newton step in every leaf. A loss with a kink has no curvature to step by,
+so its step goes to a weighted mean of the leaf's errors, in which far rows count for less. Such
+steps tend to the leaf's median or quantile, and need no sorting.
 
 Several *bags* are boosted side by side and then averaged. Each holds out other rows, so their
 losses together are a cross-validation, and every row still trains most of the bags. Boosting stops
@@ -17,6 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manifit._losses.base import Loss
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import new_key
 from manifit._runtime.spelling import option
@@ -32,6 +35,7 @@ _THREAD_WORK = 20_000  # rows times blocks, for each thread that shares one tree
 _MOST_TREES_A_CALL = 50
 _DOUBLING_TREES = 60  # The learning rate rises in a straight line, and has doubled after these.
 _LEAST_PROGRESS = 0.003  # the share by which the loss must fall within the patience
+_FAR_LOSS = 10  # times a typical row's
 # An average of bags overfits later than one bag does, so it keeps this many times the best count.
 _OVERSHOOT = 1.3
 _KEPT_TIME = 0.35  # Under a time limit, the trees stop with this share of it left, for predicting.
@@ -43,6 +47,7 @@ class Problem(NamedTuple):
     inputs: Inputs
     target: Array
     weight: Array  # positive, with a mean of 1
+    loss: Loss
     n_classes: int
     directions: Array  # the monotone constraint of each column of numbers
 
@@ -69,6 +74,10 @@ class Boosted(NamedTuple):
 
 def category_targets(problem: Problem) -> Array:
     """Return the columns whose means describe a category: the target, or the commonest classes."""
+    if problem.loss.is_robust:  # A mean of ranks is not swayed by far values.
+        return np.searchsorted(np.sort(problem.target), problem.target)[:, None] / len(
+            problem.target
+        )
     if problem.n_classes <= 2:
         return problem.target[:, None].astype(np.float64)
     totals = np.bincount(problem.target, problem.weight)
@@ -79,10 +88,12 @@ def boost(
     problem: Problem, binning: Binning, schedule: Schedule, rng: np.random.Generator
 ) -> Boosted:
     """Grow the bags in rounds, until their held-out loss stops falling."""
-    start, bags = _start(problem), len(schedule.held_out)
+    start, bags = problem.loss.best_constant(problem.target, problem.weight), len(schedule.held_out)
     blocks = max(round(schedule.block_share * binning.blocks), 1)
     growers = [
-        Grower(data, schedule.rule, start, blocks, np.random.default_rng(new_key(rng)))
+        Grower(
+            data, problem.loss, schedule.rule, start, blocks, np.random.default_rng(new_key(rng))
+        )
         for data in _bags(problem, binning, schedule, rng)
     ]
     work = len(problem.target) * (blocks + len(start) / 2)
@@ -100,23 +111,16 @@ def boost(
         grown = parallel_map(grow, growers)
         runs.append([trees for trees, _ in grown])
         losses = np.append(losses, sum(loss for _, loss in grown) / (held_out_weight or 1))
-        if held_out_weight and _has_stalled(losses, schedule.patience):
+        excess = _excess(problem.loss, growers[0], losses.min())
+        if held_out_weight and _has_stalled(losses - excess, schedule.patience):
             break
         if time_left() < seconds_kept:
             warn(f"the trees were stopped to keep to the budget; raise {option('budget')} for more")
             break
     if not held_out_weight:
         return Boosted(start, _averaged(runs, len(losses)), len(losses), losses[:0])
-    rounds = min(round(_best_count(losses) * (_OVERSHOOT if bags > 1 else 1)), len(losses))
+    rounds = min(round(_best_count(losses - excess) * (_OVERSHOOT if bags > 1 else 1)), len(losses))
     return Boosted(start, _averaged(runs, rounds), rounds, losses)
-
-
-def _start(problem: Problem) -> Array:
-    """Return the best constant scores."""
-    if not problem.n_classes:
-        return np.zeros(1)
-    log_shares = np.log(np.bincount(problem.target, problem.weight) / len(problem.target))
-    return np.diff(log_shares) if problem.n_classes == 2 else log_shares
 
 
 def _bags(
@@ -150,7 +154,7 @@ def _bags(
                 statistics = ordered_features(codes, table, targets, counted, order)
                 binning.write_words(statistics, own, edges, words)
         weights = weight * ~is_held_out, weight * is_held_out
-        bags.append(Data(words, *lanes, target, *weights, problem.n_classes > 0))
+        bags.append(Data(words, *lanes, target, *weights))
     return bags
 
 
@@ -166,6 +170,15 @@ def _classes_to_split_for(
     # Even steps give each class its share of the trees more exactly than independent draws would.
     places = (np.arange(count) + rng.random()) / count * ends[-1]
     return rng.permutation(np.searchsorted(ends, places))
+
+
+def _excess(loss: Loss, grower: Grower, least: float) -> float:
+    """Return the part of a robust loss that far rows add, beside which any gain looks small."""
+    if not loss.is_robust:
+        return 0.0
+    target, means = grower.sampled_rows()
+    values = loss.adapted_to(target - means).values(target, means)
+    return max(least - _FAR_LOSS * float(np.median(values)), 0.0)
 
 
 def _has_stalled(losses: Array, patience: int) -> bool:

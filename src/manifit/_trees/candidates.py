@@ -13,8 +13,8 @@ from manifit._core.candidate import (
     Recipe,
     Settings,
 )
+from manifit._core.predictions import Truth
 from manifit._core.tuning import inner_folds
-from manifit._runtime.arrays import Array
 from manifit._trees.estimators import BoostedTreesClassifier, BoostedTreesRegressor
 
 _MOST_SPARSE_COLUMNS = 5000  # Trees take a byte for every cell, even one that is empty.
@@ -22,17 +22,20 @@ _MOST_ROWS_FOR_TWO_BAGS, _MOST_BAGGED_COLUMNS = 10_000, 200
 
 
 def _trees(kind: type, settings: Settings) -> Recipe:
-    def tune(model: Any, X: Any, y: Array, grouping: Grouping | None) -> dict[str, Any]:
+    def tune(model: Any, X: Any, truth: Truth, grouping: Grouping | None) -> dict[str, Any]:
         """Where random rows would mislead, count the trees on whole groups or the latest rows."""
         if grouping is None:
             return {}
+        y = truth.y
         folds = inner_folds(
             y, kind is BoostedTreesClassifier, settings.seed, len(y), grouping, count=5
         )
         held_out = [folds.rows[test] for _, test in folds.splits()]
         if not held_out:
             return {}
-        trial = model._fit(X, y, held_out=held_out[-1:] if grouping.is_time else held_out)
+        trial = model._fit(
+            X, y, truth.weight, held_out=held_out[-1:] if grouping.is_time else held_out
+        )
         return {"early_stopping": False, "max_iter": trial.n_iter_}
 
     is_wide_and_sparse = settings.size.columns > _MOST_SPARSE_COLUMNS and not settings.size.numbers
@@ -41,7 +44,14 @@ def _trees(kind: type, settings: Settings) -> Recipe:
     size = settings.size
     is_small = size.rows * max(size.classes / 10, 1) <= _MOST_ROWS_FOR_TWO_BAGS
     bags = 2 if is_small and size.columns <= _MOST_BAGGED_COLUMNS else 1
-    recipe = Recipe(kind(random_state=settings.seed), FOR_TREES, tune, most_rows, blended=True)
+    recipe = Recipe(
+        kind(random_state=settings.seed),
+        FOR_TREES,
+        tune,
+        most_rows,
+        blended=True,
+        takes_any_loss=kind is BoostedTreesRegressor,
+    )
     return recipe._replace(for_folds={"n_bags": bags}, promise=4, growth=None)
 
 

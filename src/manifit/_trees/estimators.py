@@ -12,8 +12,10 @@ from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Classifier, Regressor
-from manifit._core.validation import check_one_target, check_weights
-from manifit._core.wild_values import without_wild_values
+from manifit._core.targets import offset_by, scaled_target, without_offset
+from manifit._core.validation import check_one_target, check_weights, require_in_range
+from manifit._losses.classification import logistic_loss
+from manifit._losses.names import LOG_LINK_LOSSES, LOSS_DOCS, loss_of
 from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.threads import use_threads
 from manifit._trees.base import BoostedTrees
@@ -32,9 +34,9 @@ X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
 """
 
 
-@shared_docs(_ROWS_DOCS)
+@shared_docs(_ROWS_DOCS, LOSS_DOCS)
 class BoostedTreesRegressor(Regressor, BoostedTrees):
-    """Predict a number by gradient boosting of symmetric trees, on the squared error.
+    """Predict a number by gradient boosting of symmetric trees.
 
     It takes a frame as it is, with missing values, categories and dates, and needs no scaling and
     no tuning. Like any trees, it cannot predict beyond the targets that it has seen.
@@ -85,7 +87,8 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
     learning_rate_ : float
         The learning rate of the first tree.
     validation_loss_curve_ : ndarray
-        The mean held-out loss after each tree. It is empty if no rows were held out.
+        The mean held-out loss after each tree, such as the squared error. It is empty
+        if no rows were held out.
 
     References
     ----------
@@ -103,10 +106,65 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
     array([100., 450., 300., 250.])
     """
 
-    _stored = BoostedTrees._stored | stored(target_mean="_mean", target_scale="_scale")
+    _stored = BoostedTrees._stored | stored(
+        target_mean="_mean", target_scale="_scale", log_link="_log_link"
+    )
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        power: float = 1.5,
+        delta: float | None = None,
+        max_iter: int = 3000,
+        learning_rate: float | str = "auto",
+        max_depth: int | str = "auto",
+        l2_regularization: float = 3.0,
+        subsample: float | str = "auto",
+        max_features: float | str = "auto",
+        max_bins: int | str = "auto",
+        monotonic_cst: Any = None,
+        early_stopping: bool = True,
+        validation_fraction: float = 0.07,
+        n_iter_no_change: int = 100,
+        n_bags: int | str = "auto",
+        types: dict[str, str] | None = None,
+        dates: str | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            max_iter=max_iter,
+            learning_rate=learning_rate,
+            max_depth=max_depth,
+            l2_regularization=l2_regularization,
+            subsample=subsample,
+            max_features=max_features,
+            max_bins=max_bins,
+            monotonic_cst=monotonic_cst,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            n_iter_no_change=n_iter_no_change,
+            n_bags=n_bags,
+            types=types,
+            dates=dates,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.delta = delta
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Self:
         """Grow the trees.
 
         Parameters
@@ -114,26 +172,40 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts. A row of weight 0 is left out.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, offset=offset)
 
-    def _fit(self, X: MatrixLike, y: Any, sample_weight: Any = None, held_out: Any = None) -> Self:
+    def _fit(
+        self, X: MatrixLike, y: Any, weight: Any = None, held_out: Any = None, offset: Any = None
+    ) -> Self:
+        loss = loss_of(self)
         with use_threads(self.n_jobs):
             inputs = self._read(X)
             rows = inputs.numbers.shape[0]
-            target, weight = check_one_target(y, rows, self), check_weights(sample_weight, rows)
-            target = without_wild_values(target, weight)
-            self._mean = float(np.average(target, weights=weight / weight.max()))
-            deviations = np.where(weight > 0, target - self._mean, 0)
-            largest = np.abs(deviations).max() or 1.0  # Their squares could overflow.
-            self._scale = float(largest * np.std(deviations[weight > 0] / largest)) or 1.0
-            self._boost(inputs, deviations / self._scale, weight, 0, held_out)
-        self.validation_loss_curve_ = self.validation_loss_curve_ * min(self._scale, 1e150) ** 2
+            target, weight = check_one_target(y, rows, self), check_weights(weight, rows)
+            require_in_range(loss, target)
+            target, weight = without_offset(loss, target, weight, offset)
+            target, origin, unit = scaled_target(loss, target, weight)
+            self._boost(inputs, target, weight, loss.in_units_of(unit), held_out)
+        self._log_link = loss.log_link
+        self._mean, self._scale = (float(np.log(unit)), 1.0) if loss.log_link else (origin, unit)
+        # Errors and deviances are usually stated at twice the size that the solvers use.
+        factor = min(unit, 1e150) ** loss.degree * (1 if self.loss == "quantile" else 2)
+        self.validation_loss_curve_ = self.validation_loss_curve_ * factor
         return self
 
-    @row_by_row
-    def predict(self, X: MatrixLike) -> Array:
+    def predict(self, X: MatrixLike, offset: ArrayLike | None = None) -> Array:
         """Predict the target."""
-        return self._scores(X)[:, 0] * self._scale + self._mean
+        return offset_by(self._predictions(X), offset, self._log_link)
+
+    @row_by_row
+    def _predictions(self, X: MatrixLike) -> Array:
+        scores = self._scores(X)[:, 0] * self._scale + self._mean
+        return np.exp(scores) if self._log_link else scores
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in LOG_LINK_LOSSES
+        return tags
 
 
 @shared_docs(BoostedTreesRegressor, _ROWS_DOCS)
@@ -219,7 +291,7 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
             inputs = self._read(X)
             rows = inputs.numbers.shape[0]
             self.classes_, codes, weight = check_classes(y, sample_weight, rows, self)
-            self._boost(inputs, codes, weight, len(self.classes_), held_out)
+            self._boost(inputs, codes, weight, logistic_loss(len(self.classes_)), held_out)
         return self
 
     @row_by_row

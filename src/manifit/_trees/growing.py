@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._losses.base import Loss
+from manifit._losses.kernels import LOGISTIC, SOFTMAX, TWEEDIE, KernelLoss
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import subkey, uniform
 from manifit._runtime.jit import kernel, subkernel
@@ -27,6 +29,7 @@ from manifit._trees.leaves import (
     held_out_loss,
     make_monotone,
     sample_rows,
+    set_exponentials,
     set_leaf_values,
     set_probabilities,
     split_rows,
@@ -36,6 +39,7 @@ from manifit._trees.leaves import (
 # A chunk's words, gradients and order fit the second-level cache. With many classes it is smaller.
 _CHUNK_ROWS, _LEAST_CHUNK_ROWS = 32_768, 1024
 _NOISE_STARTS = 4096
+_SAMPLED_ROWS = 2000  # whose errors stand for all
 
 
 class Data(NamedTuple):
@@ -47,7 +51,6 @@ class Data(NamedTuple):
     target: Array  # a number, or a class's code
     weight: Array
     held_out_weight: Array
-    is_class: bool
 
 
 class Rule(NamedTuple):
@@ -73,7 +76,13 @@ class Grower:
     """The scores of one sequence of trees, and the room in which the next ones are grown."""
 
     def __init__(
-        self, data: Data, rule: Rule, start: Array, blocks_a_tree: int, rng: np.random.Generator
+        self,
+        data: Data,
+        loss: Loss,
+        rule: Rule,
+        start: Array,
+        blocks_a_tree: int,
+        rng: np.random.Generator,
     ) -> None:
         self.data, self.rule, self._rng, self._blocks_a_tree = data, rule, rng, blocks_a_tree
         rows, leaves = len(data.target), 1 << rule.depth
@@ -84,12 +93,17 @@ class Grower:
         size = 4 * blocks_a_tree * histogram_floats + 8 * len(start) * rows
         require_memory(size, "growing these trees", "lower max_features, max_bins or max_depth")
         scores = np.repeat(start.astype(np.float32)[:, None], rows, axis=1)
-        self.means = scores.copy() if data.is_class else scores
+        self._loss, kind = loss, loss.for_kernel()[0]
+        self.means = scores.copy() if kind in (TWEEDIE, LOGISTIC, SOFTMAX) else scores
+        trained = np.flatnonzero(data.weight)
+        self._sampled = trained[:: len(trained) // _SAMPLED_ROWS + 1].copy()
+        self._judged_by = loss.for_judging(np.subtract(*self.sampled_rows())).for_kernel()
         held_out = np.flatnonzero(data.held_out_weight)
         self._by_row = (
             chunk_starts,
             scores,
             self.means,
+            data.weight.copy() if kind == TWEEDIE else data.weight,  # as the loss reweights it
             np.zeros(rows, np.uint8),  # each row's node
             np.empty(rows, np.uint32),  # room for splitting
             np.zeros((chunks, len(start), leaves, 2), np.float32),  # the leaves' sums
@@ -110,6 +124,18 @@ class Grower:
         # Each block's best gain, feature and cut; and each chunk's sums of g² and of h.
         self._messages = np.zeros((blocks_a_tree, 3)), np.zeros((chunks, 2))
 
+    def sampled_rows(self) -> tuple[Array, Array]:
+        """Return the targets and the present predictions of some of the training rows."""
+        return self.data.target[self._sampled].astype(float), self.means[0, self._sampled]
+
+    def _adapted(self) -> tuple[Loss, float]:
+        """Return the loss that suits the present errors, and the factor on the penalty."""
+        if not self._loss.is_robust:
+            return self._loss, 1.0
+        target, means = self.sampled_rows()
+        loss = self._loss.adapted_to(target - means, len(self.data.target))
+        return loss, float(loss.curvature(means, target).mean())  # The penalty counts in rows.
+
     def grow(self, outputs: Array, rate: float, threads: int) -> tuple[Trees, Array]:
         """Grow a tree for each of ``outputs``, and return them with the held-out loss after each.
 
@@ -126,9 +152,11 @@ class Grower:
         losses = np.zeros((count, len(self._messages[1])))
         choices = outputs, np.ascontiguousarray(blocks), int(rng.integers(1 << 62))
         room = self._by_row, self._sample, self._by_block, self._messages
+        loss, curvature = self._adapted()
         arguments = (
             tuple(self.data),
-            tuple(self.rule._replace(rate=rate)),
+            (loss.for_kernel(), self._judged_by),
+            tuple(self.rule._replace(rate=rate, l2=self.rule.l2 * curvature)),
             choices,
             *room,
             tuple(trees),
@@ -143,6 +171,7 @@ def _grow(
     counters: Array,
     thread: int,
     data: tuple[Any, ...],
+    loss_forms: tuple[KernelLoss, KernelLoss],
     rule: tuple[Any, ...],
     choices: tuple[Array, Array, int],
     by_row: tuple[Array, ...],
@@ -152,9 +181,10 @@ def _grow(
     trees: tuple[Array, Array, Array],
     losses: Array,
 ) -> None:
-    words, cut_counts, directions, target, weight, held_out_weight, is_class = data
+    words, cut_counts, directions, target, weight, held_out_weight = data
+    loss, judged_by = loss_forms
     depth, rate, l2, row_share, lane_share, randomness = rule
-    chunk_starts, scores, means, nodes, spare, sums, held_out, held_out_starts = by_row
+    chunk_starts, scores, means, step_weight, nodes, spare, sums, held_out, held_starts = by_row
     (outputs, blocks, key), (features, cuts, values) = choices, trees
     (pairs, order, bounds), (bests, totals) = sample, messages
     count, tasks = blocks.shape
@@ -184,23 +214,24 @@ def _grow(
             if level < depth - 1:
                 split_rows(words, feature, cut, level, bounds[chunk], order, spare)
             else:
-                sum_leaves(span, (means, target, weight, is_class), nodes, sums[chunk])
+                sum_leaves(span, (pairs, means, target, weight), nodes, sums[chunk])
         elif task == 0 and tree:
-            set_leaf_values(sums, l2, rate, values[tree - 1])
+            set_leaf_values(loss[0], sums, l2, rate, values[tree - 1])
             last = tree - 1
             make_monotone(values[last, 0], sums[0, 0], features[last], cuts[last], directions)
         elif chunk >= 0:
             if tree:
                 add_tree(span, values[tree - 1], nodes, scores)
-            if is_class:
+            if loss[0] == TWEEDIE:
+                set_exponentials(span, loss, scores, means, (weight, step_weight))
+            elif loss[0] in (LOGISTIC, SOFTMAX):
                 set_probabilities(span, scores, means)
             if tree:
-                own = held_out[held_out_starts[chunk] : held_out_starts[chunk + 1]]
-                judged = means, target, held_out_weight, is_class
+                own = held_out[held_starts[chunk] : held_starts[chunk + 1]]
+                judged = judged_by, means, target, held_out_weight
                 losses[tree - 1, chunk] = held_out_loss(own, judged)
             if tree < count:
-                output = outputs[tree] if len(means) > 1 else -1
-                problem = means[outputs[tree]], target, weight, output, is_class
+                problem = loss, means[outputs[tree]], target, step_weight, outputs[tree]
                 own_key = subkey(key, step * tasks)
                 end, totals[chunk, 0], totals[chunk, 1] = sample_rows(
                     span, problem, np.float32(row_share), own_key, pairs, order

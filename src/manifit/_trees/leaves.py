@@ -1,14 +1,14 @@
 """The steps of boosting that pass over a chunk of rows, and the leaves' values.
 
 There is one output for a number or for two classes, and otherwise one for each class. ``means`` are
-the predictions on the target's scale: the scores themselves, their sigmoid or their softmax.
+the predictions on the target's scale: the scores, or their exponential, sigmoid or softmax.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
+from manifit._losses.kernels import SOFTMAX, TWEEDIE, KernelLoss, descent, loss_value, reweighting
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import uniform
 from manifit._runtime.jit import subkernel
@@ -17,21 +17,14 @@ from manifit._trees.histograms import BLOCK, first_bound
 
 ROW_MULTIPLE = 16  # The rows are padded to whole vectors.
 _POOLING_SWEEPS = 8
-# Among many classes, one that is thought unlikely has almost no curvature, and would overshoot.
+# An unlikely class among many, or a mean near zero, has almost no curvature, and would overshoot.
 _LONGEST_STEP = 0.5
-
-
-@subkernel
-def _derivatives(mean: float, target: float, output: int, is_class: bool) -> tuple[Any, Any]:
-    """Return the loss's negative gradient and its Hessian. A lone ``output`` is called -1."""
-    wanted = target if output < 0 else np.float32(target == output)
-    return wanted - mean, mean * (np.float32(1) - mean) if is_class else np.float32(1)
 
 
 @subkernel
 def sample_rows(
     span: tuple[int, int],
-    problem: tuple[Array, Array, Array, int, bool],
+    problem: tuple[KernelLoss, Array, Array, Array, int],
     share: np.float32,
     key: int,
     pairs: Array,
@@ -41,10 +34,11 @@ def sample_rows(
 
     Return where the sample ends, the sum of the squared gradients, and the sum of the Hessians.
     """
-    means, target, weight, output, is_class = problem
+    loss, means, target, weight, output = problem
     squares = curvature = np.float32(0)
     for i in range(np.uint64(span[0]), np.uint64(span[1])):
-        g, h = _derivatives(means[i], target[i], output, is_class)
+        wanted = np.float32(target[i] == output) if loss[0] == SOFTMAX else target[i]
+        g, h = descent(loss, means[i], wanted, np.float32(1))
         pairs[i, 0], pairs[i, 1] = g * weight[i], h * weight[i]
         squares += pairs[i, 0] * pairs[i, 0]
         curvature += pairs[i, 1]
@@ -86,22 +80,30 @@ def descend(span: tuple[int, int], words: Array, feature: int, cut: int, leaves:
 
 @subkernel
 def sum_leaves(
-    span: tuple[int, int], problem: tuple[Array, Array, Array, bool], leaves: Array, sums: Array
+    span: tuple[int, int], problem: tuple[Array, Array, Array, Array], leaves: Array, sums: Array
 ) -> None:
-    """Set ``sums[output, leaf]`` to the gradient and the Hessian of all the training rows there."""
-    means, target, weight, is_class = problem
+    """Set ``sums[output, leaf]`` to the gradient and the Hessian of all the training rows there.
+
+    Those of a lone output are in ``pairs`` already.
+    """
+    pairs, means, target, weight = problem
     for output in range(len(means)):
         own, mean = sums[output], means[output]
         for leaf in range(len(own)):
             own[leaf, 0] = own[leaf, 1] = 0
-        for i in range(np.uint64(span[0]), np.uint64(span[1])):
-            g, h = _derivatives(mean[i], target[i], output if len(means) > 1 else -1, is_class)
+        for i in range(np.uint64(span[0]), np.uint64(span[1] if len(means) == 1 else 0)):
+            at = 2 * np.int64(leaves[i])
+            store(own, at, load(own, at, 2) + load(pairs, 2 * np.int64(i), 2))
+        for i in range(np.uint64(span[0]), np.uint64(span[1] if len(means) > 1 else 0)):
+            g, h = descent(
+                (SOFTMAX, 0.0, 0.0), mean[i], np.float32(target[i] == output), np.float32(1)
+            )
             own[leaves[i], 0] += g * weight[i]
             own[leaves[i], 1] += h * weight[i]
 
 
 @subkernel
-def set_leaf_values(sums: Array, l2: float, rate: float, values: Array) -> None:
+def set_leaf_values(kind: int, sums: Array, l2: float, rate: float, values: Array) -> None:
     """Take a damped Newton step in each leaf. The first chunk's ``sums`` become the totals."""
     for output in range(len(values)):
         for leaf in range(values.shape[1]):
@@ -109,7 +111,7 @@ def set_leaf_values(sums: Array, l2: float, rate: float, values: Array) -> None:
             for chunk in range(len(sums)):
                 g, h = g + sums[chunk, output, leaf, 0], h + sums[chunk, output, leaf, 1]
             step = rate * g / h
-            if len(values) > 1:
+            if kind in (SOFTMAX, TWEEDIE):
                 step = min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
             values[output, leaf], sums[0, output, leaf, 1] = step, h
 
@@ -170,16 +172,29 @@ def set_probabilities(span: tuple[int, int], scores: Array, means: Array) -> Non
 
 
 @subkernel
-def held_out_loss(rows: Array, problem: tuple[Array, Array, Array, bool]) -> float:
-    """Return the weighted sum of the squared errors or of the log losses of some rows."""
-    means, target, weight, is_class = problem
-    loss = 0.0
+def set_exponentials(
+    span: tuple[int, int],
+    loss: KernelLoss,
+    scores: Array,
+    means: Array,
+    weights: tuple[Array, Array],
+) -> None:
+    """Apply a log link. The second of ``weights`` becomes the first, as the loss reweights it."""
+    power = reweighting(loss)
+    for i in range(span[0], span[1], ROW_MULTIPLE):
+        score = load(scores, i, ROW_MULTIPLE)
+        store(means, i, exp(score))
+        if power:
+            store(weights[1], i, load(weights[0], i, ROW_MULTIPLE) * exp(score * power))
+
+
+@subkernel
+def held_out_loss(rows: Array, problem: tuple[KernelLoss, Array, Array, Array]) -> float:
+    """Return the weighted sum of the losses of some rows."""
+    loss, means, target, weight = problem
+    total = 0.0
     for j in range(len(rows)):
         i = rows[j]
-        if len(means) > 1:
-            loss -= weight[i] * math.log(means[np.int64(target[i]), i] + 1e-7)
-        elif is_class:
-            loss -= weight[i] * math.log(abs(1 - target[i] - means[0, i]) + 1e-7)
-        else:
-            loss += weight[i] * (target[i] - means[0, i]) ** 2
-    return loss
+        output, wanted = (np.int64(target[i]), np.float32(1)) if len(means) > 1 else (0, target[i])
+        total += weight[i] * loss_value(loss, means[output, i], wanted)
+    return total

@@ -69,12 +69,16 @@ def mean_scores(
     columns: Sequence[Levels],
     unseen: Array,
     is_class: bool,
+    log_link: bool,
 ) -> Array:
     """Return the scores of each row's mean prediction, which for classes is of probabilities."""
     parts = []
     for first, last in spans(len(bins), _BLOCK_ROWS):
         copies, owners, weights = _copies(bins[first:last], columns, unseen[first:last])
         scores, starts = score(copies), np.flatnonzero(np.diff(owners, prepend=-1))
+        if log_link:
+            parts.append(np.logaddexp.reduceat(scores + np.log(weights)[:, None], starts))
+            continue
         if not is_class:
             parts.append(np.add.reduceat(scores * weights[:, None], starts))
             continue

@@ -11,9 +11,11 @@ from manifit._linear.base import Summarised
 from manifit._linear.summary import Summary
 from manifit._model.contents import rows_held
 from manifit._model.parts import TableEstimator, steps_of
+from manifit._model.table_model import TableModel
 from manifit._report.contents import Description
 from manifit._runtime.errors import InputError, as_sentence, counted, in_words, listing
 from manifit._runtime.spelling import by_caller
+from manifit._selection.log_target import LogTargetRegressor
 from manifit._table.encode.categories import EMPTY, OTHER, CategoryEncoder
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.encode.notes import FILLED
@@ -54,6 +56,10 @@ def _described(model: Any, label: Any = None) -> Description:
     first, last, names = steps[0], steps[-1], [type(step).__name__ for step in steps]
     if not all(map(is_fitted, steps)):
         return Description([" → ".join(names), repr(last)], partial(dict, steps=names))
+    of_logs = []
+    if isinstance(last, LogTargetRegressor):
+        of_logs = [f"The model is of the logarithm of {'1 plus ' if last.shift else ''}the target."]
+        last, names = last.estimator_, [*names[:-1], type(last.estimator_).__name__, "exp"]
     for_class, model = partial(_described, model), whole(model)
     facts = [" → ".join(names), *_input_facts(model), *last._output_facts(), *_use_facts(model)]
     described = Description(facts, partial(_interface, model, names), last._findings())
@@ -61,7 +67,7 @@ def _described(model: Any, label: Any = None) -> Description:
         return described
     described, why_no_summary = described._replace(for_class=for_class), []
     sides = _sides(model, last, label)
-    signs, is_reversed = [], False
+    signs, is_reversed = of_logs, False
     if sides:
         shown, other = sides
         signs = [f'A positive coefficient points to "{shown}", and a negative one to "{other}".']
@@ -76,7 +82,7 @@ def _described(model: Any, label: Any = None) -> Description:
         except InputError as error:
             why_no_summary = [as_sentence(error)]
     table, notes = _coefficients(last, steps[-2] if len(steps) > 1 else None, sides, is_reversed)
-    if len(steps) > 1:
+    if len(steps) > 1 and getattr(first, "scale", None) != "none":
         notes.append("They are for the columns as scaled, and not in the table's units.")
     return described._replace(coefficients=table, notes=signs + notes + why_no_summary)
 
@@ -117,6 +123,15 @@ def _interface(model: Any, steps: list[str]) -> dict[str, Any]:
             "threshold": rule["threshold"],
             "decision": rule,
         }
+    if isinstance(model, TableModel):
+        aims = {
+            "exposure": model.exposure_,
+            "quantile": model.quantile,
+            "monotonic": model.monotonic,
+        }
+        found |= {name: own for name, own in aims.items() if own is not None}
+        if decision and decision.costs is not None:
+            found["costs"] = decision.costs.tolist()
     return found | {"gives_reasons_and_intervals": getattr(model, "intervals_", None) is not None}
 
 
@@ -143,6 +158,13 @@ def _input_facts(model: TableEstimator) -> list[str]:
 def _use_facts(model: Any) -> list[str]:
     """Return lines on the model's decision, and on what it keeps of its training."""
     facts = [decision.in_words()] if (decision := getattr(model, "decision_", None)) else []
+    if isinstance(model, TableModel):
+        facts += model._meanings()
+        verbs = {1: "rises", -1: "falls"}
+        kept = [
+            f'{verbs[own]} with "{name}"' for name, own in (model.monotonic or {}).items() if own
+        ]
+        facts += [f"is monotone: it {', and '.join(kept)}"] if kept else []
     if intervals := getattr(model, "intervals_", None):
         errors = f"{len(intervals.scores):,} held-out errors"
         facts.append(f'predicts "{model.target}", with reasons, and with intervals from {errors}')

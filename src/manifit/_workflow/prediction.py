@@ -43,6 +43,7 @@ class PredictOptions(NamedTuple):
     explain: int
     decision: Decision | None
     allow_missing: bool
+    exposure: Any = None
 
 
 def predict(
@@ -52,6 +53,7 @@ def predict(
     interval: float | None = None,
     explain: int = 0,
     threshold: float | Mapping[Any, float] | None = None,
+    exposure: Any = None,
     allow_missing: bool = False,
     text_model: str | None = None,
     output: PathLike | None = None,
@@ -73,6 +75,8 @@ def predict(
         The number of each row's largest SHAP values to put in words, as ``reason_1`` and so on.
     threshold : float or dict, default=None
         For two classes, a threshold in place of the model's own, as for :func:`compare`.
+    exposure : str, float or array of shape (n_rows,), default=None
+        For a model with an exposure, this takes the place of the column that it was fitted with.
     allow_missing : bool, default=False
         Whether to go on if some of the model's columns or genes are missing.
     text_model : str, default=None
@@ -88,9 +92,10 @@ def predict(
     Returns
     -------
     data frame or None
-        The ``prediction``, which is the decision, each class's probability, and what was asked for.
-        For a pandas frame or an AnnData it is a pandas frame with the same index, for an Arrow
-        table another, and otherwise a Polars frame. With ``output``, nothing is returned.
+        The ``prediction``, which is the decision, each class's probability or the ``rate``, and
+        what was asked for. For a pandas frame or an AnnData it is a pandas frame with the same
+        index, for an Arrow table another, and otherwise a Polars frame. With ``output``, nothing is
+        returned.
 
     Examples
     --------
@@ -105,12 +110,16 @@ def predict(
     files.check_page(page)
     files.check_files([output, page], inputs=[model, X, options.labels])
     model, asked = _checked(loaded(model), interval, explain, threshold, allow_missing)
+    asked = asked._replace(exposure=exposure)
+    if exposure is not None and getattr(model, "exposure_", None) is None:
+        raise InputError(f"this model was fitted with no exposure; drop {option('exposure')}")
     if page is not None and not isinstance(model, TableMap):
         raise InputError(f"{option('page')} draws new rows on a saved map, and this is a model")
     if text_model is not None:
         use_text_model(model, text_model)
     options, path = model._following(options), file_of(output)
-    if output is not None and is_path(X) and page is None and not files.wants_h5ad(output):
+    needs_all_rows = page is not None or np.ndim(exposure) or files.wants_h5ad(output)
+    if output is not None and is_path(X) and not needs_all_rows:
         tables = files.read_in_batches(X, options, output)
         files.write_rows((with_results(t, _columns(model, t, asked), path) for t in tables), output)
         return None
@@ -155,25 +164,33 @@ def _checked(
 def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
     """Return the columns that a model or a map adds to a table."""
     listener().notes(table.notes)
-    blocks = []
+    blocks, done = [], 0
+    exposures = model._exposures(table, asked.exposure) if isinstance(model, TableModel) else None
     with naming_places(table):
         for block in model.schema_.blocks(table):
             X = model.schema_.align(block, asked.allow_missing)
             if isinstance(model, TableMap):
                 blocks.append(model._placed_columns(model.encoder_.transform(X)))
             else:
-                blocks.append(_predicted_columns(model, X, asked))
+                own = None if exposures is None else exposures[done : done + len(block)]
+                blocks.append(_predicted_columns(model, X, own, asked))
+            done += len(block)
     listener().notes(_notes(model, asked, table.frame.columns))
     if len(blocks) == 1:
         return blocks[0]
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
-def _predicted_columns(model: TableModel, X: Any, asked: PredictOptions) -> Columns:
+def _predicted_columns(
+    model: TableModel, X: Any, exposures: Array | None, asked: PredictOptions
+) -> Columns:
     features, decision = model.encoder_.transform(X), asked.decision
     found = model._predictions(features, decision)
     columns = {PREDICTION: found.predicted}
-    if found.predicted.ndim == 2:
+    if exposures is not None:
+        columns = {PREDICTION: found.predicted * exposures, "rate": found.predicted}
+        found = found._replace(predicted=columns[PREDICTION])
+    elif found.predicted.ndim == 2:
         columns = {f"{PREDICTION}_{k}": own for k, own in enumerate(found.predicted.T, 1)}
     elif found.probabilities is not None:
         names = (f"probability_{label}" for label in model.classes_)
@@ -186,6 +203,8 @@ def _predicted_columns(model: TableModel, X: Any, asked: PredictOptions) -> Colu
         columns["classes"] = _sets_in_words(sets, model.classes_)
     elif asked.interval and intervals:
         columns["lower"], columns["upper"] = intervals.bounds(X, found.predicted, asked.interval)
+        if exposures is not None:  # Nothing can happen in no time.
+            columns["upper"] *= exposures > 0
         if (found.predicted < columns["lower"]).any():
             warn(
                 "some predictions are negative although no training target was, and their "
@@ -203,6 +222,7 @@ def _sets_in_words(sets: Array, classes: Array) -> Array:
 def _notes(model: Any, asked: PredictOptions, taken: Container[str]) -> list[str]:
     """Return what a reader should know of the columns that are added beside the ``taken`` ones."""
     notes = [asked.decision.in_words(taken)] if asked.decision else []
+    notes += model._meanings() if isinstance(model, TableModel) else []
     if asked.interval is not None:
         classes, lower, upper = (unused_name(name, taken) for name in ("classes", "lower", "upper"))
         holder = f"`{classes}` holds" if asked.decision else f"`{lower}` and `{upper}` hold"

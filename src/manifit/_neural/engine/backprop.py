@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._losses.base import Loss
+from manifit._losses.regression import Squared
 from manifit._neural.engine.inputs import Inputs, copy_row, rescale
 from manifit._neural.engine.losses import output_loss, smoothness_loss
 from manifit._neural.engine.products import backward, forward, forward_sparse
@@ -55,7 +57,7 @@ class Noise(NamedTuple):
     key: int = 0
 
 
-_NO_NOISE = Noise()
+_NO_NOISE, _SQUARED = Noise(), Squared()
 _NO_STEPS = Steps(-1, np.empty(0), np.empty(0))
 
 
@@ -66,6 +68,7 @@ def run_batches(
     batches: Batches,
     steps: Steps = _NO_STEPS,
     noise: Noise = _NO_NOISE,
+    loss: Loss = _SQUARED,
 ) -> tuple[Array, Array]:
     """Take a step on each batch in turn or, without ``steps``, only compute the losses.
 
@@ -76,7 +79,7 @@ def run_batches(
     """
     n_batches = -(-len(batches.rows) // batches.size)
     slabs = stack.slabs if steps.method >= 0 else stack.slabs[:0]
-    data = tuple(inputs), read_only(targets), tuple(batches), tuple(noise)
+    data = tuple(inputs), (read_only(targets), loss.for_kernel()), tuple(batches), tuple(noise)
     slot_losses = np.empty(len(batches.rows))
     gradient_squares = np.zeros(len(slabs))
     penalties = np.zeros(n_batches)
@@ -187,7 +190,7 @@ def _losses_and_deltas(
     losses: Array,
 ) -> None:
     """Activate the output layer ``top``, and write its deltas and each slot's loss."""
-    inputs, targets, (_, order, loss_weights, pair_weights), _ = data
+    inputs, (targets, loss), (_, order, loss_weights, pair_weights), _ = data
     for r in range(first, last):
         # The targets are written where the deltas will be.
         row, deltas = order[slot + r], buffer[top.deltas + r * top.stride :][: top.outputs]
@@ -198,7 +201,9 @@ def _losses_and_deltas(
             for j in range(top.outputs):
                 deltas[j] = j == targets[row, 0] if top.activation == SOFTMAX else targets[row, j]
         at = top.values + r * top.stride
-        losses[slot + r] = output_loss(buffer, top.activation, at, deltas, loss_weights[slot + r])
+        losses[slot + r] = output_loss(
+            buffer, top.activation, loss, at, deltas, loss_weights[slot + r]
+        )
     if len(pair_weights):
         for r in range(first, last):
             own = buffer[top.values + r * top.stride :][: top.outputs]

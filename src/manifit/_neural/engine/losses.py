@@ -1,70 +1,77 @@
-"""The loss at the output layer.
-
-Each output activation is paired with the loss for which the delta is ``output - target``:
-
-    identity   half the squared error
-    logistic   the log loss of each output
-    softmax    the log loss over the classes
-    exp        half the Poisson deviance
-"""
+"""The loss at the output layer, whose activation is the loss's link."""
 
 import math
 
-from manifit._neural.engine.units import EXP, LOGISTIC, SOFTMAX, activate
+from manifit._losses import kernels
+from manifit._losses.kernels import KernelLoss, descent, loss_value, reweighting
+from manifit._neural.engine.units import LOGISTIC, SOFTMAX, activate
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import subkernel
 
+_SQUARED, _LOG_LOSS = (kernels.SQUARED, 0.0, 0.0), (kernels.LOGISTIC, 0.0, 0.0)
 # One logarithm serves a product of this many factors. Each is at least 1/2, so it cannot underflow.
 _FACTORS_PER_LOG = 512
 
 
 @subkernel
-def output_loss(buffer: Array, activation: int, at: int, deltas: Array, weight: float) -> float:
+def output_loss(
+    buffer: Array, activation: int, loss: KernelLoss, at: int, deltas: Array, weight: float
+) -> float:
     """Activate one row's scores at the offset ``at``, and return its loss times ``weight``.
 
-    ``deltas`` holds the row's targets on entry, and its weighted deltas on return.
+    ``deltas`` holds the row's targets on entry, and its weighted deltas on return. A logistic or a
+    softmax layer has the log loss, and any other has ``loss``.
 
-    Only pretraining has tanh or ReLU outputs. Their delta is also ``output - target``, but the loss
-    that is reported for them is half the squared error.
+    Only pretraining has tanh or ReLU outputs. Their delta is ``output - target``, as if they had no
+    activation.
     """
-    count, loss = len(deltas), 0.0
+    count, total, one = len(deltas), 0.0, buffer.dtype.type(1)
     out = buffer[at : at + count]
-    # Some terms of the loss are computed from the scores, where they cannot overflow.
-    if activation == SOFTMAX:
-        largest = out[0]
+    if activation in (LOGISTIC, SOFTMAX):
+        total = _log_loss(buffer, activation, at, deltas)
         for j in range(count):
-            largest = max(largest, out[j])
-        for j in range(count):
-            out[j] -= largest
-            loss -= deltas[j] * out[j]
-    elif activation == LOGISTIC:
-        for j in range(count):
-            loss += max(out[j], 0) - deltas[j] * out[j]
-    elif activation == EXP:
-        for j in range(count):
-            loss += deltas[j] * (math.log(max(deltas[j], 1e-300)) - out[j] - 1)
+            deltas[j] = -descent(_LOG_LOSS, out[j], deltas[j], one)[0] * weight
+        return total * weight
     activate(buffer, activation, at, count)
-    # The other terms are computed from the outputs.
+    if loss[0] == _SQUARED[0]:  # A loop of its own vectorises, which autoencoders need.
+        for j in range(count):
+            total += loss_value(_SQUARED, out[j], deltas[j])
+            deltas[j] = -descent(_SQUARED, out[j], deltas[j], one)[0] * weight
+        return total * weight
+    for j in range(count):
+        total += loss_value(loss, out[j], deltas[j])
+        factor = weight * out[j] ** reweighting(loss) if reweighting(loss) else weight
+        deltas[j] = -descent(loss, out[j], deltas[j], one)[0] * factor
+    return total * weight
+
+
+@subkernel
+def _log_loss(buffer: Array, activation: int, at: int, targets: Array) -> float:
+    """Turn scores into probabilities. The loss is partly from the scores, lest it overflow."""
+    count, loss = len(targets), 0.0
+    out = buffer[at : at + count]
     if activation == LOGISTIC:
+        for j in range(count):
+            loss += max(out[j], 0) - targets[j] * out[j]
+        activate(buffer, activation, at, count)
         for first in range(0, count, _FACTORS_PER_LOG):
             product, part = 1.0, out[first : first + _FACTORS_PER_LOG]
             for j in range(len(part)):
                 product *= max(part[j], 1 - part[j])
             loss -= math.log(product)
-    elif activation in (SOFTMAX, EXP):
-        total = 0.0
-        for j in range(count):
-            total += out[j]
-        loss += total if activation == EXP else math.log(total)
-        if activation == SOFTMAX:
-            for j in range(count):
-                out[j] /= total
-    else:
-        for j in range(count):
-            loss += (out[j] - deltas[j]) ** 2 / 2
+        return loss
+    largest, total = out[0], 0.0
     for j in range(count):
-        deltas[j] = (out[j] - deltas[j]) * weight
-    return loss * weight
+        largest = max(largest, out[j])
+    for j in range(count):
+        out[j] -= largest
+        loss -= targets[j] * out[j]
+    activate(buffer, activation, at, count)
+    for j in range(count):
+        total += out[j]
+    for j in range(count):
+        out[j] /= total
+    return loss + math.log(total)
 
 
 @subkernel

@@ -14,16 +14,20 @@ from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Regressor
-from manifit._core.validation import check_choice, check_matrix, check_targets, check_weights
+from manifit._core.targets import offset_by, scaled_target, without_offset
+from manifit._core.validation import check_matrix, check_targets, check_weights, require_in_range
+from manifit._losses.base import Loss
+from manifit._losses.names import LOSS_DOCS, loss_of
 from manifit._neural.mlp.classifier import MLPClassifier
 from manifit._neural.mlp.supervised import SupervisedNetwork, has_minibatch_solver
 from manifit._neural.task import Settings, Task
 from manifit._runtime.arrays import Array, MatrixLike, Seed
-from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 
+_ERROR_SHARE = 0.2  # Before training, the errors are taken to be this share of the targets.
 
-@shared_docs(MLPClassifier)
+
+@shared_docs(MLPClassifier, LOSS_DOCS)
 class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
     """A multilayer network that predicts one or more numbers.
 
@@ -32,16 +36,17 @@ class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
 
     Parameters
     ----------
-    loss : {"squared_error", "poisson"}, default="squared_error"
-        Half the squared error or half the Poisson deviance, summed over the outputs. The second is
-        for counts: it needs targets of 0 or more, and its predictions are positive.
+    delta : float, default=None
+        The size of error, in the target's units, at which the Huber loss turns from squared to
+        absolute. The absolute and the quantile loss are rounded off within it. By default it is a
+        small share of the target's spread.
     tol : float, default=1e-4
         The least fall in the monitored loss that counts as progress. With early stopping and
         squared error, it is multiplied by the target's variance if that is below 1. L-BFGS stops
         when no element of the gradient exceeds it.
     scale_target : bool, default=False
-        Whether to learn each target in units of its standard deviation and, for squared error,
-        about its mean. Predictions are in the original units either way.
+        Whether to learn each target in units of its spread and, unless the loss has a log link,
+        about its centre. Predictions are in the original units either way.
 
     Attributes
     ----------
@@ -56,7 +61,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
     n_outputs_ : int
         The number of output units.
     out_activation_ : str
-        ``"identity"`` for squared error, or ``"exp"`` for the Poisson loss.
+        ``"exp"`` for a loss with a log link, and otherwise ``"identity"``.
     n_features_in_, feature_names_in_
 
     Examples
@@ -105,6 +110,9 @@ class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
         pretrain: str | None = None,
         pretrain_iter: int = 10,
         scale_target: bool = False,
+        quantile: float | None = None,
+        power: float = 1.5,
+        delta: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.loss = loss
@@ -137,6 +145,9 @@ class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
         self.pretrain = pretrain
         self.pretrain_iter = pretrain_iter
         self.scale_target = scale_target
+        self.quantile = quantile
+        self.power = power
+        self.delta = delta
         self.n_jobs = n_jobs
 
     @all_or_nothing
@@ -145,6 +156,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
         X: MatrixLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
         *,
         X_unlabeled: MatrixLike = None,
     ) -> Self:
@@ -155,63 +167,71 @@ class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
         """
-        return self._fit(X, y, sample_weight, X_unlabeled=X_unlabeled)
+        return self._fit(X, y, sample_weight, offset, X_unlabeled=X_unlabeled)
 
-    @shared_docs(fit, MLPClassifier.fit)
+    @shared_docs(fit, MLPClassifier.fit, LOSS_DOCS)
     @available_if(has_minibatch_solver)
     @all_or_nothing
     def partial_fit(
-        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> Self:
         """Train for one epoch on these rows, from the weights so far.
 
         It needs ``early_stopping=False``, and is not available with L-BFGS. With ``scale_target``,
         the first batch decides the scale.
         """
-        return self._fit(X, y, sample_weight, incremental=True)
+        return self._fit(X, y, sample_weight, offset, incremental=True)
 
     def _fit(
         self,
         X: MatrixLike,
         y: Any,
         sample_weight: Any,
+        offset: Any,
         *,
         X_unlabeled: MatrixLike = None,
         incremental: bool = False,
     ) -> Self:
         """Scale ``y`` for the output layer, and train."""
-        check_choice("loss", self.loss, ("squared_error", "poisson"))
-        is_poisson = self.loss == "poisson"
+        loss, is_new = loss_of(self), not self._continues(incremental)
         with use_threads(self.n_jobs):
-            X = check_matrix(X, self, reset=not self._continues(incremental))
+            X = check_matrix(X, self, reset=is_new)
             targets = check_targets(y, X.shape[0], self).reshape(X.shape[0], -1)
             weight = check_weights(sample_weight, len(targets))
-            if is_poisson and targets.min() < 0:
-                raise InputError(f'loss="poisson" needs y of 0 or more, not {targets.min():g}')
-            if not self._continues(incremental):
-                self._set_target_scaling(targets[weight > 0], centre=not is_poisson)
+            for column in targets.T:
+                require_in_range(loss, column)
+            targets, weight = without_offset(loss, targets, weight, offset)
+            if is_new:
+                self._set_target_scaling(targets[weight > 0], weight[weight > 0], loss)
             # A warm start with another number of targets is refused later, by its layers' sizes.
             if targets.shape[1] == len(self.target_mean_):
                 targets = (targets - self.target_mean_) / self.target_scale_
-            activation = "exp" if is_poisson else "identity"
-            self._fit_targets(X, targets, activation, weight, X_unlabeled, incremental)
+            loss = loss.in_units_of(float(self.target_scale_.mean()))
+            loss = loss.adapted_to(_ERROR_SHARE * targets[weight > 0])
+            activation = "exp" if loss.log_link else "identity"
+            self._fit_targets(X, targets, activation, weight, X_unlabeled, incremental, loss=loss)
         return self
 
     def _adjusted(self, settings: Settings, task: Task) -> Settings:
         """Shrink ``tol`` for a small target, or early stopping would never see any progress."""
-        if not len(task.held_out) or self.loss == "poisson":
+        if not len(task.held_out) or task.loss.log_link:
             return settings
         variance = float(task.targets[task.rows].var(axis=0).sum())
-        return settings._replace(tol=settings.tol * min(variance or 1, 1))
+        return settings._replace(tol=settings.tol * min(variance or 1, 1) ** (task.loss.degree / 2))
 
-    def _set_target_scaling(self, targets: Array, centre: bool) -> None:
-        self.target_mean_ = np.zeros(targets.shape[1])
-        self.target_scale_ = np.ones(targets.shape[1])
-        if self.scale_target:
-            std = targets.std(axis=0)
-            self.target_scale_ = np.where(std > 0, std, 1)
-            if centre:
-                self.target_mean_ = targets.mean(axis=0)
+    def _set_target_scaling(self, targets: Array, weight: Array, loss: Loss) -> None:
+        origins, units = np.zeros(targets.shape[1]), np.ones(targets.shape[1])
+        if self.scale_target and loss.log_link:
+            units = np.average(targets, axis=0, weights=weight)
+        elif self.scale_target and loss.is_robust:
+            origins, units = np.array([scaled_target(loss, own, weight)[1:] for own in targets.T]).T
+        elif self.scale_target:
+            origins, units = targets.mean(axis=0), targets.std(axis=0)
+        self.target_mean_, self.target_scale_ = origins.copy(), np.where(units > 0, units, 1)
 
     def _score_outputs(self, predicted: Array, targets: Array, weight: Array) -> float:
         """Return R², or minus infinity if an output has overflowed."""
@@ -219,8 +239,7 @@ class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
             return -np.inf
         return float(r2_score(targets, predicted, sample_weight=weight))
 
-    @row_by_row
-    def predict(self, X: MatrixLike) -> Array:
+    def predict(self, X: MatrixLike, offset: ArrayLike | None = None) -> Array:
         """Return the predicted targets.
 
         Returns
@@ -228,6 +247,10 @@ class MLPRegressor(MultiOutputMixin, Regressor, SupervisedNetwork):
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions, in the units of y. A single target gives a vector.
         """
+        return offset_by(self._predictions(X), offset, self.out_activation_ == "exp")
+
+    @row_by_row
+    def _predictions(self, X: MatrixLike) -> Array:
         predicted = self._outputs(X)
         if self.target_mean_.any() or (self.target_scale_ != 1).any():
             predicted = predicted * self.target_scale_ + self.target_mean_

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from manifit._core.validation import check_choice, check_matrix, check_number
+from manifit._losses.base import Loss
+from manifit._losses.regression import Squared
 from manifit._neural.base import Network
 from manifit._neural.engine.inputs import Inputs
 from manifit._neural.engine.stack import Weights
@@ -16,6 +18,7 @@ from manifit._runtime.arrays import Array, Matrix, MatrixLike
 from manifit._runtime.errors import InputError
 
 _WIDE_COLUMNS = 150
+_SQUARED = Squared()
 
 
 def has_minibatch_solver(model: Any) -> bool:
@@ -43,6 +46,7 @@ class SupervisedNetwork(Network):
         X_unlabeled: MatrixLike,
         incremental: bool,
         strata: Array | None = None,
+        loss: Loss = _SQUARED,
     ) -> None:
         """Train on ``targets``, which have a column for each output.
 
@@ -73,7 +77,13 @@ class SupervisedNetwork(Network):
 
         inputs = Inputs.of(_sparse_if_mostly_zero(X))
         task = Task(
-            inputs, targets.astype(X.dtype), activations, training_rows, weight, score=score
+            inputs,
+            targets.astype(X.dtype),
+            activations,
+            training_rows,
+            weight,
+            score=score,
+            loss=loss,
         )
         self._train(task, sizes, incremental=incremental, strata=strata, prepare=prepare)
 

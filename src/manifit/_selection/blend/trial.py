@@ -12,8 +12,8 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.clock import working_time
 from manifit._runtime.threads import parallel_map
 from manifit._selection.blend.encoder import BlendEncoder
+from manifit._selection.blend.errors import BlendErrors
 from manifit._selection.blend.estimators import BlendClassifier, BlendRegressor
-from manifit._selection.blend.weights import blend_weights, held_out_errors
 from manifit._selection.plan import FoldPlan, pipeline_of
 from manifit._selection.trials import Trial
 
@@ -29,7 +29,7 @@ def blend_trial(members: Sequence[Trial], plan: FoldPlan) -> Trial:
     blended, models = np.empty(outputs.shape[1:]), []
     for fold in range(len(plan.splits)):
         others = folds < fold if plan.goes_forward else folds != fold
-        weights = blend_weights(errors if len(plan.splits) == 1 else errors[others])
+        weights = errors.weights(slice(None) if len(plan.splits) == 1 else others)
         blended[folds == fold] = np.tensordot(weights, outputs[:, folds == fold], 1)
         models.append(_pipeline({m.name: m._models[fold] for m in members}, weights, plan))
     found = Predictions.of_blended_output(blended, plan.classes)
@@ -39,16 +39,17 @@ def blend_trial(members: Sequence[Trial], plan: FoldPlan) -> Trial:
 
 def final_blend(members: Sequence[Trial], plan: FoldPlan, refit: Callable[[str], Any]) -> Pipeline:
     """Weigh the members on all the folds, and ``refit`` to all the rows those that count."""
-    weights = blend_weights(_outputs_and_errors(members, plan)[1])
+    weights = _outputs_and_errors(members, plan)[1].weights()
     used = [member.name for member, weight in zip(members, weights, strict=True) if weight]
     models = parallel_map(refit, used) if plan.is_small() else map(refit, used)
     fitted = dict(zip(used, models, strict=True))
     return _pipeline(fitted, weights[weights > 0], plan)
 
 
-def _outputs_and_errors(members: Sequence[Trial], plan: FoldPlan) -> tuple[Array, Array]:
-    outputs = [member._predictions.blended_output() for member in members]
-    return np.array(outputs), held_out_errors(outputs, plan.y[members[0]._rows], plan.classes)
+def _outputs_and_errors(members: Sequence[Trial], plan: FoldPlan) -> tuple[Array, BlendErrors]:
+    found = [member._predictions for member in members]
+    outputs = np.array([own.blended_output() for own in found])
+    return outputs, BlendErrors.of(plan.metric, plan.tested, found)
 
 
 def _pipeline(members: Mapping[str, Pipeline], weights: Array, plan: FoldPlan) -> Pipeline:

@@ -26,16 +26,17 @@ def held_out_errors(outputs: Sequence[Array], y: Array, classes: Array | None) -
     return np.stack([output.reshape(len(y), -1) - truth for output in outputs], axis=1)
 
 
-def blend_weights(errors: Array) -> Array:
+def blend_weights(errors: Array, damps_outliers: bool = True) -> Array:
     """Return a weight for each member, in hundredths. With no rows, the weights are equal."""
     members = errors.shape[1]
     weights = np.full(members, 1 / members)
     if errors.any():
-        errors = _with_outliers_damped(errors / np.abs(errors).max())
+        errors = errors / np.abs(errors).max()
+        errors = _with_outliers_damped(errors) if damps_outliers else errors
         blocks = (errors[first::_BLOCKS] for first in range(min(_BLOCKS, len(errors))))
         grams = np.array([np.tensordot(block, block, ((0, 2), (0, 2))) for block in blocks])
         draws = np.random.default_rng(0).gamma(_CONCENTRATION, size=(_DRAWS, len(grams)))
-        weights = np.mean([_least_error(gram) for gram in np.tensordot(draws, grams, 1)], axis=0)
+        weights = np.mean([least_error(gram) for gram in np.tensordot(draws, grams, 1)], axis=0)
     weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
     hundredths = np.diff(np.round(100 * weights.cumsum() / weights.sum()), prepend=0)
     return hundredths / 100
@@ -48,7 +49,7 @@ def _with_outliers_damped(errors: Array) -> Array:
     return errors * np.sqrt(limit / np.maximum(sizes, limit))[:, None, None]
 
 
-def _least_error(gram: Array) -> Array:
+def least_error(gram: Array) -> Array:
     """Return the best weights. They are a multiple of the v ≥ 0 with the least v·gram·v - 2 Σ v."""
     root = np.linalg.cholesky(gram / gram.max() + 1e-12 * np.eye(len(gram)))
     found = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))), maxiter=100 * len(gram))[0]

@@ -12,6 +12,7 @@ from manifit._core.lazy import row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Classifier, Regressor
+from manifit._core.targets import scaled_target
 from manifit._core.validation import (
     check_matrix,
     check_new_rows,
@@ -19,9 +20,10 @@ from manifit._core.validation import (
     check_one_target,
     check_seed,
     check_weights,
+    require_in_range,
 )
-from manifit._core.wild_values import without_wild_values
 from manifit._losses.classification import logistic_loss
+from manifit._losses.names import loss_of
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.threads import serial_blas, use_threads
@@ -125,8 +127,9 @@ class KernelClassifier(Classifier, CentreMachine):
         fitted = np.array(counts) >= FEWEST_SHARING
         fitted &= fitted.sum() > 1
         self.fixed_shares_ = np.where(fitted, 0, totals / totals.sum())
-        new_codes = np.cumsum(fitted)[codes] - 1
-        self._solve(Problem(X, new_codes, weight * fitted[codes], int(fitted.sum())), grouping)
+        new_codes, count = np.cumsum(fitted)[codes] - 1, int(fitted.sum())
+        loss = logistic_loss(count)
+        self._solve(Problem(X, new_codes, weight * fitted[codes], count, loss), grouping)
 
     @row_by_row
     def predict_proba(self, X: MatrixLike) -> Array:
@@ -140,20 +143,41 @@ class KernelClassifier(Classifier, CentreMachine):
 
 
 class KernelRegressor(Regressor, CentreMachine):
-    """Kernel ridge regression on centres."""
+    """Kernel regression on centres. Its losses are those of :class:`BoostedTreesRegressor`."""
+
+    _stored = CentreMachine._stored | stored(log_link="_log_link")
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        power: float = 1.5,
+        delta: float | None = None,
+        alpha: float | None = None,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(alpha=alpha, random_state=random_state, n_jobs=n_jobs)
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.delta = delta
 
     def _fit(
         self, X: Matrix, y: ArrayLike, weight: ArrayLike | None, grouping: Grouping | None
     ) -> None:
         target, weight = check_one_target(y, X.shape[0], self), check_weights(weight, X.shape[0])
-        target = without_wild_values(target, weight)
-        shift = np.average(target, weights=weight / weight.max())
-        unit = np.abs(target - shift)[weight > 0].max() or 1.0
-        self._solve(Problem(X, (target - shift) / unit, weight, 0), grouping)
+        require_in_range(loss := loss_of(self), target)
+        target, origin, unit = scaled_target(loss, target, weight)
+        self._solve(Problem(X, target, weight, 0, loss.in_units_of(unit)), grouping)
+        self._log_link = loss.log_link
+        origin, unit = (float(np.log(unit)), 1.0) if loss.log_link else (origin, unit)
         self.feature_coef_ *= unit
-        self.intercept_ = self.intercept_ * unit + shift
+        self.intercept_ = self.intercept_ * unit + origin
 
     @row_by_row
     def predict(self, X: MatrixLike) -> Array:
         """Return each row's predicted value."""
-        return self._scores(X)[:, 0]
+        scores = self._scores(X)[:, 0]
+        return np.exp(scores) if self._log_link else scores

@@ -98,7 +98,9 @@ def _pieces_of(X: Array, spreads: Array) -> Extras | None:
 def _targets(problem: Problem, rng: np.random.Generator) -> Array:
     """Return a few centred columns of numbers that stand for the target."""
     targets = problem.y[:, None]
-    if problem.n_classes > _PILOT_OUTPUTS:
+    if problem.loss.is_robust:  # Ranks are not swayed by far values.
+        targets = np.searchsorted(np.sort(problem.y), targets) / len(targets)
+    elif problem.n_classes > _PILOT_OUTPUTS:
         targets = rng.standard_normal((problem.n_classes, _PILOT_OUTPUTS))[problem.y]
     elif problem.n_classes > 2:
         targets = np.eye(problem.n_classes)[problem.y]

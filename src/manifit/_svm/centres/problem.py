@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifit._losses.classification import LogLoss, logistic_loss
-from manifit._losses.regression import Squared
+from manifit._losses.base import Loss
 from manifit._rows.moments import Columns, column_moments, gram
 from manifit._rows.rows import HeldRows
 from manifit._runtime.arrays import Array, Matrix
@@ -14,26 +13,21 @@ ALPHAS = np.array([100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e
 
 
 class Problem(NamedTuple):
-    """``y`` has the codes of classes, or else a centred target and ``n_classes`` is 0."""
+    """``y`` has the codes of classes, or else a scaled target and ``n_classes`` is 0."""
 
     X: Matrix
     y: Array
     weight: Array
     n_classes: int
+    loss: Loss
 
     def at(self, rows: Array) -> "Problem":
         """Return the problem on some of the rows."""
-        return Problem(self.X[rows], self.y[rows], self.weight[rows], self.n_classes)
-
-    def loss(self) -> LogLoss | Squared:
-        """Return the log loss, or the squared error."""
-        return logistic_loss(self.n_classes) if self.n_classes else Squared()
+        return self._replace(X=self.X[rows], y=self.y[rows], weight=self.weight[rows])
 
     def best_constant(self) -> Array:
         """Return the best score for each output, if the columns are ignored."""
-        if not self.n_classes:
-            return np.zeros(1)
-        return logistic_loss(self.n_classes).scores_for(np.bincount(self.y, self.weight))
+        return self.loss.best_constant(self.y, self.weight) if self.weight.any() else np.zeros(1)
 
 
 class Axes(NamedTuple):

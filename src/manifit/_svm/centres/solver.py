@@ -2,10 +2,10 @@
 
     minimise  Σ weight · loss(f(x), y)  +  alpha ‖f‖² / 2,  over the span of a ``Basis``
 
-The loss is squared for a number and logistic for classes. Small pilot fits first choose the basis
-(``pilot.py``). L-BFGS then needs few steps, because the Hessian is
-nearly diagonal on the features' principal axes. Alpha falls, with each fit starting from the last,
-until the loss on held-out rows rises.
+Small pilot fits first choose the basis (``pilot.py``). L-BFGS then needs few steps, because the
+Hessian is nearly diagonal on the features' principal axes. Alpha falls, with each fit starting from
+the last, until the loss on held-out rows rises. A loss with a kink is rounded off to suit the
+errors of the fit that it starts from.
 
 Stops when the objective is within about a ten-thousandth of its least value, or after 200 steps.
 """
@@ -70,6 +70,8 @@ def solve(
     axes, start = Axes.of(sample), None
     if alpha is None:
         alpha, start = _best_alpha(sample, axes, splits)
+    if start is None and problem.loss.is_robust:
+        start = _minimum(problem, axes, alpha, None, _SEARCH_TOL)
     parameters = _minimum(problem, axes, alpha, start, _TOL)
     coef = parameters[:, :-1].T
     intercept = parameters[:, -1] - axes.columns.mean @ coef
@@ -84,13 +86,13 @@ def _best_alpha(
     """Return the alpha with the least held-out loss, and one of its fits to start from."""
     parts = [(problem.at(train), problem.at(test)) for train, test in splits]
     fits: list[Array | None] = [None] * len(parts)
-    least, best, start = np.inf, 1.0, None
+    least, best, start, judged_by = np.inf, 1.0, None, problem.loss.for_judging(problem.y)
     for alpha in ALPHAS if parts else ():
         total = 0.0
         for number, (train, test) in enumerate(parts):
             fit = fits[number] = _minimum(train, axes, alpha, fits[number], _SEARCH_TOL)
             scores = _scores(Block(test.X, test.y, test.weight), axes, fit)
-            total += problem.loss().evaluate(scores, test.y)[0] @ test.weight
+            total += judged_by.evaluate(scores, test.y)[0] @ test.weight
         if total < least:
             least, best, start = total, float(alpha), fits[0]
         elif total > least * _RISE and alpha <= 1:  # A curve may not show under a larger one.
@@ -105,8 +107,14 @@ def _scores(block: Block, axes: Axes, parameters: Array) -> Array:
 
 def _minimum(problem: Problem, axes: Axes, alpha: float, start: Array | None, tol: float) -> Array:
     """Return, for each output, the coefficients of the centred features and then the intercept."""
-    rows, loss = HeldRows(problem.X, problem.y, problem.weight), problem.loss()
+    rows, loss = HeldRows(problem.X, problem.y, problem.weight), problem.loss
     width, ridge = len(axes.variances), alpha / rows.total_weight
+    if start is None:
+        start = np.column_stack([np.zeros((loss.n_outputs, width)), problem.best_constant()])
+    if loss.is_robust:
+        scores = _scores(Block(problem.X, problem.y, problem.weight), axes, start)
+        loss = loss.adapted_to(problem.y - scores[0])
+        ridge *= loss.curvature(scores, problem.y).mean()  # Alpha then means what it usually does.
     objective = Objective(rows, loss, axes.columns, np.full(width, ridge), True)
 
     def at_mean_curvature(_: Objective, parameters: Array) -> Inverse:
@@ -121,7 +129,5 @@ def _minimum(problem: Problem, axes: Axes, alpha: float, start: Array | None, to
             [g[:, :-1] @ vectors / on_axes @ vectors.T, g[:, -1:] / curvature]
         )
 
-    if start is None:
-        start = np.column_stack([np.zeros((loss.n_outputs, width)), problem.best_constant()])
     preconditioner = Preconditioner(at_mean_curvature, 20, exact=False)
     return minimise(objective, start, tol, _MAX_STEPS, preconditioner=preconditioner).parameters

@@ -1,6 +1,6 @@
 """``manifit.compare``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from manifit._core.validation import check_number
@@ -27,7 +27,12 @@ def compare(
     *,
     models: Sequence[str | tuple[str, Any]] = (),
     task: str | None = None,
-    metric: str | None = None,
+    metric: str | Callable[..., float] | None = None,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    quantile: float | None = None,
+    costs: Mapping[Any, float] | None = None,
+    monotonic: Mapping[Any, int] | None = None,
     groups: Any = None,
     time: Any = None,
     shuffle: bool = False,
@@ -63,17 +68,34 @@ def compare(
         where it is missing are left out, as is a class of only one row.
     models : sequence of str or (str, estimator), default=()
         The default is all that suit the task, of ``"linear"``, ``"ridge"``, ``"lasso"``,
-        ``"elastic-net"``, ``"poisson"``, ``"gamma"``, ``"logistic"``, ``"perceptron"``,
-        ``"linear-svm"``, ``"kernel"``, ``"trees"``, ``"mlp"`` and ``"blend"``. ``"svm"`` holds
-        training rows, and so is tried only when named. A pair is an external estimator under a
-        name of your choice. It is scored on the same folds, but never blended or refitted. It gets
-        the columns as you gave them or, if it refuses those, the encoded features.
+        ``"elastic-net"``, ``"huber"``, ``"quantile"``, ``"poisson"``, ``"gamma"``, ``"logistic"``,
+        ``"perceptron"``, ``"linear-svm"``, ``"kernel"``, ``"trees"``, ``"mlp"`` and ``"blend"``.
+        ``"svm"`` holds training rows, and so is tried only when named. A pair is your own estimator
+        under a name of your choice, and is scored on the same folds. One of manifit's gets encoded
+        features, and may win. Another library's gets the columns as you gave them or, if it refuses
+        those, the encoded features, and is never refitted.
     task : {"classification", "regression"}, default=None
         By default text, or a few whole numbers, are classes.
-    metric : str, default=None
-        Such as ``"roc_auc"``. The default is ``"r2"`` or ``"accuracy"``, unless one class holds
-        over 80% of the rows. It is then ``"average_precision"``, or with more classes
-        ``"f1_macro"``.
+    metric : str or callable, default=None
+        Such as ``"roc_auc"``, ``"mae"``, ``"mape"`` or ``"rmsle"``. For a number, it also chooses
+        the loss that the models are fitted with. The default is ``"r2"`` or ``"accuracy"``, unless
+        one class holds over 80% of the rows. It is then ``"average_precision"``, or with more
+        classes ``"f1_macro"``. An exposure, a quantile and costs each have their own. A callable
+        is a function of the truth and the predictions, or one of scikit-learn's scorers.
+    sample_weight : str or array of shape (n_rows,), default=None
+        How much each row counts, in both fitting and scoring. A row of weight 0 is left out.
+    exposure : str or array of shape (n_rows,), default=None
+        Each row's time at risk, or other size. The model learns a rate, and predicts that times a
+        new row's exposure, which it reads from the same column.
+    quantile : float, default=None
+        Predict the number that this share of the targets will not exceed, in place of the mean.
+    costs : dict, default=None
+        The cost of missing a row of each class, such as ``{"bad": 5}``. Other classes cost 1. The
+        model decides for the class whose expected cost is least.
+    monotonic : dict, default=None
+        For some columns, 1 if the prediction may only rise with it, or -1 if it may only fall. For
+        two classes that is the probability of the one that is 1, true or yes, or else of the
+        costlier, the threshold's, the rare or the second one. The findings name it.
     groups : str or array of shape (n_rows,), default=None
         Rows of one group stay in one fold. A column that is named is no feature.
     time : str or array of dates or numbers, default=None
@@ -132,7 +154,9 @@ def compare(
     check_number("random_state", random_state, 0, 2**32 - 1, integer=True)
     check_number("budget", 1 if budget == float("inf") else budget, above=True)
     options, allowance = Options.of(**reading), Budget(budget, listener().began)
-    X, y, groups, time = collected_together(X, y, groups, time)
+    X, y, groups, time, sample_weight, exposure = collected_together(
+        X, y, groups, time, sample_weight, exposure
+    )
     settings = CompareSettings(
         y,
         groups=groups,
@@ -142,6 +166,11 @@ def compare(
         types=types,
         task=task,
         metric=metric,
+        sample_weight=sample_weight,
+        exposure=exposure,
+        quantile=quantile,
+        costs=costs,
+        monotonic=monotonic,
         models=[models] if isinstance(models, str) else models,
         budget=budget,
         degree=degree,

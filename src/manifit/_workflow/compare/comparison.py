@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from manifit._core.candidate import Recipe, Settings
+from manifit._core.candidate import Recipe
 from manifit._core.registry import BLEND
 from manifit._linear.tweedie.base import TweedieModel
-from manifit._model.decision import Decision, rare_class
+from manifit._model.decision import given_decision
 from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._rows.cluster import current_client
 from manifit._runtime.errors import CellError
@@ -22,7 +22,7 @@ from manifit._runtime.warning import about, silenced, warn
 from manifit._selection.blend.trial import blend_trial, final_blend
 from manifit._selection.budget import Budget
 from manifit._selection.distributed_trials import run_on_cluster
-from manifit._selection.entrants import Entrants, entrants_for, task_of
+from manifit._selection.entrants import Entrants, Model, entrants_for, task_of
 from manifit._selection.external import ExternalEstimator
 from manifit._selection.fitting import Entrant
 from manifit._selection.plan import FoldPlan
@@ -39,7 +39,7 @@ from manifit._selection.trials import (
 )
 from manifit._table.frames import frame_of
 from manifit._table.leaks import warn_of_leaks
-from manifit._table.table import Table, naming_places
+from manifit._table.table import Table, has_column, naming_places
 from manifit._workflow.compare.diagnosis import ReportInputs
 from manifit._workflow.compare.result import Comparison
 from manifit._workflow.compare.settings import CompareSettings
@@ -63,11 +63,11 @@ def compare_models(
     with budget.uncut("checking the columns"):
         problem = _problem(table, settings)
         test_rows = test and rows_to_test(test, problem)
-    plan, seed = problem.plan, settings.random_state
+    plan = problem.plan
     # Each family has its own encoding, so these features would only take up memory.
     problem = problem._replace(survey=problem.survey._replace(features=None))
-    choices = Settings(plan.scorer, seed, settings.penalty, plan.size(), problem.metric)
-    entrants = entrants_for(settings.models, problem.target, problem.metric, choices)
+    with budget.uncut("choosing the loss"):
+        entrants = entrants_for(settings.models, plan, settings.random_state, settings.penalty)
     _require_in_range(problem, entrants)
     outcome, members = _cross_validate(entrants, problem, as_given, budget)
     trials = ranked(outcome.trials)
@@ -86,13 +86,14 @@ def compare_models(
     plan.forget_features()
     test_score = None
     if test_rows:
-        test_score = plan.scorer(test_rows[1], model._predictions(model._features(test_rows[0])))
-    notes = [*table.notes, *problem.target.notes, *model.notes_, problem.folds_note]
+        test_score = plan.metric(test_rows[1], model._predictions(model._features(test_rows[0])))
+    notes = [*table.notes, *problem.target.notes, *model.notes_]
+    notes += filter(None, [entrants.loss_note, problem.folds_note])
     inputs = ReportInputs(
         problem, settings, best, held_out, fold_models, descriptions, hover, outcome.interrupted
     )
     return Comparison(
-        metric=problem.metric,
+        metric=plan.metric.name,
         trials=trials,
         baseline=baseline_trial(plan),
         skipped=entrants.skipped | outcome.unfinished,
@@ -117,15 +118,14 @@ def _problem(table: Table, settings: CompareSettings) -> Problem:
         ignore=settings.ignore,
         types=settings.types,
         task=settings.task or task_of(settings.models),
-        metric=settings.metric,
+        aims=settings.aims(),
         shuffle=settings.shuffle,
         seed=settings.random_state,
         degree=settings.degree,
         text_model=settings.text_model,
     )
     plan = problem.plan
-    if settings.threshold is not None:  # A fault in it should not wait for the long work.
-        Decision.of(settings.threshold, plan.classes, rare_class(plan.y, plan.classes))
+    given_decision(plan, settings.threshold)  # A fault in it should not wait for the long work.
     if plan.kinds:
         warn_of_leaks(plan.X, plan.kinds, plan.y, plan.classes is not None)
     return problem
@@ -155,7 +155,8 @@ def _cross_validate(
         outcome = run_on_cluster(client, models, plan, budget)
     else:
         if not entrants.were_named and len(plan.y) >= FEWEST_ROWS:
-            race = Race(plan, entrants.recipes, entrants.members)
+            raced = {n: own for n, own in entrants.recipes.items() if n not in entrants.given}
+            race = Race(plan, raced, entrants.members)
         outcome = run_trials(models, plan, budget, race)
     members = [trial for trial in outcome.trials if trial.name in entrants.members]
     why = "it needs two models that finished"
@@ -217,6 +218,12 @@ def _winner(
         groups=problem.groups if problem.groups in given else None,
         time=problem.time if problem.time in given else None,
         threshold=settings.threshold,
+        sample_weight=problem.weight if has_column(table, problem.weight or "") else None,
+        exposure=problem.exposure,
+        quantile=settings.quantile,
+        costs=settings.costs and dict(settings.costs),
+        monotonic=settings.monotonic and dict(settings.monotonic),
+        metric=settings.metric if isinstance(settings.metric, str) else None,
         random_state=settings.random_state,
     )
     if best._predictions.margins is not None:
@@ -225,7 +232,7 @@ def _winner(
             recipe = Recipe(model.estimator, model.encoder, name="calibrating")
             best = cross_validate(recipe, problem.plan)
     held_out = model._finish(fitted, best._predictions, problem)
-    if model.decision_ and model.decision_.threshold is not None:
+    if model.decision_ and model.decision_.threshold is not None and settings.costs is None:
         model.threshold = {model.decision_.label: model.decision_.threshold}
     return model, held_out, best._models
 
@@ -234,9 +241,12 @@ def _for_winner(
     settings: CompareSettings, best: Trial, members: list[Trial], entrants: Entrants
 ) -> CompareSettings:
     """Return the settings that fit the same winner, with no time spent on the other models."""
-    models, budget = [best.name], settings._field_defaults["budget"]
+    models: list[Model] = [best.name]
+    budget = settings._field_defaults["budget"]
+    if best.name in entrants.given:
+        models = [(best.name, entrants.given[best.name])]
     if best.name == BLEND:
         listed = [member.name for member in members if member.name not in entrants.unlisted]
         models, budget = [*listed, BLEND], np.inf  # A member that was cut short would change it.
-    penalty = settings.penalty if {"logistic", BLEND} & {*models} else None
+    penalty = settings.penalty if best.name in ("logistic", BLEND) else None
     return settings._replace(models=models, budget=budget, penalty=penalty)

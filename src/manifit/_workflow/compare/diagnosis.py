@@ -1,12 +1,15 @@
 """Where the best model fails and what it leans on, from the folds' own models and predictions."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from manifit._core.candidate import SCALED, TEXT_COMPONENTS
+from manifit._core.predictions import Predictions
 from manifit._core.validation import check_matrix
 from manifit._manifold.tsne.estimator import TSNE
 from manifit._model.table_model import HeldOutRows, TableModel
@@ -109,7 +112,14 @@ def _mapped_rows(inputs: ReportInputs, worst: Array) -> Array:
 def _reasons(inputs: ReportInputs, model: TableModel, picks: Array) -> Reasons:
     plan, held_out = inputs.problem.plan, inputs.held_out.predictions.at(picks)
     X, folds = plan.X[inputs.best._rows[picks]], plan.fold_numbers()[picks]
-    return reasons_for(model, inputs.fold_models, folds, X, held_out)
+    fold_models = [copy(model) for _ in inputs.fold_models]
+    corrections = plan.corrections(inputs.best._predictions)
+    for own, steps, correction in zip_longest(fold_models, inputs.fold_models, corrections):
+        # The calibration is the final model's, which may know more classes.
+        (own.encoder_, own.estimator_), own.correction_, own.calibration_ = steps, correction, None
+    if (exposure := plan.tested.exposure) is not None:
+        held_out = Predictions(held_out.predicted / exposure[picks])
+    return reasons_for(model, fold_models, folds, X, held_out, plan.tested.at(picks).weight)
 
 
 def _shown_columns(inputs: ReportInputs, reasons: Reasons | None) -> list[str]:
@@ -119,12 +129,12 @@ def _shown_columns(inputs: ReportInputs, reasons: Reasons | None) -> list[str]:
     """
     sizes = dict(zip(reasons.columns, reasons.sizes, strict=True)) if reasons else {}
     used = sorted(inputs.problem.plan.kinds, key=lambda name: -sizes.get(name, 0))
-    return [*dict.fromkeys([*inputs.hover, *used])]
+    return [*dict.fromkeys([*inputs.hover, *filter(None, [inputs.problem.exposure]), *used])]
 
 
 def _errors(plan: FoldPlan, held_out: HeldOutRows) -> tuple[Array, dict[str, Array]]:
     """Return how bad each tested row is, and the columns that show it."""
-    actual, (decided, _, probabilities, _) = held_out.actual, held_out.predictions
+    actual, (decided, _, probabilities, _) = held_out.truth.y, held_out.predictions
     columns = {"actual": actual, "predicted": decided}
     if plan.classes is None or probabilities is None:
         error = np.abs(actual - decided)

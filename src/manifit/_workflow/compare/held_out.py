@@ -9,7 +9,7 @@ from manifit._model.intervals import Intervals, calibrated_rows
 from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._report.contents import Coverage
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError, counted, in_words
+from manifit._runtime.errors import InputError
 from manifit._runtime.warning import silenced
 from manifit._selection.plan import FoldPlan
 
@@ -24,40 +24,18 @@ def of_every_fold(model: TableModel, held_out: HeldOutRows, plan: FoldPlan) -> t
         encoder = clone(model.encoder)
         with silenced():  # The comparison has given its warnings.
             features = encoder.fit_transform(plan.X[train])
-            estimator = plan.tuned_fit(Recipe(model.estimator), features, train)
+            estimator = plan.tuned_fit(Recipe(model.estimator), encoder, features, train)
             found = plan.predictions(estimator, encoder.transform(plan.X[test]))
         rows.append(test)
-        decided.append(model._decided(found).predicted)
+        decided.append(plan.truth.at(test).totals(model._decided(found).predicted))
     return np.concatenate(rows), np.concatenate(decided)
-
-
-def answer_of(held_out: HeldOutRows, cut: Threshold | None, guessed: Array, target: str) -> str:
-    """Return how good the answers are in the target's own units, beside those ``guessed`` blind."""
-    actual, decided = held_out.actual, held_out.predictions.predicted
-    if held_out.predictions.probabilities is None:
-        error, blind = (in_words(np.abs(actual - found).mean()) for found in (decided, guessed))
-        return (
-            f"Predictions of {target} are typically off by {error}, against {blind} for guessing "
-            "the mean."
-        )
-    if cut:
-        rare, flagged = actual == cut.label, decided == cut.label
-        alarms = counted(int(np.sum(flagged & ~rare)), "false alarm")
-        return (
-            f"It catches {np.sum(flagged & rare):,} of the {rare.sum():,} rows whose {target} is "
-            f'"{cut.label}", with {alarms} among the other {np.sum(~rare):,}.'
-        )
-    right = int(np.sum(actual == decided))
-    return (
-        f"It gets {target} right in {right:,} of {counted(len(actual), 'row')} "
-        f"({right / len(actual):.1%}), "
-        f"against {np.mean(actual == guessed):.1%} for guessing the commonest class."
-    )
 
 
 def threshold_in_words(held_out: HeldOutRows, cut: Threshold, plan: FoldPlan, given: bool) -> str:
     """Return the sentences that state the threshold, and what it finds."""
     origin = "that was asked for" if given else "with the best F1"
+    if plan.metric.costs is not None:
+        origin, given = "that follows from the costs", True
     words = (
         f'The decision threshold {origin} calls a row "{cut.label}" at a probability of '
         f"{cut.value:g}. That finds {cut.recall:.0%} of them, and is right {cut.precision:.0%} of "
@@ -66,7 +44,8 @@ def threshold_in_words(held_out: HeldOutRows, cut: Threshold, plan: FoldPlan, gi
     if given or plan.classes is None:
         return words
     evidence = held_out.predictions.evidence_for(cut.label == plan.classes[1])
-    optimism = optimism_of(held_out.actual == cut.label, evidence, plan.parts, cut.value)
+    positive = held_out.truth._replace(y=held_out.truth.y == cut.label)
+    optimism = optimism_of(positive, evidence, plan.parts, cut.value)
     if optimism > _NOTABLE_OPTIMISM:
         words += f" It was chosen on these rows, so expect an F1 about {optimism:.2f} lower."
     return words
@@ -74,8 +53,9 @@ def threshold_in_words(held_out: HeldOutRows, cut: Threshold, plan: FoldPlan, gi
 
 def coverage_of(held_out: HeldOutRows, intervals: Intervals, plan: FoldPlan) -> list[Coverage]:
     """Return how the intervals did on the tested rows, at each level that those are enough for."""
-    picks, found = calibrated_rows(len(held_out.actual)), []
-    actual, (decided, _, probabilities, _) = held_out.actual[picks], held_out.predictions.at(picks)
+    picks, found = calibrated_rows(len(held_out.truth.y)), []
+    truth, (decided, _, probabilities, _) = held_out.truth.at(picks), held_out.predictions.at(picks)
+    actual = truth.y
     for level in _LEVELS:
         try:
             if plan.classes is None or probabilities is None:
@@ -88,6 +68,6 @@ def coverage_of(held_out: HeldOutRows, intervals: Intervals, plan: FoldPlan) -> 
         except InputError:
             continue
         order = np.argsort(sizes, kind="stable")
-        narrow, wide = (float(held[half].mean()) for half in np.array_split(order, 2))
-        found.append(Coverage(level, float(held.mean()), float(sizes.mean()), narrow, wide))
+        narrow, wide = (truth.at(half).mean(held[half]) for half in np.array_split(order, 2))
+        found.append(Coverage(level, truth.mean(held), truth.mean(sizes), narrow, wide))
     return found

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,12 @@ _CALENDARS = (
 
 
 def reasons_for(
-    model: TableModel, fold_models: Sequence[Any], folds: Array, X: Any, held_out: Predictions
+    model: TableModel,
+    fold_models: Sequence[TableModel],
+    folds: Array,
+    X: Any,
+    held_out: Predictions,
+    weight: Array | None,
 ) -> Reasons:
     """Explain each row by the model of its fold, which gave the prediction that the page shows.
 
@@ -47,19 +51,18 @@ def reasons_for(
     has_many_classes = len(getattr(model, "classes_", ())) > 2
 
     def explained(fold: int, rows: Array, steps: float) -> Explanation:
-        own, labels = copy(model), held_out.predicted[rows] if has_many_classes else None
-        own.calibration_ = None  # It is the final model's, which may know more classes.
-        own.encoder_, own.estimator_ = fold_models[fold]
-        return explanation_of(
-            own, X[rows], model._part("background_", "reasons").rows, labels, steps
-        )
+        labels = held_out.predicted[rows] if has_many_classes else None
+        background = model._part("background_", "reasons").rows
+        return explanation_of(fold_models[fold], X[rows], background, labels, steps)
 
     rows = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds).tolist()}
     found = {k: explained(k, own, _STEPS * len(own) / len(folds)) for k, own in rows.items()}
     last = found[fold := max(found)]
     # Trees are exact, and so on another scale, only in the folds that have no unseen levels.
-    sizes = np.vstack([np.abs(own.values) for own in found.values() if own.scale == last.scale])
-    sizes, error = sizes.mean(axis=0), np.take_along_axis(last.errors, last._main(3), 1).mean()
+    alike = [fold for fold, own in found.items() if own.scale == last.scale]
+    weight = None if weight is None else np.concatenate([weight[rows[k]] for k in alike])
+    sizes = np.average(np.abs(np.vstack([found[k].values for k in alike])), 0, weight)
+    error = np.take_along_axis(last.errors, last._main(3), 1).mean()
     if not last.exact and not error:
         # There were too many rows to sample, so a few are, as a check.
         steps = _CHECK_WALKS * len(sizes)
@@ -116,6 +119,7 @@ def _wording(model: TableModel, found: Explanation, label: Any, accuracy: str) -
     conversions = {
         "log odds": "as a probability",
         "log of the prediction": "as a prediction",
+        "log of the rate": "as a rate",
         "score": "as a calibrated probability"
         if model.calibration_
         else "as a probability, beside the other classes' scores",
@@ -213,7 +217,7 @@ def _grid(column: pl.Series, kind: str) -> pl.Series | None:
 def _outputs(model: TableModel, rows: Any, plan: FoldPlan) -> dict[str, Array]:
     """Return the predictions, or the probabilities of the flagged class or the commonest ones."""
     if plan.classes is None:
-        return {"": model.predict(rows)}
+        return {"": model._predictions(model._features(rows)).predicted}
     probabilities, decision = model.predict_proba(rows), model._part("decision_", "classes")
     counts = np.unique(plan.y, return_counts=True)[1]
     shown = plan.classes[np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES])]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from manifit._core.charts import Chart
-from manifit._core.registry import BLEND, MODEL_NAMES
+from manifit._core.registry import BLEND
 from manifit._model.decision import Threshold, threshold_of
 from manifit._model.table_model import TableModel
 from manifit._report.contents import Description, FitReport, Leaderboard
@@ -18,11 +18,13 @@ from manifit._runtime.files import PathLike
 from manifit._runtime.text_tables import text_table
 from manifit._runtime.warning import silenced
 from manifit._selection.blend.base import Blend, weights_in_words
+from manifit._selection.entrants import NOT_MONOTONE
 from manifit._selection.metrics import OF_DECISIONS
 from manifit._selection.race import DROPPED
 from manifit._selection.ranking import is_level, simplest_of
 from manifit._selection.trials import Trial
 from manifit._workflow.compare import held_out
+from manifit._workflow.compare.answer import answer_of, tenths_of
 from manifit._workflow.compare.diagnosis import ReportInputs, class_ranks, diagnose
 
 _LEAST_REPORT_SECONDS = 30  # for a report that is asked for after the comparison
@@ -71,19 +73,19 @@ class Comparison:
 
     @property
     def best(self) -> str:
-        """The name of the model with the highest score, apart from any external estimators."""
+        """The name of the model with the highest score, apart from other libraries' estimators."""
         return self._inputs.best.name
 
     @property
     def simplest(self) -> str:
         """The name of the simplest model whose score is within a standard error of the best."""
-        return simplest_of([trial for trial in self.trials if trial.name in MODEL_NAMES]).name
+        return simplest_of([trial for trial in self.trials if trial._models[0]]).name
 
     @property
     def threshold(self) -> Threshold | None:
         """The threshold of the model's decision, with its success on the held-out rows."""
-        (actual, found, _), decision = self._inputs.held_out, self.model.decision_
-        return threshold_of(decision, actual, found.predicted) if decision else None
+        (truth, found, _), decision = self._inputs.held_out, self.model.decision_
+        return threshold_of(decision, truth, found.predicted) if decision else None
 
     @property
     def predictions(self) -> pl.Series:
@@ -105,8 +107,10 @@ class Comparison:
     @property
     def answer(self) -> str:
         """How good the best model is on held-out rows, as a sentence in the target's own units."""
-        guessed, target = self.baseline._predictions.predicted, self._inputs.problem.target.name
-        return held_out.answer_of(self._inputs.held_out, self.threshold, guessed, target)
+        inputs = self._inputs
+        return answer_of(
+            inputs.problem, inputs.held_out, self.baseline._predictions, self.threshold
+        )
 
     @property
     def findings(self) -> list[str]:
@@ -114,13 +118,15 @@ class Comparison:
         lines = self._doubts() + self._model_findings()
         if self.test_score is not None:
             lines.append(f"On the test rows, {self.best} scores {self.test_score:.4f}.")
-        lines += self._threshold_findings() + self._ranking_findings()
+        lines += self._rule_findings() + self._ranking_findings()
         behind = [name for name, reason in self.skipped.items() if reason.startswith(DROPPED)]
+        unable = [name for name, reason in self.skipped.items() if reason == NOT_MONOTONE]
         if behind:
             lines.append(f"Dropped early, for being behind: {', '.join(behind)}.")
-        return lines + [
-            f"{name}: {why}" for name, why in self.skipped.items() if name not in behind
-        ]
+        if unable:
+            lines.append(f"Not tried, since they cannot keep the constraint: {', '.join(unable)}.")
+        others = (name for name in self.skipped if name not in behind + unable)
+        return lines + [f"{name}: {self.skipped[name]}" for name in others]
 
     def _doubts(self) -> list[str]:
         """Say if shuffled folds would have flattered the scores, or if no model is of any use."""
@@ -141,16 +147,19 @@ class Comparison:
         if (first := self.trials[0]).name != best:
             margin = f", within {noise}" if is_level(first, self._inputs.best) else ""
             lead = f"{first.name} scores higher than {best}{margin}"
-            lines.append(f"{lead}. An external estimator is not refitted.")
+            lines.append(f"{lead}. Another library's estimator is not refitted.")
         return lines
 
-    def _threshold_findings(self) -> list[str]:
-        """State any threshold."""
+    def _rule_findings(self) -> list[str]:
+        """State any monotone constraint, and any threshold."""
         inputs, cut = self._inputs, self.threshold
-        if not cut:
-            return []
-        given = inputs.settings.threshold is not None
-        return [held_out.threshold_in_words(inputs.held_out, cut, inputs.problem.plan, given)]
+        lines = [inputs.problem.monotone.in_words] if inputs.problem.monotone else []
+        if cut:
+            given = inputs.settings.threshold is not None
+            lines.append(
+                held_out.threshold_in_words(inputs.held_out, cut, inputs.problem.plan, given)
+            )
+        return lines
 
     def _ranking_findings(self) -> list[str]:
         """Say if the leaderboard ranks by another rule than the model decides by."""
@@ -159,6 +168,7 @@ class Comparison:
         if self.metric not in OF_DECISIONS or not differ.any():
             return []
         rule = "With its threshold" if self.threshold else "Once its scores are calibrated"
+        rule = rule if inputs.settings.costs is None else "Deciding by the costs"
         return [
             f"The leaderboard ranks by each model's likeliest class. {rule}, the {self.metric} "
             f"of {self.best} is {inputs.problem.plan.scores(decided).mean():.4f}."
@@ -195,12 +205,12 @@ class Comparison:
     def _report(self, path: PathLike | None, seconds: float) -> Page:
         """Make the page, without any of its parts that these seconds are too few for."""
         inputs, intervals = self._inputs, self.model._part("intervals_", "a report")
-        problem, (actual, found, _) = inputs.problem, inputs.held_out
+        problem, (truth, found, _) = inputs.problem, inputs.held_out
         skipped = [f"{name}: {reason}" for name, reason in self.skipped.items()]
         report = FitReport(
             title=f"Predicting {problem.target.name} in {problem.table.source}",
             answer=self.answer,
-            caveats=self._doubts() + self._threshold_findings(),
+            caveats=self._doubts() + self._rule_findings(),
             test_score=self.test_score,
             leaderboard=self._leaderboard(
                 self._model_findings() + self._ranking_findings() + skipped
@@ -208,7 +218,11 @@ class Comparison:
             members=[*getattr(self.model.estimator_, "estimators_", ())],
             classes=problem.plan.classes,
             class_ranks=class_ranks(problem),
-            actual=actual,
+            actual=truth.y,
+            weight=truth.weight,
+            quantile=problem.plan.metric.quantile,
+            has_exposure=truth.exposure is not None,
+            tenths=tenths_of(problem.plan.metric, inputs.held_out),
             decided=found.predicted,
             probabilities=found.probabilities,
             threshold=self.threshold,
@@ -249,10 +263,11 @@ class Comparison:
     def _json(self) -> dict[str, Any]:
         """Return what ``manifit fit --json`` prints."""
         target, cut = self._inputs.problem.target, self.threshold
-        flattery = self._inputs.problem.flattery
+        flattery, monotone = self._inputs.problem.flattery, self._inputs.problem.monotone
         extras = {
             "skipped": self.skipped or None,
             "folds": flattery and flattery.in_words(),
+            "monotonic": monotone and monotone.in_words,
             "test_score": self.test_score,
             "threshold": cut and cut._asdict(),
             "weights": self.model.estimator_.weights_ if self.best == BLEND else None,

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._selection.entrants import Model
+from manifit._selection.problem import Aims
 from manifit._table.reading import ReadCall
 
 BUDGET = 300.0
 _WIDTH = 92
+_MAY_BE_VARIABLES = ("y", "groups", "time", "sample_weight", "exposure", "metric")
 
 
 class CompareSettings(NamedTuple):
@@ -22,7 +24,12 @@ class CompareSettings(NamedTuple):
     ignore: Sequence[str] = ()
     types: Mapping[str, str] | None = None
     task: str | None = None
-    metric: str | None = None
+    metric: Any = None
+    sample_weight: Any = None
+    exposure: Any = None
+    quantile: float | None = None
+    costs: Mapping[Any, float] | None = None
+    monotonic: Mapping[Any, int] | None = None
     models: Sequence[Model] = ()
     budget: float = BUDGET
     degree: int = 1
@@ -32,13 +39,17 @@ class CompareSettings(NamedTuple):
     random_state: int = 0
     reading: Mapping[str, Any] | None = None
 
+    def aims(self) -> Aims:
+        """Return those that say what a good model is."""
+        return Aims(*(getattr(self, name) for name in Aims._fields))
+
     def code(self, origin: ReadCall | None) -> str:
         """Return this call as Python. What the caller had in memory appears as a variable."""
         given = self._asdict()
         given |= given.pop("reading") or (origin.arguments if origin else {})
         parts = [repr(str(origin.path)) if origin else "X"]
         for name, value in given.items():
-            is_array = name in ("y", "groups", "time") and not isinstance(value, str | None)
+            is_array = name in _MAY_BE_VARIABLES and not isinstance(value, str | None)
             text = name if is_array else _literal(value)
             if text != _literal(self._field_defaults.get(name)):
                 parts.append(text if name == "y" else f"{name}={text}")
@@ -51,6 +62,8 @@ class CompareSettings(NamedTuple):
 def _literal(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, tuple) and value and hasattr(value[-1], "predict"):
+        return f"({value[0]!r}, estimator)"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value := value.item() if isinstance(value, np.generic) else value, float):

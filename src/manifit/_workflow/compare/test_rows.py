@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._core.predictions import Truth
 from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted
@@ -12,13 +13,14 @@ from manifit._runtime.files import PathLike
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.warning import silenced, warn
-from manifit._selection.metrics import RANKING
+from manifit._selection.amounts import truth_of
+from manifit._selection.metrics import RANKING, require_in_range
 from manifit._selection.overlap import fingerprints, warn_of_copies, warn_of_overlap
 from manifit._selection.problem import Problem
 from manifit._selection.target import missing_codes, truth_like
 from manifit._table.read.options import Options
 from manifit._table.read.sources import with_column
-from manifit._table.table import Table, naming_places, reading_of
+from manifit._table.table import Table, has_column, naming_places, reading_of
 from manifit._table.text import value_text
 from manifit._workflow.files import read_data
 
@@ -41,28 +43,44 @@ def read_test(test: Any, labels: PathLike | None, training: Table) -> TestTable:
     return TestTable(*with_column(table, y, "y"))
 
 
-def rows_to_test(test: TestTable, problem: Problem) -> tuple[Any, Array]:
-    """Return the columns and the target of the test rows, and warn of what would flatter them."""
+def rows_to_test(test: TestTable, problem: Problem) -> tuple[Any, Truth]:
+    """Return the columns and the truth of the test rows, and warn of what would flatter them."""
     table, encoder = test.table, problem.survey.encoder
     with naming_places(table):
         X = problem.survey.schema.align(table)
         rows, y = _truth(table, test.target or problem.target.name, problem)
+        unlabelled = len(table) - len(rows)
+        rows, truth = _with_amounts(table, rows, y, problem)
+        y = truth.y
         with silenced():  # The winner will give the same warnings.
             prints = fingerprints(encoder.transform(X)[rows], y)
         for name, is_time in ((problem.groups, False), (problem.time, True)):
             if name is not None:
                 warn_of_overlap(table, problem.table.column(name), is_time, encoder.dates)
-    if len(rows) < len(table):
-        warn(f"{table.source}: {counted(len(table) - len(rows), 'row')} with no target, left out")
+    if unlabelled:
+        warn(f"{table.source}: {counted(unlabelled, 'row')} with no target, left out")
     if len(np.unique(y)) < 2:
         fault = f'every row of {table.source} has the same "{problem.target.name}"'
-        if problem.metric in (*RANKING, "r2"):
+        if (metric := problem.plan.metric.name) in (*RANKING, "r2"):
             remedy = f"pick another with {option('metric')}"
-            raise InputError(f"{fault}, so {problem.metric} has no meaning; {remedy}")
+            raise InputError(f"{fault}, so {metric} has no meaning; {remedy}")
         warn(f"{fault}, so the test score says little")
     training = fingerprints(problem.survey.features[problem.target.rows], problem.plan.y)
     warn_of_copies(training, prints, table.source)
-    return X[rows], y
+    return X[rows], truth
+
+
+def _with_amounts(table: Table, rows: Array, y: Array, problem: Problem) -> tuple[Array, Truth]:
+    """Return the test rows that count, and their truth with any weights and exposures."""
+    weights = None
+    if problem.weight and has_column(table, problem.weight):
+        weights = table.column(problem.weight)
+    elif problem.weight:
+        warn(f'{table.source} has no weights in "{problem.weight}", so its rows all count alike')
+    exposures = table.column(problem.exposure) if problem.exposure else None
+    target, truth = truth_of(problem.target._replace(values=y, rows=rows), weights, exposures)
+    require_in_range(problem.plan.metric, target, truth)
+    return target.rows, truth
 
 
 def _truth(table: Table, name: str, problem: Problem) -> tuple[Array, Array]:

@@ -7,9 +7,7 @@ import polars as pl
 from sklearn.base import is_classifier
 
 from manifit._core.validation import as_matrix
-from manifit._linear.tweedie.base import TweedieModel
 from manifit._model.background import BACKGROUND_ROWS
-from manifit._model.decision import class_called
 from manifit._model.parts import steps_of
 from manifit._model.table_model import TableModel
 from manifit._runtime.arrays import Array
@@ -17,6 +15,8 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import serial_blas
 from manifit._runtime.warning import silenced
+from manifit._selection.classes import class_called
+from manifit._selection.correction import Correction
 from manifit._workflow.explain.parts import parts_of
 from manifit._workflow.explain.result import Explanation
 from manifit._workflow.explain.sampling import shares_of
@@ -92,8 +92,11 @@ def explanation_of(
     columns = [*names] if names else [f"x{at}" for at in range(X.shape[1])]
     require_memory(40 * X.shape[0] * len(columns), "these reasons", "explain fewer rows at a time")
     label, outputs = _explained_outputs(model, X, label)
+    correction = model.correction_ or Correction()
     with silenced(), serial_blas():  # Mixed rows are odd by design.
-        parts = parts_of(steps_of(model.encoder_, model.estimator_), X, background, columns)
+        steps = steps_of(model.encoder_, model.estimator_)
+        # A shift of the prediction would not add to its logarithm.
+        parts = parts_of(steps, X, background, columns, 1 if correction.shift else None)
         pairs = int(np.clip(_STEPS // len(columns), _FEWEST_PAIRS, BACKGROUND_ROWS))
         pairs = int(min(pairs, most_steps / (2 * X.shape[0] * len(columns))))
         pairs = pairs if pairs >= _FEWEST_PAIRS else 0  # Fewer do no better than none.
@@ -102,13 +105,21 @@ def explanation_of(
     base = np.sum([weight * own.base for weight, own in weighted], axis=0)
     # The parts take the same walks, so their errors may well add up.
     errors = np.sum([weight * np.sqrt(own.variances) for weight, own in weighted], axis=0)
+    values = np.sum([weight * own.values for weight, own in weighted], axis=0)
+    if is_log := parts[0].is_log:
+        base = base + np.log(correction.factor)
+    else:
+        base, values, errors = (
+            correction.apply(base),
+            *(own * correction.factor for own in (values, errors)),
+        )
     return Explanation(
         columns=columns,
-        values=np.sum([weight * own.values for weight, own in weighted], axis=0),
+        values=values,
         base=base if np.ndim(label) else float(base[0]),
         errors=errors,
         exact=(exact := all(part.is_exact for part in parts)),
-        scale=_scale(model.estimator_, exact),
+        scale=_scale(model, exact, is_log),
         label=label,
         background=background,
     )
@@ -116,7 +127,8 @@ def explanation_of(
 
 def _explained_outputs(model: TableModel, X: Any, label: Any) -> tuple[Any, Array]:
     """Return the class or classes to explain, and each row's place among the model's outputs."""
-    predicted = model.predict(X)  # It checks the rows, and warns of any that are unusual.
+    # This checks the rows, and warns of any that are unusual.
+    predicted = model._predictions(model._features(X)).predicted
     if predicted.ndim > 1 and predicted.shape[1] > 1:
         raise InputError("this model has several targets; fit one at a time")
     if model.decision_ is None:
@@ -136,10 +148,10 @@ def _explained_outputs(model: TableModel, X: Any, label: Any) -> tuple[Any, Arra
     return label, np.broadcast_to(np.searchsorted(classes, label), X.shape[0])
 
 
-def _scale(last: Any, exact: bool) -> str:
-    if not is_classifier(last):
-        is_log = exact and isinstance(last, TweedieModel) and last._loss().log_link
-        return "log of the prediction" if is_log else "prediction"
+def _scale(model: TableModel, exact: bool, is_log: bool) -> str:
+    if not is_classifier(last := model.estimator_):
+        quantity = "prediction" if model.exposure_ is None else "rate"
+        return f"log of the {quantity}" if is_log else quantity
     if not hasattr(last, "predict_proba"):
         return "score"
     return "probability" if not exact else "log odds" if len(last.classes_) == 2 else "score"

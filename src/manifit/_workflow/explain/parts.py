@@ -7,6 +7,7 @@ if it has one, and otherwise a linear fit to it.
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError
 from manifit._selection.blend.base import Blend
 from manifit._selection.blend.encoder import BlendEncoder
+from manifit._selection.log_target import LogTargetRegressor
 from manifit._table.encode.encoder import TableEncoder
 from manifit._table.frames import frame_of, workable
 from manifit._table.text import as_text
@@ -37,6 +39,7 @@ from manifit._trees.shapley import BinnedTrees
 
 _MIXED_ROWS = 2000  # to fit a control variate to
 _MOST_DENSE_FEATURES = 5000
+Link = Callable[[Array], Array] | None  # from a model's scores to its outputs
 
 
 class Part(NamedTuple):
@@ -50,6 +53,7 @@ class Part(NamedTuple):
     # Takes some rows, an output and the number of columns, and splits the control variate.
     shapley: Callable[[Matrix, int, int], Array] | None
     is_exact: bool  # whether the outputs are the control variate
+    is_log: bool = False  # whether they are the logarithms of predictions
 
 
 def outputs_of(model: Any, X: Any) -> Array:
@@ -69,6 +73,13 @@ def parts_of(
     A member of a blend has a ``weight``, and is explained in its output rather than its score.
     """
     *encoders, last = steps
+    from_logs = None
+    if isinstance(last, LogTargetRegressor):
+        last, from_logs, weight = (
+            last.estimator_,
+            last.from_logs,
+            weight or (1 if last.shift else None),
+        )
     if isinstance(last, Blend) and all(isinstance(own, BlendEncoder) for own in encoders):
         parts = []
         for name, member in last.estimators_.items():
@@ -80,7 +91,7 @@ def parts_of(
     if isinstance(last, BoostedTrees) and all(isinstance(own, TreeEncoder) for own in encoders):
         for encoder in encoders:
             X, background = encoder.transform(X), encoder.transform(background)
-        return [_tree_part(last, X, background, places, owners, weight)]
+        return [_tree_part(last, X, background, places, owners, weight, from_logs)]
     found = _feature_owners(encoders, places) if encoders else owners
     if found is None or isinstance(last, Blend) or not (encoders or isinstance(last, Estimator)):
         return [_opaque_part(make_pipeline(*steps), X, background, places, weight or 1)]
@@ -88,8 +99,8 @@ def parts_of(
         X, background = encoder.transform(X), encoder.transform(background)
     if isinstance(last, BoostedTrees):  # They took the encoder's features for their own columns.
         names = {name: at for at, name in enumerate(getattr(last, "feature_names_in_", ()))}
-        return [_tree_part(last, X, background, names, found, weight)]
-    return [_smooth_part(last, X, background, found, weight)]
+        return [_tree_part(last, X, background, names, found, weight, from_logs)]
+    return [_smooth_part(last, X, background, found, weight, from_logs)]
 
 
 def _feature_owners(encoders: list[Any], places: dict[str, int]) -> Array | None:
@@ -115,35 +126,40 @@ def _tree_part(
     places: dict[str, int],
     owners: Array,
     weight: float | None,
+    from_logs: Link,
 ) -> Part:
     """Return the part of trees whose columns have these ``places`` among the ``owners``."""
     trees, inputs = BinnedTrees(model), new_inputs(model, X)
     rows, reference = trees.bins(inputs, new_inputs(model, background))
     owners = owners[trees.sources(inputs.encoders, places)]
     is_binary = len(getattr(model, "classes_", ())) == 2
-    is_exact = not (weight and is_classifier(model)) and not trees.unseen
+    link = from_logs or (np.exp if model._log_link else None)
+    if is_classifier(model):
+        link = expit if is_binary else partial(softmax, axis=1)
+    is_exact = not (weight and link) and not trees.unseen
 
     def evaluate(bins: Array) -> tuple[Array, Array]:
         scores, sums = (_for_each_class(own, model) for own in trees.scores(bins))
-        if is_exact or not is_classifier(model):
-            return scores, sums
-        return expit(scores) if is_binary else softmax(scores, axis=1), sums
+        return scores if is_exact or not link else link(scores), sums
 
     def shapley(bins: Array, output: int, width: int) -> Array:
         values = trees.shapley(bins, reference, owners, width, 0 if is_binary else output)
         return -values if is_binary and not output else values
 
-    return Part(weight or 1, rows, reference, owners, evaluate, shapley, is_exact)
+    is_log = is_exact and bool(from_logs or model._log_link)
+    return Part(weight or 1, rows, reference, owners, evaluate, shapley, is_exact, is_log)
 
 
-def _smooth_part(model: Any, X: Any, background: Any, owners: Array, weight: float | None) -> Part:
+def _smooth_part(
+    model: Any, X: Any, background: Any, owners: Array, weight: float | None, from_logs: Link
+) -> Part:
     """Return the part of a model that takes a matrix of numbers."""
     X, background = (check_matrix(rows, model, reset=False) for rows in (X, background))
     model = copy(model)
     vars(model).pop("feature_names_in_", None)  # The mixed rows have no names.
     is_linear = isinstance(model, LinearModel)
-    has_link = is_classifier(model) or (isinstance(model, TweedieModel) and model._loss().log_link)
-    is_exact = is_linear and not (weight and has_link)
+    has_logs = bool(from_logs) or (isinstance(model, TweedieModel) and model._loss().log_link)
+    is_exact = is_linear and not (weight and (has_logs or is_classifier(model)))
     if not is_exact:
         X, background = _as_dense(X), _as_dense(background)
     if is_linear:
@@ -155,7 +171,8 @@ def _smooth_part(model: Any, X: Any, background: Any, owners: Array, weight: flo
 
     def evaluate(rows: Matrix) -> tuple[Array, Array]:
         scores = rows @ (coef if is_exact else coef.astype(rows.dtype)) + intercept
-        return scores if is_exact else outputs_of(model, rows), scores
+        outputs = scores if is_exact else outputs_of(model, rows)
+        return from_logs(outputs) if from_logs and not is_exact else outputs, scores
 
     def shapley(rows: Matrix, output: int, width: int) -> Array:
         by_column = sparse.csr_array(
@@ -165,7 +182,9 @@ def _smooth_part(model: Any, X: Any, background: Any, owners: Array, weight: flo
             return dense(rows @ by_column) - centre @ by_column
         return (rows - centre) @ by_column
 
-    return Part(weight or 1, X, background, owners, evaluate, shapley, is_exact)
+    return Part(
+        weight or 1, X, background, owners, evaluate, shapley, is_exact, is_exact and has_logs
+    )
 
 
 def _as_dense(X: Matrix) -> Array:

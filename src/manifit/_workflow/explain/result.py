@@ -35,7 +35,7 @@ class Explanation:
         Whether the values were computed with no sampling.
     scale : str
         ``"prediction"``, ``"log of the prediction"``, ``"probability"``, ``"log odds"`` or
-        ``"score"``.
+        ``"score"``. With an exposure it is ``"rate"`` or ``"log of the rate"``.
     label : object, ndarray of shape (n_rows,), or None
         The class that is explained, or that of each row. It is None for a number.
     background : polars.DataFrame, ndarray or sparse matrix

@@ -1,0 +1,138 @@
+"""Choose the loss that the models are fitted with, where the metric leaves more than one.
+
+A mean may be learnt by the squared error or through a log link, and a quantile from the target or
+from its logarithm. Which does better depends on the table. So quick trees try each on a sample of
+the rows, and the metric itself decides.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from manifit._core.candidate import FOR_TREES, SCALED, Recipe, has_long_tail
+from manifit._core.predictions import Predictions, concatenated
+from manifit._core.tuning import inner_folds
+from manifit._linear.ridge import Ridge
+from manifit._losses.base import Loss
+from manifit._losses.names import parameters_for
+from manifit._losses.regression import Quantile, Squared
+from manifit._losses.tweedie import Tweedie
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError
+from manifit._runtime.threads import parallel_map
+from manifit._runtime.warning import silenced
+from manifit._selection.log_target import LogTargetRegressor
+from manifit._selection.plan import FoldPlan, features_at
+from manifit._trees.estimators import BoostedTreesRegressor
+
+_FEWEST_ROWS, _MOST_ROWS, _FOLDS = 100, 6000, 3
+_MOST_COLUMNS = 2000  # for trees
+_LEVELS = (0.01, 0.02, *np.arange(0.05, 0.96, 0.05).round(2).tolist(), 0.98, 0.99)
+
+
+class TrainingLoss(NamedTuple):
+    """A ``loss`` of the target or, if there is a ``log_shift``, of log(y + that)."""
+
+    loss: Loss
+    log_shift: float | None = None
+
+    def applied_to(self, recipe: Recipe) -> Recipe:
+        """Return the recipe with as much of this as its model can take."""
+        estimator = clone(recipe.estimator)
+        if recipe.takes_any_loss:
+            estimator.set_params(**parameters_for(self.loss))
+        if self.log_shift is not None and recipe.takes_logarithms:
+            estimator = LogTargetRegressor(estimator, self.log_shift)
+        return recipe._replace(estimator=estimator)
+
+    def in_words(self) -> str:
+        """Return a note on it."""
+        given = parameters_for(self.loss)
+        loss = " ".join([given.pop("loss").replace("_", " "), *(f"{v:g}" for v in given.values())])
+        if self.loss.log_link:
+            return f"models that can are fitted with a log link, by the {loss} deviance"
+        scale = "the target" if self.log_shift is None else "the target's logarithm"
+        return f"models that can are fitted to {scale}, by the loss {loss}"
+
+
+def training_loss_for(plan: FoldPlan, seed: int) -> TrainingLoss:
+    """Return the loss with which quick models score best. A tie goes to the metric's own."""
+    options = _options(plan)
+    if len(plan.y) < _FEWEST_ROWS or (len(options) == 1 and not plan.metric.is_given):
+        return options[0]
+    try:
+        with silenced():  # Any warning would be about the sample.
+            return _Pilot(plan, seed).best_of(options)
+    except InputError:  # A sample may lack what a model needs.
+        return options[0]
+
+
+def _options(plan: FoldPlan) -> list[TrainingLoss]:
+    metric, y = plan.metric, plan.truth.rates()[0]
+    options = [TrainingLoss(metric.loss, metric.log_shift)]
+    if metric.is_given:
+        options.append(TrainingLoss(Quantile()))
+    if metric.log_shift is not None or metric.loss.log_link or not has_long_tail(y):
+        return options
+    if y.min() > 0 and options[-1].loss.is_robust:
+        options += [TrainingLoss(own.loss, 0.0) for own in options]
+    if y.min() >= 0 and metric.loss == Squared():
+        options.append(TrainingLoss(Tweedie(1.5 if y.min() > 0 else 1.0)))
+    return options
+
+
+class _Pilot:
+    """A few folds of a sample of the rows."""
+
+    def __init__(self, plan: FoldPlan, seed: int) -> None:
+        folds = inner_folds(plan.y, False, seed, _MOST_ROWS, plan.grouping, _FOLDS)
+        self._splits = [(folds.rows[train], folds.rows[test]) for train, test in folds.splits()]
+        if not self._splits:
+            raise InputError("there are no folds")
+        self._plan = plan
+        self._truth = plan.truth.at(np.concatenate([test for _, test in self._splits]))
+        self._recipe = Recipe(Ridge(), SCALED, takes_logarithms=True)
+        if plan.X.shape[1] <= _MOST_COLUMNS:
+            trees = BoostedTreesRegressor(max_iter=150, learning_rate=0.15, max_depth=4, n_bags=1)
+            trees.set_params(max_bins=64, n_iter_no_change=20, random_state=seed)
+            self._recipe = Recipe(trees, FOR_TREES, takes_any_loss=True)
+
+    def best_of(self, options: list[TrainingLoss]) -> TrainingLoss:
+        """Return the best option, or for a caller's own metric a quantile that does better."""
+        found = {option: self._predictions(option) for option in options}
+
+        def best() -> TrainingLoss:
+            return max(found, key=lambda option: self._plan.score_alone(self._truth, found[option]))
+
+        if self._plan.metric.is_given:
+            leader = best()
+            level = self._best_level(found[leader].predicted, leader.log_shift is not None)
+            if (option := leader._replace(loss=Quantile(level=level))) not in found:
+                found[option] = self._predictions(option)
+        return best()
+
+    def _predictions(self, option: TrainingLoss) -> Predictions:
+        recipe = option.applied_to(self._recipe)
+        encoder, features = self._plan.all_encoded(recipe.encoding)
+
+        def on_split(split: Any) -> Predictions:
+            model = self._plan.tuned_fit(recipe, encoder, features_at(features, split[0]), split[0])
+            return Predictions.of(model, features_at(features, split[1]))
+
+        return concatenated(parallel_map(on_split, self._splits))
+
+    def _best_level(self, predicted: Array, in_proportion: bool) -> float:
+        """Return the quantile of the errors by which the metric would have predictions moved."""
+        y = self._truth.rates()[0]
+        moves = np.quantile(y / predicted if in_proportion else y - predicted, _LEVELS)
+        moved = (predicted * move if in_proportion else predicted + move for move in moves)
+        return _LEVELS[int(np.argmax([self._score(own) for own in moved]))]
+
+    def _score(self, predicted: Array) -> float:
+        try:
+            return np.nan_to_num(
+                self._plan.metric(self._truth, Predictions(predicted)), nan=-np.inf
+            )
+        except ValueError:  # A metric may refuse predictions that were moved below zero.
+            return -np.inf
