@@ -14,6 +14,8 @@ from manifit._linear.regression.api import regress as regress
 from manifit._linear.regression.result import Regression as Regression
 from manifit._linear.ridge import Ridge as Ridge
 from manifit._linear.ridge_cv import RidgeCV as RidgeCV
+from manifit._linear.robust import HuberRegressor as HuberRegressor
+from manifit._linear.robust import QuantileRegressor as QuantileRegressor
 from manifit._linear.side_by_side import SummaryTable as SummaryTable
 from manifit._linear.summary import Summary as Summary
 from manifit._linear.total_least_squares import TotalLeastSquares as TotalLeastSquares

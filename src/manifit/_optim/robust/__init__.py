@@ -1,0 +1,1 @@
+"""The solvers of quantile and Huber regression, whose losses grow only linearly."""
