@@ -25,9 +25,9 @@ from manifit._linear.elastic_net_cv import ElasticNetCV, LassoCV
 from manifit._linear.linear_regression import LinearRegression
 from manifit._linear.logistic_regression import LogisticRegression
 from manifit._linear.ridge_cv import RidgeCV
+from manifit._linear.robust import HuberRegressor, QuantileRegressor
 from manifit._linear.tweedie.estimators import GammaRegressor, PoissonRegressor, TweedieRegressor
 from manifit._losses.regression import Quantile, Squared
-from manifit._linear.robust import HuberRegressor, QuantileRegressor
 from manifit._losses.tweedie import Tweedie
 from manifit._runtime.arrays import Array, Matrix
 

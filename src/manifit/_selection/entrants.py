@@ -7,7 +7,15 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 
 from manifit._core import registry
-from manifit._core.candidate import CLASSIFICATION, FOR_TREES, IN_TABLE_UNITS, REGRESSION, SCALED, Recipe, Settings
+from manifit._core.candidate import (
+    CLASSIFICATION,
+    FOR_TREES,
+    IN_TABLE_UNITS,
+    REGRESSION,
+    SCALED,
+    Recipe,
+    Settings,
+)
 from manifit._core.predictions import Scorer
 from manifit._core.validation import check_choice
 from manifit._losses.regression import Quantile, Squared
@@ -152,7 +160,11 @@ def _with_training_loss(
         return recipes, ""
     # Coefficients that are to be read stay in the target's units, unless the metric is in logs.
     is_forced = plan.metric.log_shift is not None
-    changed = {name: chosen.applied_to(own) for name, own in recipes.items() if is_forced or own.encoding != IN_TABLE_UNITS}
+    changed = {
+        name: chosen.applied_to(own)
+        for name, own in recipes.items()
+        if is_forced or own.encoding != IN_TABLE_UNITS
+    }
     return recipes | changed, chosen.in_words()
 
 

@@ -94,9 +94,7 @@ def warn_if_reversed(directions: Directions, X: Any, kinds: Mapping[str, str], y
         if trend * direction * len(pairs) ** 0.5 < -_CLEAR_TREND:
             against.append(column)
     if against:
-        warn(
-            f"the rows' trend in {listing(against)} goes against the constraint; check its sign"
-        )
+        warn(f"the rows' trend in {listing(against)} goes against the constraint; check its sign")
 
 
 def constrained(recipe: Recipe, directions: Directions, degree: int) -> Recipe | None:
