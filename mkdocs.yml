@@ -24,6 +24,7 @@ nav:
   - Examples: examples.md
   - Command line: command-line.md
   - Targets and folds: folds.md
+  - Weights, exposures, quantiles and costs: aims.md
   - How the time is spent: fitting-time.md
   - Tables in Python: table-models.md
   - Reasons, intervals and decisions: decisions.md

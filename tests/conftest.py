@@ -43,6 +43,7 @@ SLOW = (
     "test_hosting.py",
     "test_package.py",
     "test_wheel.py",
+    "workflow/test_aims.py",
     "workflow/test_explain.py",
 )
 

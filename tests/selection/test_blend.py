@@ -10,7 +10,6 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import manifit
 from manifit import BlendClassifier, BlendRegressor, InputError, compare
-from manifit._selection.blend import trial
 from manifit._selection.blend.weights import blend_weights
 from tests.oracles import R
 
@@ -80,7 +79,8 @@ def test_a_bad_parameter_is_named(parameters, message):
 @pytest.mark.parametrize("by_time", [False, True])
 def test_no_folds_own_rows_choose_its_weights(monkeypatch, by_time):
     seen = []
-    monkeypatch.setattr(trial, "blend_weights", lambda e: seen.append(e) or blend_weights(e))
+    name = "manifit._selection.blend.errors.blend_weights"
+    monkeypatch.setattr(name, lambda e, _: seen.append(e) or blend_weights(e))
     X, y = table(300)
     compare(X, y, models=["blend"], time=np.arange(300) if by_time else None)
     *by_fold, whole = seen

@@ -124,7 +124,7 @@ def test_few_groups_a_rare_class_or_time_need_more_folds(rows, rare, keys, is_ti
     problem = problem_of(table_of(R(rows, 1)), y, shuffle=True)
     splits = problem.plan.spare_splits + problem.plan.splits
     grouping = keys and Grouping(np.arange(rows) % keys, is_time)
-    assert folds_needed(splits, problem.target, grouping, "accuracy") == needed
+    assert folds_needed(splits, problem.plan.truth, grouping, problem.plan.metric) == needed
 
 
 def test_rare_classes_count_in_every_part_of_a_large_table():

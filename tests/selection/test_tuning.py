@@ -7,8 +7,8 @@ from sklearn import metrics
 from manifit import compare
 from manifit._core.candidate import Grouping
 from manifit._core.tuning import inner_folds
-from manifit._selection.metrics import METRICS
 from manifit._selection.ranking import is_level
+from manifit._selection.scores import average_precision, roc_auc
 from manifit._selection.trials import Trial
 from tests.oracles import R
 
@@ -47,12 +47,11 @@ def test_repeated_measures_do_not_teach_a_model_to_learn_by_heart(name, key):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_ranking_metrics_are_scikit_learns_with_ties_too(seed):
     scores = R(60, seed=seed).round(seed % 3)
-    positive, ours = scores + R(60, seed=99) > 0.5, METRICS["classification"]
-    assert ours["roc_auc"](positive, scores) == pytest.approx(
-        metrics.roc_auc_score(positive, scores)
-    )
-    expected = metrics.average_precision_score(positive, scores)
-    assert ours["average_precision"](positive, scores) == pytest.approx(expected)
+    positive, weight = scores + R(60, seed=99) > 0.5, np.exp(R(60, seed=98)) if seed % 2 else None
+    expected = metrics.roc_auc_score(positive, scores, sample_weight=weight)
+    assert roc_auc(positive, scores, weight) == pytest.approx(expected)
+    expected = metrics.average_precision_score(positive, scores, sample_weight=weight)
+    assert average_precision(positive, scores, weight) == pytest.approx(expected)
 
 
 def test_one_disastrous_fold_does_not_make_a_model_level_with_the_best():

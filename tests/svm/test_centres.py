@@ -1,7 +1,5 @@
 """The model ``kernel``: its answers, what its centres hold, and its place in a comparison."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -11,11 +9,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import manifit
-from manifit._core.candidate import Settings
 from manifit._runtime.threads import OutOfTimeError, time_limit
 from manifit._selection.entrants import entrants_for
+from manifit._selection.problem import problem_of
 from manifit._svm.centres import solver
 from manifit._svm.centres.estimators import KernelClassifier, KernelRegressor
+from manifit._table.in_memory import table_of
 from tests.oracles import R
 from tests.test_estimators import REPEATS, output
 
@@ -224,8 +223,7 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("models", [[], ["blend"], ["ridge", "svm", "blend"]])
 @pytest.mark.parametrize("rows", [50, 200_000])
 def test_the_exact_machine_is_tried_only_when_named(models, rows):
-    target = SimpleNamespace(task="regression", values=R(rows), rows=range(rows))
-    found = entrants_for(models, target, "r2", Settings(scorer=None))
+    found = entrants_for(models, problem_of(table_of(R(rows, 1)), R(rows, seed=1)).plan, 0, None)
     tried, other = ("svm", "kernel") if "svm" in models else ("kernel", "svm")
     assert tried in found.recipes
     assert tried in found.members

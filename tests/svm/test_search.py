@@ -5,6 +5,7 @@ import pytest
 
 from manifit import SVC, SVR
 from manifit._core.candidate import Settings
+from manifit._core.predictions import Truth
 from manifit._core.tuning import best_of
 from manifit._svm import search
 from tests.oracles import R
@@ -18,12 +19,12 @@ def test_every_candidate_gets_the_score_of_a_separate_fit(n, classes):
     seen = []
 
     def scorer(truth, predictions):
-        predicted = predictions.predicted
+        truth, predicted = truth.y, predictions.predicted
         errors = (truth != predicted) if classes else (truth - predicted) / y.std()
         seen.append(-np.mean(errors**2))
         return seen[-1]
 
-    best = search.search(X, y, Settings(scorer), classify=bool(classes))
+    best = search.search(X, Truth(y), Settings(scorer), classify=bool(classes))
     shared, unit = seen.copy(), 1 if classes else y.std()
     grid = [
         {"C": C * unit, "gamma": factor / (3 * X.var())}
@@ -31,7 +32,13 @@ def test_every_candidate_gets_the_score_of_a_separate_fit(n, classes):
         for C in search.C_GRID
     ]
     seen.clear()
-    best_of(SVC() if classes else SVR(epsilon=search.EPSILON * unit), grid, X, y, Settings(scorer))
+    best_of(
+        SVC() if classes else SVR(epsilon=search.EPSILON * unit),
+        grid,
+        X,
+        Truth(y),
+        Settings(scorer),
+    )
     np.testing.assert_allclose(shared, seen, atol=0.011)
     (chosen,) = (
         at for at, p in enumerate(grid) if np.allclose([*p.values()], [*best.values()][:2])

@@ -171,7 +171,14 @@ def map_(
 def fit(
     file: File,
     reading: dict[str, Any],
-    y: Target = None,
+    y: Annotated[
+        list[str] | None,
+        option(
+            "The column to predict. The default is the one from --labels.",
+            "--target",
+            metavar="COL",
+        ),
+    ] = None,
     models: Annotated[
         list[str] | None,
         option(f"Try only these: {', '.join(MODEL_NAMES)}.", "--model", metavar="NAME"),

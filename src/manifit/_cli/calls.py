@@ -55,6 +55,8 @@ def _parsed(name: str, value: Any) -> Any:
         if odd := [item for item in value if "=" not in item]:
             raise typer.BadParameter(f'"{odd[0]}" is not COL=KIND', param_hint="--type")
         return {column: kind for column, _, kind in (item.rpartition("=") for item in value)}
+    if name == "y":  # A second --target would otherwise replace the first, with no word.
+        return value[0] if len(value) == 1 else value
     if name == "costs":
         costs = {}
         for item in value:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from manifit._core.candidate import (
     CLASSIFICATION,
@@ -18,8 +19,8 @@ from manifit._core.candidate import (
     has_long_tail,
 )
 from manifit._core.folds import ShuffledFolds
-from manifit._core.predictions import Truth
-from manifit._core.tuning import best_of, inner_folds
+from manifit._core.predictions import Predictions, Truth
+from manifit._core.tuning import inner_folds
 from manifit._core.validation import check_choice
 from manifit._linear.elastic_net_cv import ElasticNetCV, LassoCV
 from manifit._linear.linear_regression import LinearRegression
@@ -40,7 +41,7 @@ _PENALTIES: dict[str, dict[str, Any]] = {
 # The columns have unit variance, so this range goes from almost no shrinkage on a small table to
 # strong shrinkage on a large one.
 _RIDGE_ALPHAS = np.logspace(-5, 6.5, 47).tolist()
-_DEVIANCE_ALPHAS = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4)
+_DEVIANCE_ALPHAS, _SEARCH_ROWS = np.logspace(0, -5, 11), 20_000
 _FEW = 5  # A target whose least value is above this is not taken for a count.
 
 
@@ -83,9 +84,22 @@ def _penalised_deviance(loss: Tweedie, l1_ratio: float, settings: Settings) -> R
     """Return the recipe of a penalised model with a log link, for a metric that is a deviance."""
 
     def tune(model: Any, X: Matrix, truth: Truth, groups: Grouping | None) -> dict[str, Any]:
-        unit = truth.mean(truth.y) ** loss.degree  # The deviance grows with the target's unit.
-        grid = [{"alpha": float(f"{alpha * unit:.3g}")} for alpha in _DEVIANCE_ALPHAS]
-        return best_of(model.set_params(tol=1e-4), grid, X, truth, settings, groups)
+        """Lower the penalty, each fit starting from the last, while the held-out deviance falls."""
+        folds = inner_folds(truth.y, False, settings.seed, _SEARCH_ROWS, groups)
+        splits = [[folds.rows[mask] for mask in split] for split in folds.splits()]
+        parts = [[(X[rows], truth.at(rows)) for rows in split] for split in splits]
+        fits = [clone(model).set_params(tol=1e-4, warm_start=True) for _ in parts]
+        alphas = _DEVIANCE_ALPHAS * truth.mean(truth.y) ** loss.degree  # in the deviance's unit
+        scores: list[float] = []
+        for alpha in alphas if parts else ():
+            scores.append(0.0)
+            for fit, ((X_train, train), (X_test, test)) in zip(fits, parts, strict=True):
+                fit.set_params(alpha=alpha).fit(X_train, train.y, train.weight)
+                scores[-1] += settings.scorer(test, Predictions(fit.predict(X_test)))
+            if len(scores) > 2 and scores[-1] < scores[-2] < scores[-3]:
+                break
+        best = alphas[np.argmax(scores) if parts else len(alphas) // 2]
+        return {"alpha": float(f"{best:.3g}")}
 
     model = TweedieRegressor(power=loss.power, l1_ratio=l1_ratio)
     return Recipe(model, tune=tune, blended=True, side_by_side=True)

@@ -78,7 +78,7 @@ def _options(plan: FoldPlan) -> list[TrainingLoss]:
     if y.min() > 0 and options[-1].loss.is_robust:
         options += [TrainingLoss(own.loss, 0.0) for own in options]
     if y.min() >= 0 and metric.loss == Squared():
-        options.append(TrainingLoss(Tweedie(1.5 if y.min() > 0 else 1.0)))
+        options.append(TrainingLoss(Tweedie(1.0)))
     return options
 
 

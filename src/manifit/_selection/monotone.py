@@ -19,6 +19,7 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, listing, unknown_name
 from manifit._runtime.spelling import by_caller
 from manifit._runtime.warning import silenced, warn
+from manifit._selection.blend.encoder import BlendEncoder
 from manifit._selection.log_target import inner_of
 from manifit._table.columns import numbers, truths
 from manifit._table.encode.encoder import TableEncoder
@@ -26,6 +27,7 @@ from manifit._table.encode.survey import Survey
 from manifit._table.kinds import BOOLEAN, NUMBER
 from manifit._table.names import Names
 from manifit._trees.base import BoostedTrees
+from manifit._trees.encoder import TreeEncoder
 
 _CLEAR_TREND = 5  # standard errors
 # From a table's column, or the place of a matrix's, to 1 or -1. For classes it is of the second.
@@ -100,11 +102,27 @@ def warn_if_reversed(directions: Directions, X: Any, kinds: Mapping[str, str], y
 def constrained(recipe: Recipe, directions: Directions, degree: int) -> Recipe | None:
     """Return a recipe whose model keeps the constraints, or None if it cannot."""
     model, encoding = inner_of(estimator := clone(recipe.estimator)), recipe.encoding
-    if isinstance(model, BoostedTrees) and encoding == FOR_TREES:
+    if isinstance(encoding, BlendEncoder):  # It is a winner that is being fitted again.
+        encoders = {name: own for names, own in encoding.encoders for name in names}
+        members = [
+            (name, constrained(Recipe(own, encoders[name]), directions, degree))
+            for name, own in model.estimators
+        ]
+        model.estimators = [(name, own.estimator) for name, own in members if own]
+        return (
+            recipe._replace(estimator=estimator) if len(model.estimators) == len(members) else None
+        )
+    if isinstance(model, BoostedTrees) and (
+        encoding == FOR_TREES or isinstance(encoding, TreeEncoder)
+    ):
         own = model.monotonic_cst if isinstance(model.monotonic_cst, Mapping) else {}
         model.monotonic_cst = {**own, **directions}
         return recipe._replace(estimator=estimator)
-    is_plain = isinstance(encoding, Encoding | TableEncoder) and not encoding.pieces and degree == 1
+    is_plain = (
+        isinstance(encoding, Encoding | TableEncoder)
+        and not encoding.pieces
+        and getattr(encoding, "degree", degree) == 1
+    )
     has_answer = not is_classifier(model) or hasattr(model, "predict_proba")
     return recipe if is_plain and isinstance(model, LinearModel) and has_answer else None
 

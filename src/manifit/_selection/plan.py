@@ -22,6 +22,7 @@ from manifit._linear.tweedie.base import TweedieModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.caching import cached_property
 from manifit._runtime.warning import about, silenced
+from manifit._selection.blend.encoder import MemberFeatures
 from manifit._selection.correction import (
     Correction,
     corrected_alone,
@@ -231,6 +232,14 @@ class FoldPlan:
 
     def tuned_fit(self, recipe: Recipe, encoder: Any, features: Any, rows: Array | None) -> Any:
         """Choose a recipe's parameters on these rows alone, or on all, and fit its estimator."""
+        if self.directions and isinstance(features, MemberFeatures):  # Each must keep them.
+            members = {
+                name: self.tuned_fit(
+                    Recipe(own), encoder.encoder_of(name), features.by_member[name], rows
+                )
+                for name, own in recipe.estimator.estimators
+            }
+            return recipe.estimator._of_fitted(members, recipe.estimator.weights)
         picked = np.arange(len(self.y)) if rows is None else rows
         outer, (y, weight) = clone(recipe.estimator), self.truth.at(picked).rates()
         model, grouping = inner_of(outer), self.grouping and self.grouping.at(picked)

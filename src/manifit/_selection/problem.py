@@ -113,6 +113,14 @@ def problem_of(
     column, reading = target_column(table, y), reading_of(table)
     with naming_places(table):
         amounts = (table.column(name) if name else None for name in (weight, exposure))
+        if (
+            aims.costs is not None
+            and task is None
+            and column.dtype.is_float()
+            and (column != column.round()).any()
+        ):
+            name = by_caller("costs=", "--cost")
+            raise InputError(f'{name} is for classes, and "{column.name}" is a number')
         target, truth = _target(column, aims.task(task), aims.metric, reading.not_missing, *amounts)
         metric = metric_for(target, truth, aims.metric, aims.quantile, aims.costs)
     unused = [column.name, *ignore, *filter(None, [groups, weight, exposure])]
@@ -135,6 +143,8 @@ def problem_of(
 
 def _are_several(y: Any, table: Table) -> bool:
     """Return whether ``y`` has several columns, or is a list of several columns' names."""
+    if isinstance(y, str) and not has_column(table, y):
+        y = [name.strip() for name in y.split(",")]
     if not isinstance(y, list | tuple) or len(y) < 2:
         return math.prod(getattr(y, "shape", ())[1:]) > 1
     return len(y) != len(table) and all(

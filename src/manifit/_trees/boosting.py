@@ -32,7 +32,7 @@ from manifit._trees.leaves import ROW_MULTIPLE
 
 _CALL_WORK = 2e7  # rows times blocks times trees in a kernel call, which is about 100 ms
 _THREAD_WORK = 20_000  # rows times blocks, for each thread that shares one tree
-_MOST_TREES_A_CALL = 50
+_MOST_TREES_A_CALL, _FIRST_ROBUST_TREES = 50, 12
 _DOUBLING_TREES = 60  # The learning rate rises in a straight line, and has doubled after these.
 _LEAST_PROGRESS = 0.003  # the share by which the loss must fall within the patience
 _FAR_LOSS = 10  # times a typical row's
@@ -105,6 +105,8 @@ def boost(
         count = int(
             min(_CALL_WORK / work + 1, _MOST_TREES_A_CALL, schedule.most_trees - len(losses))
         )
+        if problem.loss.is_robust:  # Its widths are set for each call, and at first change fast.
+            count = min(count, max(len(losses), _FIRST_ROBUST_TREES))
         outputs = _classes_to_split_for(growers[0], count, len(losses), rng)
         rate = min(schedule.rule.rate * (1 + len(losses) / _DOUBLING_TREES), schedule.last_rate)
         grow = partial(Grower.grow, outputs=outputs, rate=rate, threads=threads)

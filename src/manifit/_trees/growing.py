@@ -35,6 +35,7 @@ from manifit._trees.leaves import (
     split_rows,
     sum_leaves,
 )
+from manifit._trees.widths import width_factors
 
 # A chunk's words, gradients and order fit the second-level cache. With many classes it is smaller.
 _CHUNK_ROWS, _LEAST_CHUNK_ROWS = 32_768, 1024
@@ -98,12 +99,14 @@ class Grower:
         trained = np.flatnonzero(data.weight)
         self._sampled = trained[:: len(trained) // _SAMPLED_ROWS + 1].copy()
         self._judged_by = loss.for_judging(np.subtract(*self.sampled_rows())).for_kernel()
+        self._widths = np.zeros(rows if loss.is_robust else 0, np.float32)
         held_out = np.flatnonzero(data.held_out_weight)
         self._by_row = (
             chunk_starts,
             scores,
             self.means,
             data.weight.copy() if kind == TWEEDIE else data.weight,  # as the loss reweights it
+            self._widths,
             np.zeros(rows, np.uint8),  # each row's node
             np.empty(rows, np.uint32),  # room for splitting
             np.zeros((chunks, len(start), leaves, 2), np.float32),  # the leaves' sums
@@ -129,11 +132,14 @@ class Grower:
         return self.data.target[self._sampled].astype(float), self.means[0, self._sampled]
 
     def _adapted(self) -> tuple[Loss, float]:
-        """Return the loss that suits the present errors, and the factor on the penalty."""
+        """Set the rows' widths to suit the present errors. Return the loss, and a row's Hessian."""
         if not self._loss.is_robust:
             return self._loss, 1.0
         target, means = self.sampled_rows()
         loss = self._loss.adapted_to(target - means, len(self.data.target))
+        self._widths[:] = loss.for_kernel()[2]
+        if loss != self._loss:
+            self._widths *= width_factors(target - means, means, self.means[0])
         return loss, float(loss.curvature(means, target).mean())  # The penalty counts in rows.
 
     def grow(self, outputs: Array, rate: float, threads: int) -> tuple[Trees, Array]:
@@ -184,7 +190,8 @@ def _grow(
     words, cut_counts, directions, target, weight, held_out_weight = data
     loss, judged_by = loss_forms
     depth, rate, l2, row_share, lane_share, randomness = rule
-    chunk_starts, scores, means, step_weight, nodes, spare, sums, held_out, held_starts = by_row
+    chunk_starts, scores, means, step_weight, widths = by_row[:5]
+    nodes, spare, sums, held_out, held_starts = by_row[5:]
     (outputs, blocks, key), (features, cuts, values) = choices, trees
     (pairs, order, bounds), (bests, totals) = sample, messages
     count, tasks = blocks.shape
@@ -231,7 +238,7 @@ def _grow(
                 judged = judged_by, means, target, held_out_weight
                 losses[tree - 1, chunk] = held_out_loss(own, judged)
             if tree < count:
-                problem = loss, means[outputs[tree]], target, step_weight, outputs[tree]
+                problem = loss, widths, means[outputs[tree]], target, step_weight, outputs[tree]
                 own_key = subkey(key, step * tasks)
                 end, totals[chunk, 0], totals[chunk, 1] = sample_rows(
                     span, problem, np.float32(row_share), own_key, pairs, order

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from manifit._losses.kernels import SOFTMAX, TWEEDIE, KernelLoss, descent, loss_value, reweighting
+from manifit._losses.kernels import (
+    HUBER,
+    QUANTILE,
+    SOFTMAX,
+    TWEEDIE,
+    KernelLoss,
+    descent,
+    loss_value,
+    reweighting,
+)
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import uniform
 from manifit._runtime.jit import subkernel
@@ -24,7 +33,7 @@ _LONGEST_STEP = 0.5
 @subkernel
 def sample_rows(
     span: tuple[int, int],
-    problem: tuple[KernelLoss, Array, Array, Array, int],
+    problem: tuple[KernelLoss, Array, Array, Array, Array, int],
     share: np.float32,
     key: int,
     pairs: Array,
@@ -34,10 +43,11 @@ def sample_rows(
 
     Return where the sample ends, the sum of the squared gradients, and the sum of the Hessians.
     """
-    loss, means, target, weight, output = problem
+    (kind, parameter, _), widths, means, target, weight, output = problem
     squares = curvature = np.float32(0)
     for i in range(np.uint64(span[0]), np.uint64(span[1])):
-        wanted = np.float32(target[i] == output) if loss[0] == SOFTMAX else target[i]
+        wanted = np.float32(target[i] == output) if kind == SOFTMAX else target[i]
+        loss = kind, parameter, widths[i] if kind in (HUBER, QUANTILE) else np.float32(0)
         g, h = descent(loss, means[i], wanted, np.float32(1))
         pairs[i, 0], pairs[i, 1] = g * weight[i], h * weight[i]
         squares += pairs[i, 0] * pairs[i, 0]

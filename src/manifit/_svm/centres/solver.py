@@ -16,6 +16,7 @@ import numpy as np
 
 from manifit._core.candidate import Grouping
 from manifit._core.tuning import inner_folds
+from manifit._losses.regression import robust_spread
 from manifit._optim.curvature import Inverse, Preconditioner
 from manifit._optim.objective import Objective, block_scores
 from manifit._optim.quasi_newton import minimise
@@ -28,6 +29,7 @@ from manifit._table.encode.extras import Extras
 _SEARCH_ROWS, _FOLDS = 20_000, 4
 _ONE_FOLD_ROWS = 3000  # With so many rows the search uses one of its folds, and otherwise two.
 _RISE = 1.002  # A smaller rise in the held-out loss may be the solver's own error.
+_FAR = 30  # spreads of the errors
 _TOL, _SEARCH_TOL, _MAX_STEPS = 0.01, 0.03, 200
 
 
@@ -107,14 +109,17 @@ def _scores(block: Block, axes: Axes, parameters: Array) -> Array:
 
 def _minimum(problem: Problem, axes: Axes, alpha: float, start: Array | None, tol: float) -> Array:
     """Return, for each output, the coefficients of the centred features and then the intercept."""
-    rows, loss = HeldRows(problem.X, problem.y, problem.weight), problem.loss
-    width, ridge = len(axes.variances), alpha / rows.total_weight
+    y, loss = problem.y, problem.loss
+    width, ridge = len(axes.variances), alpha / problem.weight.sum()
     if start is None:
         start = np.column_stack([np.zeros((loss.n_outputs, width)), problem.best_constant()])
     if loss.is_robust:
-        scores = _scores(Block(problem.X, problem.y, problem.weight), axes, start)
-        loss = loss.adapted_to(problem.y - scores[0])
-        ridge *= loss.curvature(scores, problem.y).mean()  # Alpha then means what it usually does.
+        scores = _scores(Block(problem.X, y, problem.weight), axes, start)[0]
+        loss, reach = loss.adapted_to(y - scores), _FAR * robust_spread(y - scores)
+        # Far rows pull no less for being nearer, and their losses would dwarf the solver's gains.
+        y = y.clip(scores - reach, scores + reach) if problem.loss != loss else y
+        ridge *= loss.curvature(scores, y).mean()  # Alpha then means what it usually does.
+    rows = HeldRows(problem.X, y, problem.weight)
     objective = Objective(rows, loss, axes.columns, np.full(width, ridge), True)
 
     def at_mean_curvature(_: Objective, parameters: Array) -> Inverse:
