@@ -13,6 +13,7 @@ from manifit._runtime.arrays import Array
 CLASSIFICATION, REGRESSION = "classification", "regression"
 # A model that a comparison chooses stores no mean, level or word that comes from fewer rows.
 FEWEST_SHARING = 5
+MANY_CLASSES = 30  # Past this, most of a fit's cost is for its classes.
 
 
 class TableSize(NamedTuple):

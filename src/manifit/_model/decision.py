@@ -166,8 +166,10 @@ def threshold_of(decision: Decision, truth: Truth, decided: Array) -> Threshold 
     if decision.threshold is None:
         return None
     positive, flagged = truth.y == decision.label, decided == decision.label
-    hits = truth.mean(flagged & positive)
-    precision, recall = (hits / (truth.mean(rows) or 1) for rows in (flagged, positive))
+    precision, recall = (
+        truth.at(rows).mean((flagged & positive)[rows]) if rows.any() else 0.0
+        for rows in (flagged, positive)
+    )
     return Threshold(decision.label, "probability", decision.threshold, precision, recall)
 
 

@@ -35,12 +35,13 @@ from manifit._runtime.errors import InputError, counted
 from manifit._runtime.spelling import by_caller, option
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording, silenced, warn
+from manifit._selection.aims import Aims
 from manifit._selection.amounts import amounts_in
 from manifit._selection.correction import Correction
-from manifit._selection.entrants import usual_encoding
+from manifit._selection.given import usual_encoding
 from manifit._selection.loss_choice import TrainingLoss
 from manifit._selection.monotone import constrained
-from manifit._selection.problem import Aims, Problem, problem_of
+from manifit._selection.problem import Problem, problem_of
 from manifit._selection.target import missing_codes, target_column, truth_like
 from manifit._selection.trials import cross_validate
 from manifit._table.read.sources import with_column
@@ -259,10 +260,8 @@ class TableModel(TableEstimator):
         elif estimator is None:
             estimator = BoostedTreesClassifier(random_state=self.random_state)
         recipe = Recipe(
-            estimator, usual_encoding(estimator) if self.encoder is None else self.encoder
+            estimator, usual_encoding(estimator, plan) if self.encoder is None else self.encoder
         )
-        if not plan.directions:
-            return recipe
         if (kept := constrained(recipe, plan.directions, plan.encoder.degree)) is None:
             raise InputError(f"this {type(estimator).__name__} cannot keep a monotone constraint")
         return kept

@@ -3,34 +3,27 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
+from sklearn.base import is_classifier
 
 from manifit._core import registry
 from manifit._core.candidate import (
     CLASSIFICATION,
-    FOR_TREES,
-    IN_TABLE_UNITS,
     REGRESSION,
-    SCALED,
     Recipe,
     Settings,
 )
 from manifit._core.predictions import Scorer
 from manifit._core.validation import check_choice
-from manifit._losses.regression import Quantile, Squared
+from manifit._losses.regression import Quantile
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.spelling import by_caller, option
-from manifit._selection.blend.base import Blend
 from manifit._selection.external import weights_for
-from manifit._selection.log_target import inner_of
-from manifit._selection.loss_choice import TrainingLoss, training_loss_for
+from manifit._selection.given import recipe_of
+from manifit._selection.loss_choice import with_training_loss
 from manifit._selection.metrics import COST, RANKING, Metric
 from manifit._selection.monotone import constrained
 from manifit._selection.plan import FoldPlan
 from manifit._selection.scores import mean_loss
-from manifit._store.values import to_json
-from manifit._trees.base import BoostedTrees
 
 NOT_MONOTONE = "not tried: it cannot keep a monotone constraint"
 Model = str | tuple[str, Any]  # one of manifit's names, or a name and an external estimator
@@ -63,60 +56,79 @@ def entrants_for(
     models: Sequence[Model], plan: FoldPlan, seed: int, penalty: str | None
 ) -> Entrants:
     """If none of manifit's own models is named, all that suit the target are tried."""
-    names, external = _split(models)
-    task = REGRESSION if plan.classes is None else CLASSIFICATION
+    names, estimators = _split(models)
     settings = Settings(_tuning_scorer(plan), seed, penalty, plan.size(), plan.metric.loss)
-    suited = {
-        name: candidate[task](settings)._replace(name=name)
-        for name in registry.MODELS
-        if task in (candidate := registry.candidate(name))
-    }
-    if unsuited := [name for name in names if name not in (*suited, registry.BLEND)]:
-        raise InputError(f'the model "{unsuited[0]}" does not do {task}')
-    suited = {
-        name: recipe
-        for name, recipe in suited.items()
-        if name in names or recipe.suits is None or recipe.suits(plan.y)
-    }
-    given = {name: own for name, own in external.items() if _is_storable(own)}
-    external = {name: own for name, own in external.items() if name not in given}
-    own = {
-        name: _recipe_of(estimator, task)._replace(name=name) for name, estimator in given.items()
-    }
-    usable, unusable = _usable(suited | own, plan)
-    quick = {n: usable[n] for n in suited if n in usable and len(plan.y) <= usable[n].most_rows}
-    wanted = [name for name in names if name in suited] if names else [*suited]
-    recipes = {name: usable[name] for name in wanted if name in (usable if names else quick)}
-    skipped = {
-        name: unusable.get(name) or _too_slow(name) for name in wanted if name not in recipes
-    }
-    skipped |= {name: unusable[name] for name in own if name in unusable}
-    skipped |= {n: why for n, model in external.items() if (why := _unscorable(model, plan.metric))}
-    members = []
-    if registry.BLEND in names:
-        members = [name for name, recipe in recipes.items() if _can_blend(recipe.estimator)]
-    if len(members) < 2 and (registry.BLEND in names or not names):
-        members = [*dict.fromkeys(members + [name for name in quick if quick[name].blended])]
+    suited, skipped = _usable(_suited(names, plan, settings), plan)
+    quick = {name: own for name, own in suited.items() if len(plan.y) <= own.most_rows}
+    if names:
+        recipes = {name: suited[name] for name in names if name in suited}
+        skipped = {name: why for name, why in skipped.items() if name in names}
+    else:
+        recipes = {**quick}
+        skipped |= {name: _too_slow(name) for name in suited if name not in quick}
+    members = _members(names, recipes, quick)
     unlisted = [name for name in members if name not in recipes]
-    recipes |= {name: quick[name] for name in unlisted}
-    own = {name: usable[name] for name in own if name in usable}
-    if not recipes and not own:
+    recipes = _in_order(recipes | {name: quick[name] for name in unlisted}, bool(names))
+    given, external, unfit = _callers_own(estimators, plan)
+    skipped |= unfit
+    if not recipes and not given:
         raise InputError("; ".join(f"{name}: {why}" for name, why in skipped.items()))
     if penalty and "logistic" not in recipes:
         others = by_caller('models=["ridge", "lasso"]', "--model ridge or lasso")
         raise InputError(
             f"{option('penalty')} is for the model logistic; for a number, use {others}"
         )
-    recipes = dict(sorted(recipes.items(), key=lambda item: -item[1].most_rows))
-    if (
-        recipes and not names
-    ):  # A quick linear model makes sure of an answer. The likeliest winners follow it.
-        first, *rest = recipes
-        order = [first, *sorted(rest, key=lambda name: -recipes[name].promise)]
-        recipes = {name: recipes[name] for name in order}
-    external = {name: own for name, own in external.items() if name not in skipped}
-    recipes, note = _with_training_loss(recipes, plan, seed)
-    return Entrants(recipes | own, external, members, unlisted, skipped, bool(names), given, note)
+    recipes, note = with_training_loss(recipes, plan, seed)
+    as_given = {name: estimators[name] for name in given}
+    return Entrants(
+        recipes | given, external, members, unlisted, skipped, bool(names), as_given, note
+    )
+
+
+def _suited(names: list[str], plan: FoldPlan, settings: Settings) -> dict[str, Recipe]:
+    """Return the recipes that are named, or that suit the target."""
+    task = REGRESSION if plan.classes is None else CLASSIFICATION
+    recipes = {
+        name: candidate[task](settings)._replace(name=name)
+        for name in registry.MODELS
+        if task in (candidate := registry.candidate(name))
+    }
+    if unsuited := [name for name in names if name not in (*recipes, registry.BLEND)]:
+        raise InputError(f'the model "{unsuited[0]}" does not do {task}')
+    return {
+        name: recipe
+        for name, recipe in recipes.items()
+        if name in names or recipe.suits is None or recipe.suits(plan.y)
+    }
+
+
+def _members(names: list[str], recipes: dict[str, Recipe], quick: dict[str, Recipe]) -> list[str]:
+    """Return the blend's members: the models that were named with it, or else the usual ones."""
+    members = []
+    if registry.BLEND in names:
+        members = [name for name, recipe in recipes.items() if _can_blend(recipe.estimator)]
+    if len(members) < 2 and (registry.BLEND in names or not names):
+        members = [*dict.fromkeys(members + [name for name in quick if quick[name].blended])]
+    return members
+
+
+def _in_order(recipes: dict[str, Recipe], were_named: bool) -> dict[str, Recipe]:
+    """Put a quick linear model first, to make sure of an answer, and then the likeliest winners."""
+    order = sorted(recipes, key=lambda name: -recipes[name].most_rows)
+    if not were_named:
+        order[1:] = sorted(order[1:], key=lambda name: -recipes[name].promise)
+    return {name: recipes[name] for name in order}
+
+
+def _callers_own(
+    estimators: dict[str, Any], plan: FoldPlan
+) -> tuple[dict[str, Recipe], dict[str, Any], dict[str, str]]:
+    """Return the recipes of manifit's estimators, the external ones, and why any are not tried."""
+    recipes = {name: recipe_of(estimator, plan) for name, estimator in estimators.items()}
+    given, unfit = _usable({n: own._replace(name=n) for n, own in recipes.items() if own}, plan)
+    external = {name: estimators[name] for name, recipe in recipes.items() if recipe is None}
+    unfit |= {name: why for name, own in external.items() if (why := _unscorable(own, plan.metric))}
+    return given, {name: own for name, own in external.items() if name not in unfit}, unfit
 
 
 def _tuning_scorer(plan: FoldPlan) -> Scorer:
@@ -129,72 +141,18 @@ def _tuning_scorer(plan: FoldPlan) -> Scorer:
 
 def _usable(recipes: dict[str, Recipe], plan: FoldPlan) -> tuple[dict[str, Recipe], dict[str, str]]:
     """Return the recipes that can do what is asked, and the reason for each of the others."""
-    usable, unusable = {}, {}
+    usable, unusable, weight = {}, {}, plan.truth.rates()[1]
     for name, recipe in recipes.items():
-        kept = (
-            constrained(recipe, plan.directions, plan.encoder.degree) if plan.directions else recipe
-        )
+        kept = constrained(recipe, plan.directions, plan.encoder.degree)
         if why := _unscorable(recipe.estimator, plan.metric):
             unusable[name] = why
         elif kept is None:
             unusable[name] = NOT_MONOTONE
-        elif (weight := plan.truth.rates()[1]) is not None and not weights_for(
-            kept.estimator, weight
-        ):
+        elif weight is not None and not weights_for(kept.estimator, weight):
             unusable[name] = "not tried: it takes no weights"
         else:
             usable[name] = kept
     return usable, unusable
-
-
-def _with_training_loss(
-    recipes: dict[str, Recipe], plan: FoldPlan, seed: int
-) -> tuple[dict[str, Recipe], str]:
-    """Return the recipes as the metric would have them fitted, and a note if that is unusual."""
-    is_plain = plan.metric.loss == Squared() and plan.metric.log_shift is None
-    is_moot = not (plan.metric.is_given or any(own.takes_any_loss for own in recipes.values()))
-    if plan.classes is not None or (is_plain and is_moot):
-        return recipes, ""
-    chosen = training_loss_for(plan, seed)
-    if chosen == TrainingLoss(Squared()):
-        return recipes, ""
-    # Coefficients that are to be read stay in the target's units, unless the metric is in logs.
-    is_forced = plan.metric.log_shift is not None
-    changed = {
-        name: chosen.applied_to(own)
-        for name, own in recipes.items()
-        if is_forced or own.encoding != IN_TABLE_UNITS
-    }
-    return recipes | changed, chosen.in_words()
-
-
-def _is_storable(estimator: Any) -> bool:
-    """Return whether a model file could hold an estimator, which makes it one of manifit's."""
-    try:
-        to_json(clone(estimator), [])
-    except (InputError, RuntimeError, TypeError):  # scikit-learn cannot clone every estimator.
-        return False
-    return True
-
-
-def _recipe_of(estimator: Any, task: str) -> Recipe:
-    """Return the recipe of a caller's estimator of manifit's, whose parameters stay as they are."""
-    *steps, (_, last) = estimator.steps if isinstance(estimator, Pipeline) else [("", estimator)]
-    if registry.name_of(type(last)) == "TableModel":
-        raise InputError("a TableModel cannot be one of the models; pass its estimator")
-    if is_classifier(last) != (task == CLASSIFICATION):
-        raise InputError(f"{type(last).__name__} does not do {task}")
-    encoding = (
-        usual_encoding(last) if not steps else steps[0][1] if len(steps) == 1 else Pipeline(steps)
-    )
-    return Recipe(last, encoding, growth=None)
-
-
-def usual_encoding(estimator: Any) -> Any:
-    """Return the encoding for an estimator that has none. A blend's members have their own."""
-    if isinstance(inner_of(estimator), BoostedTrees):
-        return FOR_TREES
-    return Pipeline([("step_1", "passthrough")]) if isinstance(estimator, Blend) else SCALED
 
 
 def _split(models: Sequence[Model]) -> tuple[list[str], dict[str, Any]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from manifit._core.candidate import FOR_TREES, SCALED, Recipe, has_long_tail
+from manifit._core.candidate import FOR_TREES, IN_TABLE_UNITS, SCALED, Recipe, has_long_tail
 from manifit._core.predictions import Predictions, concatenated
 from manifit._core.tuning import inner_folds
 from manifit._linear.ridge import Ridge
@@ -56,7 +56,31 @@ class TrainingLoss(NamedTuple):
         return f"models that can are fitted to {scale}, by the loss {loss}"
 
 
-def training_loss_for(plan: FoldPlan, seed: int) -> TrainingLoss:
+def with_training_loss(
+    recipes: dict[str, Recipe], plan: FoldPlan, seed: int
+) -> tuple[dict[str, Recipe], str]:
+    """Return the recipes as the metric would have them fitted, and a note if that is unusual."""
+    metric = plan.metric
+    is_plain = metric.loss == Squared() and metric.log_shift is None and not metric.is_given
+    if plan.classes is not None or (
+        is_plain and not any(r.takes_any_loss for r in recipes.values())
+    ):
+        return recipes, ""
+    if (chosen := _best_loss(plan, seed)) == TrainingLoss(Squared()):
+        return recipes, ""
+    changed = {
+        name: chosen.applied_to(own)
+        for name, own in recipes.items()
+        # Coefficients that are to be read stay in the target's units, unless the metric is in logs.
+        if metric.log_shift is not None or own.encoding != IN_TABLE_UNITS
+    }
+    is_felt = any(
+        r.takes_any_loss or isinstance(r.estimator, LogTargetRegressor) for r in changed.values()
+    )
+    return recipes | changed, chosen.in_words() if is_felt else ""
+
+
+def _best_loss(plan: FoldPlan, seed: int) -> TrainingLoss:
     """Return the loss with which quick models score best. A tie goes to the metric's own."""
     options = _options(plan)
     if len(plan.y) < _FEWEST_ROWS or (len(options) == 1 and not plan.metric.is_given):
@@ -92,7 +116,7 @@ class _Pilot:
             raise InputError("there are no folds")
         self._plan = plan
         self._truth = plan.truth.at(np.concatenate([test for _, test in self._splits]))
-        self._recipe = Recipe(Ridge(), SCALED, takes_logarithms=True)
+        self._recipe = Recipe(Ridge(), SCALED)
         if plan.X.shape[1] <= _MOST_COLUMNS:
             trees = BoostedTreesRegressor(max_iter=150, learning_rate=0.15, max_depth=4, n_bags=1)
             trees.set_params(max_bins=64, n_iter_no_change=20, random_state=seed)

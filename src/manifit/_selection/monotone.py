@@ -101,6 +101,8 @@ def warn_if_reversed(directions: Directions, X: Any, kinds: Mapping[str, str], y
 
 def constrained(recipe: Recipe, directions: Directions, degree: int) -> Recipe | None:
     """Return a recipe whose model keeps the constraints, or None if it cannot."""
+    if not directions:
+        return recipe
     model, encoding = inner_of(estimator := clone(recipe.estimator)), recipe.encoding
     if isinstance(encoding, BlendEncoder):  # It is a winner that is being fitted again.
         encoders = {name: own for names, own in encoding.encoders for name in names}
@@ -115,7 +117,12 @@ def constrained(recipe: Recipe, directions: Directions, degree: int) -> Recipe |
     if isinstance(model, BoostedTrees) and (
         encoding == FOR_TREES or isinstance(encoding, TreeEncoder)
     ):
-        own = model.monotonic_cst if isinstance(model.monotonic_cst, Mapping) else {}
+        if not isinstance(
+            own := {} if model.monotonic_cst is None else model.monotonic_cst, Mapping
+        ):
+            raise InputError(
+                "give the trees' own monotonic_cst as a dict, so that more can join it"
+            )
         model.monotonic_cst = {**own, **directions}
         return recipe._replace(estimator=estimator)
     is_plain = (

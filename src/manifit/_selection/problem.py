@@ -1,19 +1,15 @@
 """From a table to what is to be predicted from what: the target, the schema and the folds."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from manifit._core.candidate import CLASSIFICATION, REGRESSION
 from manifit._core.predictions import Truth
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.spelling import by_caller, option
-from manifit._selection.amounts import truth_of
-from manifit._selection.classes import affirmative_class, class_called, costlier_class, rare_class
+from manifit._selection.aims import Aims, constraints_of, require_one_target, target_for
 from manifit._selection.copies import originals_of
 from manifit._selection.folds import (
     Keys,
@@ -23,12 +19,12 @@ from manifit._selection.folds import (
     group_keys,
     time_keys,
 )
-from manifit._selection.metrics import RANKING, Metric, metric_for, task_for
-from manifit._selection.monotone import Monotone, monotone_of, warn_if_reversed
+from manifit._selection.metrics import RANKING, Metric, metric_for
+from manifit._selection.monotone import Monotone
 from manifit._selection.plan import FoldPlan
 from manifit._selection.probe import Flattery, flattery_of
 from manifit._selection.structure import suspects_of
-from manifit._selection.target import Target, read_target, target_column, without_lone_classes
+from manifit._selection.target import Target, target_column
 from manifit._table.encode.survey import Survey, survey_of
 from manifit._table.frames import frame_of
 from manifit._table.kinds import IGNORED
@@ -50,31 +46,6 @@ class Problem(NamedTuple):
     exposure: str | None = None
     monotone: Monotone | None = None
     flattery: Flattery | None = None  # if that is why the folds follow a column
-
-
-class Aims(NamedTuple):
-    """The arguments of :func:`compare` that say what a good model is."""
-
-    metric: Any = None
-    sample_weight: Any = None
-    exposure: Any = None
-    quantile: float | None = None
-    costs: Mapping[Any, float] | None = None
-    monotonic: Mapping[Any, int] | None = None
-    threshold: Any = None
-
-    def task(self, given: str | None) -> str | None:
-        """Return the task that was given, or that these aims imply."""
-        needs = {
-            option("exposure"): self.exposure is not None and REGRESSION,
-            option("quantile"): self.quantile is not None and REGRESSION,
-            by_caller("costs=", "--cost"): self.costs is not None and CLASSIFICATION,
-        }
-        for name, task in needs.items():
-            if task and given not in (None, task):
-                raise InputError(f"{name} is for {task}, and the other arguments ask for {given}")
-            given = task or given
-        return given
 
 
 _USUAL_AIMS = Aims()
@@ -103,8 +74,7 @@ def problem_of(
     if shuffle and (groups is not None or time is not None):
         others = by_caller("groups= or time=", "--group or --time")
         raise InputError(f"pass {option('shuffle', True)} or {others}, and not both")
-    if _are_several(y, table):
-        raise InputError("there are several targets, and a model predicts one; fit each in turn")
+    require_one_target(y, table)
     table, y = with_column(table, y, "y")
     table, groups = with_column(table, groups, "groups")
     table, time = with_column(table, time, "time")
@@ -113,15 +83,7 @@ def problem_of(
     column, reading = target_column(table, y), reading_of(table)
     with naming_places(table):
         amounts = (table.column(name) if name else None for name in (weight, exposure))
-        if (
-            aims.costs is not None
-            and task is None
-            and column.dtype.is_float()
-            and (column != column.round()).any()
-        ):
-            name = by_caller("costs=", "--cost")
-            raise InputError(f'{name} is for classes, and "{column.name}" is a number')
-        target, truth = _target(column, aims.task(task), aims.metric, reading.not_missing, *amounts)
+        target, truth = target_for(column, task, aims, reading.not_missing, *amounts)
         metric = metric_for(target, truth, aims.metric, aims.quantile, aims.costs)
     unused = [column.name, *ignore, *filter(None, [groups, weight, exposure])]
     survey = survey_of(table, unused, types, **encoding)
@@ -138,36 +100,10 @@ def problem_of(
         keys = (None, found) if flattery.suspect.is_time else (found, None)
         problem = _with_folds(table, target, truth, survey, metric, keys, seed)
         problem = problem._replace(weight=weight, exposure=exposure, flattery=flattery)
-    return problem if aims.monotonic is None else _with_constraints(problem, aims)
-
-
-def _are_several(y: Any, table: Table) -> bool:
-    """Return whether ``y`` has several columns, or is a list of several columns' names."""
-    if isinstance(y, str) and not has_column(table, y):
-        y = [name.strip() for name in y.split(",")]
-    if not isinstance(y, list | tuple) or len(y) < 2:
-        return math.prod(getattr(y, "shape", ())[1:]) > 1
-    return len(y) != len(table) and all(
-        isinstance(own, str) and has_column(table, own) for own in y
-    )
-
-
-def _target(
-    column: pl.Series,
-    task: str | None,
-    metric: Any,
-    not_missing: Sequence[str],
-    weights: pl.Series | None,
-    exposures: pl.Series | None,
-) -> tuple[Target, Truth]:
-    """Return the target of the rows that count, and their truth."""
-    if task is None and column.dtype.is_numeric() and task_for(metric) == REGRESSION:
-        task = REGRESSION  # A few whole numbers would otherwise be classes.
-    target, truth = truth_of(read_target(column, task, not_missing), weights, exposures)
-    if len(np.unique(target.values)) < 2:
-        raise InputError(f'the rows that count all have the same "{target.name}"')
-    kept = without_lone_classes(target)
-    return kept, truth.at(np.searchsorted(target.rows, kept.rows))
+    if monotone := constraints_of(aims, problem.plan, problem.survey, target.name):
+        plan = replace(problem.plan, directions=monotone.directions)
+        problem = problem._replace(plan=plan, monotone=monotone)
+    return problem
 
 
 def _with_folds(
@@ -195,27 +131,6 @@ def _with_folds(
         note += f"; only {needed} of them had to run, since {tested} pin the score"
     group_name, time_name = (own.name if own else None for own in keys)
     return Problem(table, target, group_name, time_name, survey, plan, note)
-
-
-def _with_constraints(problem: Problem, aims: Aims) -> Problem:
-    """Add the monotone constraints. For two classes, they are of the class that matters."""
-    plan, label = problem.plan, None
-    if (classes := plan.classes) is not None and len(classes) == 2:
-        named = [*aims.threshold] if isinstance(aims.threshold, Mapping) else []
-        labels = [
-            affirmative_class(classes),
-            costlier_class(plan.metric.costs, classes),
-            *(class_called(name, classes) for name in named),
-            rare_class(plan.y, classes, plan.truth.weight),
-            classes.tolist()[1],
-        ]
-        label = next(own for own in labels if own is not None)
-    monotone = monotone_of(aims.monotonic, problem.survey, problem.target.name, classes, label)
-    if not monotone.directions:
-        return problem
-    outcome = plan.truth.rates()[0] if classes is None else (plan.y == classes[1]).astype(float)
-    warn_if_reversed(monotone.directions, plan.X, plan.kinds, outcome)
-    return problem._replace(plan=replace(plan, directions=monotone.directions), monotone=monotone)
 
 
 def _flattery(

@@ -12,7 +12,7 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from manifit._core.candidate import Recipe
+from manifit._core.candidate import MANY_CLASSES, Recipe
 from manifit._core.predictions import Predictions, Truth
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.warning import silenced
@@ -23,10 +23,9 @@ from manifit._selection.plan import FoldPlan
 DROPPED = "dropped "  # Every verdict starts with this word.
 FEWEST_ROWS = 1000  # A smaller table is quick anyway, and its folds are too noisy to drop a model.
 _FIRST_SAMPLE, _SAMPLE_RATIO, _MOST_TESTED = 1000, 4, 10_000
-_MANY_CLASSES = 30
 _BLOCKS = 8  # The scores of so many blocks of rows show the noise in a lead.
 _LEAD_ERRORS = 1.5  # A model that trails by more standard errors cannot win.
-_LEAST_GAIN = 0.002  # the share of the blend's squared error that a member must be able to remove
+_LEAST_GAIN = 0.002  # the share of the blend's loss that a member must be able to remove
 _SAMPLE_GAIN = 0.005  # the same, if it has still to be fitted to a large table
 # For each model, its predictions of the same rows.
 Field = Mapping[str, Predictions]
@@ -46,7 +45,7 @@ class Race:
         self._tested = np.sort(rng.permutation(len(test))[:_MOST_TESTED]) - len(test)
         self._samples: dict[int, FoldPlan] = {}
         # With many classes each fold is costly, so a model gets one, and no benefit of the doubt.
-        is_costly = plan.size().classes > _MANY_CLASSES
+        is_costly = plan.size().classes > MANY_CLASSES
         self.first_folds, self._doubt = (1, 0) if is_costly else (2, 1)
 
     def judges(self, name: str) -> bool:

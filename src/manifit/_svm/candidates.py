@@ -7,6 +7,7 @@ import numpy as np
 
 from manifit._core.candidate import (
     CLASSIFICATION,
+    MANY_CLASSES,
     REGRESSION,
     Candidate,
     Grouping,
@@ -16,7 +17,6 @@ from manifit._core.candidate import (
 )
 from manifit._core.predictions import Truth
 from manifit._core.tuning import best_of
-from manifit._losses.regression import Quantile
 from manifit._runtime.arrays import Matrix
 from manifit._svm.centres.estimators import KernelClassifier, KernelRegressor
 from manifit._svm.classifiers import SVC
@@ -26,13 +26,13 @@ from manifit._svm.search import search
 
 LINEAR_C_GRID = (0.001, 0.01, 0.1, 1.0, 10.0)
 _AHEAD_OF_NETWORKS = 10_000  # Up to so many rows, a kernel usually adds more than a network does.
-_MANY_CLASSES, _MOST_SCORES = 30, 100_000  # The scores are the rows times the classes.
+_MOST_SCORES = 100_000  # The scores are the rows times the classes.
 _KERNEL_TOL = 0.01  # of the margin or the target's spread; less changes no score
 
 
 def _most_rows(settings: Settings) -> float:
     """Return the limit for a machine whose every step costs something for each class."""
-    return _MOST_SCORES / settings.size.classes if settings.size.classes > _MANY_CLASSES else np.inf
+    return _MOST_SCORES / settings.size.classes if settings.size.classes > MANY_CLASSES else np.inf
 
 
 def _linear_recipe(kind: type, settings: Settings) -> Recipe:
@@ -43,10 +43,8 @@ def _linear_recipe(kind: type, settings: Settings) -> Recipe:
         grid = [{"C": C * unit} for C in LINEAR_C_GRID]
         return best_of(model.set_params(tol=1e-3), grid, X, truth, settings, grouping)
 
-    like = "logistic" if kind is LinearSVC else "ridge"
-    if settings.loss == Quantile():  # That is its own loss.
-        like = ""
-    recipe = Recipe(kind(), tune=tune, most_rows=_most_rows(settings), resembles=like or None)
+    like = "logistic" if kind is LinearSVC else "quantile" if settings.loss.is_robust else "ridge"
+    recipe = Recipe(kind(), tune=tune, most_rows=_most_rows(settings), resembles=like)
     return recipe._replace(suits=lambda _: not settings.loss.log_link)
 
 

@@ -29,6 +29,7 @@ from manifit._table.encode.extras import Extras
 _SEARCH_ROWS, _FOLDS = 20_000, 4
 _ONE_FOLD_ROWS = 3000  # With so many rows the search uses one of its folds, and otherwise two.
 _RISE = 1.002  # A smaller rise in the held-out loss may be the solver's own error.
+_LEAST_MEAN = 0.2  # as a share of the mean target
 _FAR = 30  # spreads of the errors
 _TOL, _SEARCH_TOL, _MAX_STEPS = 0.01, 0.03, 200
 
@@ -69,7 +70,10 @@ def solve(
         return constant(problem)
     problem = problem._replace(X=basis.whitened(problem.X))
     sample = problem.at(folds.rows)
-    axes, start = Axes.of(sample), None
+    weight = sample.weight
+    if problem.loss.log_link:  # A row's curvature grows with its mean, for which y can stand.
+        weight = weight * (sample.y + _LEAST_MEAN) ** problem.loss.degree
+    axes, start = Axes.of(sample._replace(weight=weight)), None
     if alpha is None:
         alpha, start = _best_alpha(sample, axes, splits)
     if start is None and problem.loss.is_robust:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._selection.aims import Aims
 from manifit._selection.entrants import Model
-from manifit._selection.problem import Aims
 from manifit._table.reading import ReadCall
 
 BUDGET = 300.0
