@@ -53,7 +53,7 @@ Page = Annotated[Path, option("The page to write.", "--output", "-o", metavar="P
 Output = Annotated[
     Path,
     option(
-        "The .csv, .parquet, .xlsx or .h5ad to write; - is standard output.",
+        "The .csv, .jsonl, .parquet, .xlsx or .h5ad to write; - is standard output.",
         "--output",
         "-o",
         metavar="TABLE",

@@ -1,4 +1,4 @@
-"""Output tables: CSV, Parquet or Excel, by the file's suffix."""
+"""Output tables: CSV, JSON Lines, Parquet or Excel, by the file's suffix."""
 
 import codecs
 import gzip
@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 from datetime import date
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,12 +34,11 @@ from manifit._table.write.joining import Batch, joined
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
 _NUMBER = r"^\s*[-+]?[$€£¥₹]?[\d.,' ]*(?:[eE][-+]?\d+)?\s*[%$€£¥₹]?\s*$"
 _TYPED = (".parquet", ".pq", ".xlsx")
+_JSON_LINES = (".jsonl", ".ndjson")
 _UNWRITABLE = (
     ".xls",
     ".ods",
     ".json",
-    ".jsonl",
-    ".ndjson",
     ".npy",
     ".npz",
     ".arrow",
@@ -58,7 +58,7 @@ def check_table_output(path: Path | None, table: Table | None = None) -> None:
     suffix = path.suffix.lower() if path else ""
     if suffix in _UNWRITABLE:
         raise InputError(
-            f"cannot write {path}: a table is written as .csv, .tsv, .parquet or .xlsx"
+            f"cannot write {path}: a table is written as .csv, .tsv, .jsonl, .parquet or .xlsx"
         )
     if suffix == ".xlsx" and table:
         _require_sheet(path, len(table), table.frame.width)
@@ -84,7 +84,7 @@ def with_results(
     A column stays as it was written, except that a typed format gets the type that text was read
     as. ``copies`` gives, for each cell of a column, the row to take it from.
     """
-    typed, texts = path is not None and path.suffix.lower() in _TYPED, {}
+    typed, texts = path is not None and (path.suffix.lower() in _TYPED or _is_json_lines(path)), {}
     columns: dict[str, pl.Series] = {}
     for level, name in enumerate(() if table._index is None else table._index.names):
         name = unused_name("index" if name is None else str(name), [*table.frame.columns, *columns])
@@ -106,6 +106,10 @@ def with_results(
     return Batch(pl.DataFrame(columns), pl.DataFrame(texts), table._from_spreadsheet)
 
 
+def _is_json_lines(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(_JSON_LINES)
+
+
 def _parsed_faithfully(parsed: pl.Series, text: pl.Series) -> bool:
     """Return whether a column's type keeps all that its text says, as 007 and +09:00 need."""
     if parsed.dtype.is_integer():
@@ -118,13 +122,16 @@ def _parsed_faithfully(parsed: pl.Series, text: pl.Series) -> bool:
 def write_batches(batches: Iterable[Batch], path: Path | None) -> None:
     """Write a table that comes in batches: whole or not at all, or with no path to standard output.
 
-    Text is UTF-8, with an apostrophe before any cell that a spreadsheet would run.
+    Text is UTF-8. A CSV has an apostrophe before any cell that a spreadsheet would run.
     """
     if path is None:
         _write_csv(batches, sys.stdout.buffer, ",")
         return
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] or [""]
     separator = "\t" if ".tsv" in suffixes else ","
+    write_text = (
+        _write_json_lines if _is_json_lines(path) else partial(_write_csv, separator=separator)
+    )
     with atomic_write(path) as stream:
         if suffixes[-1] == ".xlsx":
             _write_excel(_one_sheet(batches, path), stream)
@@ -132,9 +139,9 @@ def write_batches(batches: Iterable[Batch], path: Path | None) -> None:
             _write_parquet(batches, stream, path)
         elif suffixes[-1] == ".gz":
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
-                _write_csv(batches, packed, separator)
+                write_text(batches, packed)
         else:
-            _write_csv(batches, stream, separator)
+            write_text(batches, stream)
 
 
 def write_table(frame: Any, path: PathLike) -> None:
@@ -145,8 +152,8 @@ def write_table(frame: Any, path: PathLike) -> None:
     frame : data frame, Table, dict of columns or list of dicts
         The rows. A pandas frame's index comes first, unless it only counts the rows.
     path : str or path
-        A ``.csv`` or ``.tsv`` (either with ``.gz``), a ``.parquet`` or an ``.xlsx``. ``"-"`` is
-        CSV on standard output.
+        A ``.csv``, ``.tsv``, ``.jsonl`` or ``.ndjson`` (any with ``.gz``), a ``.parquet`` or an
+        ``.xlsx``. ``"-"`` is CSV on standard output.
 
     Examples
     --------
@@ -182,6 +189,31 @@ def _write_csv(batches: Iterable[Batch], stream: Any, separator: str) -> None:
             stream.write(codecs.BOM_UTF8)  # Without it, Excel takes the text to be in a code page.
         stream.write(text)
         stream.flush()
+
+
+def _write_json_lines(batches: Iterable[Batch], stream: Any) -> None:
+    for batch in batches:
+        columns = {column.name: _for_json(column) for column in batch.frame}
+        stream.write(pl.DataFrame(columns).write_ndjson().encode())
+        stream.flush()
+
+
+def _for_json(column: pl.Series) -> pl.Series:
+    """Return the column with text for what JSON cannot hold. Lists and objects stay as they are."""
+    if column.dtype.is_nested() and not _holds_bytes(column.dtype):
+        return column
+    if column.dtype.is_temporal() and (plain := plain_column(column)).dtype.is_temporal():
+        return workable(plain).dt.to_string("iso" if plain.dtype == pl.Duration else "iso:strict")
+    column = _for_cells(column)
+    if column.dtype.is_float() and column.is_infinite().any():  # Polars would write null.
+        return column.fill_nan(None).cast(pl.String)
+    return column
+
+
+def _holds_bytes(dtype: Any) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_holds_bytes(field.dtype) for field in dtype.fields)
+    return _holds_bytes(dtype.inner) if dtype.is_nested() else dtype == pl.Binary
 
 
 def _write_parquet(batches: Iterable[Batch], stream: BinaryIO, path: Path) -> None:
