@@ -23,6 +23,7 @@ SLOW = (
     "manifold/test_pca.py",
     "manifold/test_tsne",
     "model/test_no_training_rows.py",
+    "model/test_records.py",
     "report/",
     "rows/test_files_larger_than_memory.py",
     "runtime/",

@@ -15,6 +15,7 @@ from manifit._selection.blend.base import Blend
 from manifit._selection.blend.encoder import BlendEncoder
 from manifit._selection.log_target import LogTargetRegressor
 from manifit._table.encode.base import ColumnEncoder
+from manifit._table.in_memory import listed_if_record
 from manifit._table.kinds import CODE, IGNORED, NUMBER
 from manifit._table.read.options import Options
 from manifit._table.read.sources import as_table
@@ -74,7 +75,7 @@ class TableEstimator(Estimator):
     def _read(self, data: Any) -> Table:
         """Return new rows as a table, read as the training rows were."""
         check_is_fitted(self)
-        return as_table(data, self._following(Options()))
+        return as_table(listed_if_record(data), self._following(Options()))
 
     def _following(self, options: Options) -> Options:
         """Return these options for new rows, with how the training rows were read."""

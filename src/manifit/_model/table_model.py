@@ -29,6 +29,7 @@ from manifit._model.calibration import fit_calibration, fit_correction
 from manifit._model.decision import Decision, choose_decision, given_decision
 from manifit._model.intervals import Intervals, fit_intervals
 from manifit._model.parts import ROWS, TableEstimator
+from manifit._model.records.path import short_answers
 from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
@@ -415,6 +416,8 @@ class TableModel(TableEstimator):
         ndarray of shape (n_rows,)
             The column ``prediction`` of :func:`predict`, which follows any threshold or costs.
         """
+        if answers := short_answers(self, X, exposure):
+            return answers.predicted
         if np.ndim(exposure):  # These could not follow the rows into their parts.
             X, exposure = collected_together(X, exposure)
             return self._answers(self._read(X), exposure)
@@ -430,6 +433,8 @@ class TableModel(TableEstimator):
     @row_by_row
     def predict_proba(self, X: Any) -> Array:
         """Return each class's probability, with a column for each of ``classes_``."""
+        if answers := short_answers(self, X):
+            return np.asarray(answers.found.probabilities)
         return np.asarray(self._predictions(self._features(X)).probabilities)
 
     @available_if(_estimator_has("predict_log_proba"))

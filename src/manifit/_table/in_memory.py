@@ -42,6 +42,15 @@ def table_of(data: Any, use: str | None = None) -> Table:
     return Table(pl.DataFrame(), matrix, "X")
 
 
+def listed_if_record(data: Any) -> Any:
+    """Return a dict with any single value as a list of one record, whatever else it holds."""
+    return (
+        [data]
+        if isinstance(data, dict) and is_frame(data) and any(map(_is_cell, data.values()))
+        else data
+    )
+
+
 def _meaningful_index(frame: Any) -> Any:
     """Return a pandas frame's index, unless it only counts the rows."""
     if not nw.dependencies.is_pandas_like_dataframe(frame):

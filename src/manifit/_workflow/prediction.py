@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from manifit._core.predictions import Predictions
 from manifit._core.validation import check_number
 from manifit._model.contents import use_text_model
 from manifit._model.decision import PREDICTION, Decision
 from manifit._model.intervals import check_level
 from manifit._model.parts import steps_of
+from manifit._model.records.path import short_answers
 from manifit._model.table_model import TableModel
 from manifit._report.map_page import map_page
 from manifit._rows.cluster import collected
@@ -20,8 +22,9 @@ from manifit._runtime.files import PathLike, file_of
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.warning import warn
+from manifit._table.forking import using_polars
 from manifit._table.frames import as_column, frame_of, workable
-from manifit._table.in_memory import like_input
+from manifit._table.in_memory import like_input, listed_if_record
 from manifit._table.names import unused_name
 from manifit._table.read.options import Options
 from manifit._table.read.sources import is_path
@@ -106,9 +109,10 @@ def predict(
     >>> predict(model, X[:2], interval=0.9, explain=1).columns
     ['prediction', 'lower', 'upper', 'reason_1']
     """
-    options, X = Options.of(**reading), collected(X)
+    options, X = Options.of(**reading), listed_if_record(collected(X))
     files.check_page(page)
     files.check_files([output, page], inputs=[model, X, options.labels])
+    is_kept = isinstance(model, TableModel)  # Any other model's lookups would serve just one call.
     model, asked = _checked(loaded(model), interval, explain, threshold, allow_missing)
     asked = asked._replace(exposure=exposure)
     if exposure is not None and getattr(model, "exposure_", None) is None:
@@ -117,6 +121,9 @@ def predict(
         raise InputError(f"{option('page')} draws new rows on a saved map, and this is a model")
     if text_model is not None:
         use_text_model(model, text_model)
+    only_answers = not reading and output is None
+    if is_kept and only_answers and (frame := _short_frame(model, X, asked)) is not None:
+        return like_input(frame, X)
     options, path = model._following(options), file_of(output)
     needs_all_rows = page is not None or np.ndim(exposure) or files.wants_h5ad(output)
     if output is not None and is_path(X) and not needs_all_rows:
@@ -161,6 +168,24 @@ def _checked(
     return model, PredictOptions(interval, explain, decision, allow_missing)
 
 
+def _short_frame(model: TableModel, X: Any, asked: PredictOptions) -> pl.DataFrame | None:
+    """Return the columns for a few records by the short path, if that can give them all."""
+    needs_frame = asked.explain or (asked.interval and asked.decision is None)
+    if needs_frame or not (answers := short_answers(model, X, asked.exposure, asked.decision)):
+        return None
+    columns = _answer_columns(model, answers.found, answers.exposures, asked)
+    using_polars()
+    return pl.DataFrame({name: _plain_series(values, name) for name, values in columns.items()})
+
+
+def _plain_series(values: Array, name: str) -> pl.Series:
+    """Return what ``as_column`` would, without its slow search for the values' library."""
+    if values.dtype.kind in "biuf":
+        return pl.Series(name, values, nan_to_null=True)
+    cells = values.tolist()
+    return pl.Series(name, cells) if {*map(type, cells)} == {str} else as_column(values, name)
+
+
 def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
     """Return the columns that a model or a map adds to a table."""
     listener().notes(table.notes)
@@ -184,12 +209,30 @@ def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
 def _predicted_columns(
     model: TableModel, X: Any, exposures: Array | None, asked: PredictOptions
 ) -> Columns:
-    features, decision = model.encoder_.transform(X), asked.decision
-    found = model._predictions(features, decision)
-    columns = {PREDICTION: found.predicted}
+    features = model.encoder_.transform(X)
+    found = model._predictions(features, asked.decision)
+    columns = _answer_columns(model, found, exposures, asked)
+    if asked.interval and (intervals := model.intervals_) and found.probabilities is None:
+        predicted = columns[PREDICTION]
+        columns["lower"], columns["upper"] = intervals.bounds(X, predicted, asked.interval)
+        if exposures is not None:  # Nothing can happen in no time.
+            columns["upper"] *= exposures > 0
+        if (predicted < columns["lower"]).any():
+            warn(
+                "some predictions are negative although no training target was, and their "
+                "bounds stop at 0; the models poisson and gamma never predict below 0"
+            )
+    columns |= model.estimator_._extra_columns(features)
+    return columns | reason_columns(model, X, asked.explain) if asked.explain else columns
+
+
+def _answer_columns(
+    model: TableModel, found: Predictions, exposures: Array | None, asked: PredictOptions
+) -> Columns:
+    """Return the columns that follow from the predictions alone."""
+    columns, decision = {PREDICTION: found.predicted}, asked.decision
     if exposures is not None:
         columns = {PREDICTION: found.predicted * exposures, "rate": found.predicted}
-        found = found._replace(predicted=columns[PREDICTION])
     elif found.predicted.ndim == 2:
         columns = {f"{PREDICTION}_{k}": own for k, own in enumerate(found.predicted.T, 1)}
     elif found.probabilities is not None:
@@ -201,17 +244,7 @@ def _predicted_columns(
         decided = np.searchsorted(model.classes_, found.predicted)
         sets = intervals.sets(found.probabilities, decided, asked.interval)
         columns["classes"] = _sets_in_words(sets, model.classes_)
-    elif asked.interval and intervals:
-        columns["lower"], columns["upper"] = intervals.bounds(X, found.predicted, asked.interval)
-        if exposures is not None:  # Nothing can happen in no time.
-            columns["upper"] *= exposures > 0
-        if (found.predicted < columns["lower"]).any():
-            warn(
-                "some predictions are negative although no training target was, and their "
-                "bounds stop at 0; the models poisson and gamma never predict below 0"
-            )
-    columns |= model.estimator_._extra_columns(features)
-    return columns | reason_columns(model, X, asked.explain) if asked.explain else columns
+    return columns
 
 
 def _sets_in_words(sets: Array, classes: Array) -> Array:
