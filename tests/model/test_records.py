@@ -29,6 +29,7 @@ from manifit._table.encode.by_column import ENCODERS
 from manifit._table.in_memory import table_of
 from manifit._table.read.options import Options
 from manifit._table.read.sources import as_table
+from manifit._table.text import levels
 
 TYPES = {"zip": "code", "floor": "category"}
 TOKYO = timezone(timedelta(hours=9))
@@ -51,7 +52,7 @@ ODD = {
         *(date(2021, 3, 6), datetime(2021, 3, 6, 5), datetime(2021, 3, 6, 5, tzinfo=UTC), 20210306),
         *(datetime(2021, 3, 6, 5, tzinfo=zone) for zone in (TOKYO, ZoneInfo("Asia/Tokyo"))),
         *(pd.Timestamp("2021-03-06 01:02:03.000004"), np.datetime64("2021-03-06"), pd.NaT),
-        "1066-10-14",
+        *("1066-10-14", "3/25/2021 10:30", "1.2.2021", "1-2-2021 9:05", "31/02/2021", "1/2/21"),
     ],
 }
 ODD["code"] = ODD["category"]
@@ -188,9 +189,9 @@ def test_answers_are_those_of_a_table(case):
     assert_alike(model, records, np.random.default_rng([*case.encode()]), trials=4)
 
 
-def moments(zone=None, unit="s"):
+def moments(zone=None):
     found = pd.Series(pd.Timestamp("2019-01-01") + pd.to_timedelta(np.arange(50) * 1_900_001, "s"))
-    return found.dt.floor(unit).dt.tz_localize("UTC").dt.tz_convert(zone).tolist()
+    return found.dt.tz_localize("UTC").dt.tz_convert(zone).tolist()
 
 
 @pytest.mark.parametrize(
@@ -199,6 +200,8 @@ def moments(zone=None, unit="s"):
         ("number", [1.5, 2]),
         ("boolean", ["yes", "no"]),
         ("date", moments()),
+        ("date", [f"{own:%d/%m/%Y %H:%M}" for own in moments()]),
+        ("date", [f"{own:%m/%d/%Y}" for own in moments()]),
         ("date", moments("America/New_York")),
         ("category", ["Ely", "New Town", "Zürich", "02134", "2", "2.5", None, "true"] * 3),
         ("category", ["Ely", "Rye"] * 99 + ["Diss", "Looe"]),
@@ -231,6 +234,14 @@ def test_each_cell_is_read_as_its_encoder_reads_it(kind, cells):
         # To the last bit, since a tree may split between two neighbouring floats.
         np.testing.assert_array_equal(found, expected, repr(cell))
         assert warned == expected_warnings
+
+
+def test_text_of_any_script_is_folded_as_in_a_column():
+    letters = [*" 0.10-aZ´ΣςİßẞÅ①½℃ﬁＥ０٣東ｶﾞ\u0301"]
+    cells = ["".join(own) for own in np.random.default_rng(0).choice(letters, (3000, 4))]
+    reader = LevelReader(ENCODERS["category"](pl.Series(["b"]), EncoderSettings(None, False, 50)))
+    expected = levels(pl.Series(cells)).fill_null("(empty)").to_list()
+    assert [reader.level(cell).name for cell in cells] == expected
 
 
 def test_cells_that_bear_on_each_other():
@@ -282,6 +293,16 @@ def test_models_from_older_files(file):
         records = as_table(rows, model._following(Options())).frame.to_dicts()
         assert_as_a_table(partial(manifit.predict, model), records)
         assert_alike(model, records, np.random.default_rng(0), trials=2)
+
+
+@pytest.mark.parametrize("column", ["branch", "age"])
+@pytest.mark.parametrize("estimator", [None, Ridge()])
+def test_a_table_of_one_column(column, estimator):
+    X, targets = shop(100)
+    model = TableModel(estimator).fit(X[[column]], targets["price"])
+    records = [{column: X[column].tolist()[0]}, {column: None}]
+    assert is_short(model, records)
+    assert_as_a_table(model.predict, records)
 
 
 def test_parts_with_no_short_path():
@@ -348,7 +369,7 @@ def test_a_blend_whose_members_change():
 def test_many_threads_at_once():
     records = shop(200, seed=2)[0].to_dict("records")
     for at, record in enumerate(records[::5]):
-        record |= {"town": f"Tōwn {at % 7}", "agent": f"new {at}"}
+        record |= {"town": f"Town\t{at % 7}", "agent": f"new {at}"}
 
     def answer(model, record):
         with silenced():

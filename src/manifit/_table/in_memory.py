@@ -44,11 +44,8 @@ def table_of(data: Any, use: str | None = None) -> Table:
 
 def listed_if_record(data: Any) -> Any:
     """Return a dict with any single value as a list of one record, whatever else it holds."""
-    return (
-        [data]
-        if isinstance(data, dict) and is_frame(data) and any(map(_is_cell, data.values()))
-        else data
-    )
+    is_record = isinstance(data, dict) and is_frame(data) and any(map(_is_cell, data.values()))
+    return [data] if is_record else data
 
 
 def _meaningful_index(frame: Any) -> Any:

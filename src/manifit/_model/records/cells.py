@@ -6,6 +6,7 @@ own, and the result is remembered.
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
@@ -20,6 +21,7 @@ import polars as pl
 from manifit._runtime.errors import InputError
 from manifit._runtime.warning import silenced
 from manifit._table.columns import TRUTHS
+from manifit._table.dates import DAY_FIRST
 from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.calendar import _CYCLES, _MICROSECONDS_A_DAY, DateEncoder
 from manifit._table.encode.categories import EMPTY, CategoryEncoder
@@ -33,10 +35,12 @@ _SCALARS = (str, int, float, np.generic, Decimal, date, time, timedelta)
 _REMEMBERED_CELLS, _LONGEST_TEXT = 2048, 1000  # These bound the memory that a column takes.
 _TRUTHS = {word: 1.0 - place for pair in TRUTHS for place, word in enumerate(pair)}
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_SPACES = re.compile(r"\s+")
 _TRAILING_ZEROS = re.compile(r"^(-?\d+)(?:\.0*|(\.\d*?)0+)$")
 _ISO_DATE = re.compile(
     r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:[0-5]\d)?)?", re.ASCII
 )
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})( .*)?", re.ASCII)
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 
 Values = tuple[float, ...]
@@ -112,6 +116,8 @@ def _plain_truth(encoder: BooleanEncoder, cell: Any) -> Values | None:
 
 
 def _plain_date(encoder: DateEncoder, cell: Any) -> Values | None:
+    if type(cell) is str and encoder.order:
+        cell = _year_first(cell, encoder.order)
     if (moment := _moment_of(cell, encoder.zone)) is None:
         return None
     if encoder.zone and moment.tzinfo:
@@ -124,6 +130,17 @@ def _plain_date(encoder: DateEncoder, cell: Any) -> Values | None:
     utc = local - (moment.utcoffset() or timedelta())
     clock = local if encoder.own_clock else utc
     return (_days(utc), *[_cycle(clock, part) for part in encoder.parts[1:]])
+
+
+def _year_first(text: str, order: str) -> str:
+    """Rewrite a date such as 31/01/2024 in ISO's order, and keep any other text."""
+    if not (found := _YEAR_LAST.fullmatch(text)):
+        return text
+    first, mark, second, year, clock = found.groups("")
+    if mark == "." and order != DAY_FIRST:  # Dots imply that the day is first.
+        return text
+    day, month = (first, second) if order == DAY_FIRST else (second, first)
+    return f"{year}-{month:0>2}-{day:0>2}{clock}"
 
 
 def _moment_of(cell: Any, fitted_zone: str | None) -> datetime | None:
@@ -198,13 +215,14 @@ class LevelReader:
         return self._level_by_encoder(cell)
 
     def _name_of(self, plain_text: str) -> str:
-        """Return the level that ``levels`` would give for printable ASCII."""
+        """Return the level that ``levels`` would give for printable text."""
         name = plain_text.strip()
         if self.encoder.exact:
             return name or EMPTY
         if not name or name.lower() in self.encoder.missing:
             return EMPTY
-        return _TRAILING_ZEROS.sub(r"\1\2", " ".join(name.lower().split()))
+        name = _SPACES.sub(" ", unicodedata.normalize("NFKC", name.lower()))
+        return _TRAILING_ZEROS.sub(r"\1\2", name)
 
     def _level_by_encoder(self, cell: Any) -> Level:
         encoder = self.encoder
@@ -226,11 +244,11 @@ class LevelReader:
 
 
 def _plain_text(cell: Any) -> str | None:
-    """Return a cell as a column would spell it, if that is sure and is printable ASCII."""
+    """Return a cell as a column would spell it, if that is sure and is printable."""
     if cell is None:
         return ""
     if type(cell) is str:
-        return cell if cell.isascii() and cell.isprintable() else None
+        return cell if cell.isprintable() else None
     if type(cell) is bool:
         return str(cell).lower()
     is_whole = type(cell) in INTEGERS or (type(cell) is float and cell.is_integer())

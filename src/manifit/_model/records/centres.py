@@ -20,7 +20,10 @@ class CentreScores:
         if sparse.issparse(centres) or not len(centres):
             raise NoShortPathError
         points = with_pieces(centres, pieces)
-        if points.shape[1] != len(machine.scales_) or centres.shape[1] != table.width:
+        # The kernel would read or write past arrays that do not fit, as a damaged file's may not.
+        linear = len(machine.feature_coef_) - len(centres)
+        fits = points.shape[1] == len(machine.scales_) and linear in (0, points.shape[1])
+        if not fits or centres.shape[1] != table.width:
             raise NoShortPathError
         self._table, self._machine = table, machine
         self._pieces = pieces and pieces_table(table.width, pieces, table.dtype)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._model.records.cells import NoShortPathError
 from manifit._model.records.reader import RecordReader
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel
@@ -39,6 +40,9 @@ class FeatureTable:
         self._rules, self.dtype, self._first = np.array(rules, float).reshape(-1, 7), dtype, first
         self.width = len(rules)
         self._products = np.array([] if products is None else products, np.int64).reshape(-1, 2)
+        ends = first + len(self._products)
+        if ends > self.width or ((self._products < 0) | (self._products >= ends)).any():
+            raise NoShortPathError  # Only a damaged file has such products.
 
     def features(self, rows: Array) -> Array:
         """Return a row of features for each row."""
@@ -77,8 +81,9 @@ def feature_table(encoder: TableEncoder, reader: RecordReader) -> FeatureTable:
 
 def pieces_table(width: int, pieces: Extras, dtype: Any) -> FeatureTable:
     """Return the table that keeps so many features, and adds these pieces of them."""
-    added = [Rule(j, *own) for j, own in zip(pieces.columns, pieces.pieces.T, strict=True)]
-    return FeatureTable([*map(Rule, range(width)), *added], dtype)
+    places = range(width)
+    added = [Rule(places[j], *own) for j, own in zip(pieces.columns, pieces.pieces.T, strict=True)]
+    return FeatureTable([*map(Rule, places), *added], dtype)
 
 
 @kernel(strict=True)

@@ -24,7 +24,11 @@ class TreeScores:
         reader.keep_within(encoder._ranges, reader.places_of(*scaled_encoders(encoder._encoders)))
         self._trees, binning = trees, trees._binning
         sources, by_level = _columns(encoder, binning.level_tables, reader)
-        if len(sources) != len(binning.places):
+        # The kernel would read past arrays that do not fit, as a damaged file's may not.
+        has_edges = binning.edge_counts.min() >= 0 and binning.edge_counts.sum() == len(
+            binning.edges
+        )
+        if not has_edges or len(sources) != len(binning.places):
             raise NoShortPathError
         counts = np.array([len(own) for own in by_level])
         ends = counts.cumsum(), binning.edge_counts.cumsum()
@@ -76,7 +80,9 @@ def _columns(
             continue
         marks = np.eye(len(column_sources([own])), len(own.levels) + 1)
         if len(own.levels) > FEW_LEVELS:
-            statistics += [(places[0], values) for values in next(tables).T]
+            if len(table := next(tables, np.empty(0))) != len(own.levels) + 1:
+                raise NoShortPathError
+            statistics += [(places[0], values) for values in table.T]
         else:
             marks[:, -1] = -np.inf
         numbers += [(places[0], values) for values in marks]
