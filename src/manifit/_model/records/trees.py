@@ -72,7 +72,9 @@ def _columns(
 
     They come in the order of ``Binning``. The last of the values is for an unseen level.
     """
-    numbers, statistics, tables = [], [], iter(level_tables)
+    numbers: list[tuple[int, Array]] = []
+    statistics: list[tuple[int, Array]] = []
+    tables = iter(level_tables)
     for own in encoder._encoders:
         places = reader.places_of(own)
         if not isinstance(own, CategoryEncoder):
@@ -80,7 +82,7 @@ def _columns(
             continue
         marks = np.eye(len(column_sources([own])), len(own.levels) + 1)
         if len(own.levels) > FEW_LEVELS:
-            if len(table := next(tables, np.empty(0))) != len(own.levels) + 1:
+            if len(table := next(tables, np.empty((0, 0)))) != len(own.levels) + 1:
                 raise NoShortPathError
             statistics += [(places[0], values) for values in table.T]
         else:
