@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from manifit._losses.kernels import KernelLoss
+from manifit._losses.kinds import KernelLoss
 from manifit._runtime.arrays import Array
 
 

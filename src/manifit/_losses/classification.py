@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit, xlogy
 
-from manifit._losses import kernels
+from manifit._losses import kinds
 from manifit._losses.base import Loss
-from manifit._losses.kernels import KernelLoss
+from manifit._losses.kinds import KernelLoss
 from manifit._losses.regression import Squared
 from manifit._runtime.arrays import Array
 
@@ -48,7 +48,7 @@ class BinaryLogistic(LogLoss):
     """The binary log loss, ``log(1 + exp(score)) - y·score``, for y of 0 or 1."""
 
     def for_kernel(self) -> KernelLoss:
-        return kernels.LOGISTIC, 0.0, 0.0
+        return kinds.LOGISTIC, 0.0, 0.0
 
     def means(self, scores: Array) -> Array:
         return expit(scores)
@@ -92,7 +92,7 @@ class Multinomial(LogLoss):
         self.n_outputs = n_classes
 
     def for_kernel(self) -> KernelLoss:
-        return kernels.SOFTMAX, 0.0, 0.0
+        return kinds.SOFTMAX, 0.0, 0.0
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
         true_class = y, np.arange(len(y))

@@ -9,11 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from manifit._losses.kinds import HUBER, QUANTILE, SQUARED, TWEEDIE, KernelLoss
 from manifit._runtime.jit import subkernel
-
-SQUARED, HUBER, QUANTILE, TWEEDIE, LOGISTIC, SOFTMAX = range(6)
-# One of those kinds, then a quantile's level or a Tweedie power, and then any width.
-KernelLoss = tuple[int, float, float]
 
 
 @subkernel

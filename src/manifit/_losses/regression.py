@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from manifit._losses import kernels
+from manifit._losses import kinds
 from manifit._losses.base import Loss
-from manifit._losses.kernels import KernelLoss
+from manifit._losses.kinds import KernelLoss
 from manifit._runtime.arrays import Array
 
 _HUBER_SPREADS = 1.35  # On normal errors, this keeps 95% of the efficiency of least squares.
@@ -29,7 +29,7 @@ class Squared(Loss):
         return np.ones(scores.shape)
 
     def for_kernel(self) -> KernelLoss:
-        return kernels.SQUARED, 0.0, 0.0
+        return kinds.SQUARED, 0.0, 0.0
 
     def duality_gaps(self, losses: Array, shrink: float) -> Array:
         return (1 - shrink) ** 2 * losses
@@ -79,7 +79,7 @@ class Huber(_Robust):
         return self._width / np.maximum(np.abs(scores - y), self._width)
 
     def for_kernel(self) -> KernelLoss:
-        return kernels.HUBER, 0.0, self._width
+        return kinds.HUBER, 0.0, self._width
 
     def best_constant(self, y: Array, weight: Array) -> Array:
         centre = weighted_quantile(y, weight, 0.5)
@@ -125,7 +125,7 @@ class Quantile(_Robust):
         return y + (2 * self.level - 1) * self._width
 
     def for_kernel(self) -> KernelLoss:
-        return kernels.QUANTILE, float(self.level), self._width
+        return kinds.QUANTILE, float(self.level), self._width
 
     def best_constant(self, y: Array, weight: Array) -> Array:
         return np.array([weighted_quantile(y, weight, self.level)])

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from manifit._losses import kernels
+from manifit._losses import kinds
 from manifit._losses.base import Loss
-from manifit._losses.kernels import KernelLoss
+from manifit._losses.kinds import KernelLoss
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import parallel_spans
@@ -37,7 +37,7 @@ class Tweedie(Loss):
 
     def for_kernel(self) -> KernelLoss:
         assert self.log_link
-        return kernels.TWEEDIE, float(self.power), 0.0
+        return kinds.TWEEDIE, float(self.power), 0.0
 
     def means(self, scores: Array) -> Array:
         """Return the means that these sums of a score and an offset stand for."""

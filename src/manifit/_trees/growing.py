@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._losses.base import Loss
-from manifit._losses.kernels import LOGISTIC, SOFTMAX, TWEEDIE, KernelLoss
+from manifit._losses.kinds import LOGISTIC, SOFTMAX, TWEEDIE, KernelLoss
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import subkey, uniform
 from manifit._runtime.jit import kernel, subkernel

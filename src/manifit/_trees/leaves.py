@@ -8,16 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from manifit._losses.kernels import (
-    HUBER,
-    QUANTILE,
-    SOFTMAX,
-    TWEEDIE,
-    KernelLoss,
-    descent,
-    loss_value,
-    reweighting,
-)
+from manifit._losses.kernels import descent, loss_value, reweighting
+from manifit._losses.kinds import HUBER, QUANTILE, SOFTMAX, TWEEDIE, KernelLoss
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import uniform
 from manifit._runtime.jit import subkernel

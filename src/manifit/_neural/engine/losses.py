@@ -2,13 +2,14 @@
 
 import math
 
-from manifit._losses import kernels
-from manifit._losses.kernels import KernelLoss, descent, loss_value, reweighting
+from manifit._losses import kinds
+from manifit._losses.kernels import descent, loss_value, reweighting
+from manifit._losses.kinds import KernelLoss
 from manifit._neural.engine.units import LOGISTIC, SOFTMAX, activate
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import subkernel
 
-_SQUARED, _LOG_LOSS = (kernels.SQUARED, 0.0, 0.0), (kernels.LOGISTIC, 0.0, 0.0)
+_SQUARED, _LOG_LOSS = (kinds.SQUARED, 0.0, 0.0), (kinds.LOGISTIC, 0.0, 0.0)
 # One logarithm serves a product of this many factors. Each is at least 1/2, so it cannot underflow.
 _FACTORS_PER_LOG = 512
 
