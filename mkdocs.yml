@@ -32,6 +32,7 @@ nav:
   - Text: text.md
   - Large data: large-data.md
   - Model files: model-files.md
+  - Export to ONNX: onnx.md
   - Moving to manifit: migration.md
   - Benchmarks: benchmarks.md
   - API: api.md

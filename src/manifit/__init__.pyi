@@ -69,6 +69,7 @@ from manifit._workflow.compare.result import Comparison as Comparison
 from manifit._workflow.description import describe as describe
 from manifit._workflow.explain.api import explain as explain
 from manifit._workflow.explain.result import Explanation as Explanation
+from manifit._workflow.export import export as export
 from manifit._workflow.labelling import label_table as label_table
 from manifit._workflow.map.api import map_table as map_table
 from manifit._workflow.map.table_map import TableMap as TableMap

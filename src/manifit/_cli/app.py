@@ -402,6 +402,19 @@ def show(
         terminal.result(describe(model))
 
 
+@app.command()
+@calls("export")
+def export(
+    model: ModelFile,
+    output: Annotated[Path, option("The .onnx file to write.", "--output", "-o", metavar="FILE")],
+    interval: Annotated[
+        float | None,
+        option("Add bounds, or classes, that hold the truth this often.", metavar="LEVEL"),
+    ] = None,
+) -> None:
+    """Write a saved model as ONNX, from raw columns to its answer."""
+
+
 @app.command("compile")
 def compile_() -> None:
     """Compile the kernels that this install lacks, on all cores."""

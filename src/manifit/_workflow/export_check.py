@@ -1,0 +1,157 @@
+"""Run an exported file in ONNX Runtime on made-up rows, and compare it with ``predict``."""
+
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import polars as pl
+
+from manifit._model.onnx_graph import MATRIX, matrix_may_have_gaps
+from manifit._model.parts import column_encoders, nested_steps
+from manifit._model.table_model import TableModel
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError, counted
+from manifit._runtime.progress import Listener, listening
+from manifit._runtime.warning import silenced
+from manifit._table import kinds
+from manifit._table.encode.base import ColumnEncoder
+from manifit._table.encode.by_column import scaled_encoders
+from manifit._table.encode.categories import EMPTY, CategoryEncoder
+from manifit._table.encode.encoder import TableEncoder
+from manifit._table.encode.filling import sources_of
+from manifit._table.encode.onnx_columns import input_name
+from manifit._table.frames import frame_of
+from manifit._trees.encoder import TreeEncoder
+from manifit._workflow.prediction import PredictOptions, _columns
+
+_ROWS, _FEWEST_ROWS, _MOST_VALUES = 400, 20, 2_000_000
+_ODD_SHARE = 0.06  # of the cells are missing, and as many are unseen levels
+_TOLERANCE = 1e-4  # of an output's spread. Networks and kernels predict in single precision.
+_ROUNDING = 1e-5  # of a value's own size
+# A row within rounding of a threshold may fall either way, and so change its class or its width.
+_MOST_FLIPPED_SHARE = 0.005
+_DAYS = -20_000, 40_000  # Made-up dates stay within these days, counted from 1970.
+Generator = np.random.Generator
+
+
+def require_agreement(content: bytes, model: TableModel, level: float | None) -> None:
+    """Raise an error unless the file gives the model's own answers."""
+    rng = np.random.default_rng(0)
+    table, inputs = (_made_up_table if model.schema_.kinds else _made_up_matrix)(model, rng)
+    exposures = None
+    if model.exposure_ is not None:
+        exposures = inputs.setdefault(input_name(model.exposure_), _amounts(len(table), rng))
+    with silenced(), listening(Listener()), np.errstate(all="ignore"):
+        asked = PredictOptions(level, 0, model.decision_, False, exposures)
+        expected = _columns(model, model._read(table), asked)
+    for (name, wanted), found in zip(expected.items(), _run(content, inputs), strict=True):
+        is_smooth = wanted.dtype.kind == "f" and name not in ("lower", "upper")
+        allowed = 0 if is_smooth else _MOST_FLIPPED_SHARE * len(wanted)
+        if (count := int(np.sum(~_agree(found, wanted)))) > allowed:
+            raise InputError(
+                f'the exported model disagrees with predict on "{name}", in {count:,} of '
+                f"{counted(len(wanted), 'made-up row')}, so nothing was written; use predict, or "
+                "fit another model"
+            )
+
+
+def _run(content: bytes, inputs: dict[str, Array]) -> list[Array]:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # An error is raised, and need not be printed too.
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        return list(session.run(None, inputs))
+    except Exception as error:  # Its errors have no base class of their own.
+        raise InputError(
+            f"ONNX Runtime {onnxruntime.__version__} cannot run the exported model, so nothing was "
+            f"written; try pip install --upgrade onnxruntime. It says: {error}"
+        ) from error
+
+
+def _agree(found: Array, wanted: Array) -> Array:
+    """Return which rows have the same answer."""
+    if wanted.dtype.kind != "f":
+        return np.array([str(a) == str(b) for a, b in zip(found, wanted, strict=True)])
+    low, high = np.quantile(wanted, [0.01, 0.99], method="nearest")
+    # A probability may hardly vary, and is still rounded as a share of 1.
+    spread = 1 if 0 <= low <= high <= 1 and wanted.dtype == np.float32 else high - low
+    return np.isclose(found, wanted, rtol=_ROUNDING, atol=_TOLERANCE * spread, equal_nan=True)
+
+
+def _ranges(model: TableModel) -> dict[Any, tuple[float, float]]:
+    """Return about where the training values lay, by a column's name or its place in a matrix."""
+    found: dict[Any, tuple[float, float]] = {}
+    for step in nested_steps(model):
+        if isinstance(step, TableEncoder | TreeEncoder):
+            scaling = step._scaling if isinstance(step, TableEncoder) else step._ranges
+            names = sources_of(scaled_encoders(step._encoders)) or range(len(scaling.low))
+            for name, low, high in zip(names, scaling.low, scaling.high, strict=False):
+                if np.isfinite(third := (high - low) / 3):  # Those limits are three ranges apart.
+                    found.setdefault(name, (low + third, high - third))
+    return found
+
+
+def _numbers(shape: tuple[int, ...], ends: tuple[float, float] | None, rng: Generator) -> Array:
+    """Draw numbers within a range, more often near its low end. With none, their sizes vary."""
+    if ends is None:
+        return (rng.standard_normal(shape).T * 10 ** rng.uniform(-1, 2, shape[0])).T
+    return ends[0] + (ends[1] - ends[0]) * rng.random(shape) ** 2
+
+
+def _amounts(rows: int, rng: Generator) -> Array:
+    return rng.integers(0, 30, rows) / 10
+
+
+def _made_up_matrix(model: TableModel, rng: Generator) -> tuple[Any, dict[str, Array]]:
+    width, ranges = model.schema_.width or 1, _ranges(model)
+    rows = int(np.clip(_MOST_VALUES // width, _FEWEST_ROWS, _ROWS))
+    X = _numbers((rows, width), ranges.get(0), rng)
+    for place, ends in ranges.items():
+        X[:, place] = _numbers((rows,), ends, rng)
+    if model.reading_.normalize:
+        X = rng.poisson(2.0, X.shape).astype(float)
+    elif matrix_may_have_gaps(model):
+        X[rng.random(X.shape) < _ODD_SHARE] = np.nan
+    return X, {MATRIX: X}
+
+
+def _made_up_table(model: TableModel, rng: Generator) -> tuple[Any, dict[str, Array]]:
+    """Return rows as ``predict`` takes them, and the same rows as the file takes them."""
+    ranges, used = _ranges(model), model.schema_.columns
+    encoders = {own.name: own for own in [*column_encoders(model), *model.schema_.categories]}
+    rows, columns, inputs = int(np.clip(_MOST_VALUES // len(used), _FEWEST_ROWS, _ROWS)), [], {}
+    for name, kind in used.items():
+        cells = _made_up_cells(kind, encoders.get(name), ranges.get(name), rows, rng)
+        if name == model.exposure_:
+            cells = _amounts(rows, rng)
+        elif name in encoders:  # Without an encoder, a model takes no missing values.
+            cells[rng.random(rows) < _ODD_SHARE] = "" if cells.dtype == object else np.nan
+        inputs[input_name(name)] = cells
+        columns.append(pl.Series(name, cells.tolist() if cells.dtype == object else cells))
+    return frame_of(columns), inputs
+
+
+def _made_up_cells(
+    kind: str,
+    encoder: ColumnEncoder | None,
+    ends: tuple[float, float] | None,
+    rows: int,
+    rng: Generator,
+) -> Array:
+    if isinstance(encoder, CategoryEncoder):
+        known = ["" if own == EMPTY else own for own in encoder.spellings]
+        cells = np.array(known, object)[rng.integers(len(known), size=rows)]
+        cells[rng.random(rows) < _ODD_SHARE] = "a level that no row had"
+        return np.where(rng.random(rows) < _ODD_SHARE, " " + cells, cells)
+    if kind == kinds.BOOLEAN:
+        return rng.choice(["true", "false", "Yes", "NO", "1", "0"], rows).astype(object)
+    if kind == kinds.DATE:
+        days = _numbers((rows,), ends or _DAYS, rng).clip(*_DAYS)
+        times = (days * 48).round().astype(np.int64) * np.timedelta64(30, "m") + np.datetime64(
+            0, "m"
+        )
+        return times.astype(str).astype(object) + rng.choice(["", "", "Z", "-05:00"], rows).astype(
+            object
+        )
+    width = getattr(encoder, "width", None)
+    return _numbers((rows,) if width is None else (rows, width), ends, rng)
