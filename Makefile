@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
 
-.PHONY: demo quick test lint docs pictures bench wheel test-bounds test-generic test-lowest
+.PHONY: demo quick test javascript lint docs pictures bench wheel test-bounds test-generic test-lowest
 
 demo: $(VENV)/.base
 	$(BIN)/manifit compile
@@ -15,6 +15,10 @@ quick: $(VENV)/.dev
 test: $(VENV)/.dev
 	$(BIN)/manifit compile
 	$(BIN)/$(PYTEST)
+
+# ONNX Runtime for Node.js, without which the test of the manual's JavaScript is skipped.
+javascript:
+	npm install --prefix out/node --silent --no-audit --no-fund --ignore-scripts onnxruntime-web@1
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

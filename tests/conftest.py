@@ -44,6 +44,7 @@ SLOW = (
     "test_package.py",
     "test_wheel.py",
     "workflow/test_explain.py",
+    "workflow/test_export.py",
 )
 
 

@@ -97,6 +97,10 @@ class Tensor:
         """Return the values as another type."""
         return self if self.dtype == dtype else self.op("Cast", dtype=dtype, to=_onnx_type(dtype))
 
+    def rounded_to(self, dtype: Any) -> "Tensor":
+        """Return the values in their own type, but with only the precision of another."""
+        return self.astype(dtype).astype(self.dtype)
+
     def replaced(self, mask: "Tensor", other: Any) -> "Tensor":
         """Return these values, but the ``other`` ones where the mask is true."""
         inputs = [mask, self.graph.tensor(other, self.dtype), self]
@@ -157,6 +161,7 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.inputs: list[onnx.ValueInfoProto] = []
         self._constants: dict[object, onnx.TensorProto] = {}
+        self._used: set[str] = set()
         self._count, self._prefix = 0, "_"
         while any(name.startswith(self._prefix) for name in taken):
             self._prefix += "_"
@@ -173,6 +178,7 @@ class Graph:
     def node(self, kind: str, inputs: Sequence[Tensor], dtype: Any, **attributes: Any) -> Tensor:
         """Add an operator, and return its first output."""
         outputs = [self._new_name() for _ in range(2 if kind == "StringSplit" else 1)]
+        self._used.update(own.name for own in inputs)
         self.nodes.append(helper.make_node(kind, [x.name for x in inputs], outputs, **attributes))
         return Tensor(self, outputs[0], np.dtype(dtype))
 
@@ -204,19 +210,22 @@ class Graph:
         """Return doubles of this shape, which are all zero."""
         return self.tensor(0.0).op("Expand", self.shape(*lengths))
 
-    def _subgraph(self, write: Callable[..., Tensor], *inputs: Tensor) -> tuple[Any, np.dtype]:
-        """Return the nodes that ``write`` adds as a graph of their own, and its output's dtype."""
+    def _subgraph(
+        self, write: Callable[..., Tensor], rank: int, *inputs: Tensor
+    ) -> tuple[Any, Any]:
+        """Return the nodes that ``write`` adds as a graph of their own, and its output's dtype.
+
+        Its inputs and its output all have ``rank`` axes.
+        """
         outer, self.nodes = self.nodes, []
         result = write(*inputs).op("Identity")
         inner, self.nodes = self.nodes, outer
-        declared = [_declared(own.name, own.dtype, None) for own in (*inputs, result)]
-        return helper.make_graph(
-            inner, self._new_name(), declared[:-1], declared[-1:]
-        ), result.dtype
+        *given, returned = (_declared(x.name, x.dtype, [None] * rank) for x in (*inputs, result))
+        return helper.make_graph(inner, self._new_name(), given, [returned]), result.dtype
 
     def if_any(self, mask: Tensor, write: Callable[[], Tensor], otherwise: Tensor) -> Tensor:
-        """Return what ``write`` computes, but skip that work if the mask has nothing true."""
-        (then, dtype), (other, _) = self._subgraph(write), self._subgraph(lambda: otherwise)
+        """Return the vector that ``write`` computes, but skip that if nothing in a mask is true."""
+        (then, dtype), (other, _) = self._subgraph(write, 1), self._subgraph(lambda: otherwise, 1)
         is_needed = mask.astype(np.int32).op("ReduceMax", keepdims=0) > 0
         return is_needed.op("If", dtype=dtype, then_branch=then, else_branch=other)
 
@@ -231,7 +240,7 @@ class Graph:
         # The blocks must be equal, so the last is filled up with copies of the last row.
         zero = self.tensor(0, np.int64)
         places = zero.op("Range", (count * size).reshape(), 1).op("Min", rows - 1)
-        body, dtype = self._subgraph(write, Tensor(self, self._new_name(), X.dtype))
+        body, dtype = self._subgraph(write, 2, Tensor(self, self._new_name(), X.dtype))
         blocks = X.take(places.reshape(count, size))
         results = blocks.op("Scan", dtype=dtype, body=body, num_scan_inputs=1)
         return results.reshape(count * size, -1).op("Slice", self.shape(0), rows)
@@ -246,7 +255,7 @@ class Graph:
             )
         named = [helper.make_node("Identity", [own.name], [name]) for name, own in outputs.items()]
         declared = [_declared(name, own.dtype, ["rows"]) for name, own in outputs.items()]
-        constants = [*self._constants.values()]
+        constants = [own for own in self._constants.values() if own.name in self._used]
         model = helper.make_model(
             helper.make_graph(self.nodes + named, "manifit", self.inputs, declared, constants),
             opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],

@@ -89,7 +89,7 @@ def _normalized(counts: Tensor) -> Tensor:
     logs = (counts * _TOTAL / totals.replaced(totals.equals(0), 1) + 1).op("Log")
     has_fractions = (counts % 1).reduce("Max", keepdims=True) > 0
     is_small = counts.reduce("Max", keepdims=True) < np.log(_TOTAL + 2)
-    return logs.astype(np.float32).astype(float).replaced(has_fractions & is_small, counts)
+    return logs.rounded_to(np.float32).replaced(has_fractions & is_small, counts)
 
 
 def _exposures(model: TableModel, columns: Columns) -> Tensor | None:
@@ -122,21 +122,25 @@ def _number_outputs(
 
 
 def _bounds(intervals: Intervals, X: Any, predicted: Tensor, level: float) -> list[Tensor]:
-    widths = predicted.graph.tensor(1.0)
-    if intervals.widths is not None:
-        if intervals.columns is None:
-            inputs = concatenate([X, predicted])
-        elif intervals.columns:
-            name = unused_name(PREDICTION, intervals.columns)
-            inputs = X.with_number(name, predicted.take(0, axis=1))
-        else:
-            inputs = predicted
-        roots = write_step(intervals.widths, inputs).values.op("Max", intervals.floor)
-        widths = roots * roots
-    rank = intervals._rank(level, tails=2)
+    """Return what ``intervals.bounds`` does."""
+    widths, rank = _widths(intervals, X, predicted), intervals._rank(level, tails=2)
     factors = min(intervals.scores[rank], 0), max(intervals.scores[-1 - rank], 0)
     bounds = [predicted + widths * factor for factor in factors]
     return [own.op("Max", 0) for own in bounds] if intervals.is_never_negative else bounds
+
+
+def _widths(intervals: Intervals, X: Any, predicted: Tensor) -> Tensor:
+    if intervals.widths is None:
+        return predicted.graph.tensor(1.0)
+    if intervals.columns is None:
+        inputs = concatenate([X, predicted])
+    elif intervals.columns:
+        name = unused_name(PREDICTION, intervals.columns)
+        inputs = X.with_number(name, predicted.take(0, axis=1))
+    else:
+        inputs = predicted
+    roots = write_step(intervals.widths, inputs).values.op("Max", intervals.floor)
+    return roots * roots
 
 
 def _class_outputs(model: TableModel, found: Classes, level: float | None) -> Outputs:

@@ -49,7 +49,8 @@ def _centre_scores(model: CentreMachine, X: Tensor) -> Tensor:
 
     def scaled(rows: Tensor) -> Tensor:
         if model.pieces_ is not None:
-            rows = concatenate([rows, piece_features(model.pieces_, rows)])
+            pieces = piece_features(model.pieces_, rows).rounded_to(centres.dtype)
+            rows = concatenate([rows, pieces])
         return (rows - origin) * model.scales_
 
     # The file holds only the centres. A runtime works out their pieces once, as it loads.

@@ -82,7 +82,7 @@ def _classifier(model: BoostedTreesClassifier, X: Any) -> Classes:
 def _mean_answers(
     model: BoostedTrees, X: Any, answer: Callable[[Tensor], Tensor], width: int
 ) -> Tensor:
-    """Return the ``answer`` to each row's scores, of this width, averaged over any unseen levels."""
+    """Return each row's ``answer``, which has this width, averaged over any unseen levels."""
     model._check_shapes()
     if model._encoders:
         X = EncodedColumns(as_columns(X, model), model._encoders)
@@ -204,7 +204,7 @@ def _copy_counts(is_unseen: Tensor, sizes: Array) -> tuple[Tensor, Tensor]:
 def _binned_columns(binning: Binning, cells: Cells, rows: Tensor) -> Tensor:
     """Return a row for each of the binning's columns. A missing value becomes one in its bin."""
     by_cell, count = rows.op("Transpose"), len(cells.numbers)
-    parts, places = [by_cell.take(np.arange(count))], [cells.numbers]
+    parts, places = [by_cell.take(np.arange(count))] if count else [], [cells.numbers]
     for at, (own, table) in enumerate(cells.categories, count):
         codes = by_cell.take(at).op("Max", -1).astype(np.int64)
         parts.append(rows.graph.tensor(table.T).take(codes, axis=1))

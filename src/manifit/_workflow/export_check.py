@@ -6,11 +6,13 @@ import numpy as np
 import onnxruntime
 import polars as pl
 
+from manifit._model.decision import PREDICTION
 from manifit._model.onnx_graph import MATRIX, matrix_may_have_gaps
 from manifit._model.parts import column_encoders, nested_steps
 from manifit._model.table_model import TableModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
+from manifit._runtime.memory import require_memory
 from manifit._runtime.progress import Listener, listening
 from manifit._runtime.warning import silenced
 from manifit._table import kinds
@@ -26,36 +28,51 @@ from manifit._workflow.prediction import PredictOptions, _columns
 
 _ROWS, _FEWEST_ROWS, _MOST_VALUES = 400, 20, 2_000_000
 _ODD_SHARE = 0.06  # of the cells are missing, and as many are unseen levels
-_TOLERANCE = 1e-4  # of an output's spread. Networks and kernels predict in single precision.
-_ROUNDING = 1e-5  # of a value's own size
-# A row within rounding of a threshold may fall either way, and so change its class or its width.
-_MOST_FLIPPED_SHARE = 0.005
 _DAYS = -20_000, 40_000  # Made-up dates stay within these days, counted from 1970.
+# The largest error, as a share of an output's spread or size; and the share of rows that may lie
+# within rounding of a threshold, and so get another class or another width.
+_TOLERANCES = 1e-4, 0.005
+# An exact kernel machine may predict in single precision, and its large terms mostly cancel.
+_ROUGH_TOLERANCES = 1e-3, 0.02
 Generator = np.random.Generator
+Columns = dict[str, Array]
 
 
 def require_agreement(content: bytes, model: TableModel, level: float | None) -> None:
     """Raise an error unless the file gives the model's own answers."""
-    rng = np.random.default_rng(0)
-    table, inputs = (_made_up_table if model.schema_.kinds else _made_up_matrix)(model, rng)
-    exposures = None
-    if model.exposure_ is not None:
-        exposures = inputs.setdefault(input_name(model.exposure_), _amounts(len(table), rng))
-    with silenced(), listening(Listener()), np.errstate(all="ignore"):
-        asked = PredictOptions(level, 0, model.decision_, False, exposures)
-        expected = _columns(model, model._read(table), asked)
+    try:
+        inputs, expected = _made_up_case(model, level, _ODD_SHARE)
+    except InputError:  # An estimator with no encoder takes no missing values.
+        inputs, expected = _made_up_case(model, level, 0)
+    is_rough = any(getattr(step, "_float32", False) for step in nested_steps(model))
+    tolerance, flipped_share = _ROUGH_TOLERANCES if is_rough else _TOLERANCES
     for (name, wanted), found in zip(expected.items(), _run(content, inputs), strict=True):
-        is_smooth = wanted.dtype.kind == "f" and name not in ("lower", "upper")
-        allowed = 0 if is_smooth else _MOST_FLIPPED_SHARE * len(wanted)
-        if (count := int(np.sum(~_agree(found, wanted)))) > allowed:
+        if is_number := wanted.dtype.kind == "f" and not (model.decision_ and name == PREDICTION):
+            close = np.isclose(found, wanted, tolerance, tolerance * _spread(name, expected))
+            differs = ~close & np.isfinite(wanted)  # Single precision overflows sooner.
+        else:
+            differs = np.array([str(a) != str(b) for a, b in zip(found, wanted, strict=True)])
+        may_flip = not is_number or name in ("lower", "upper")
+        if differs.mean() > (flipped_share if may_flip else 0):
             raise InputError(
-                f'the exported model disagrees with predict on "{name}", in {count:,} of '
+                f'the exported model disagrees with predict on "{name}", in {differs.sum():,} of '
                 f"{counted(len(wanted), 'made-up row')}, so nothing was written; use predict, or "
                 "fit another model"
             )
 
 
-def _run(content: bytes, inputs: dict[str, Array]) -> list[Array]:
+def _made_up_case(model: TableModel, level: float | None, gaps: float) -> tuple[Columns, Columns]:
+    """Return inputs with this share of missing values, and what ``predict`` gives for them."""
+    rng, exposures = np.random.default_rng(0), None
+    rows, inputs = (_made_up_table if model.schema_.kinds else _made_up_matrix)(model, gaps, rng)
+    if model.exposure_ is not None:
+        exposures = inputs.setdefault(input_name(model.exposure_), _amounts(len(rows), rng))
+    with silenced(), listening(Listener()), np.errstate(all="ignore"):
+        asked = PredictOptions(level, 0, model.decision_, False, exposures)
+        return inputs, _columns(model, model._read(rows), asked)
+
+
+def _run(content: bytes, inputs: Columns) -> list[Array]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # An error is raised, and need not be printed too.
     try:
@@ -68,14 +85,12 @@ def _run(content: bytes, inputs: dict[str, Array]) -> list[Array]:
         ) from error
 
 
-def _agree(found: Array, wanted: Array) -> Array:
-    """Return which rows have the same answer."""
-    if wanted.dtype.kind != "f":
-        return np.array([str(a) == str(b) for a, b in zip(found, wanted, strict=True)])
-    low, high = np.quantile(wanted, [0.01, 0.99], method="nearest")
-    # A probability may hardly vary, and is still rounded as a share of 1.
-    spread = 1 if 0 <= low <= high <= 1 and wanted.dtype == np.float32 else high - low
-    return np.isclose(found, wanted, rtol=_ROUNDING, atol=_TOLERANCE * spread, equal_nan=True)
+def _spread(name: str, expected: Columns) -> float:
+    """Return the unit of an output's errors: 1 for a probability, or else its usual range."""
+    if name.startswith("probability_"):
+        return 1.0
+    values = expected[PREDICTION if name in ("lower", "upper") else name]
+    return float(np.ptp(np.quantile(np.nan_to_num(values), [0.1, 0.9], method="nearest")))
 
 
 def _ranges(model: TableModel) -> dict[Any, tuple[float, float]]:
@@ -102,20 +117,21 @@ def _amounts(rows: int, rng: Generator) -> Array:
     return rng.integers(0, 30, rows) / 10
 
 
-def _made_up_matrix(model: TableModel, rng: Generator) -> tuple[Any, dict[str, Array]]:
+def _made_up_matrix(model: TableModel, gaps: float, rng: Generator) -> tuple[Any, Columns]:
     width, ranges = model.schema_.width or 1, _ranges(model)
     rows = int(np.clip(_MOST_VALUES // width, _FEWEST_ROWS, _ROWS))
+    require_memory(32 * rows * width, f"checking an export of {width:,} columns")
     X = _numbers((rows, width), ranges.get(0), rng)
     for place, ends in ranges.items():
         X[:, place] = _numbers((rows,), ends, rng)
     if model.reading_.normalize:
         X = rng.poisson(2.0, X.shape).astype(float)
     elif matrix_may_have_gaps(model):
-        X[rng.random(X.shape) < _ODD_SHARE] = np.nan
+        X[rng.random(X.shape) < gaps] = np.nan
     return X, {MATRIX: X}
 
 
-def _made_up_table(model: TableModel, rng: Generator) -> tuple[Any, dict[str, Array]]:
+def _made_up_table(model: TableModel, gaps: float, rng: Generator) -> tuple[Any, Columns]:
     """Return rows as ``predict`` takes them, and the same rows as the file takes them."""
     ranges, used = _ranges(model), model.schema_.columns
     encoders = {own.name: own for own in [*column_encoders(model), *model.schema_.categories]}
@@ -124,8 +140,8 @@ def _made_up_table(model: TableModel, rng: Generator) -> tuple[Any, dict[str, Ar
         cells = _made_up_cells(kind, encoders.get(name), ranges.get(name), rows, rng)
         if name == model.exposure_:
             cells = _amounts(rows, rng)
-        elif name in encoders:  # Without an encoder, a model takes no missing values.
-            cells[rng.random(rows) < _ODD_SHARE] = "" if cells.dtype == object else np.nan
+        else:
+            cells[rng.random(rows) < gaps] = "" if cells.dtype == object else np.nan
         inputs[input_name(name)] = cells
         columns.append(pl.Series(name, cells.tolist() if cells.dtype == object else cells))
     return frame_of(columns), inputs

@@ -123,7 +123,7 @@ def _cycle(times: Tensor, part: str) -> Tensor:
 def _rounded_wave(turns: Tensor, is_cosine: bool) -> Tensor:
     """Return the sine or cosine of a share of a day, correctly rounded, as no runtime's own is.
 
-    It is a short Taylor series about the nearest minute, whose wave is known to twice the precision.
+    It is a short Taylor series about the nearest minute, whose wave is known to more digits.
     """
     minute = (turns * _MINUTES_A_DAY).op("Round")
     step = turns * math.tau - minute / _MINUTES_A_DAY * math.tau

@@ -43,7 +43,7 @@ def _table_encoder(encoder: TableEncoder, X: Any) -> Tensor:
         codes = as_columns(X, encoder).codes(own).with_axis()
         levels.append(codes.equals(np.arange(own.drop_first, len(own.levels))).astype(float))
     features = concatenate([*scaled, *levels, *extras])
-    return features.astype(np.float32).astype(float) if encoder.float32 else features
+    return features.rounded_to(np.float32) if encoder.float32 else features
 
 
 def _numbers(encoder: TableEncoder, X: Any) -> Tensor | None:

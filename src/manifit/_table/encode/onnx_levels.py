@@ -56,7 +56,7 @@ def any_of(words: Iterable[str]) -> str:
 
 
 def _folded(level: str) -> str:
-    """Return a pattern for the cells that ``text.levels`` would turn into this level, case aside."""
+    """Return a pattern for the cells that ``text.levels`` turns into this level, case aside."""
     parted = unicodedata.normalize("NFD", level)
     forms = dict.fromkeys([level, parted, parted.translate(_OTHER_WIDTH)])
     pattern = "|".join(f"{SPACE}+".join(map(re.escape, form.split())) for form in forms)
@@ -71,7 +71,7 @@ def _folded_patterns(encoder: CategoryEncoder, levels: Mapping[str, int]) -> lis
         pattern, spelling = _folded(level), encoder.spellings[code]
         if encoder.restores_zeros and level.isdecimal() and uses[_unpadded(level)] == 1:
             pattern += f"|0*{_folded(_unpadded(level) or '0')}"
-        elif spelling.lower() != level:  # Such as a ligature, which the level has lost.
+        elif spelling != level and not spelling.isascii():  # It may have a ligature, or an İ.
             pattern += f"|{_folded(spelling)}"
         patterns.append(f"(?i:{pattern})")
     return patterns
