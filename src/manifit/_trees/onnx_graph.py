@@ -111,10 +111,8 @@ def _table_cells(table: EncodedColumns, binning: Binning) -> Cells:
     starts = np.cumsum([0, *map(_width, encoders)])
     places = {e.name: np.arange(*starts[at : at + 2]) for at, e in enumerate(encoders)}
     numeric = [e for e in encoders if not isinstance(e, CategoryEncoder)]
-    parts, numbers = (
-        [columns.numbers(numeric)] if numeric else [],
-        [places[e.name] for e in numeric],
-    )
+    parts = [columns.numbers(numeric)] if numeric else []
+    numbers = [places[e.name] for e in numeric]
     coded, categories, tables, start = [], [], iter(binning.level_tables), starts[-1]
     for encoder in (e for e in encoders if isinstance(e, CategoryEncoder)):
         codes, marks = columns.codes(encoder).with_axis(), places[encoder.name]
@@ -124,7 +122,8 @@ def _table_cells(table: EncodedColumns, binning: Binning) -> Cells:
             continue
         statistics = next(tables)
         coded.append(codes.astype(float).replaced(codes < 0, _LOWEST))
-        own = np.r_[marks, start : (start := start + statistics.shape[1])]
+        own = np.r_[marks, start : start + statistics.shape[1]]
+        start += statistics.shape[1]
         categories.append((own, np.hstack([np.eye(len(statistics), len(marks)), statistics])))
     sources = np.concatenate([np.empty(0, int), *numbers])
     order = np.r_[np.argsort(sources), len(sources) + np.arange(len(coded))]
@@ -142,7 +141,8 @@ def _choices(binning: Binning, cells: Cells) -> dict[int, Choices]:
     }
     pairs = zip(cells.categories, binning.level_tables, strict=True)
     for at, ((_, table), statistics) in enumerate(pairs, len(cells.numbers)):
-        if table.shape != statistics.shape or np.isnan(statistics).any():
+        has_marks, has_ranks = table.shape != statistics.shape, np.isnan(statistics).any()
+        if has_marks or has_ranks:
             totals = statistics[:-1, -1]
             found[at] = Choices(np.arange(len(totals)), totals / totals.sum())
     orders = (np.argsort(-s, kind="stable")[: np.count_nonzero(s)] for _, s in found.values())
@@ -172,9 +172,8 @@ def _averaged(
     strides = strides.take(owners)
     digits = (numbers // strides.replaced(strides < 1, _MOST_COPIES) % sizes).astype(np.int64)
     entries = digits + (sizes.cumsum() - sizes)
-    values, shares = (
-        graph.tensor(np.concatenate(own)) for own in zip(*choices.values(), strict=True)
-    )
+    values = graph.tensor(np.concatenate([own.values for own in choices.values()]))
+    shares = graph.tensor(np.concatenate([own.shares for own in choices.values()]))
     copies = rows.take(owners)
     filled = copies.take(places, axis=1).replaced(is_unseen.take(owners), values.take(entries))
     order = np.arange(len(cells.numbers) + len(cells.categories))

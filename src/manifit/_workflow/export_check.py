@@ -163,11 +163,8 @@ def _made_up_cells(
         return rng.choice(["true", "false", "Yes", "NO", "1", "0"], rows).astype(object)
     if kind == kinds.DATE:
         days = _numbers((rows,), ends or _DAYS, rng).clip(*_DAYS)
-        times = (days * 48).round().astype(np.int64) * np.timedelta64(30, "m") + np.datetime64(
-            0, "m"
-        )
-        return times.astype(str).astype(object) + rng.choice(["", "", "Z", "-05:00"], rows).astype(
-            object
-        )
+        half_hours = (days * 48).round().astype(np.int64).astype("datetime64[30m]")
+        zones = rng.choice(["", "", "Z", "-05:00"], rows)
+        return np.char.add(half_hours.astype(str), zones).astype(object)
     width = getattr(encoder, "width", None)
     return _numbers((rows,) if width is None else (rows, width), ends, rng)
