@@ -46,6 +46,7 @@ SLOW = (
     "test_wheel.py",
     "workflow/test_aims.py",
     "workflow/test_explain.py",
+    "workflow/test_export.py",
 )
 
 
