@@ -95,7 +95,6 @@ def test_a_file_a_clone_and_the_code_give_the_same_model(fits, name, tmp_path):
         np.testing.assert_allclose(again, expected, rtol=0.03)
 
 
-@pytest.mark.filterwarnings("ignore:some predictions are negative")
 @pytest.mark.parametrize("name", ["weights", "exposure", "quantile", "mape", "rmsle"])
 def test_reasons_add_up_and_intervals_hold(fits, name):
     model, (target, aims) = fits[name].model, AIMS[name]
@@ -281,16 +280,106 @@ def test_the_winner_keeps_the_constraints_even_against_the_rows(target, models, 
             moved = rows.assign(**{column: np.tile(grid, 30)})
             own = model.predict_proba(moved)[:, 0] if target == "status" else model.predict(moved)
             assert (direction * np.diff(own.reshape(30, 40))).min() >= -1e-5 * own.max()
-    assert "monotone" in str(manifit.describe(found.model))
+    assert 'can only rise with "income", and can only fall with "age"' in str(
+        manifit.describe(found.model)
+    )
 
 
 def test_a_constraint_is_of_the_class_that_is_one_and_a_reversed_one_is_questioned():
     rows = TRAIN.assign(paid=(TRAIN["status"] == "good").astype(int))
     found = fit("paid", rows, ["logistic"], monotonic={"INCOME": 1})
-    assert 'that paid is "1" never falls as "INCOME" rises' in " ".join(found.findings)
+    assert 'that paid is "1" can only rise with "INCOME"' in " ".join(found.findings)
     assert found.model[-1].coef_[0, 1] > 0.5
     with pytest.warns(UserWarning, match='trend in "income" goes against'):
         fit("status", models=["logistic"], monotonic={"income": 1})
+
+
+def test_a_clone_keeps_the_class_of_a_constraint_although_that_class_becomes_rare():
+    is_bad = TRAIN["status"] == "bad"
+    common = pd.concat([TRAIN[is_bad], TRAIN[~is_bad][: is_bad.sum() * 3 // 2]])
+    rare = pd.concat([TRAIN[is_bad][:150], TRAIN[~is_bad]])
+    found = fit("status", common, ["logistic"], monotonic={"income": 1})
+    assert 'status is "good" can only rise' in " ".join(found.findings)
+    assert clone(found.model).fit(rare)[-1].coef_[0, 1] > 0.5
+
+
+def test_no_prediction_is_negative_if_no_target_was_and_the_reasons_still_add_up():
+    rows, new = (
+        own.assign(spent=(own["age"] + own["income"]).clip(0) ** 1.2) for own in (TRAIN, NEW)
+    )
+    model = fit("spent", rows[:400], ["ridge", "kernel", "blend"], metric="mae").model
+    floored = new[model.predict(new) <= 0][:5]
+    assert len(floored) == 5
+    np.testing.assert_array_equal(model.predict(floored), 0)
+    reasons = manifit.explain(model, floored)
+    np.testing.assert_allclose(reasons.base + reasons.values.sum(axis=1), 0, atol=1e-6)
+    low = fit("claims", models=["trees"], quantile=0.1).model.predict(NEW)
+    assert low.min() == 0
+    assert np.mean(NEW["claims"] <= low) >= 0.1
+
+
+def test_a_quantile_in_time_is_corrected_only_by_earlier_rows():
+    t = np.arange(1200)
+    rows = {"t": t, "y": t / 100 + np.random.default_rng(0).normal(size=1200)}
+    found = compare(rows, "y", time="t", quantile=0.5, models=["trees"])
+    assert found.baseline.score < -1.2  # Later folds would tell a constant of the trend.
+
+
+def test_a_quantile_with_an_exposure_holds_for_that_share_of_the_rows():
+    rng = np.random.default_rng(0)
+    rows, new = (own.assign(years=rng.choice([0.05, 3], len(own))) for own in (TRAIN, NEW))
+    rows, new = (own.assign(y=rng.gamma(3 * own["rate"] * own["years"])) for own in (rows, new))
+    model = fit("y", rows, ["trees"], exposure="years", quantile=0.5).model
+    assert np.mean(new["y"] <= model.predict(new)) == pytest.approx(0.5, abs=0.04)
+
+
+def test_intervals_widen_for_a_far_longer_exposure(fits):
+    rows = NEW[:2000].assign(years=60)
+    claims = np.random.default_rng(0).poisson(rows["rate"] * 60)
+    bounds = manifit.predict(fits["exposure"].model, rows, interval=0.9)
+    assert np.mean((bounds["lower"] <= claims) & (claims <= bounds["upper"])) > 0.88
+
+
+def test_very_uneven_weights_are_told_of_and_score_reads_its_weights(fits):
+    with pytest.warns(UserWarning, match="count as about 3"):
+        fit("price", TRAIN[:200], ["ridge"], sample_weight=np.where(np.arange(200) < 3, 1e6, 1))
+    model = fits["weights"].model
+    expected = metrics.r2_score(NEW["price"], model.predict(NEW), sample_weight=NEW["weight"])
+    assert model.score(NEW) == pytest.approx(expected)
+
+
+def test_a_cost_of_1_is_for_true():
+    found = fit("bad", TRAIN.assign(bad=TRAIN["status"] == "bad"), ["logistic"], costs={"1": 3})
+    assert (found.threshold.label, found.threshold.value) == (True, 0.25)
+
+
+@pytest.mark.parametrize(
+    "metric", [metrics.mean_gamma_deviance, lambda y, p: np.mean((np.log(y) - np.log(p)) ** 2)]
+)
+def test_a_callable_that_refuses_a_models_predictions_fails_only_that_model(metric):
+    rows = TRAIN.assign(price=TRAIN["price"] ** 2)
+    found = fit("price", rows, ["linear", "trees", "blend"], metric=metric)
+    assert "the metric" in found.skipped["linear"]
+    assert "trees" in str(found)
+
+
+@pytest.mark.parametrize(
+    ("metric", "name", "model"),
+    [
+        (metrics.roc_auc_score, "roc_auc", "logistic"),
+        (metrics.log_loss, "neg_log_loss", "logistic"),
+        (metrics.get_scorer("roc_auc"), "roc_auc", "linear-svm"),
+    ],
+)
+def test_a_callable_gets_the_probabilities_or_scores_that_it_asks_for(metric, name, model):
+    given, named = (fit("status", models=[model], metric=own).trials[0] for own in (metric, name))
+    np.testing.assert_allclose(given.scores, named.scores)
+
+
+def test_the_blend_follows_a_callable():
+    found = fit("price", models=["linear", "trees", "blend"], metric=shortfall)
+    scores = {trial.name: trial.score for trial in found.trials}
+    assert scores["blend"] > 1.02 * scores["trees"]
 
 
 def test_a_constraint_on_a_column_of_a_matrix():

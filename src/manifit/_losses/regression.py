@@ -114,13 +114,13 @@ class Quantile(_Robust):
         return losses[0], errors.clip(-width, width) / (2 * width) + (0.5 - self.level)
 
     def curvature(self, scores: Array, y: Array) -> Array:
-        level, excess = self.level, self._aims(y) - scores
+        level, excess = self.level, self._ideal_scores(y) - scores
         return 1 / np.maximum(2 * self._width, np.maximum(excess / level, excess / (level - 1)))
 
     def as_squares(self, y: Array, means: Array) -> tuple[Array, Array]:
-        return self._aims(y), self.curvature(means, y)
+        return self._ideal_scores(y), self.curvature(means, y)
 
-    def _aims(self, y: Array) -> Array:
+    def _ideal_scores(self, y: Array) -> Array:
         """Return the score at which each row's loss is least."""
         return y + (2 * self.level - 1) * self._width
 

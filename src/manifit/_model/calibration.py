@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from manifit._core.calibration import Calibration
+from manifit._core.linear_model import LinearModel
 from manifit._core.predictions import Predictions
-from manifit._linear.base import Summarised
+from manifit._linear.tweedie.base import TweedieModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.warning import silenced
-from manifit._selection.correction import Correction, correction_for, needs_correction
+from manifit._selection.correction import Correction, correction_for, floor_of, needs_correction
 from manifit._selection.plan import FoldPlan
 
 _SPREAD_ROWS = 20_000
@@ -36,16 +37,20 @@ def fit_calibration(model: Any, margins: Array, plan: FoldPlan) -> tuple[Calibra
 
 
 def fit_correction(model: Any, held_out: Predictions, plan: FoldPlan) -> Correction | None:
-    """Return what the final ``model``'s numbers need: a quantile's coverage, or a true total."""
-    if needs_correction(plan.metric):
+    """Return what the final ``model``'s numbers need: a quantile's coverage, a total, or a floor.
+
+    A linear model's own predictions follow from its coefficients, and so are left alone if they can
+    be.
+    """
+    if not needs_correction(plan.metric):
+        floor = floor_of(plan.truth)
+        return None if isinstance(model[-1], LinearModel) or floor < 0 else Correction(floor=floor)
+    if not plan.metric.loss.log_link:
         return correction_for(plan.metric, plan.tested, held_out.predicted)
-    if not plan.metric.loss.log_link or (
-        isinstance(model[-1], Summarised) and model[-1]._gives_p_values()
-    ):
+    if isinstance(model[-1], TweedieModel) and model[-1]._gives_p_values():
         return None
     with silenced():  # The fit has given its warnings.
-        predicted = plan.truth.mean(plan.truth.totals(model.predict(plan.X)))
-    return Correction(factor=plan.truth.mean(plan.y) / predicted) if predicted > 0 else None
+        return correction_for(plan.metric, plan.truth, model.predict(plan.X))
 
 
 def _level_and_spread(margins: Any) -> tuple[Array, float]:

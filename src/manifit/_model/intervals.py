@@ -23,6 +23,7 @@ from manifit._runtime.errors import InputError
 from manifit._runtime.spelling import by_caller, option
 from manifit._runtime.threads import parallel_map
 from manifit._runtime.warning import silenced
+from manifit._selection.amounts import effective_rows
 from manifit._selection.plan import FoldPlan, pipeline_of
 from manifit._table.frames import frame_of
 from manifit._table.kinds import BOOLEAN, CATEGORY, CODE, NUMBER
@@ -34,6 +35,7 @@ from manifit._trees.features import Inputs
 _MOST_ROWS = 20_000
 _FEWEST_FOR_WIDTHS, _MOST_COLUMNS = 100, 300
 _FLOOR = 0.2  # of the mean root of the errors, below which the trees are not believed
+_REACH = 0.99  # a quantile of the held-out predictions
 _CAVEATS = {
     "time": "The rows are in time order, so it weakens as the future drifts from the past.",
     "groups": "The rows come in groups, so it may be far off within any one group.",
@@ -50,8 +52,12 @@ class Intervals:
     columns: list[str] | None  # that those trees read, beside the prediction; None for a matrix
     is_never_negative: bool
     dependence: str | None  # "time" or "groups", if the rows were not independent
+    # An exposure may take a prediction far past the held-out ones. Past this, widths grow with it.
+    reach: float = np.inf
 
-    _stored = stored("scores", "widths", "floor", "columns", "is_never_negative", "dependence")
+    _stored = stored(
+        "scores", "widths", "floor", "columns", "is_never_negative", "dependence", "reach"
+    )
 
     def __repr__(self) -> str:
         return f"Intervals({len(self.scores):,} held-out errors)"
@@ -74,9 +80,8 @@ class Intervals:
 
     def bounds(self, X: Any, predicted: Array, level: float) -> tuple[Array, Array]:
         """Return each row's lower and upper bound."""
-        return self.bounds_at(
-            _widths(self.widths, self.floor, _inputs(X, self.columns, predicted)), predicted, level
-        )
+        widths = _widths(self.widths, self.floor, _inputs(X, self.columns, predicted))
+        return self.bounds_at(widths * np.maximum(predicted / self.reach, 1), predicted, level)
 
     def bounds_at(self, widths: Array, predicted: Array, level: float) -> tuple[Array, Array]:
         """Return the bounds of rows that have these widths."""
@@ -136,14 +141,20 @@ def fit_intervals(held_out: Predictions, plan: FoldPlan) -> tuple[Intervals | No
             own = np.flatnonzero(parts == part)
             widths[own] = _widths(model, floor, features.at(own))
     scores, is_never_negative = _sorted(errors / widths, weight), bool(plan.y.min() >= 0)
-    return Intervals(scores, trees, floor, columns, is_never_negative, dependence), widths
+    reach = (
+        np.inf if plan.truth.exposure is None else float(f"{np.quantile(predicted, _REACH):.2g}")
+    )
+    intervals = Intervals(
+        scores, trees, floor, columns, is_never_negative, dependence, reach if reach > 0 else np.inf
+    )
+    return intervals, widths
 
 
 def _sorted(scores: Array, weight: Array | None) -> Array:
     """Sort the scores. Weighted ones give as many evenly spaced quantiles as they are worth."""
     if weight is None:
         return np.sort(scores)
-    count = round(weight.sum() ** 2 / (weight @ weight))  # Kish's effective number of rows
+    count = round(effective_rows(weight))
     levels = (np.arange(count) + 0.5) / count
     return np.quantile(scores, levels, weights=weight, method="inverted_cdf")
 

@@ -109,6 +109,7 @@ def _number_outputs(
         return {f"{PREDICTION}_{k + 1}": values.take(k, axis=1) for k in range(found.targets)}
     if model.correction_ is not None:
         values = values * model.correction_.factor + model.correction_.shift
+        values = values.op("Max", model.correction_.floor)
     outputs = {PREDICTION: values}
     if exposures is not None:
         outputs = {PREDICTION: values * exposures, "rate": values}
@@ -124,6 +125,7 @@ def _number_outputs(
 def _bounds(intervals: Intervals, X: Any, predicted: Tensor, level: float) -> list[Tensor]:
     """Return what ``intervals.bounds`` does."""
     widths, rank = _widths(intervals, X, predicted), intervals._rank(level, tails=2)
+    widths = widths * (predicted * (1 / intervals.reach)).op("Max", 1)
     factors = min(intervals.scores[rank], 0), max(intervals.scores[-1 - rank], 0)
     bounds = [predicted + widths * factor for factor in factors]
     return [own.op("Max", 0) for own in bounds] if intervals.is_never_negative else bounds

@@ -100,6 +100,9 @@ class TableModel(TableEstimator):
         The columns of each row's weight, and of its exposure, as for :func:`compare`.
     quantile, costs, monotonic : default=None
         As for :func:`compare`.
+    monotonic_class : object, default=None
+        The one of two classes whose probability ``monotonic`` is about. By default it is chosen as
+        :func:`compare` chooses it.
     metric : str, default=None
         As for :func:`compare`. It chooses the default estimator's loss, and any correction.
     reading : Reading, default=None
@@ -121,7 +124,7 @@ class TableModel(TableEstimator):
         It gives probabilities to a classifier that has only scores.
     correction_ : Correction or None
         A ``factor`` and a ``shift`` for the estimator's numbers, which make a quantile cover as it
-        says, or a predicted total true.
+        says, or a predicted total true; and a ``floor`` of 0 if no target was negative.
     exposure_ : str or None
         The column that each predicted rate is multiplied by.
     decision_ : Decision or None
@@ -173,6 +176,7 @@ class TableModel(TableEstimator):
         quantile: float | None = None,
         costs: Mapping[Any, float] | None = None,
         monotonic: Mapping[Any, int] | None = None,
+        monotonic_class: Any = None,
         metric: str | None = None,
         reading: Reading | None = None,
         random_state: int = 0,
@@ -192,6 +196,7 @@ class TableModel(TableEstimator):
         self.quantile = quantile
         self.costs = costs
         self.monotonic = monotonic
+        self.monotonic_class = monotonic_class
         self.metric = metric
         self.reading = reading
         self.random_state = random_state
@@ -273,6 +278,7 @@ class TableModel(TableEstimator):
         reading = reading_of(problem.table)
         self._keep(reading, schema, fitted[0], fitted[1])
         self.notes_ += problem.survey.set_aside
+        self.notes_ += [problem.monotone.in_words] if problem.monotone else []
         self.calibration_ = self.correction_ = self.decision_ = None
         self.exposure_ = problem.exposure
         if plan.classes is not None:
@@ -285,6 +291,8 @@ class TableModel(TableEstimator):
             given_decision(plan, self.threshold)  # It says that a number has no threshold.
             self.correction_ = fit_correction(fitted, held_out, plan)
             held_out = plan.corrected(held_out)
+            if self.correction_ is not None:
+                held_out = Predictions(held_out.predicted.clip(self.correction_.floor))
         order = np.argsort(
             held_out.predicted if held_out.scores is None else held_out.scores, kind="stable"
         )
@@ -455,6 +463,8 @@ class TableModel(TableEstimator):
         ----------
         y : str or array of shape (n_rows,), default=None
             The truth, or the name of its column. The default is the parameter ``target``.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How much each row counts. The default is the model's column of weights, if X has it.
         """
         X, y, sample_weight = collected_together(X, y, sample_weight)
         table, name = with_column(self._read(X), self.target if y is None else y, "y")
@@ -463,7 +473,9 @@ class TableModel(TableEstimator):
             column = target_column(table, name)
             codes = missing_codes(column, self.reading_.not_missing) if classes is None else []
             rows, truth = truth_like(column, classes, codes)
-        weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
+            weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
+            if weight is None and self.sample_weight and has_column(table, self.sample_weight):
+                weight = amounts_in(table.column(self.sample_weight), "weight", rows)
         predicted = self.predict(table)[rows]
         if classes is None:
             return float(r2_score(truth, predicted, sample_weight=weight))

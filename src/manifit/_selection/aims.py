@@ -31,6 +31,7 @@ class Aims(NamedTuple):
     costs: Mapping[Any, float] | None = None
     monotonic: Mapping[Any, int] | None = None
     threshold: Any = None
+    monotonic_class: Any = None
 
     def task(self, given: str | None) -> str | None:
         """Return the task that was given, or that these aims imply."""
@@ -88,6 +89,7 @@ def constraints_of(aims: Aims, plan: FoldPlan, survey: Survey, target: str) -> M
     if (classes := plan.classes) is not None and len(classes) == 2:
         named = [*aims.threshold] if isinstance(aims.threshold, Mapping) else []
         labels = [
+            None if aims.monotonic_class is None else class_called(aims.monotonic_class, classes),
             affirmative_class(classes),
             costlier_class(plan.metric.costs, classes),
             *(class_called(name, classes) for name in named),

@@ -6,8 +6,16 @@ import polars as pl
 from manifit._core.predictions import Truth
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted
+from manifit._runtime.warning import warn
 from manifit._selection.target import Target
 from manifit._table.columns import numbers, require_bounded
+
+_FEW_ROWS = 50
+
+
+def effective_rows(weight: Array) -> float:
+    """Return how many equal rows would give as sure a mean as rows of these weights (Kish)."""
+    return float(weight.sum() ** 2 / (weight @ weight))
 
 
 def amounts_in(column: pl.Series, noun: str, rows: Array | None = None) -> Array:
@@ -44,8 +52,14 @@ def truth_of(
         zeros = int(np.sum(amounts == 0))
         left_out = f", and leaves out {counted(zeros, 'row')} where it is 0" if zeros else ""
         notes.append(f'"{column.name}" gives each row\'s {noun}{left_out}')
+    weight, exposure = (None if own is None else own[kept] for own in (weight, exposure))
     if weight is not None:  # Only their ratios count.
         weight = weight / weight.max()
-        weight = weight / weight[kept].mean()
+        weight /= weight.mean()
+        if (count := effective_rows(weight)) < min(_FEW_ROWS, len(weight) / 2):
+            warn(
+                f"the weights are so uneven that the rows count as about {count:.0f}, "
+                "so scores and intervals say little"
+            )
     target = target._replace(values=target.values[kept], rows=target.rows[kept], notes=notes)
-    return target, Truth(target.values, *Truth(kept, weight, exposure).at(kept)[1:])
+    return target, Truth(target.values, weight, exposure)

@@ -1,6 +1,7 @@
 """Which of a target's classes a user means, and what it costs to miss each."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -22,8 +23,9 @@ def class_called(name: Any, classes: Array) -> Any:
     known = {str(label): label for label in classes.tolist()}
     if (found := Names(known).find(str(name))) is not None:
         return known[found]
-    if equal := [label for label in known.values() if label == name]:  # such as 1 for True
-        return equal[0]
+    with suppress(ValueError, TypeError):  # The class True may be called 1, and the class 1 "1.0".
+        if equal := [label for label in known.values() if label == float(name)]:
+            return equal[0]
     raise unknown_name("class", str(name), known)
 
 

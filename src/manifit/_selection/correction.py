@@ -1,7 +1,8 @@
 """Move a model's predictions of a number, so that on held-out rows they do what the metric asks.
 
 A fitted quantile follows its training rows, and so covers fewer new ones than it says. A median of
-logarithms is too high for the percentage error. One shift or one factor mends either.
+logarithms is too high for the percentage error. Under a log link, the predictions may fall short of
+the true total. One shift or one factor mends each.
 """
 
 from dataclasses import dataclass
@@ -18,33 +19,45 @@ from manifit._selection.scores import positive
 
 @dataclass(frozen=True)
 class Correction:
-    """An estimator's prediction is multiplied by ``factor``, and then ``shift`` is added."""
+    """An estimator's prediction is multiplied by ``factor``, and then ``shift`` is added.
+
+    If no training target was negative, the ``floor`` is 0, and no prediction is either.
+    """
 
     factor: float = 1.0
     shift: float = 0.0
+    floor: float = -np.inf
 
-    _stored = stored("factor", "shift")
+    _stored = stored("factor", "shift", "floor")
 
     def apply(self, predicted: Array) -> Array:
         """Return the corrected predictions."""
-        return predicted * self.factor + self.shift
+        return np.maximum(predicted * self.factor + self.shift, self.floor)
 
 
 def needs_correction(metric: Metric) -> bool:
     """Return whether predictions are corrected before this metric scores them."""
-    return metric.name in (PINBALL, MAPE) and not metric.is_given
+    return (metric.name in (PINBALL, MAPE) or metric.loss.log_link) and not metric.is_callable
+
+
+def floor_of(truth: Truth) -> float:
+    """Return the least prediction that suits these targets."""
+    return 0.0 if truth.y.min() >= 0 else -np.inf
 
 
 def correction_for(metric: Metric, truth: Truth, predicted: Array) -> Correction:
     """Return the shift or the factor that suits these rows best."""
-    y, weight = truth.rates()
-    weight = np.ones(len(y)) if weight is None else weight
+    y, floor = truth.rates()[0], floor_of(truth)
+    weight = np.ones(len(y)) if truth.weight is None else truth.weight  # It is a share of the rows.
+    if metric.loss.log_link:
+        total = truth.mean(truth.totals(predicted.clip(0)))
+        return Correction(truth.mean(truth.y) / total if total and y.any() else 1.0, floor=floor)
     if (level := metric.quantile) is None:
         ratios = y / positive(predicted)
-        return Correction(factor=weighted_quantile(ratios, weight / ratios, 0.5))
-    found = [Correction(shift=weighted_quantile(y - predicted, weight, level))]
+        return Correction(weighted_quantile(ratios, weight / ratios, 0.5), floor=floor)
+    found = [Correction(1.0, weighted_quantile(y - predicted, weight, level), floor)]
     if predicted.min() > 0 and (factor := weighted_quantile(y / predicted, weight, level)) > 0:
-        found.append(Correction(factor=factor))
+        found.append(Correction(factor, floor=floor))
     return max(found, key=lambda own: metric(truth, Predictions(own.apply(predicted))))
 
 

@@ -19,7 +19,7 @@ from manifit._runtime.errors import InputError, listing
 from manifit._runtime.spelling import by_caller, option
 from manifit._selection.external import weights_for
 from manifit._selection.given import recipe_of
-from manifit._selection.loss_choice import with_training_loss
+from manifit._selection.loss_choice import TrainingLoss, with_training_loss
 from manifit._selection.metrics import COST, RANKING, Metric
 from manifit._selection.monotone import constrained
 from manifit._selection.plan import FoldPlan
@@ -39,7 +39,7 @@ class Entrants(NamedTuple):
     skipped: dict[str, str]  # the reason for each model that is not tried
     were_named: bool
     given: dict[str, Any]  # the caller's estimators that are manifit's, and so are recipes too
-    loss_note: str = ""
+    loss: TrainingLoss | None  # that some of the models take in place of the squared error
 
 
 def task_of(models: Sequence[Model]) -> str | None:
@@ -78,10 +78,10 @@ def entrants_for(
         raise InputError(
             f"{option('penalty')} is for the model logistic; for a number, use {others}"
         )
-    recipes, note = with_training_loss(recipes, plan, seed)
+    recipes, loss = with_training_loss(recipes, plan, seed)
     as_given = {name: estimators[name] for name in given}
     return Entrants(
-        recipes | given, external, members, unlisted, skipped, bool(names), as_given, note
+        recipes | given, external, members, unlisted, skipped, bool(names), as_given, loss
     )
 
 

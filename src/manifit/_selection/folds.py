@@ -14,6 +14,7 @@ from manifit._core.predictions import Truth
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted
 from manifit._runtime.warning import warn
+from manifit._selection.amounts import effective_rows
 from manifit._selection.metrics import OF_EACH_CLASS, Metric
 from manifit._selection.target import Target
 from manifit._table.columns import date_text, flat, moments, numbers
@@ -94,15 +95,14 @@ def folds_needed(
     for count in range(_FEWEST_IN_TIME if is_time else 1, len(splits)):
         rows = np.concatenate([test for _, test in splits[-count:]])
         tested = truth.at(rows)
-        weight = np.ones(len(rows)) if tested.weight is None else tested.weight
-        if weight.sum() ** 2 / (weight @ weight) < _ENOUGH_ROWS:  # Uneven weights tell less.
+        if (len(rows) if tested.weight is None else effective_rows(tested.weight)) < _ENOUGH_ROWS:
             continue
         if grouping and not is_time and len(np.unique(grouping.keys[rows])) < _ENOUGH_GROUPS:
             continue
         if metric.classes is None:
             level = metric.quantile or 0.5
-            telling = np.count_nonzero(tested.y) if metric.loss.log_link else len(rows)
-            if min(telling, len(rows) * min(level, 1 - level)) >= _ENOUGH_RARE_ROWS:
+            nonzero = np.count_nonzero(tested.y) if metric.loss.log_link else len(rows)
+            if min(nonzero, len(rows) * min(level, 1 - level)) >= _ENOUGH_RARE_ROWS:
                 return count
             continue
         codes = np.searchsorted(metric.classes, tested.y)

@@ -48,42 +48,44 @@ class TrainingLoss(NamedTuple):
 
     def in_words(self) -> str:
         """Return a note on it."""
-        given = parameters_for(self.loss)
-        loss = " ".join([given.pop("loss").replace("_", " "), *(f"{v:g}" for v in given.values())])
+        name = parameters_for(self.loss)["loss"]
         if self.loss.log_link:
-            return f"models that can are fitted with a log link, by the {loss} deviance"
-        scale = "the target" if self.log_shift is None else "the target's logarithm"
-        return f"models that can are fitted to {scale}, by the loss {loss}"
+            return f"the loss is the {name} deviance with a log link, where a model can take it"
+        loss = name.replace("_", " ")
+        if name == "quantile" and isinstance(self.loss, Quantile):
+            loss = f"pinball loss at {self.loss.level:g}"
+        scale = "" if self.log_shift is None else " of the target's logarithm"
+        return f"the loss is the {loss}{scale}, where a model can take it"
 
 
 def with_training_loss(
     recipes: dict[str, Recipe], plan: FoldPlan, seed: int
-) -> tuple[dict[str, Recipe], str]:
-    """Return the recipes as the metric would have them fitted, and a note if that is unusual."""
+) -> tuple[dict[str, Recipe], TrainingLoss | None]:
+    """Return the recipes as the metric would have them fitted, and the loss if any has changed."""
     metric = plan.metric
-    is_plain = metric.loss == Squared() and metric.log_shift is None and not metric.is_given
+    is_plain = metric.loss == Squared() and metric.log_shift is None and not metric.is_callable
     if plan.classes is not None or (
         is_plain and not any(r.takes_any_loss for r in recipes.values())
     ):
-        return recipes, ""
+        return recipes, None
     if (chosen := _best_loss(plan, seed)) == TrainingLoss(Squared()):
-        return recipes, ""
+        return recipes, None
     changed = {
         name: chosen.applied_to(own)
         for name, own in recipes.items()
         # Coefficients that are to be read stay in the target's units, unless the metric is in logs.
         if metric.log_shift is not None or own.encoding != IN_TABLE_UNITS
     }
-    is_felt = any(
+    is_used = any(
         r.takes_any_loss or isinstance(r.estimator, LogTargetRegressor) for r in changed.values()
     )
-    return recipes | changed, chosen.in_words() if is_felt else ""
+    return recipes | changed, chosen if is_used else None
 
 
 def _best_loss(plan: FoldPlan, seed: int) -> TrainingLoss:
     """Return the loss with which quick models score best. A tie goes to the metric's own."""
     options = _options(plan)
-    if len(plan.y) < _FEWEST_ROWS or (len(options) == 1 and not plan.metric.is_given):
+    if len(plan.y) < _FEWEST_ROWS or (len(options) == 1 and not plan.metric.is_callable):
         return options[0]
     try:
         with silenced():  # Any warning would be about the sample.
@@ -95,7 +97,7 @@ def _best_loss(plan: FoldPlan, seed: int) -> TrainingLoss:
 def _options(plan: FoldPlan) -> list[TrainingLoss]:
     metric, y = plan.metric, plan.truth.rates()[0]
     options = [TrainingLoss(metric.loss, metric.log_shift)]
-    if metric.is_given:
+    if metric.is_callable:
         options.append(TrainingLoss(Quantile()))
     if metric.log_shift is not None or metric.loss.log_link or not has_long_tail(y):
         return options
@@ -127,9 +129,9 @@ class _Pilot:
         found = {option: self._predictions(option) for option in options}
 
         def best() -> TrainingLoss:
-            return max(found, key=lambda option: self._plan.score_alone(self._truth, found[option]))
+            return max(found, key=lambda option: self._score(found[option]))
 
-        if self._plan.metric.is_given:
+        if self._plan.metric.is_callable:
             leader = best()
             level = self._best_level(found[leader].predicted, leader.log_shift is not None)
             if (option := leader._replace(loss=Quantile(level=level))) not in found:
@@ -151,12 +153,10 @@ class _Pilot:
         y = self._truth.rates()[0]
         moves = np.quantile(y / predicted if in_proportion else y - predicted, _LEVELS)
         moved = (predicted * move if in_proportion else predicted + move for move in moves)
-        return _LEVELS[int(np.argmax([self._score(own) for own in moved]))]
+        return _LEVELS[int(np.argmax([self._score(Predictions(own)) for own in moved]))]
 
-    def _score(self, predicted: Array) -> float:
+    def _score(self, found: Predictions) -> float:
         try:
-            return np.nan_to_num(
-                self._plan.metric(self._truth, Predictions(predicted)), nan=-np.inf
-            )
-        except ValueError:  # A metric may refuse predictions that were moved below zero.
+            return self._plan.score_alone(self._truth, found)
+        except InputError:  # A caller's metric may refuse some predictions, such as negative ones.
             return -np.inf

@@ -42,12 +42,12 @@ class Metric:
     classes: Array | None = None
     rare: int = 0  # the place of the rarest class
     costs: Array | None = None  # of missing a row of each class
-    is_given: bool = False  # whether the formula is the caller's, and takes what this does
+    is_callable: bool = False  # whether the formula is the caller's, and takes what this does
 
     def __call__(self, truth: Truth, found: Predictions) -> float:
         y, weight, classes = truth.y, truth.weight, self.classes
         found = found._replace(predicted=truth.totals(found.predicted))
-        if self.is_given:
+        if self.is_callable:
             return self.formula(truth, found)
         if self.name == COST:
             return -self.mean_cost(truth, self.cheapest(found))
@@ -144,7 +144,7 @@ def metric_for(target: Target, truth: Truth, given: Any, quantile: Any, costs: A
         given = COST if costs is not None else unbalanced if share > _DOMINANT else "accuracy"
     if callable(given):
         name, formula = scorer_from(given, truth, classes)
-        metric = Metric(formula, name=name, is_given=True)
+        metric = Metric(formula, name=name, is_callable=True)
     else:
         name = _full_name(given) if isinstance(given, str) else given
         check_choice(f"{target.task} metric", name, METRICS[target.task])
@@ -163,7 +163,7 @@ def metric_for(target: Target, truth: Truth, given: Any, quantile: Any, costs: A
 
 
 def _for_quantile(metric: Metric, quantile: Any) -> Metric:
-    if metric.name != PINBALL or metric.is_given:
+    if metric.name != PINBALL or metric.is_callable:
         raise InputError(f"a quantile is scored by the pinball loss; drop {option('metric')}")
     if quantile is None:
         raise InputError(f"{metric.name} needs {option('quantile')}")

@@ -35,9 +35,10 @@ Directions = Mapping[Any, int]
 
 
 class Monotone(NamedTuple):
-    """The constraints, and the sentence that states them."""
+    """The constraints, any class that they were given for, and the sentence that states them."""
 
     directions: Directions
+    label: Any
     in_words: str
 
 
@@ -50,7 +51,7 @@ def monotone_of(
         raise InputError(f'{option} must be a dict, like {{"income": -1}}, not {given!r}')
     if classes is not None and len(classes) != 2:
         raise InputError(f"{option} is for a number or two classes, and there are {len(classes):,}")
-    directions, phrases = {}, []
+    directions = {}
     for name, direction in given.items():
         if isinstance(direction, bool) or direction not in (-1, 0, 1):
             raise InputError(f'{option} must be 1, -1 or 0 for "{name}", not {direction!r}')
@@ -59,11 +60,16 @@ def monotone_of(
             directions[column] = int(
                 direction if classes is None or label == classes[1] else -direction
             )
-            phrases.append(f'never {"falls" if direction > 0 else "rises"} as "{name}" rises')
     subject = (
         f"predicted {target}" if classes is None else f'probability that {target} is "{label}"'
     )
-    return Monotone(directions, f"All else being equal, the {subject} {', and '.join(phrases)}.")
+    phrases = [
+        f"can only {verb} with {listing(names, len(names))}"
+        for verb, sign in (("rise", 1), ("fall", -1))
+        if (names := [name for name, direction in given.items() if direction == sign])
+    ]
+    sentence = f"All else being equal, the {subject} {', and '.join(phrases)}."
+    return Monotone(directions, label, sentence)
 
 
 def _column_called(name: Any, survey: Survey, option: str, must_be_ordered: bool) -> Any:
@@ -94,7 +100,7 @@ def warn_if_reversed(directions: Directions, X: Any, kinds: Mapping[str, str], y
         pairs = pl.DataFrame({"x": values, "y": y}).drop_nulls().drop_nans()
         trend = pairs.select(pl.corr("x", "y", method="spearman")).item() or 0
         if trend * direction * len(pairs) ** 0.5 < -_CLEAR_TREND:
-            against.append(column)
+            against.append(column if kinds else f"x{column}")
     if against:
         warn(f"the rows' trend in {listing(against)} goes against the constraint; check its sign")
 
@@ -137,21 +143,24 @@ def constrained(recipe: Recipe, directions: Directions, degree: int) -> Recipe |
 def fit_with_signs(
     fit: Callable[[Any], Any], features: Any, encoder: Any, directions: Directions
 ) -> Any:
-    """Fit a linear model with no coefficient of the wrong sign, and return its last features.
+    """Call ``fit`` until the linear model that it returns has no coefficient of the wrong sign.
 
-    The column that goes most against its constraint is held at zero, until none does.
+    Each time, the column that goes most against its constraint is set to zero. Return the features
+    of the last fit, which the model's standard errors need.
     """
     names = encoder._numeric_sources() if encoder.kinds_ else encoder._matrix_columns()
-    signs = {at: directions[name] for at, name in enumerate(names) if name in directions}
-    places, model, held = np.array([*signs], int), fit(features), []
-    spreads = [np.std(_column(features, at)) for at in signs]
-    while (against := np.ravel(model.coef_)[places] * [*signs.values()] * spreads).min(
-        initial=0
-    ) < 0:
-        held.append(int(places[against.argmin()]))
+    places = [at for at, name in enumerate(names) if name in directions]
+    signed_spreads = [directions[names[at]] * np.std(_column(features, at)) for at in places]
+    model, zeroed = fit(features), []
+    for _ in places:
+        effects = np.ravel(model.coef_)[places] * signed_spreads
+        if effects.min() >= 0:
+            break
+        zeroed.append(places[effects.argmin()])
+        features = _zeroed(features, zeroed[-1])
         with silenced("X is rank deficient"):
-            model = fit(features := _zeroed(features, held[-1]))
-        model.coef_[..., held] = 0
+            model = fit(features)
+        model.coef_[..., zeroed] = 0
     return features
 
 

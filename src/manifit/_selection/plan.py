@@ -27,6 +27,7 @@ from manifit._selection.correction import (
     Correction,
     corrected_alone,
     correction_for,
+    floor_of,
     needs_correction,
 )
 from manifit._selection.folds import FOLDS, Split
@@ -195,17 +196,24 @@ class FoldPlan:
         return self.truth.at(self.tested_rows())
 
     def corrections(self, found: Predictions) -> list[Correction]:
-        """Return each fold's correction, from the other folds' predictions. It may need none.
+        """Return each fold's correction, from the other folds, or with time from the earlier ones.
 
-        A lone fold gives its own. One number from thousands of rows hardly flatters them.
+        There are none if the metric needs none. A lone fold gives its own, since one number from
+        thousands of rows hardly flatters them.
         """
         if not needs_correction(self.metric):
             return []
-        folds, count = self.fold_numbers(), len(self.splits)
-        others = ((folds != fold) | (count == 1) for fold in range(count))
         return [
-            correction_for(self.metric, self.tested.at(own), found.predicted[own]) for own in others
+            correction_for(self.metric, self.tested.at(rows), found.predicted[rows])
+            if rows.any()
+            else Correction(floor=floor_of(self.truth))
+            for rows in map(self.rows_beside, range(len(self.splits)))
         ]
+
+    def rows_beside(self, fold: int) -> Array:
+        """Return a mask of the tested rows from which a fold's last few numbers may be chosen."""
+        folds = self.fold_numbers()
+        return (folds < fold if self.goes_forward else folds != fold) | (len(self.splits) == 1)
 
     def corrected(self, found: Predictions) -> Predictions:
         """Return an estimator's predictions of the tested rows, with any corrections."""

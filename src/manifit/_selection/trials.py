@@ -1,7 +1,7 @@
 """Cross-validate models in turn, within a budget of time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -86,18 +86,17 @@ def _best_constant(plan: FoldPlan, rows: Array) -> Predictions:
     if plan.classes is not None:
         totals = np.bincount(np.searchsorted(plan.classes, y), weight, len(plan.classes))
         return Predictions.of_probabilities(totals[None] / totals.sum(), plan.classes)
-    if metric.log_shift is not None:
+    if metric.log_shift is not None and not metric.is_callable:
         logs = np.log(y + metric.log_shift)
         return Predictions(np.exp(metric.loss.best_constant(logs, weight)) - metric.log_shift)
-    guesses = metric.loss.means(metric.loss.best_constant(y, weight))
-    if metric.is_given:  # Nothing is known of it, so several numbers are tried.
-        guesses, truth = (
-            np.append(guesses, np.quantile(y, np.arange(0.02, 1, 0.02))),
-            plan.truth.at(rows),
-        )
-        scores = [metric(truth, Predictions(np.full(len(y), own))) for own in guesses]
-        guesses = guesses[[np.argmax(np.nan_to_num(scores, nan=-np.inf))]]
-    return Predictions(guesses)
+    if not metric.is_callable:
+        return Predictions(metric.loss.means(metric.loss.best_constant(y, weight)))
+    # Nothing is known of the caller's metric, so several numbers are tried.
+    scores = {np.average(y, weights=weight): -np.inf}
+    for guess in (*scores, *np.quantile(y, np.arange(0.02, 1, 0.02))):
+        with suppress(InputError):
+            scores[guess] = metric(plan.truth.at(rows), Predictions(np.full(len(y), guess)))
+    return Predictions(np.array([max(scores, key=scores.__getitem__)]))
 
 
 def run_trials(

@@ -9,6 +9,7 @@ _ADDED: dict[str, Json] = {
     "BoostedTreesRegressor": {"log_link": False},
     "kernel_regressor": {"log_link": False},
     "TableModel": {"correction_": None, "exposure_": None},
+    "conformal_scores": {"reach": {"float": "inf"}},
     "decision": {"costs": None},
 }
 

@@ -128,6 +128,7 @@ def _interface(model: Any, steps: list[str]) -> dict[str, Any]:
             "exposure": model.exposure_,
             "quantile": model.quantile,
             "monotonic": model.monotonic,
+            "monotonic_class": model.monotonic_class,
         }
         found |= {name: own for name, own in aims.items() if own is not None}
         if decision and decision.costs is not None:
@@ -160,11 +161,6 @@ def _use_facts(model: Any) -> list[str]:
     facts = [decision.in_words()] if (decision := getattr(model, "decision_", None)) else []
     if isinstance(model, TableModel):
         facts += model._meanings()
-        verbs = {1: "rises", -1: "falls"}
-        kept = [
-            f'{verbs[own]} with "{name}"' for name, own in (model.monotonic or {}).items() if own
-        ]
-        facts += [f"is monotone: it {', and '.join(kept)}"] if kept else []
     if intervals := getattr(model, "intervals_", None):
         errors = f"{len(intervals.scores):,} held-out errors"
         facts.append(f'predicts "{model.target}", with reasons, and with intervals from {errors}')

@@ -45,9 +45,10 @@ class BlendErrors(NamedTuple):
         shares = np.full(len(outputs), 1 / len(outputs))
         for _ in range(_ROUNDS):
             pooled = positive(shares @ outputs) if metric.loss.log_link else shares @ outputs
-            aims, factors = metric.loss.adapted_to(y - pooled).as_squares(y, pooled)
-            errors, factors = outputs - aims, factors * weight
-            if needs_correction(metric):  # An error that all the rows share will be corrected.
+            ideal, factors = metric.loss.adapted_to(y - pooled).as_squares(y, pooled)
+            errors, factors = outputs - ideal, factors * weight
+            if metric.loss.is_robust and needs_correction(metric):
+                # An error that all the rows share will be corrected.
                 errors -= np.average(errors, axis=1, weights=factors)[:, None]
             errors *= np.sqrt(factors)
             shares = least_error(errors @ errors.T) if errors.any() else shares

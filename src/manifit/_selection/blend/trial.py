@@ -28,8 +28,7 @@ def blend_trial(members: Sequence[Trial], plan: FoldPlan) -> Trial:
     outputs, errors = _outputs_and_errors(members, plan)
     blended, models = np.empty(outputs.shape[1:]), []
     for fold in range(len(plan.splits)):
-        others = folds < fold if plan.goes_forward else folds != fold
-        weights = errors.weights(slice(None) if len(plan.splits) == 1 else others)
+        weights = errors.weights(plan.rows_beside(fold))
         blended[folds == fold] = np.tensordot(weights, outputs[:, folds == fold], 1)
         models.append(_pipeline({m.name: m._models[fold] for m in members}, weights, plan))
     found = Predictions.of_blended_output(blended, plan.classes)

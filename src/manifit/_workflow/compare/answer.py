@@ -80,11 +80,9 @@ def _of_quantile(target: str, level: float, truth: Truth, bounds: Array, blind: 
 
 def _of_rates(target: str, exposure: str, truth: Truth, predicted: Array) -> str:
     _, rates = _rates_by_band(truth, predicted, 5)
-    ratio = truth.mean(predicted) / (truth.mean(truth.y) or 1)
     return (
         f"For each unit of {exposure}, {target} came to {in_words(rates[-1])} in the fifth that it "
-        f"rates highest, and {in_words(rates[0])} in the lowest fifth. Its predictions add up to "
-        f"{ratio:.1%} of the true total."
+        f"rates highest, and {in_words(rates[0])} in the lowest fifth."
     )
 
 
@@ -95,7 +93,7 @@ def _of_numbers(target: str, metric: Metric, truth: Truth, predicted: Array, bli
         for own in errors
     )
     is_mean = metric.loss.log_link or (metric.loss == Squared() and metric.log_shift is None)
-    guess = "guessing the mean" if is_mean and not metric.is_given else "the best single guess"
+    guess = "guessing the mean" if is_mean and not metric.is_callable else "the best single guess"
     return (
         f"Predictions of {target} are typically off by {error}, against {blind_error} for {guess}."
     )

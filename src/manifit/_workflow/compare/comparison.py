@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from manifit._linear.tweedie.base import TweedieModel
 from manifit._model.decision import given_decision
 from manifit._model.table_model import HeldOutRows, TableModel
 from manifit._rows.cluster import current_client
-from manifit._runtime.errors import CellError
+from manifit._runtime.errors import CellError, InputError
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import OutOfTimeError, time_limit
@@ -68,6 +69,10 @@ def compare_models(
     problem = problem._replace(survey=problem.survey._replace(features=None))
     with budget.uncut("choosing the loss"):
         entrants = entrants_for(settings.models, plan, settings.random_state, settings.penalty)
+    if plan.metric.is_callable and (chosen := entrants.loss) and not chosen.loss.log_link:
+        # That is the nearest loss to the caller's metric, so the blend is weighed by it too.
+        plan = replace(plan, metric=replace(plan.metric, **chosen._asdict()))
+        problem = problem._replace(plan=plan)
     _require_in_range(problem, entrants)
     outcome, members = _cross_validate(entrants, problem, as_given, budget)
     trials = ranked(outcome.trials)
@@ -88,7 +93,8 @@ def compare_models(
     if test_rows:
         test_score = plan.metric(test_rows[1], model._predictions(model._features(test_rows[0])))
     notes = [*table.notes, *problem.target.notes, *model.notes_]
-    notes += filter(None, [entrants.loss_note, problem.folds_note])
+    notes = [note for note in notes if not problem.monotone or note != problem.monotone.in_words]
+    notes += filter(None, [entrants.loss and entrants.loss.in_words(), problem.folds_note])
     inputs = ReportInputs(
         problem, settings, best, held_out, fold_models, descriptions, hover, outcome.interrupted
     )
@@ -168,7 +174,10 @@ def _cross_validate(
         unfinished = {BLEND: f"not tried: {why}"} if entrants.members else {}
         return outcome._replace(unfinished=outcome.unfinished | unfinished), []
     listed = [trial for trial in outcome.trials if trial.name not in entrants.unlisted]
-    announce(blend := blend_trial(members, plan))
+    try:
+        announce(blend := blend_trial(members, plan))
+    except InputError as error:  # A caller's metric may refuse it.
+        return outcome._replace(unfinished=outcome.unfinished | {BLEND: f"failed: {error}"}), []
     return outcome._replace(trials=[*listed, blend]), members
 
 
@@ -223,6 +232,7 @@ def _winner(
         quantile=settings.quantile,
         costs=settings.costs and dict(settings.costs),
         monotonic=settings.monotonic and dict(settings.monotonic),
+        monotonic_class=problem.monotone and problem.monotone.label,
         metric=settings.metric if isinstance(settings.metric, str) else None,
         random_state=settings.random_state,
     )

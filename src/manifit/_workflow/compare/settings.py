@@ -41,7 +41,7 @@ class CompareSettings(NamedTuple):
 
     def aims(self) -> Aims:
         """Return those that say what a good model is."""
-        return Aims(*(getattr(self, name) for name in Aims._fields))
+        return Aims(*(getattr(self, name, None) for name in Aims._fields))
 
     def code(self, origin: ReadCall | None) -> str:
         """Return this call as Python. What the caller had in memory appears as a variable."""

@@ -77,6 +77,9 @@ def _with_amounts(table: Table, rows: Array, y: Array, problem: Problem) -> tupl
         weights = table.column(problem.weight)
     elif problem.weight:
         warn(f'{table.source} has no weights in "{problem.weight}", so its rows all count alike')
+    if problem.exposure and not has_column(table, problem.exposure):
+        remedy = "give the test rows as a table with that column"
+        raise InputError(f'the test rows lack the exposure "{problem.exposure}"; {remedy}')
     exposures = table.column(problem.exposure) if problem.exposure else None
     target, truth = truth_of(problem.target._replace(values=y, rows=rows), weights, exposures)
     require_in_range(problem.plan.metric, target, truth)

@@ -109,10 +109,11 @@ def explanation_of(
     if is_log := parts[0].is_log:
         base = base + np.log(correction.factor)
     else:
-        base, values, errors = (
-            correction.apply(base),
-            *(own * correction.factor for own in (values, errors)),
+        base = base * correction.factor + correction.shift
+        scales = correction.factor * _floor_scales(
+            base, values * correction.factor, correction.floor
         )
+        values, errors = values * scales, errors * scales
     return Explanation(
         columns=columns,
         values=values,
@@ -123,6 +124,13 @@ def explanation_of(
         label=label,
         background=background,
     )
+
+
+def _floor_scales(base: Array, values: Array, floor: float) -> Array:
+    """Return for each row a factor that shrinks its values, if they add up to less than a floor."""
+    changes = values.sum(axis=1)
+    is_floored = (base + changes < floor) & (base >= floor)
+    return np.divide(floor - base, changes, out=np.ones(len(base)), where=is_floored)[:, None]
 
 
 def _explained_outputs(model: TableModel, X: Any, label: Any) -> tuple[Any, Array]:
