@@ -108,11 +108,33 @@ def as_column(values: Any, name: str) -> pl.Series:
     if array.dtype.kind in "biuf" and not categorical:
         kind = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
         return pl.Series(name, array.astype(kind, copy=False), nan_to_null=True)
+    if is_series and not categorical and (text := _only_text(series, array)) is not None:
+        return text.alias(name)
     missing_cells = series.is_null().to_numpy() if is_series else map(_is_missing, array)
     cells = [None if gap else value for value, gap in zip(array, missing_cells, strict=True)]
     if categorical:
         return pl.Series(name, [*map(_as_text, cells)], pl.Categorical)
     return _of_objects(cells).alias(name)
+
+
+def _only_text(series: Any, array: Any) -> pl.Series | None:
+    """Return a series as it is if all its cells are text or missing, with no loop in Python."""
+
+    def as_text(cells: list[Any]) -> pl.Series | None:
+        # Polars chooses its method by the first cell, and the one for text refuses all else.
+        if type(next((cell for cell in cells if cell is not None), None)) is not str:
+            return None
+        try:
+            return pl.Series(cells, dtype=pl.String)
+        except TypeError:
+            return None
+
+    if array.dtype != object:
+        return None
+    # It takes longer to look for missing values than to try without.
+    if (text := as_text(array.tolist())) is not None:
+        return text
+    return as_text(np.where(series.is_null().to_numpy(), None, array).tolist())
 
 
 def _has_long_floats(array: Any) -> bool:

@@ -15,13 +15,12 @@ from manifit._core.validation import check_number, check_seed
 from manifit._losses.base import Loss
 from manifit._runtime.arrays import Array, MatrixLike, Seed, read_only
 from manifit._runtime.errors import InputError, counted
-from manifit._runtime.simd import LANES
 from manifit._runtime.threads import parallel_spans, use_threads
 from manifit._table.encode.base import ColumnEncoder
 from manifit._trees.binning import MAX_BINS
 from manifit._trees.boosting import Problem, Schedule, boost, category_targets
 from manifit._trees.features import Binning, Inputs
-from manifit._trees.forest import TILE, add_trees
+from manifit._trees.forest import TILE, add_trees, padded_rows
 from manifit._trees.growing import Rule
 from manifit._trees.histograms import BLOCK
 from manifit._trees.inputs import directions_for, fit_inputs, level_counts, new_inputs
@@ -226,7 +225,7 @@ class BoostedTrees(Estimator):
         scores = np.empty((rows, len(self._start)))
 
         def one_tile(first: int, last: int) -> None:
-            width = -((first - last) // LANES) * LANES
+            width = padded_rows(last - first)
             sums = np.zeros((len(self._start), width), np.float32)
             add_trees(tile_of(first, last, width), *trees, sums)
             scores[first:last] = sums[:, : last - first].T

@@ -60,6 +60,8 @@ def bin_columns(
             for halvings in range(8):
                 step = np.uint64(128 >> halvings)
                 middles = own[step - np.uint64(1) :]
+                if middles[0] == np.inf:  # The column has fewer edges than this step.
+                    continue
                 for i in range(count):
                     below[i] += step * np.uint64(middles[below[i]] < values[i])
             start, gap = np.uint64(starts[j]), np.uint64(gap_bins[j])

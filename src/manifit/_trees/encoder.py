@@ -19,7 +19,7 @@ from manifit._table.encode.filling import filled_numbers, sources_of
 from manifit._table.encode.notes import column_notes, missing_notes
 from manifit._table.encode.scaling import Group, Scaling, extremes, groups_of
 from manifit._table.frames import as_frame, is_frame
-from manifit._table.schema import Schema
+from manifit._table.encode.new_columns import NewColumns
 from manifit._trees.features import Inputs
 from manifit._trees.inputs import table_inputs
 
@@ -88,7 +88,9 @@ class TreeEncoder(TransformerMixin, Estimator):
             matrix = check_matrix(compact(X), self, reset=False)
             self._ranges.warn_if_far(matrix, extremes(matrix), range(matrix.shape[1]))
             return matrix
-        columns: dict[str, pl.Series] = Schema(self.kinds_).align(X).to_dict()
-        numbers = filled_numbers(columns, numeric := scaled_encoders(self._encoders), self._means)
+        columns = NewColumns.of(X, self.kinds_)
+        numbers = columns.numbers(numeric := scaled_encoders(self._encoders), self._means)
         self._ranges.warn_if_far(numbers.matrix, numbers.ends, sources_of(numeric))
+        if numeric == self._encoders and not numbers.missing_cells:  # Nothing has been filled in.
+            return Inputs(numbers.matrix, [], self._encoders)
         return table_inputs(columns, self._encoders)

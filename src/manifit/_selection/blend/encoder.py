@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import polars as pl
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,6 +13,9 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._runtime.arrays import MatrixLike
 from manifit._runtime.warning import recording
+from manifit._table.encode.encoder import TableEncoder
+from manifit._table.encode.new_columns import NewColumns
+from manifit._trees.encoder import TreeEncoder
 
 # Each encoder comes after the names of the members that share it.
 SharedEncoders = Sequence[tuple[Sequence[str], Any]]
@@ -58,9 +62,19 @@ class BlendEncoder(TransformerMixin, Estimator):
         """Return each member's features."""
         check_is_fitted(self)
         with recording(passed_on=True):  # The encoders would each repeat a warning about the table.
+            X = self._shared(X)
             encoded = [(names, encoder.transform(X)) for names, encoder in self.encoders_]
         by_member = {name: features for names, features in encoded for name in names}
         return MemberFeatures(by_member, encoded[0][1].shape[0])
+
+    def _shared(self, X: MatrixLike) -> MatrixLike:
+        """Prepare a table's columns once, if all the encoders take them for the same kinds."""
+        encoders = [encoder for _, encoder in self.encoders_]
+        if not isinstance(X, pl.DataFrame) or not all(isinstance(own, TableEncoder | TreeEncoder) for own in encoders):
+            return X
+        kinds = encoders[0].kinds_
+        are_alike = kinds and all([*own.kinds_.items()] == [*kinds.items()] for own in encoders)
+        return NewColumns(X, kinds) if are_alike else X
 
     def encoder_of(self, member: str) -> Any:
         """Return the fitted encoder of a member."""

@@ -14,6 +14,7 @@ from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.caching import cached_property
 from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import parallel_spans
+from manifit._svm.centres.knots import KnotTable
 from manifit._svm.columns import columns_of
 from manifit._svm.kernels import Kernel
 from manifit._table.encode.extras import Extras
@@ -58,8 +59,11 @@ class Basis:
 
     def scores(self, X: Matrix, coef: Array) -> Array:
         """Return the features times ``coef``, which has a column for each output."""
+        knots = self.pieces and KnotTable(self._points, self._origin, self.scales, self.pieces, coef)
 
         def block(start: int, stop: int) -> Array:
+            if knots:
+                return knots.scores(dense(row_range(X, start, stop)))
             scaled = self._scaled(row_range(X, start, stop))
             linear = scaled[:, : self._n_linear] @ coef[self.count :]
             return self._kernel(scaled, np.float64) @ coef[: self.count] + linear

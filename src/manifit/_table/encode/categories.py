@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import polars as pl
@@ -183,16 +183,25 @@ def _as_value(level: str) -> str:
     return level.lower().removesuffix(".0")
 
 
-def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
-    """Return the distinct cells as text, and each row's place among them."""
+def indexed(column: pl.Series) -> pl.Series:
+    """Return a long column of text as an ``Enum``, in which its levels are quick to find again."""
+    if len(column) <= _FEW_ROWS or column.dtype not in (pl.String, pl.Categorical):
+        return column
     text = as_text(flat(column))
-    if len(text) > _FEW_ROWS:
-        distinct = text.unique().sort()
-        codes = text.cast(pl.Enum(distinct.drop_nulls())).to_physical().cast(pl.Int64)
-        inverse = (
-            (codes + 1).fill_null(0) if distinct.null_count() else codes
-        )  # A missing value is first.
-        return tuple(distinct.to_list()), inverse.to_numpy()
+    return text.cast(pl.Enum(text.unique().drop_nulls().sort())).alias(column.name)
+
+
+def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
+    """Return the distinct cells as text, in order, and each row's place among them."""
+    if len(column) > _FEW_ROWS:
+        coded = flat(column if column.dtype == pl.Enum else indexed(as_text(flat(column))))
+        names = [None, *cast(pl.Enum, coded.dtype).categories]
+        codes = (coded.to_physical().cast(pl.Int64) + 1).fill_null(0).to_numpy()
+        used = sorted(np.flatnonzero(np.bincount(codes)).tolist(), key=lambda at: names[at] or "")
+        ranks = np.zeros(len(names), np.intp)
+        ranks[used] = np.arange(len(used))
+        return tuple(names[at] for at in used), ranks[codes]
+    text = as_text(flat(column))
     cells = text.to_list()
     places = {cell: at for at, cell in enumerate(sorted({*cells}, key=lambda cell: cell or ""))}
     return tuple(places), np.array([places[cell] for cell in cells])

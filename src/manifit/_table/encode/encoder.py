@@ -30,7 +30,7 @@ from manifit._table.encode.by_column import (
     scaled_encoders,
     side_by_side,
 )
-from manifit._table.encode.categories import MAX_LEVELS
+from manifit._table.encode.categories import MAX_LEVELS, CategoryEncoder
 from manifit._table.encode.extras import MAX_PIECES, Extras, missing_to_flag
 from manifit._table.encode.filling import Numbers, filled_numbers, sources_of
 from manifit._table.encode.limits import FEWEST_ROWS, limits_of
@@ -42,7 +42,8 @@ from manifit._table.encode.words import WordEncoder
 from manifit._table.frames import as_frame, is_frame, workable
 from manifit._table.leaks import warn_of_leaks
 from manifit._table.names import unused_name
-from manifit._table.schema import Schema
+from manifit._table.encode.new_columns import NewColumns
+from manifit._table.encode.blocks import dense_features
 
 # The length of a text's features. It then weighs as much as nine standardised columns, and the
 # default penalty of a linear model suits it.
@@ -217,15 +218,16 @@ class TableEncoder(TransformerMixin, Estimator):
             matrix = self._without_empty(check_matrix(compact(X), self, reset=False))
             numbers = Numbers(matrix, extremes(matrix), {})
             self._scaling.warn_if_far(matrix, numbers.ends, self._matrix_columns())
-            return self._features(self._clipped(numbers), None)
-        columns = Schema(self.kinds_).align(X).to_dict()
+            return self._features(numbers, None)
+        columns = NewColumns.of(X, self.kinds_)
         for encoder in self._texts():
             if isinstance(encoder, SentenceEncoder) and self.text_model != encoder.model:
                 # The model has moved since the fit.
                 encoder.load(str(self.text_model or encoder.model))
-        numbers = self._numbers(columns, self._fill_values)
+        self._require_room(columns)
+        numbers = columns.numbers(self._scaled(), self._fill_values)
         self._scaling.warn_if_far(numbers.matrix, numbers.ends, self._numeric_sources())
-        return self._features(self._clipped(numbers), columns)
+        return self._features(numbers, columns)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return an array of distinct names, such as ``age``, ``sold:weekend`` or ``town=ely``.
@@ -299,7 +301,8 @@ class TableEncoder(TransformerMixin, Estimator):
     def _fit_table(self, frame: pl.DataFrame, y: ArrayLike | None) -> tuple[Numbers, Columns]:
         columns = {column.name: column for column in frame.get_columns()}
         self._fit_columns(columns)
-        numbers = self._fit_limits(self._numbers(columns, None))
+        self._require_room(columns)
+        numbers = self._fit_limits(filled_numbers(columns, self._scaled(), None))
         self._fill_values = numbers.fill_values
         self._fit_scale(numbers, groups_of(self._scaled(), self.kinds_))
         self.notes_ += missing_notes(
@@ -340,8 +343,8 @@ class TableEncoder(TransformerMixin, Estimator):
     def _scaled(self) -> list[ColumnEncoder]:
         return scaled_encoders(self._encoders)
 
-    def _unscaled(self) -> list[ColumnEncoder]:
-        return [encoder for encoder in self._encoders if encoder.scaled is Scaled.NEVER]
+    def _unscaled(self) -> list[CategoryEncoder]:
+        return [encoder for encoder in self._encoders if isinstance(encoder, CategoryEncoder)]
 
     def _texts(self) -> list[ColumnEncoder]:
         return [encoder for encoder in self._encoders if encoder.scaled is Scaled.BY_ROW]
@@ -350,20 +353,14 @@ class TableEncoder(TransformerMixin, Estimator):
         return sources_of(self._scaled())
 
     def _fit_limits(self, numbers: Numbers) -> Numbers:
-        """Choose any limits, and return the numbers within them."""
+        """Choose any limits, and return the numbers within them. Their ``ends`` stay."""
         matrix = numbers.matrix
         if self.clip and not sparse.issparse(matrix) and matrix.size and len(matrix) >= FEWEST_ROWS:
             dates = [self.kinds_[name] == kinds.DATE for name in self._numeric_sources()]
             self._limits = limits_of(matrix)
             self._limits[:, np.flatnonzero(dates)] = [[-np.inf], [np.inf]]
-        return self._clipped(numbers)
-
-    def _clipped(self, numbers: Numbers) -> Numbers:
-        """Return the numbers within their limits. Their ``ends`` stay as they were."""
-        if self._limits is None:
-            return numbers
-        matrix = dense(numbers.matrix)
-        return numbers._replace(matrix=matrix.clip(*self._limits.astype(matrix.dtype)))
+            return numbers._replace(matrix=matrix.clip(*self._limits.astype(matrix.dtype)))
+        return numbers
 
     def _fit_scale(self, numbers: Numbers, groups: list[Group]) -> None:
         matrix = numbers.matrix
@@ -374,12 +371,11 @@ class TableEncoder(TransformerMixin, Estimator):
             notes.append(f"{count} of them, up to degree {self.degree}")
         self.notes_ = notes + self.notes_
 
-    def _numbers(self, columns: Columns, fill_values: Array | None) -> Numbers:
+    def _require_room(self, columns: Columns) -> None:
         rows = len(next(iter(columns.values())))
         filled = [e for e in self._encoders if not isinstance(e, WordEncoder)]
         width = len(sources_of(filled)) + self.pieces * len(self._numeric_sources())
         require_memory(16 * rows * width, f"{rows:,} rows of {width:,} features")
-        return filled_numbers(columns, self._scaled(), fill_values)
 
     def _fit_extras(self, numbers: Numbers, columns: Columns | None) -> None:
         if not (self.pieces or (self.flag_gaps and numbers.missing_cells)):
@@ -395,16 +391,12 @@ class TableEncoder(TransformerMixin, Estimator):
 
     def _features(self, numbers: Numbers, columns: Columns | None) -> Matrix:
         dtype = np.float32 if self.float32 else numbers.matrix.dtype
-        extras = (
-            [self._extras.features(numbers.matrix, numbers.missing_cells, dtype)]
-            if self._extras
-            else []
+        if sparse.issparse(numbers.matrix) and self._limits is None and not self._extras:
+            return self._scaling.apply(numbers.matrix).astype(dtype, copy=False)
+        categories = [(own, columns[own.name]) for own in self._unscaled() if columns]
+        features = dense_features(
+            numbers, self._limits, self._scaling, categories, self._extras, dtype
         )
-        features = self._scaling.apply(numbers.matrix, in_place=columns is not None)
-        features = features.astype(dtype, copy=False)
-        levels = [encoder.encode(columns[encoder.name]) for encoder in self._unscaled() if columns]
-        if levels or extras:
-            features = side_by_side([features, *levels, *extras])
         if columns and self._texts():
             features = self._with_texts(features, columns)
         if self.keep_names and columns is not None and not sparse.issparse(features):

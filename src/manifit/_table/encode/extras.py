@@ -12,8 +12,9 @@ from itertools import pairwise
 import numpy as np
 
 from manifit._core.stored import stored
-from manifit._runtime.arrays import Array
-from manifit._runtime.threads import parallel_spans
+from manifit._runtime.arrays import Array, read_only
+from manifit._runtime.errors import InputError
+from manifit._runtime.jit import kernel
 
 MAX_PIECES = 64
 _FEWEST_MISSING = 5  # With fewer, a flag would only single out those rows.
@@ -60,17 +61,32 @@ class Extras:
 
     def features(self, X: Array, missing_cells: MissingMasks, dtype: type) -> Array:
         """Return these features, from the numeric ones before they are scaled."""
-        out: Array = np.zeros((len(X), len(self.columns) + len(self.flagged)), dtype)
-        low, high, centre, slope = self.pieces
-
-        def some_rows(start: int, stop: int) -> None:
-            clipped = X[start:stop, self.columns].clip(low, high)
-            out[start:stop, : len(low)] = (clipped - centre) * slope
-
-        parallel_spans(some_rows, len(X), (1 << 18) // (len(low) + 1) + 1)
-        for place, j in enumerate(self.flagged, len(low)):
-            out[:, place] = missing_cells.get(j, False)
+        out: Array = np.empty((len(X), len(self.columns) + len(self.flagged)), dtype)
+        self.write(X, missing_cells, out)
         return out
+
+    def write(self, X: Array, missing_cells: MissingMasks, out: Array) -> None:
+        """Write these features to the last columns of ``out``."""
+        first_flag = out.shape[1] - len(self.flagged)
+        if len(self.columns):
+            columns, rows = read_only(self.columns), read_only(X.astype(float, copy=False))
+            if self.pieces.shape != (4, len(columns)) or not 0 <= columns.min() <= columns.max() < X.shape[1]:
+                raise InputError("this model's pieces are damaged; fit it again")
+            _write_pieces(rows, columns, read_only(self.pieces), out, first_flag - len(columns))
+        for place, j in enumerate(self.flagged, first_flag):
+            out[:, place] = missing_cells.get(j, False)
+
+
+@kernel(strict=True, allocates=True)
+def _write_pieces(X: Array, columns: Array, pieces: Array, out: Array, first: int) -> None:
+    low, high, centre, slope = pieces[0], pieces[1], pieces[2], pieces[3]
+    values = np.empty(len(columns))
+    for i in range(len(X)):
+        row, own = X[i], out[i, first:]
+        for p in range(len(columns)):
+            values[p] = row[np.uint64(columns[p])]
+        for p in range(len(columns)):
+            own[p] = (min(max(values[p], low[p]), high[p]) - centre[p]) * slope[p]
 
 
 def _knots(values: Array, count: int, fewest: int) -> Array:

@@ -1,0 +1,39 @@
+"""The aligned columns of some new rows, with the work on them that several encoders can share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from manifit._runtime.arrays import Array
+from manifit._table.encode.base import ColumnEncoder
+from manifit._table.encode.categories import indexed
+from manifit._table.encode.filling import Numbers, filled_numbers
+from manifit._table.frames import by_column
+from manifit._table.kinds import CATEGORY, CODE
+from manifit._table.schema import Schema
+
+
+class NewColumns(dict[str, pl.Series]):
+    """The used columns by name. Each category's cells are compared as text only once."""
+
+    def __init__(self, X: Any, kinds: Mapping[str, str]) -> None:
+        super().__init__(Schema(dict(kinds)).align(X).to_dict())
+        categories = {name: own for name, own in self.items() if kinds[name] in (CATEGORY, CODE)}
+        self.update(by_column(lambda name: indexed(categories[name]), categories))
+        self._filled: list[tuple[Sequence[ColumnEncoder], Array, Numbers]] = []
+
+    @classmethod
+    def of(cls, X: Any, kinds: Mapping[str, str]) -> "NewColumns":
+        """Return the columns of a table, unless they have been prepared already."""
+        return X if isinstance(X, cls) else cls(X, kinds)
+
+    def numbers(self, encoders: Sequence[ColumnEncoder], fill_values: Array) -> Numbers:
+        """Return what ``filled_numbers`` does. The caller must not change it."""
+        for others, other_values, numbers in self._filled:
+            if others == encoders and np.array_equal(other_values, fill_values):
+                return numbers
+        numbers = filled_numbers(self, encoders, fill_values)
+        self._filled.append((encoders, fill_values, numbers))
+        return numbers
