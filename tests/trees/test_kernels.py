@@ -68,15 +68,16 @@ def test_with_many_classes_each_leaf_takes_a_newton_step_for_every_class():
     np.testing.assert_allclose(model.fit(X, y).decision_function(X), scores, atol=1e-4)
 
 
+@pytest.mark.parametrize("rows", [48, 144, 256])
 @pytest.mark.parametrize("depth", range(1, 9))
-def test_prediction_is_a_walk_down_each_tree(depth):
+def test_prediction_is_a_walk_down_each_tree(depth, rows):
     rng = np.random.default_rng(depth)
     bins, features = (
-        rng.integers(256, size=(9, 48), dtype=np.uint8),
+        rng.integers(256, size=(9, rows), dtype=np.uint8),
         rng.integers(9, size=(20, depth)),
     )
     cuts = rng.integers(256, size=(20, depth), dtype=np.uint8)
-    values, found = rng.random((20, 3, 1 << depth), np.float32), np.zeros((3, 48), np.float32)
+    values, found = rng.random((20, 3, 1 << depth), np.float32), np.zeros((3, rows), np.float32)
     add_trees(bins, features.astype(np.int32), cuts, values, found)
     leaves = (bins[features] > cuts[..., None]).transpose(0, 2, 1) @ 2 ** np.arange(depth)[::-1]
     expected = sum(values[tree][:, leaves[tree]] for tree in range(20))

@@ -34,7 +34,7 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     """Return an array of zeros that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    space = np.zeros(size + 16, dtype)
+    space = np.zeros(size + 64, dtype)
     start = -space.ctypes.data % 64 // space.itemsize
     return space[start : start + size].reshape(shape)
 

@@ -12,6 +12,7 @@ from manifit._table.frames import is_vector, workable
 from manifit._table.text import MISSING_SPELLINGS, levels, tidy_text
 
 TRUTHS = [("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("on", "off"), ("1", "0")]
+TRUTH_VALUES = {word: 1.0 - place for pair in TRUTHS for place, word in enumerate(pair)}
 
 
 def flat(column: pl.Series) -> pl.Series:
@@ -62,8 +63,7 @@ def truths(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Boolean:
         return column.cast(pl.Float64)
     text = levels(flat(column), MISSING_SPELLINGS)
-    meanings = {word: 1.0 - place for pair in TRUTHS for place, word in enumerate(pair)}
-    found = text.replace_strict(meanings, default=None, return_dtype=pl.Float64)
+    found = text.replace_strict(TRUTH_VALUES, default=None, return_dtype=pl.Float64)
     return _require_all(column.name, text, found, "true or false")
 
 

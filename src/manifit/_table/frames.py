@@ -134,7 +134,7 @@ def _only_text(series: Any, array: Any) -> pl.Series | None:
     # It takes longer to look for missing values than to try without.
     if (text := as_text(array.tolist())) is not None:
         return text
-    return as_text(np.where(series.is_null().to_numpy(), None, array).tolist())
+    return as_text(np.where(series.is_null().to_numpy(), np.array(None), array).tolist())
 
 
 def _has_long_floats(array: Any) -> bool:

@@ -15,6 +15,7 @@ from manifit._core.validation import check_number, check_seed
 from manifit._losses.base import Loss
 from manifit._runtime.arrays import Array, MatrixLike, Seed, read_only
 from manifit._runtime.errors import InputError, counted
+from manifit._runtime.simd import aligned_zeros
 from manifit._runtime.threads import parallel_spans, use_threads
 from manifit._table.encode.base import ColumnEncoder
 from manifit._trees.binning import MAX_BINS
@@ -194,9 +195,10 @@ class BoostedTrees(Estimator):
         self._check_shapes()
         with use_threads(self.n_jobs):
             inputs, edges = new_inputs(self, X), self._binning.padded_edges()
+            levels = self._binning.level_bins(inputs, edges) if inputs.shape[0] > TILE else ()
 
             def tile_of(first: int, last: int, width: int) -> Array:
-                return self._binning.tile_of(inputs, slice(first, last), edges, width)
+                return self._binning.tile_of(inputs, slice(first, last), edges, width, levels)
 
             scores = self._sum_tiles(tile_of, inputs.numbers.shape[0])
             columns, marks = unseen_levels(self._binning, inputs)
@@ -214,7 +216,7 @@ class BoostedTrees(Estimator):
         """Return the sum of the trees for each row of bins."""
 
         def tile_of(first: int, last: int, width: int) -> Array:
-            tile = np.zeros((bins.shape[1], width), np.uint8)
+            tile = aligned_zeros((bins.shape[1], width), np.uint8)
             tile[:, : last - first] = bins[first:last].T
             return tile
 
@@ -226,7 +228,7 @@ class BoostedTrees(Estimator):
 
         def one_tile(first: int, last: int) -> None:
             width = padded_rows(last - first)
-            sums = np.zeros((len(self._start), width), np.float32)
+            sums = aligned_zeros((len(self._start), width), np.float32)
             add_trees(tile_of(first, last, width), *trees, sums)
             scores[first:last] = sums[:, : last - first].T
 

@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import polars as pl
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,11 +14,11 @@ from manifit._runtime.arrays import Matrix, MatrixLike
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
 from manifit._table.encode.by_column import fit_encoders, refuse_types_for_matrix, scaled_encoders
 from manifit._table.encode.encoder import compact
-from manifit._table.encode.filling import filled_numbers, sources_of
+from manifit._table.encode.filling import filled_numbers, sources_of, unfilled
+from manifit._table.encode.new_columns import NewColumns
 from manifit._table.encode.notes import column_notes, missing_notes
 from manifit._table.encode.scaling import Group, Scaling, extremes, groups_of
 from manifit._table.frames import as_frame, is_frame
-from manifit._table.encode.new_columns import NewColumns
 from manifit._trees.features import Inputs
 from manifit._trees.inputs import table_inputs
 
@@ -93,4 +92,4 @@ class TreeEncoder(TransformerMixin, Estimator):
         self._ranges.warn_if_far(numbers.matrix, numbers.ends, sources_of(numeric))
         if numeric == self._encoders and not numbers.missing_cells:  # Nothing has been filled in.
             return Inputs(numbers.matrix, [], self._encoders)
-        return table_inputs(columns, self._encoders)
+        return table_inputs(columns, self._encoders, unfilled(numbers, numeric))

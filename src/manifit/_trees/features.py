@@ -16,6 +16,7 @@ from manifit._core.stored import stored
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, read_only
 from manifit._runtime.memory import require_memory
+from manifit._runtime.simd import aligned_zeros
 from manifit._runtime.threads import parallel_spans, spans
 from manifit._table.encode.base import ColumnEncoder
 from manifit._trees.binning import bin_columns, edges_for
@@ -149,14 +150,40 @@ class Binning:
         edges, parts = self.padded_edges(), spans(inputs.numbers.shape[0], TILE)
         return np.hstack([self.tile_of(inputs, slice(a, b), edges, b - a) for a, b in parts]).T
 
-    def tile_of(self, inputs: Inputs, rows: slice, edges: Array, width: int) -> Array:
+    def level_bins(self, inputs: Inputs, edges: Array) -> list[Array]:
+        """Return ``bins[statistic, level]`` for each category, which repays many rows."""
+        tables = zip(self.level_tables, [*self.parts(inputs)][1:], strict=True)
+        return [self._binned(table, columns, edges) for table, columns in tables]
+
+    def tile_of(
+        self,
+        inputs: Inputs,
+        rows: slice,
+        edges: Array,
+        width: int,
+        level_bins: Sequence[Array] = (),
+    ) -> Array:
         """Return ``bins[feature, row]`` for a few new rows, padded to ``width`` rows."""
-        bins = np.zeros((self.blocks * BLOCK, width), np.uint8)
-        starts = np.where(self.places < 0, -1, self.places * width)
-        tables = zip(self.level_tables, inputs.codes, strict=True)
-        parts = [dense(inputs.numbers[rows]), *(table[codes[rows]] for table, codes in tables)]
-        for X, own in zip(parts, self.parts(inputs), strict=True):
-            gap_bins = read_only(self.gap_bins[own])
-            assert len(gap_bins) == X.shape[1]
-            bin_columns(read_only(X), edges[own], gap_bins, starts[own], 1, bins.reshape(-1))
+        # The constant columns, whose place is -1, go to a spare row.
+        bins = aligned_zeros((self.blocks * BLOCK + 1, width), np.uint8)
+        of_numbers, *of_categories = self.parts(inputs)
+        numbers = dense(inputs.numbers[rows])
+        self._write(numbers, of_numbers, edges, self.places[of_numbers], bins)
+        for at, (codes, own) in enumerate(zip(inputs.codes, of_categories, strict=True)):
+            if level_bins:
+                bins[self.places[own], : len(numbers)] = level_bins[at].take(codes[rows], axis=1)
+            else:
+                self._write(self.level_tables[at][codes[rows]], own, edges, self.places[own], bins)
+        return bins[:-1]
+
+    def _binned(self, X: Array, columns: slice, edges: Array) -> Array:
+        bins = np.empty(X.shape[::-1], np.uint8)
+        self._write(X, columns, edges, np.arange(len(bins)), bins)
         return bins
+
+    def _write(self, X: Array, columns: slice, edges: Array, places: Array, out: Array) -> None:
+        """Write the bins of these columns to ``out[place, row]``, unless their place is -1."""
+        gap_bins = read_only(self.gap_bins[columns])
+        assert len(gap_bins) == X.shape[1]
+        starts = np.where(places < 0, -1, places * out.shape[1])
+        bin_columns(read_only(X), edges[columns], gap_bins, starts, 1, out.reshape(-1))

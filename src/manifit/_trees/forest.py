@@ -8,10 +8,10 @@ not depend on its place in the tile.
 import numpy as np
 
 from manifit._runtime.arrays import Array
+from manifit._runtime.byte_tables import ROWS, SECTION, as_section, descend, leaf_values
 from manifit._runtime.cpu import LEVEL
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import LANES, load, look_up, store, zeros
-from manifit._runtime.byte_tables import ROWS, SECTION, as_section, descend, leaf_values
 
 TILE = 1024  # rows
 _MOST_SHUFFLED = 128  # leaves. With more, it is as quick to load each row's value.

@@ -85,18 +85,27 @@ def _matrix_inputs(model: Any, X: MatrixLike, reset: bool) -> Inputs:
     return Inputs(matrix, [])
 
 
-def table_inputs(columns: Columns, encoders: Sequence[ColumnEncoder]) -> Inputs:
-    """Return the numbers and the codes that the encoders make of a table's columns."""
+def table_inputs(
+    columns: Columns, encoders: Sequence[ColumnEncoder], encoded: Mapping[str, Array] | None = None
+) -> Inputs:
+    """Return the numbers and the codes that the encoders make of a table's columns.
+
+    ``encoded`` may have some columns' numbers, which have been made and checked already.
+    """
     numbers, categories = [], []
     for encoder in encoders:
         column = columns[encoder.name]
         if isinstance(encoder, CategoryEncoder):
             codes = encoder.codes(column)
-            numbers.append(codes[:, None] == np.arange(_width(encoder)))
+            # An unseen level's code is -1, which takes the last row, of zeros.
+            marks = np.eye(len(encoder.levels) + 1, _width(encoder), dtype=bool)
+            numbers.append(marks.take(codes, axis=0))
             if len(encoder.levels) > FEW_LEVELS:
                 categories.append(np.where(codes < 0, len(encoder.levels), codes))
             else:
                 numbers[-1] = np.where(codes[:, None] < 0, np.float32(-np.inf), numbers[-1])
+        elif encoded and encoder.name in encoded:
+            numbers.append(encoded[encoder.name])
         else:
             numbers.append(encoder.encode(column))
             require_bounded(encoder.name, numbers[-1])

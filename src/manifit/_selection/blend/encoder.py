@@ -62,15 +62,17 @@ class BlendEncoder(TransformerMixin, Estimator):
         """Return each member's features."""
         check_is_fitted(self)
         with recording(passed_on=True):  # The encoders would each repeat a warning about the table.
-            X = self._shared(X)
+            X = self.shared(X)
             encoded = [(names, encoder.transform(X)) for names, encoder in self.encoders_]
         by_member = {name: features for names, features in encoded for name in names}
         return MemberFeatures(by_member, encoded[0][1].shape[0])
 
-    def _shared(self, X: MatrixLike) -> MatrixLike:
+    def shared(self, X: MatrixLike) -> MatrixLike:
         """Prepare a table's columns once, if all the encoders take them for the same kinds."""
         encoders = [encoder for _, encoder in self.encoders_]
-        if not isinstance(X, pl.DataFrame) or not all(isinstance(own, TableEncoder | TreeEncoder) for own in encoders):
+        if not isinstance(X, pl.DataFrame) or not all(
+            isinstance(own, TableEncoder | TreeEncoder) for own in encoders
+        ):
             return X
         kinds = encoders[0].kinds_
         are_alike = kinds and all([*own.kinds_.items()] == [*kinds.items()] for own in encoders)

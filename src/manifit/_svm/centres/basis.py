@@ -59,7 +59,9 @@ class Basis:
 
     def scores(self, X: Matrix, coef: Array) -> Array:
         """Return the features times ``coef``, which has a column for each output."""
-        knots = self.pieces and KnotTable(self._points, self._origin, self.scales, self.pieces, coef)
+        knots = self.pieces and KnotTable(
+            self._points, self._origin, self.scales, self.pieces, coef
+        )
 
         def block(start: int, stop: int) -> Array:
             if knots:

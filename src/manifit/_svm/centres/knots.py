@@ -34,7 +34,13 @@ class KnotTable:
         self._firsts = np.searchsorted(pieces.columns, np.arange(width + 1))
         self._columns = np.array([origin[:width], scales[:width]])
         at_low = ((low - centre) * slope - origin[width:]) * scales[width:]
-        self._pieces = np.array([low, high, at_low, slope * scales[width:]])
+        slope = slope * scales[width:]
+        # While a value lies in one piece, the earlier ones are full and the later ones empty.
+        gains = (at_low + (high - low) * slope) ** 2 - at_low**2
+        before = gains.cumsum() - gains
+        lowest = np.bincount(pieces.columns, at_low**2, width)[pieces.columns] - at_low**2
+        others = lowest + before - before[self._firsts[pieces.columns]]
+        self._pieces = np.array([low, high, at_low, slope, others])
         linear = coef[count:] if len(coef) > count else np.zeros((len(scales), coef.shape[1]))
         table = self._tabulated(np.hstack([2 * points.T, linear]))
         table[-1, :count] -= (points**2).sum(axis=1)
@@ -47,7 +53,7 @@ class KnotTable:
 
     def _tabulated(self, weights: Array) -> Array:
         """Return the table of the scaled features times ``weights``."""
-        (origin, scales), (low, high, at_low, slope) = self._columns, self._pieces
+        (origin, scales), (low, high, at_low, slope, _) = self._columns, self._pieces
         own, of_pieces = np.split(weights, [len(scales)])
         lines, rises = own * scales[:, None], of_pieces * ((high - low) * slope)[:, None]
         knots = []
@@ -60,6 +66,7 @@ class KnotTable:
 
     def scores(self, X: Array) -> Array:
         """Return the scores of a few rows, which have only the columns themselves."""
+        assert X.shape[1] == self._columns.shape[1]
         most, lines = len(X) * (3 * X.shape[1] + 1), self._panels.shape[1]
         terms = np.empty(most), np.empty(most, np.int32), np.zeros(len(X) + 1, np.int32)
         norms, rows = np.empty(len(X)), read_only(X.astype(float, copy=False))
@@ -81,7 +88,11 @@ def _list_terms(
     starts: Array,
     norms: Array,
 ) -> None:
-    """Write each row's shares of the table's lines as a CSR matrix, and its squared length."""
+    """Write each row's shares of the table's lines as a CSR matrix, and its squared length.
+
+    ``columns`` has the origins and the scales. The rows of ``pieces`` are the two ends, the scaled
+    feature at the lower end, its slope, and the squared length of the column's other pieces.
+    """
     at = 0
     for i in range(len(X)):
         norm, knot = 0.0, X.shape[1]
@@ -90,13 +101,14 @@ def _list_terms(
             norm += ((x - columns[0, j]) * columns[1, j]) ** 2
             if last > first:
                 passed = 0
-                for p in range(np.uint64(first), np.uint64(last)):
-                    within = min(max(x, pieces[0, p]), pieces[1, p]) - pieces[0, p]
-                    norm += (pieces[2, p] + within * pieces[3, p]) ** 2
+                for p in range(np.uint64(first), np.uint64(last - 1)):
                     passed += x > pieces[1, p]
-                passed = min(passed, last - first - 1)
-                low, high = pieces[0, first + passed], pieces[1, first + passed]
+                piece = np.uint64(first + passed)
+                low, high = pieces[0, piece], pieces[1, piece]
                 clipped = min(max(x, low), high)
+                norm += (pieces[2, piece] + (clipped - low) * pieces[3, piece]) ** 2 + pieces[
+                    4, piece
+                ]
                 # A term is always written, and is kept only if its share is not zero.
                 shares[at], lines[at] = (high - clipped) / (high - low), knot + passed
                 at += clipped < high

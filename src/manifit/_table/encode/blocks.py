@@ -40,7 +40,11 @@ def dense_features(
         if limits is not None:
             values = values.clip(*limits.astype(values.dtype))
         if extras:
-            missing_cells = {j: own[start:stop] for j, own in numbers.missing_cells.items() if j in extras.flagged}
+            missing_cells = {
+                j: own[start:stop]
+                for j, own in numbers.missing_cells.items()
+                if j in extras.flagged
+            }
             extras.write(values, missing_cells, out)
         out[:, :first_level] = scaling.apply(values, in_place=limits is not None)
         if marks:

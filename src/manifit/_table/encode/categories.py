@@ -195,8 +195,10 @@ def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
     """Return the distinct cells as text, in order, and each row's place among them."""
     if len(column) > _FEW_ROWS:
         coded = flat(column if column.dtype == pl.Enum else indexed(as_text(flat(column))))
-        names = [None, *cast(pl.Enum, coded.dtype).categories]
-        codes = (coded.to_physical().cast(pl.Int64) + 1).fill_null(0).to_numpy()
+        names, physical = [*cast(pl.Enum, coded.dtype).categories, None], coded.to_physical()
+        if physical.null_count():
+            physical = physical.cast(pl.Int64).fill_null(len(names) - 1)
+        codes = physical.to_numpy().astype(np.intp)
         used = sorted(np.flatnonzero(np.bincount(codes)).tolist(), key=lambda at: names[at] or "")
         ranks = np.zeros(len(names), np.intp)
         ranks[used] = np.arange(len(used))
@@ -205,6 +207,12 @@ def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
     cells = text.to_list()
     places = {cell: at for at, cell in enumerate(sorted({*cells}, key=lambda cell: cell or ""))}
     return tuple(places), np.array([places[cell] for cell in cells])
+
+
+def distinct_levels(column: pl.Series, missing: tuple[str, ...]) -> tuple[list[str], Array]:
+    """Return the level of each distinct cell, and each row's place among those cells."""
+    cells, inverse = _distinct(column)
+    return _levels_of(cells, False, missing), inverse
 
 
 def _level_counts(column: pl.Series, exact: bool) -> tuple[Counter[str], dict[str, str]]:

@@ -22,6 +22,7 @@ from manifit._runtime.memory import require_memory
 from manifit._table import kinds
 from manifit._table.dates import ORDERS
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
+from manifit._table.encode.blocks import dense_features
 from manifit._table.encode.by_column import (
     Columns,
     fit_encoders,
@@ -34,6 +35,7 @@ from manifit._table.encode.categories import MAX_LEVELS, CategoryEncoder
 from manifit._table.encode.extras import MAX_PIECES, Extras, missing_to_flag
 from manifit._table.encode.filling import Numbers, filled_numbers, sources_of
 from manifit._table.encode.limits import FEWEST_ROWS, limits_of
+from manifit._table.encode.new_columns import NewColumns
 from manifit._table.encode.notes import column_notes, extra_notes, missing_notes
 from manifit._table.encode.powers import MAX_DEGREE, product_names, product_terms
 from manifit._table.encode.prose import SentenceEncoder
@@ -42,8 +44,6 @@ from manifit._table.encode.words import WordEncoder
 from manifit._table.frames import as_frame, is_frame, workable
 from manifit._table.leaks import warn_of_leaks
 from manifit._table.names import unused_name
-from manifit._table.encode.new_columns import NewColumns
-from manifit._table.encode.blocks import dense_features
 
 # The length of a text's features. It then weighs as much as nine standardised columns, and the
 # default penalty of a linear model suits it.
@@ -224,8 +224,7 @@ class TableEncoder(TransformerMixin, Estimator):
             if isinstance(encoder, SentenceEncoder) and self.text_model != encoder.model:
                 # The model has moved since the fit.
                 encoder.load(str(self.text_model or encoder.model))
-        self._require_room(columns)
-        numbers = columns.numbers(self._scaled(), self._fill_values)
+        numbers = self._numbers(columns, self._fill_values)
         self._scaling.warn_if_far(numbers.matrix, numbers.ends, self._numeric_sources())
         return self._features(numbers, columns)
 
@@ -301,8 +300,7 @@ class TableEncoder(TransformerMixin, Estimator):
     def _fit_table(self, frame: pl.DataFrame, y: ArrayLike | None) -> tuple[Numbers, Columns]:
         columns = {column.name: column for column in frame.get_columns()}
         self._fit_columns(columns)
-        self._require_room(columns)
-        numbers = self._fit_limits(filled_numbers(columns, self._scaled(), None))
+        numbers = self._fit_limits(self._numbers(columns, None))
         self._fill_values = numbers.fill_values
         self._fit_scale(numbers, groups_of(self._scaled(), self.kinds_))
         self.notes_ += missing_notes(
@@ -353,14 +351,20 @@ class TableEncoder(TransformerMixin, Estimator):
         return sources_of(self._scaled())
 
     def _fit_limits(self, numbers: Numbers) -> Numbers:
-        """Choose any limits, and return the numbers within them. Their ``ends`` stay."""
+        """Choose any limits, and return the numbers within them."""
         matrix = numbers.matrix
         if self.clip and not sparse.issparse(matrix) and matrix.size and len(matrix) >= FEWEST_ROWS:
             dates = [self.kinds_[name] == kinds.DATE for name in self._numeric_sources()]
             self._limits = limits_of(matrix)
             self._limits[:, np.flatnonzero(dates)] = [[-np.inf], [np.inf]]
-            return numbers._replace(matrix=matrix.clip(*self._limits.astype(matrix.dtype)))
-        return numbers
+        return self._clipped(numbers)
+
+    def _clipped(self, numbers: Numbers) -> Numbers:
+        """Return the numbers within their limits. Their ``ends`` stay as they were."""
+        if self._limits is None:
+            return numbers
+        matrix = dense(numbers.matrix)
+        return numbers._replace(matrix=matrix.clip(*self._limits.astype(matrix.dtype)))
 
     def _fit_scale(self, numbers: Numbers, groups: list[Group]) -> None:
         matrix = numbers.matrix
@@ -371,11 +375,14 @@ class TableEncoder(TransformerMixin, Estimator):
             notes.append(f"{count} of them, up to degree {self.degree}")
         self.notes_ = notes + self.notes_
 
-    def _require_room(self, columns: Columns) -> None:
+    def _numbers(self, columns: Columns, fill_values: Array | None) -> Numbers:
         rows = len(next(iter(columns.values())))
         filled = [e for e in self._encoders if not isinstance(e, WordEncoder)]
         width = len(sources_of(filled)) + self.pieces * len(self._numeric_sources())
         require_memory(16 * rows * width, f"{rows:,} rows of {width:,} features")
+        if isinstance(columns, NewColumns):
+            return columns.numbers(self._scaled(), fill_values)
+        return filled_numbers(columns, self._scaled(), fill_values)
 
     def _fit_extras(self, numbers: Numbers, columns: Columns | None) -> None:
         if not (self.pieces or (self.flag_gaps and numbers.missing_cells)):

@@ -70,7 +70,10 @@ class Extras:
         first_flag = out.shape[1] - len(self.flagged)
         if len(self.columns):
             columns, rows = read_only(self.columns), read_only(X.astype(float, copy=False))
-            if self.pieces.shape != (4, len(columns)) or not 0 <= columns.min() <= columns.max() < X.shape[1]:
+            if (
+                self.pieces.shape != (4, len(columns))
+                or not 0 <= columns.min() <= columns.max() < X.shape[1]
+            ):
                 raise InputError("this model's pieces are damaged; fit it again")
             _write_pieces(rows, columns, read_only(self.pieces), out, first_flag - len(columns))
         for place, j in enumerate(self.flagged, first_flag):
@@ -86,7 +89,9 @@ def _write_pieces(X: Array, columns: Array, pieces: Array, out: Array, first: in
         for p in range(len(columns)):
             values[p] = row[np.uint64(columns[p])]
         for p in range(len(columns)):
-            own[p] = (min(max(values[p], low[p]), high[p]) - centre[p]) * slope[p]
+            value, least, most = values[p], low[p], high[p]
+            value = least if value < least else value
+            own[p] = ((most if value > most else value) - centre[p]) * slope[p]
 
 
 def _knots(values: Array, count: int, fewest: int) -> Array:

@@ -29,6 +29,20 @@ def sources_of(encoders: Sequence[ColumnEncoder]) -> list[str]:
     return [encoder.name for encoder in encoders for _ in encoder.feature_names()]
 
 
+def unfilled(numbers: Numbers, encoders: Sequence[ColumnEncoder]) -> dict[str, Array]:
+    """Return each encoder's own features from among the numbers, with NaN where they lacked one."""
+    blocks, start = {}, 0
+    for encoder in encoders:
+        stop = start + len(encoder.feature_names())
+        block = numbers.matrix[:, start:stop]
+        if lacking := [j for j in numbers.missing_cells if start <= j < stop]:
+            block = block.copy()
+            for j in lacking:
+                block[numbers.missing_cells[j], j - start] = np.nan
+        blocks[encoder.name], start = block, stop
+    return blocks
+
+
 def _features(encoder: ColumnEncoder, column: pl.Series) -> Array | pl.Series:
     """Return a column's features. Plain numbers are left for ``side_by_side`` to convert."""
     is_plain = isinstance(encoder, NumberEncoder) and column.dtype.is_numeric()

@@ -11,7 +11,7 @@ from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.categories import indexed
 from manifit._table.encode.filling import Numbers, filled_numbers
 from manifit._table.frames import by_column
-from manifit._table.kinds import CATEGORY, CODE
+from manifit._table.kinds import BOOLEAN, CATEGORY, CODE
 from manifit._table.schema import Schema
 
 
@@ -20,7 +20,9 @@ class NewColumns(dict[str, pl.Series]):
 
     def __init__(self, X: Any, kinds: Mapping[str, str]) -> None:
         super().__init__(Schema(dict(kinds)).align(X).to_dict())
-        categories = {name: own for name, own in self.items() if kinds[name] in (CATEGORY, CODE)}
+        categories = {
+            name: own for name, own in self.items() if kinds[name] in (CATEGORY, CODE, BOOLEAN)
+        }
         self.update(by_column(lambda name: indexed(categories[name]), categories))
         self._filled: list[tuple[Sequence[ColumnEncoder], Array, Numbers]] = []
 
@@ -29,8 +31,10 @@ class NewColumns(dict[str, pl.Series]):
         """Return the columns of a table, unless they have been prepared already."""
         return X if isinstance(X, cls) else cls(X, kinds)
 
-    def numbers(self, encoders: Sequence[ColumnEncoder], fill_values: Array) -> Numbers:
+    def numbers(self, encoders: Sequence[ColumnEncoder], fill_values: Array | None) -> Numbers:
         """Return what ``filled_numbers`` does. The caller must not change it."""
+        if fill_values is None:
+            return filled_numbers(self, encoders, None)
         for others, other_values, numbers in self._filled:
             if others == encoders and np.array_equal(other_values, fill_values):
                 return numbers

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from manifit._core.stored import stored
 from manifit._runtime.arrays import Array
 from manifit._table import columns, kinds
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
+from manifit._table.encode.categories import EMPTY, distinct_levels
+from manifit._table.text import MISSING_SPELLINGS
 
 
 class NumberEncoder(ColumnEncoder):
@@ -25,6 +28,11 @@ class BooleanEncoder(ColumnEncoder):
     heading = "true or false, as 1 or 0"
 
     def encode(self, column: pl.Series) -> Array:
+        if column.dtype != pl.Boolean:
+            levels, places = distinct_levels(column, MISSING_SPELLINGS)
+            meanings = columns.TRUTH_VALUES | {EMPTY: np.nan}
+            if all(level in meanings for level in levels):  # Otherwise the error is raised below.
+                return np.array([meanings[level] for level in levels])[places, None]
         return columns.truths(column).to_numpy()[:, None]
 
 
