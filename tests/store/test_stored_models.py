@@ -66,6 +66,26 @@ def test_a_stored_file_gives_the_answers_that_it_gave(path):
     assert ("TableEncoder" if name == "Pipeline" else name) in shown.stdout
 
 
+def assert_kept_reasons_of_classes(found, expected):
+    """Earlier releases wrote the largest reasons. Those for the decision are still the first ones.
+
+    Return the names of the columns that have been checked, which for a number are none.
+    """
+    if not any(name.startswith("probability_") for name in expected.columns):
+        return []
+    names = [name for name in expected.columns if name.startswith("reason_")]
+
+    def for_the_decision(row):
+        texts = filter(None, (row[name] for name in names))
+        return [t for t in texts if (": +" in t) == t.endswith(f" of {row['prediction']}")]
+
+    for new, old in zip(found.to_dicts(), expected.to_dicts(), strict=True):
+        written, kept = [new[name] for name in names if new[name]], for_the_decision(old)
+        assert written == for_the_decision(new)
+        assert written[: len(kept)] == kept
+    return names
+
+
 @pytest.mark.parametrize(("version", "name"), [(v, name) for v in CASES for name in CASES[v]])
 def test_a_model_that_a_command_saved_reads_new_rows_as_it_did(version, name, tmp_path):
     """Also once it has been saved again, in today's format."""
@@ -75,7 +95,10 @@ def test_a_model_that_a_command_saved_reads_new_rows_as_it_did(version, name, tm
     expected = pl.read_csv(folder / f"{name}.csv")
     for path in (stored, tmp_path / "again"):
         found = pl.read_csv(run(["predict", path, folder / new_rows, *flags]).stdout.encode())
-        assert_frame_equal(found, expected, abs_tol=0.05 if name in PLACED_BY_DESCENT else 1e-5)
+        assert found.columns == expected.columns
+        chosen_anew = assert_kept_reasons_of_classes(found, expected)
+        tolerance = 0.05 if name in PLACED_BY_DESCENT else 1e-5
+        assert_frame_equal(found.drop(chosen_anew), expected.drop(chosen_anew), abs_tol=tolerance)
         figures = re.findall(r"\d[\d.]+", (folder / f"{name}.txt").read_text())
         assert {*figures} <= {*re.findall(r"\d[\d.]+", run("show", path).stdout)}
 

@@ -12,7 +12,9 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 
 import manifit
+from manifit._runtime.progress import Listener, listening
 from manifit._workflow.compare import reasons
+from manifit._workflow.explain.wording import reason_columns
 from tests.oracles import R
 
 Z = R(400, 4)
@@ -158,6 +160,34 @@ def test_stated_errors_are_about_the_real_ones_when_the_walks_cover_the_backgrou
     assert manifit.explain(quadratic, Z[:40], background=Z[100:130]).errors.max() < 1e-5
 
 
+def test_an_unseen_level_in_one_row_leaves_the_others_as_they_were():
+    trees = manifit.BoostedTreesClassifier(max_iter=20, random_state=0).fit(TABLE, CLASSES[2])
+    rows = TABLE[:4].with_columns(town=pl.Series(["new", *TABLE["town"][1:4]]))
+    found, others = (manifit.explain(trees, X, background=TABLE[20:50]) for X in (rows, rows[1:]))
+    assert (found.scale, found.exact, others.exact) == ("log odds", False, True)
+    assert_allclose(found.values[1:], others.values)
+    assert not found.errors[1:].any()
+    assert_right(trees, rows, found, TABLE[20:50])
+
+
+@pytest.mark.parametrize("classes", CLASSES)
+def test_reasons_push_a_row_toward_its_decision(classes):
+    estimator = manifit.Ridge() if classes == 1 else manifit.LogisticRegression()
+    model, rows, heard = manifit.TableModel(estimator).fit(TABLE, CLASSES[classes]), TABLE, []
+    own = model.predict(rows)
+    for decided in [None] if classes == 1 else [None, np.roll(own, 1)]:
+        label = None if classes == 1 else own if decided is None else decided
+        pushes = manifit.explain(model, rows, label=label).values
+        pushes = np.abs(pushes) if classes == 1 else pushes
+        with listening(waiting := Listener()):
+            waiting.progress = lambda *step: heard.append(step)
+            texts = reason_columns(model, model.schema_.align(rows), 3, decided)
+        for row, found in zip(pushes, zip(*texts.values(), strict=True), strict=True):
+            names = [TABLE.columns[at] if row[at] > 0 else None for at in np.argsort(-row)[:3]]
+            assert [text and text.split(" = ")[0] for text in found] == names
+    assert heard[:2] == [("finding reasons", 0, 400), ("finding reasons", 400, 400)]
+
+
 def test_sparse_rows_and_a_column_of_text():
     X = sparse.random_array((400, 30), density=0.2, rng=0, format="csr")
     found = manifit.explain(model := manifit.Ridge().fit(X, Y), X)
@@ -202,7 +232,7 @@ def test_the_responses_of_a_wide_table_repeat_only_the_rows_that_fit(form, monke
     plan, sizes, outputs = found._inputs.problem.plan, [], reasons._outputs
     models, held_out = found._inputs.fold_models, found._inputs.held_out.predictions
     tested = plan.X[plan.tested_rows()]
-    account = reasons.reasons_for(found.model, models, plan.fold_numbers(), tested, held_out)
+    account = reasons.reasons_for(found.model, models, plan.fold_numbers(), tested, held_out, None)
 
     def counted_outputs(model, rows, plan):
         sizes.append(rows.shape[0] * rows.shape[1])

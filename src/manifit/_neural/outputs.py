@@ -48,3 +48,11 @@ def outputs(
     # Rescaling makes a block dense, so wide data then gets shorter blocks.
     size = 1024 if rescaling is None else min((1 << 22) // X.shape[1] + 1, 1024)
     return np.concatenate(parallel_spans(block, X.shape[0], size))
+
+
+def outputs_from_sums(sums: Array, weights: Weights, activations: Sequence[int]) -> Array:
+    """Return the same values, from the rows' products with the first layer's weights."""
+    coefs, intercepts = weights
+    values = sums.astype(coefs[0].dtype)
+    values = _FUNCTIONS[activations[0]](np.add(values, intercepts[0], out=values))
+    return outputs(values, Weights(coefs[1:], intercepts[1:]), activations[1:])

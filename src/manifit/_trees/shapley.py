@@ -8,6 +8,7 @@ leaf that occurs, however many rows and background rows there are.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from math import factorial
 
 import numpy as np
@@ -24,13 +25,18 @@ from manifit._trees.inputs import FEW_LEVELS, column_sources
 from manifit._trees.unseen import Levels, unseen_levels
 
 _TREES_A_CALL, _ROWS_A_CALL = 128, 8192
-# For n columns, the weight of a set of k others in one column's share.
-_WEIGHTS = np.array(
-    [
-        [factorial(k) * factorial(n - k - 1) / factorial(n) if k < n else 0 for k in range(9)]
-        for n in range(9)
-    ]
-)
+
+
+@cache
+def _weights() -> Array:
+    """Return ``weights[n, j, set]``: the weight of what column j of n adds to a set with it."""
+    weights = np.zeros((9, 8, 256))
+    for n in range(1, 9):
+        # This is the chance that just some k of the others come before a column.
+        chances = np.array([factorial(k) * factorial(n - k - 1) / factorial(n) for k in range(n)])
+        is_in = np.arange(1 << n) >> np.arange(n)[:, None] & 1
+        weights[n, :n, : 1 << n] = is_in * chances[is_in.sum(axis=0) - is_in]
+    return weights
 
 
 class BinnedTrees:
@@ -49,6 +55,10 @@ class BinnedTrees:
         self.unseen, marks = unseen_levels(binning, *tables)
         bins = [binning.bins(inputs) for inputs in tables]
         return [*map(np.hstack, zip(bins, marks, strict=True))] if marks else bins
+
+    def has_unseen(self, bins: Array) -> Array:
+        """Return which of these rows of bins have an unseen level."""
+        return np.asarray(bins[:, bins.shape[1] - len(self.unseen) :].any(axis=1))
 
     def sources(self, encoders: Sequence[ColumnEncoder], places: Mapping[str, int]) -> Array:
         """Return the place of the column behind each bin, given those of a table's columns."""
@@ -101,7 +111,7 @@ class BinnedTrees:
                     cuts[trees],
                     values[trees],
                     players[trees],
-                    _WEIGHTS,
+                    _weights(),
                     shares,
                 )
                 return shares
@@ -125,10 +135,10 @@ def _find_leaves(bins: Array, features: Array, cuts: Array, leaves: Array) -> No
 
 
 @subkernel
-def _list_sets(players: Array, columns: Array, masks: Array, sizes: Array) -> int:
-    """List a tree's distinct columns, and each set's size and its bits of a leaf. Count them."""
+def _list_sets(players: Array, columns: Array, masks: Array) -> int:
+    """List a tree's distinct columns, and each set's bits of a leaf. Count them."""
     count, depth = 0, len(players)
-    masks[0] = sizes[0] = 0
+    masks[0] = 0
     for level in range(depth):
         bits, is_first = 0, True
         for other in range(depth):
@@ -139,22 +149,31 @@ def _list_sets(players: Array, columns: Array, masks: Array, sizes: Array) -> in
             columns[count] = players[level]
             for without in range(1 << count):
                 masks[without + (1 << count)] = masks[without] | bits
-                sizes[without + (1 << count)] = sizes[without] + 1
             count += 1
     return count
 
 
 @subkernel
-def _find_worths(values: Array, leaves: Array, masks: Array, shares: Array, worths: Array) -> None:
-    """Set ``worths[set, answers]``, for the background rows that reach these ``leaves``."""
-    for chosen in range(len(masks)):
-        mask = masks[chosen]
-        for leaf in range(len(values)):
-            shares[leaf] = worths[chosen, leaf] = 0
-        for leaf in leaves:
-            shares[leaf & ~mask] += 1 / len(leaves)
-        for leaf in range(len(values)):
-            worths[chosen, leaf & mask] += shares[leaf & ~mask] * values[leaf]
+def _list_leaves(leaves: Array, counts: Array, distinct: Array, shares: Array) -> int:
+    """List the leaves that occur and the share of the rows in each. Count them."""
+    for leaf in range(len(counts)):
+        counts[leaf] = 0
+    for i in range(len(leaves)):
+        counts[leaves[i]] += 1
+    found = 0
+    for leaf in range(len(counts)):
+        distinct[found], shares[found] = leaf, counts[leaf] / len(leaves)
+        found += counts[leaf] > 0
+    return found
+
+
+@subkernel
+def _worth(values: Array, answers: int, mask: int, leaves: Array, shares: Array) -> float:
+    """Return the mean value with these ``answers``, and the background's outside the ``mask``."""
+    worth = 0.0
+    for at in range(len(leaves)):
+        worth += shares[at] * values[np.uint64(answers | (leaves[at] & ~mask))]
+    return worth
 
 
 @kernel(allocates=True)
@@ -171,33 +190,32 @@ def _add_shares(
     """Add each tree's shares to ``out[column, row]``. ``players`` are its splits' columns."""
     depth, size = features.shape[1], values.shape[1]
     leaves, others = np.empty(bins.shape[1], np.uint8), np.empty(background.shape[1], np.uint8)
-    columns, masks, sizes = (
-        np.empty(depth, np.intp),
-        np.empty(size, np.intp),
-        np.empty(size, np.intp),
-    )
-    worths, table, scratch = np.empty((size, size)), np.empty((depth, size)), np.empty(size)
+    columns, masks = np.empty(depth, np.intp), np.empty(size, np.intp)
+    reached, their_leaves = np.empty(size, np.intp), np.empty(size, np.intp)
+    their_shares, worths, counts = np.empty(size), np.empty(size), np.empty(size, np.intp)
+    # The worths of ``known[set, answers]`` are kept for the tree whose number is in ``stamps``.
+    known, stamps = np.empty((size, size)), np.full((size, size), -1, np.int32)
+    table = np.empty((depth, size))
     for tree in range(len(features)):
-        count = _list_sets(players[tree], columns, masks, sizes)
+        count = _list_sets(players[tree], columns, masks)
         _find_leaves(bins, features[tree], cuts[tree], leaves)
         _find_leaves(background, features[tree], cuts[tree], others)
-        _find_worths(values[tree], others, masks[: 1 << count], scratch, worths)
-        for leaf in range(size):
-            scratch[leaf] = 0
-        for reached in leaves:
-            scratch[reached] = 1
-        for leaf in range(size):
-            for j in range(count if scratch[leaf] else 0):
-                share = 0.0
-                for at in range(1 << (count - 1)):
-                    # These are the sets that lack column j: ``at`` with a zero put in at bit j.
-                    without = at + (at >> j << j)
-                    within = without + (1 << j)
-                    gain = (
-                        worths[within, leaf & masks[within]]
-                        - worths[without, leaf & masks[without]]
+        theirs = _list_leaves(others, counts, their_leaves, their_shares)
+        for leaf in reached[: _list_leaves(leaves, counts, reached, worths)]:
+            for chosen in range(1 << count):
+                answers = leaf & masks[chosen]
+                if stamps[chosen, answers] != tree:
+                    stamps[chosen, answers] = tree
+                    known[chosen, answers] = _worth(
+                        values[tree], answers, masks[chosen], their_leaves[:theirs], their_shares
                     )
-                    share += weights[count, sizes[without]] * gain
+                worths[chosen] = known[chosen, answers]
+            for j in range(count):
+                share, own_weights, bit = 0.0, weights[count, j], np.uint64(1 << j)
+                for at in range(np.uint64(1 << (count - 1))):
+                    # These are the sets that lack column j: ``at`` with a zero put in at bit j.
+                    without = at + (at & ~(bit - np.uint64(1)))
+                    share += own_weights[without + bit] * (worths[without + bit] - worths[without])
                 table[j, leaf] = share
         for j in range(count):
             own, shares = out[columns[j]], table[j]

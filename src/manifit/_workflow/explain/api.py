@@ -1,6 +1,7 @@
 """``manifit.explain``."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,8 @@ from manifit._model.table_model import TableModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
 from manifit._runtime.memory import require_memory
-from manifit._runtime.threads import serial_blas
+from manifit._runtime.progress import listener
+from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import silenced
 from manifit._selection.classes import class_called
 from manifit._selection.correction import Correction
@@ -24,6 +26,7 @@ from manifit._workflow.models import loaded, predicting
 
 _STEPS = 1000  # that a row's walks take in each direction, if that makes enough pairs
 _FEWEST_PAIRS = 8
+_MANY_ROWS = 300  # Fewer take about a second at most, and show no progress.
 
 
 def explain(model: Any, X: Any, *, background: Any = None, label: Any = None) -> Explanation:
@@ -76,7 +79,13 @@ def explain(model: Any, X: Any, *, background: Any = None, label: Any = None) ->
         )
     else:
         background = X[np.sort(np.random.default_rng(0).permutation(X.shape[0])[:BACKGROUND_ROWS])]
-    return explanation_of(model, X, background, label)
+    # This checks the rows, and warns of any that are unusual.
+    predicted = model._predictions(model._features(X)).predicted
+    if predicted.ndim > 1 and predicted.shape[1] > 1:
+        raise InputError("this model has several targets; fit one at a time")
+    if label is None and model.decision_ is not None and len(model.classes_) > 2:
+        label = predicted
+    return explanation_of(model, X, background, label, progress=Progress(X.shape[0]))
 
 
 def _aligned(model: TableModel, data: Any) -> Any:
@@ -84,23 +93,48 @@ def _aligned(model: TableModel, data: Any) -> Any:
     return X if isinstance(X, pl.DataFrame) else as_matrix(X)
 
 
+class Progress(NamedTuple):
+    """The number of rows in a whole job, and of those that are done already."""
+
+    total: int
+    done: int = 0
+
+
 def explanation_of(
-    model: TableModel, X: Any, background: Any, label: Any, most_steps: float = np.inf
+    model: TableModel,
+    X: Any,
+    background: Any,
+    label: Any,
+    most_steps: float = np.inf,
+    progress: Progress | None = None,
 ) -> Explanation:
-    """Explain rows that the schema has aligned. All their walks take about ``most_steps``."""
+    """Explain rows that the schema has aligned. All their walks take about ``most_steps``.
+
+    With more than two classes, a ``label`` is needed.
+    """
     names = model.schema_.columns or model.schema_.names
     columns = [*names] if names else [f"x{at}" for at in range(X.shape[1])]
     require_memory(40 * X.shape[0] * len(columns), "these reasons", "explain fewer rows at a time")
     label, outputs = _explained_outputs(model, X, label)
     correction = model.correction_ or Correction()
-    with silenced(), serial_blas():  # Mixed rows are odd by design.
+    with silenced(), serial_blas(), use_threads(model.n_jobs):  # Mixed rows are odd by design.
         steps = steps_of(model.encoder_, model.estimator_)
         # A shift of the prediction would not add to its logarithm.
         parts = parts_of(steps, X, background, columns, 1 if correction.shift else None)
         pairs = int(np.clip(_STEPS // len(columns), _FEWEST_PAIRS, BACKGROUND_ROWS))
         pairs = int(min(pairs, most_steps / (2 * X.shape[0] * len(columns))))
         pairs = pairs if pairs >= _FEWEST_PAIRS else 0  # Fewer do no better than none.
-        shares = [shares_of(part, outputs, len(columns), pairs) for part in parts]
+
+        def report(parts_done: int, rows_done: int) -> None:
+            if progress and progress.total >= _MANY_ROWS:
+                done = progress.done + (parts_done * X.shape[0] + rows_done) // len(parts)
+                listener().progress("finding reasons", done, progress.total)
+
+        shares = []
+        for at, part in enumerate(parts):
+            report(at, 0)
+            shares.append(shares_of(part, outputs, len(columns), pairs, partial(report, at)))
+        report(len(parts), 0)
     weighted = [(part.weight, own) for part, own in zip(parts, shares, strict=True)]
     base = np.sum([weight * own.base for weight, own in weighted], axis=0)
     # The parts take the same walks, so their errors may well add up.
@@ -118,8 +152,8 @@ def explanation_of(
         values=values,
         base=base if np.ndim(label) else float(base[0]),
         errors=errors,
-        exact=(exact := all(part.is_exact for part in parts)),
-        scale=_scale(model, exact, is_log),
+        exact=not any(part.sampled.any() for part in parts),
+        scale=_scale(model, all(part.in_scores for part in parts), is_log),
         label=label,
         background=background,
     )
@@ -127,17 +161,13 @@ def explanation_of(
 
 def _explained_outputs(model: TableModel, X: Any, label: Any) -> tuple[Any, Array]:
     """Return the class or classes to explain, and each row's place among the model's outputs."""
-    # This checks the rows, and warns of any that are unusual.
-    predicted = model._predictions(model._features(X)).predicted
-    if predicted.ndim > 1 and predicted.shape[1] > 1:
-        raise InputError("this model has several targets; fit one at a time")
     if model.decision_ is None:
         if label is not None:
             raise InputError("label= picks a class, and this model predicts a number")
         return None, np.zeros(X.shape[0], int)
     classes = model.classes_
     if label is None:
-        label = model.decision_.positive_class(classes) if len(classes) == 2 else predicted
+        label = model.decision_.positive_class(classes)
     elif not np.ndim(label):
         label = class_called(label, classes)
     elif np.shape(label) == X.shape[:1]:
@@ -148,10 +178,10 @@ def _explained_outputs(model: TableModel, X: Any, label: Any) -> tuple[Any, Arra
     return label, np.broadcast_to(np.searchsorted(classes, label), X.shape[0])
 
 
-def _scale(model: TableModel, exact: bool, is_log: bool) -> str:
+def _scale(model: TableModel, in_scores: bool, is_log: bool) -> str:
     if not is_classifier(last := model.estimator_):
         quantity = "prediction" if model.exposure_ is None else "rate"
         return f"log of the {quantity}" if is_log else quantity
     if not hasattr(last, "predict_proba"):
         return "score"
-    return "probability" if not exact else "log odds" if len(last.classes_) == 2 else "score"
+    return "probability" if not in_scores else "log odds" if len(last.classes_) == 2 else "score"

@@ -30,16 +30,21 @@ from manifit._selection.blend.base import Blend
 from manifit._selection.blend.encoder import BlendEncoder
 from manifit._selection.log_target import LogTargetRegressor
 from manifit._table.encode.encoder import TableEncoder
-from manifit._table.frames import frame_of, workable
+from manifit._table.encode.new_columns import NewColumns
+from manifit._table.frames import as_frame, frame_of, workable
 from manifit._table.text import as_text
 from manifit._trees.base import BoostedTrees
 from manifit._trees.encoder import TreeEncoder
 from manifit._trees.inputs import new_inputs
 from manifit._trees.shapley import BinnedTrees
+from manifit._workflow.explain.moves import ColumnFeatures, Moves, RunningSums, mixed_rows
+from manifit._workflow.explain.running import running_scores
 
 _MIXED_ROWS = 2000  # to fit a control variate to
 _MOST_DENSE_FEATURES = 5000
 Link = Callable[[Array], Array] | None  # from a model's scores to its outputs
+# It takes the explained rows and their moves, and evaluates a part after each move.
+Walker = Callable[[Array, Moves], tuple[Array, Array]]
 
 
 class Part(NamedTuple):
@@ -52,8 +57,18 @@ class Part(NamedTuple):
     evaluate: Callable[[Matrix], tuple[Array, Array]]  # gives the outputs, and the control variate
     # Takes some rows, an output and the number of columns, and splits the control variate.
     shapley: Callable[[Matrix, int, int], Array] | None
-    is_exact: bool  # whether the outputs are the control variate
+    sampled: Array  # for each row, whether its outputs ever differ from the control variate
+    in_scores: bool = False  # whether the outputs are the model's own scores, before any link
     is_log: bool = False  # whether they are the logarithms of predictions
+    # Takes the walks' first rows and the number of columns. It may give a quicker way to evaluate.
+    quick_walker: Callable[[Array, int], Walker | None] | None = None
+
+    def walker(self, starts: Array, width: int) -> Walker:
+        """Return what evaluates the part along walks from these background rows."""
+        if self.quick_walker and (quick := self.quick_walker(starts, width)):
+            return quick
+        features = ColumnFeatures.of(self.owners, width)
+        return lambda rows, moves: self.evaluate(mixed_rows(rows, starts, features, moves))
 
 
 def outputs_of(model: Any, X: Any) -> Array:
@@ -80,8 +95,14 @@ def parts_of(
             last.from_logs,
             weight or (1 if last.shift else None),
         )
-    if isinstance(last, Blend) and all(isinstance(own, BlendEncoder) for own in encoders):
+    if (
+        isinstance(last, Blend)
+        and not from_logs
+        and all(isinstance(own, BlendEncoder) for own in encoders)
+    ):
         parts = []
+        for encoder in encoders:
+            X, background = encoder.shared(X), encoder.shared(background)
         for name, member in last.estimators_.items():
             own_steps = steps_of(*(own.encoder_of(name) for own in encoders), member)
             share = (weight or 1) * last.weights_[name]
@@ -136,18 +157,19 @@ def _tree_part(
     link = from_logs or (np.exp if model._log_link else None)
     if is_classifier(model):
         link = expit if is_binary else partial(softmax, axis=1)
-    is_exact = not (weight and link) and not trees.unseen
+    in_scores = not (weight and link)
+    sampled = trees.has_unseen(rows) | (trees.has_unseen(reference).any() or not in_scores)
 
     def evaluate(bins: Array) -> tuple[Array, Array]:
         scores, sums = (_for_each_class(own, model) for own in trees.scores(bins))
-        return scores if is_exact or not link else link(scores), sums
+        return scores if in_scores or not link else link(scores), sums
 
     def shapley(bins: Array, output: int, width: int) -> Array:
         values = trees.shapley(bins, reference, owners, width, 0 if is_binary else output)
         return -values if is_binary and not output else values
 
-    is_log = is_exact and bool(from_logs or model._log_link)
-    return Part(weight or 1, rows, reference, owners, evaluate, shapley, is_exact, is_log)
+    is_log = in_scores and bool(from_logs or model._log_link)
+    return Part(weight or 1, rows, reference, owners, evaluate, shapley, sampled, in_scores, is_log)
 
 
 def _smooth_part(
@@ -170,7 +192,7 @@ def _smooth_part(
     centre = np.ravel(background.mean(axis=0, dtype=float))
 
     def evaluate(rows: Matrix) -> tuple[Array, Array]:
-        scores = rows @ (coef if is_exact else coef.astype(rows.dtype)) + intercept
+        scores = rows @ coef + intercept
         outputs = scores if is_exact else outputs_of(model, rows)
         return from_logs(outputs) if from_logs and not is_exact else outputs, scores
 
@@ -182,8 +204,31 @@ def _smooth_part(
             return dense(rows @ by_column) - centre @ by_column
         return (rows - centre) @ by_column
 
+    def quick_walker(starts: Array, width: int) -> Walker | None:
+        if (running := running_scores(model, starts, owners, width)) is None:
+            return None
+        head, raw_scores = running
+        linear = RunningSums(starts, ColumnFeatures.of(owners, width), coef)
+
+        def walker(rows: Array, moves: Moves) -> tuple[Array, Array]:
+            outputs = outputs_of(head, raw_scores(rows, moves))
+            scores = linear.after(rows, moves) + intercept
+            return from_logs(outputs) if from_logs else outputs, scores
+
+        return walker
+
+    sampled, is_log = np.full(X.shape[0], not is_exact), is_exact and has_logs
     return Part(
-        weight or 1, X, background, owners, evaluate, shapley, is_exact, is_exact and has_logs
+        weight or 1,
+        X,
+        background,
+        owners,
+        evaluate,
+        shapley,
+        sampled,
+        is_exact,
+        is_log,
+        quick_walker,
     )
 
 
@@ -217,6 +262,8 @@ def _opaque_part(
     model: Any, X: Any, background: Any, places: dict[str, int], weight: float
 ) -> Part:
     """Return a part with no control variate. A frame's feature is the number of a row."""
+    if isinstance(X, NewColumns):
+        X, background = as_frame(X), as_frame(background)
     if not isinstance(X, pl.DataFrame):
         rows, reference, owners = _as_dense(X), _as_dense(background), np.arange(X.shape[1])
     else:
@@ -231,7 +278,7 @@ def _opaque_part(
         outputs = outputs_of(model, mixed)
         return outputs, np.zeros(outputs.shape)
 
-    return Part(weight, rows, reference, owners, evaluate, None, False)
+    return Part(weight, rows, reference, owners, evaluate, None, np.ones(len(rows), bool))
 
 
 def _stacked(first: pl.Series, second: pl.Series) -> pl.Series:

@@ -13,15 +13,18 @@ apart (the variance of a two-stage sample: Cochran, 1977, chapter 10).
 Every row takes the same walks, so its values do not depend on the other rows.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from manifit._runtime.arrays import Array
-from manifit._runtime.threads import parallel_spans
+from manifit._runtime.threads import parallel_map, spans
+from manifit._workflow.explain.moves import moves_of
 from manifit._workflow.explain.parts import Part
 
-_BATCH_VALUES = 1 << 22  # in the mixed rows that are evaluated together
+_BATCH_MOVES, _BATCH_VALUES = 1 << 14, 1 << 22  # at most, in the rows that walk together
+_BATCHES_A_REPORT = 64  # of progress
 
 
 class Shares(NamedTuple):
@@ -32,16 +35,14 @@ class Shares(NamedTuple):
     base: Array
 
 
-class _Walks(NamedTuple):
-    starts: Array  # each walk's background row
-    orders: Array  # the column that it takes at each step
-    steps: Array  # the step at which it takes each feature
+def shares_of(
+    part: Part, outputs: Array, width: int, pairs: int, report: Callable[[int], None]
+) -> Shares:
+    """Split one of the ``outputs`` for each row. With no ``pairs``, nothing is sampled.
 
-
-def shares_of(part: Part, outputs: Array, width: int, pairs: int) -> Shares:
-    """Split one of the ``outputs`` for each row. With no ``pairs``, nothing is sampled."""
+    ``report`` hears how many of the rows are done.
+    """
     every = np.arange(len(outputs))
-    ends, end_scores = (found[every, outputs] for found in part.evaluate(part.rows))
     starts, start_scores = (found.T[outputs] for found in part.evaluate(part.background))
     base, values = starts.mean(axis=1), np.zeros((len(outputs), width))
     if part.shapley:
@@ -49,67 +50,87 @@ def shares_of(part: Part, outputs: Array, width: int, pairs: int) -> Shares:
             own = np.flatnonzero(outputs == output)
             values[own] = part.shapley(part.rows[own], int(output), width)
     variances = np.zeros(values.shape)
-    if part.is_exact:
+    if not len(sampled := np.flatnonzero(part.sampled)):
         return Shares(values, variances, base)
+    ends, end_scores = (found[every, outputs] for found in part.evaluate(part.rows))
     # Any multiple of the control variate gives the same mean. This one leaves least to sample.
     rises = end_scores[:, None] - start_scores
     slopes = ((ends[:, None] - starts) * rises).sum(axis=1) / (rises**2).sum(axis=1).clip(1e-300)
-    values *= slopes[:, None]
+    values[sampled] *= slopes[sampled, None]
     if pairs := pairs if part.shapley else max(pairs, 2):
-        count = len(part.background)
-        pairs -= pairs % count if pairs > count else 0  # Each background row counts equally.
-        covered = min(pairs / count, 1)
-        rounds = 2 if covered > 0.5 else 1
-        walks = _walks(part, width, pairs, rounds)
-        size = max(_BATCH_VALUES // (walks.orders.size * len(part.owners)), 1)
+        walks = _Walks(part, width, pairs)
 
-        def some_rows(first: int, last: int) -> None:
-            rows = slice(first, last)
-            origins = (starts[rows] - slopes[rows, None] * start_scores[rows])[:, walks.starts]
-            changes = _changes(part, part.rows[rows], outputs[rows], slopes[rows], origins, walks)
-            # The axes are the row, the direction, the round, the start and the column.
-            by_pair = changes.reshape(len(changes), 2, rounds, pairs, width).mean(axis=1)
-            values[rows] += by_pair.mean(axis=(1, 2))
-            spread = by_pair.mean(axis=1).var(axis=1, ddof=1)
-            if rounds > 1:
-                of_orders = by_pair.var(axis=1, ddof=1).mean(axis=1) / rounds
-                spread = (1 - covered) * spread + covered * of_orders
-            variances[rows] = spread / pairs
+        def some_rows(rows: Array) -> None:
+            origins = starts[rows] - slopes[rows, None] * start_scores[rows]
+            goals = ends[rows] - slopes[rows] * end_scores[rows]
+            changes = walks.changes(part.rows[rows], outputs[rows], slopes[rows], origins, goals)
+            means, variances[rows] = walks.estimate(changes)
+            values[rows] += means
 
-        parallel_spans(some_rows, len(outputs), size)
+        batches = [sampled[first:last] for first, last in spans(len(sampled), walks.batch_rows)]
+        for first, last in spans(len(batches), _BATCHES_A_REPORT):
+            report(int(batches[first][0]))
+            parallel_map(some_rows, batches[first:last])
     # The walks may have left out some background rows. The least sure values make up for that.
-    doubt = (variances if pairs else np.abs(values)) + 1e-300
-    values += (ends - base - values.sum(axis=1))[:, None] * (doubt / doubt.sum(axis=1)[:, None])
+    doubt = (variances if pairs else np.abs(values))[sampled] + 1e-300
+    left_over = (ends - base - values.sum(axis=1))[sampled, None]
+    values[sampled] += left_over * (doubt / doubt.sum(axis=1)[:, None])
     return Shares(values, variances, base)
 
 
-def _walks(part: Part, width: int, pairs: int, rounds: int) -> _Walks:
-    rng = np.random.default_rng(0)
-    starts = np.resize(rng.permutation(len(part.background)), pairs)
-    starts = np.tile(starts, rounds)
-    forward = rng.permuted(np.tile(np.arange(width), (len(starts), 1)), axis=1)
-    orders = np.vstack([forward, forward[:, ::-1]])
-    return _Walks(np.tile(starts, 2), orders, np.argsort(orders)[:, part.owners].astype(np.int32))
+class _Walks:
+    """The walks that every row takes: for each pair's start, its rounds, in both directions."""
 
-
-def _changes(
-    part: Part, rows: Array, outputs: Array, slopes: Array, origins: Array, walks: _Walks
-) -> Array:
-    """Return ``changes[row, walk, column]`` in the part less its control variate."""
-    reference = part.background[walks.starts]
-    # A step is evaluated only if the column differs between the two rows.
-    moves = np.zeros((len(rows), *walks.orders.shape), bool)
-    row, walk, feature = np.nonzero(rows[:, None] != reference)
-    moves[row, walk, walks.steps[walk, feature]] = True
-    row, walk, step = np.nonzero(moves)
-    changes = np.zeros(moves.shape)
-    if len(row):
-        mixed = np.where(
-            walks.steps[walk] <= step[:, None].astype(np.int32), rows[row], reference[walk]
+    def __init__(self, part: Part, width: int, pairs: int) -> None:
+        rng, count = np.random.default_rng(0), len(part.background)
+        pairs -= pairs % count if pairs > count else 0  # Each background row counts equally.
+        self._covered = min(pairs / count, 1)
+        rounds = 2 if self._covered > 0.5 else 1
+        self._shape = pairs, rounds, 2, width
+        self._used = rng.permutation(count)[:pairs]  # the background rows
+        self._starts = (np.arange(pairs) % count).repeat(2 * rounds)  # among those
+        forward = rng.permuted(np.tile(np.arange(width), (rounds * pairs, 1)), axis=1)
+        forward = forward.reshape(rounds, pairs, width).swapaxes(0, 1)
+        orders = np.stack([forward, forward[..., ::-1]], axis=2)
+        self._orders = np.ascontiguousarray(orders.reshape(-1, width))
+        self._background, self._owners = part.background[self._used], part.owners
+        self._walker = part.walker(self._background, width)
+        self.batch_rows = max(
+            min(_BATCH_MOVES, _BATCH_VALUES // len(part.owners)) // orders.size, 1
         )
-        found, scores = (own[np.arange(len(row)), outputs[row]] for own in part.evaluate(mixed))
-        left = found - slopes[row] * scores
-        is_first = np.append(True, (np.diff(row) != 0) | (np.diff(walk) != 0))
-        before = np.where(is_first, origins[row, walk], np.roll(left, 1))
-        changes[row, walk, walks.orders[walk, step]] = left - before
-    return changes
+
+    def changes(
+        self, rows: Array, outputs: Array, slopes: Array, origins: Array, goals: Array
+    ) -> Array:
+        """Return ``changes[row, walk, column]`` in the part less its control variate.
+
+        ``origins`` has that difference at every background row, and ``goals`` at the rows.
+        """
+        moves, walk, lasts = moves_of(
+            rows, self._background, self._owners, self._starts, self._orders
+        )
+        changes = np.zeros((len(rows), *self._orders.shape))
+        if len(walk):
+            row, firsts = moves.row, np.flatnonzero(moves.is_first)
+            found, scores = self._walker(rows, moves)
+            wanted = np.arange(len(row)) * found.shape[1] + outputs[row]
+            left = found.take(wanted) - slopes[row] * scores.take(wanted)
+            before = np.roll(left, 1)
+            before[firsts] = origins[row[firsts], self._used[moves.start[firsts]]]
+            changes[row, walk, moves.column] = left - before
+        # A walk's last move is what remains of its whole change. A walk with no move has none.
+        wholes = goals[:, None] - origins[:, self._used[self._starts]]
+        rests = np.where(lasts < 0, 0, wholes - changes.sum(axis=2))
+        np.put_along_axis(changes, lasts[..., None], rests[..., None], axis=2)
+        return changes
+
+    def estimate(self, changes: Array) -> tuple[Array, Array]:
+        """Return each row's mean change for each column, and the variance of that mean."""
+        pairs, rounds = self._shape[:2]
+        by_pair = changes.reshape(len(changes), *self._shape).mean(axis=3)
+        by_start = by_pair.mean(axis=2)
+        spread = by_start.var(axis=1, ddof=1)
+        if rounds > 1:
+            of_orders = by_pair.var(axis=2, ddof=1).mean(axis=1) / rounds
+            spread = (1 - self._covered) * spread + self._covered * of_orders
+        return by_start.mean(axis=1), spread / pairs
