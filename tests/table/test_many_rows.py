@@ -58,6 +58,7 @@ def test_trees_give_a_row_the_same_bits_among_any_number_of_rows():
         ([np.nan, "a", None, pd.NA, "b\0c"], [None, "a", None, None, "b\0c"]),
         (["a", 1, 2.5, True, b"b"], ["a", "1", "2.5", "True", "b"]),
         (["a", date(2020, 1, 2), [1]], ["a", "2020-01-02", "[1]"]),
+        (["a", pd.NA, pd.NaT], ["a", None, None]),
         ([None, 1, 2], [None, 1, 2]),
     ],
 )

@@ -230,7 +230,10 @@ def test_the_responses_of_a_wide_table_repeat_only_the_rows_that_fit(form, monke
     X = R(400, 20)
     found = manifit.compare(form(X), 3 * X[:, 7] + R(400, seed=1), models=["linear"])
     plan, sizes, outputs = found._inputs.problem.plan, [], reasons._outputs
-    models, held_out = found._inputs.fold_models, found._inputs.held_out.predictions
+    models, held_out = (
+        [found.model] * len(found._inputs.fold_models),
+        found._inputs.held_out.predictions,
+    )
     tested = plan.X[plan.tested_rows()]
     account = reasons.reasons_for(found.model, models, plan.fold_numbers(), tested, held_out, None)
 

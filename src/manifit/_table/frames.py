@@ -119,22 +119,13 @@ def as_column(values: Any, name: str) -> pl.Series:
 
 def _only_text(series: Any, array: Any) -> pl.Series | None:
     """Return a series as it is if all its cells are text or missing, with no loop in Python."""
-
-    def as_text(cells: list[Any]) -> pl.Series | None:
-        # Polars chooses its method by the first cell, and the one for text refuses all else.
-        if type(next((cell for cell in cells if cell is not None), None)) is not str:
-            return None
-        try:
-            return pl.Series(cells, dtype=pl.String)
-        except TypeError:
-            return None
-
     if array.dtype != object:
         return None
-    # It takes longer to look for missing values than to try without.
-    if (text := as_text(array.tolist())) is not None:
-        return text
-    return as_text(np.where(series.is_null().to_numpy(), np.array(None), array).tolist())
+    types = {*map(type, cells := array.tolist())} - {type(None)}
+    if types > {str}:  # The others may be NaN or pandas' NA.
+        cells = np.where(series.is_null().to_numpy(), np.array(None), array).tolist()
+        types = {*map(type, cells)} - {type(None)}
+    return pl.Series(cells, dtype=pl.String) if types == {str} else None
 
 
 def _has_long_floats(array: Any) -> bool:

@@ -58,8 +58,10 @@ def reasons_for(
     rows = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds).tolist()}
     found = {k: explained(k, own, _STEPS * len(own) / len(folds)) for k, own in rows.items()}
     last = found[fold := max(found)]
-    weight = None if weight is None else np.concatenate([weight[own] for own in rows.values()])
-    sizes = np.average(np.abs(np.vstack([own.values for own in found.values()])), 0, weight)
+    # A fold whose correction has a shift cannot be explained in logarithms, as the others may be.
+    alike = [fold for fold, own in found.items() if own.scale == last.scale]
+    weight = None if weight is None else np.concatenate([weight[rows[k]] for k in alike])
+    sizes = np.average(np.abs(np.vstack([found[k].values for k in alike])), 0, weight)
     error = np.take_along_axis(last.errors, last._main(3), 1).mean()
     if not last.exact and not error:
         # There were too many rows to sample, so a few are, as a check.
@@ -86,9 +88,8 @@ def _by_row(
         main, count = found._main(_ROW_REASONS), len(found.values)
         labels, which = np.unique(np.broadcast_to(found.label, count).astype(str), False, True)
         # Only the last fold's accuracy was measured.
-        how = (
-            accuracy if found.exact == folds[-1].exact else "exact" if found.exact else "estimated"
-        )
+        is_alike = (found.scale, found.exact) == (folds[-1].scale, folds[-1].exact)
+        how = accuracy if is_alike else "exact" if found.exact else "estimated"
         texts = [
             _wording(model, found, None if found.label is None else own, how) for own in labels
         ]
