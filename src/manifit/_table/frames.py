@@ -108,11 +108,24 @@ def as_column(values: Any, name: str) -> pl.Series:
     if array.dtype.kind in "biuf" and not categorical:
         kind = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
         return pl.Series(name, array.astype(kind, copy=False), nan_to_null=True)
+    if is_series and not categorical and (text := _only_text(series, array)) is not None:
+        return text.alias(name)
     missing_cells = series.is_null().to_numpy() if is_series else map(_is_missing, array)
     cells = [None if gap else value for value, gap in zip(array, missing_cells, strict=True)]
     if categorical:
         return pl.Series(name, [*map(_as_text, cells)], pl.Categorical)
     return _of_objects(cells).alias(name)
+
+
+def _only_text(series: Any, array: Any) -> pl.Series | None:
+    """Return a series as it is if all its cells are text or missing, with no loop in Python."""
+    if array.dtype != object:
+        return None
+    types = {*map(type, cells := array.tolist())} - {type(None)}
+    if types > {str}:  # The others may be NaN or pandas' NA.
+        cells = np.where(series.is_null().to_numpy(), np.array(None), array).tolist()
+        types = {*map(type, cells)} - {type(None)}
+    return pl.Series(cells, dtype=pl.String) if types == {str} else None
 
 
 def _has_long_floats(array: Any) -> bool:
