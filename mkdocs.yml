@@ -27,6 +27,7 @@ nav:
   - How the time is spent: fitting-time.md
   - Tables in Python: table-models.md
   - Reasons, intervals and decisions: decisions.md
+  - Does a model still hold?: checking.md
   - Tables: tables.md
   - Single cells: single-cell.md
   - Text: text.md

@@ -64,6 +64,8 @@ from manifit._table.traits import cluster_traits as cluster_traits
 from manifit._table.write.writers import write_table as write_table
 from manifit._trees.estimators import BoostedTreesClassifier as BoostedTreesClassifier
 from manifit._trees.estimators import BoostedTreesRegressor as BoostedTreesRegressor
+from manifit._workflow.check.api import check as check
+from manifit._workflow.check.result import Check as Check
 from manifit._workflow.compare.api import compare as compare
 from manifit._workflow.compare.result import Comparison as Comparison
 from manifit._workflow.description import describe as describe

@@ -390,6 +390,19 @@ def predict(
 
 
 @app.command()
+@reads_table
+@calls("check")
+def check(
+    model: ModelFile,
+    file: File,
+    reading: dict[str, Any],
+    output: Page = Path("check.html"),
+    json: Annotated[bool, option("Print the findings as JSON.", "--json")] = False,
+) -> None:
+    """See whether a saved model still holds on new rows. Exits with 1 if not."""
+
+
+@app.command()
 def show(
     model: ModelFile,
     json: Annotated[bool, option("Print its inputs and its decision as JSON.", "--json")] = False,

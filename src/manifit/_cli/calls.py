@@ -33,7 +33,9 @@ def calls(name: str) -> Callable[[Command], Command]:
             given = _with_directions(given)
             job = getattr(manifit, name)
             with reporting(json, began):
-                job(*positional, **given, **(reading or {}))
+                result = job(*positional, **given, **(reading or {}))
+            if getattr(result, "flagged", False):  # A scheduled job watches for this.
+                raise typer.Exit(1)
 
         return run
 

@@ -43,6 +43,7 @@ PARTS = {
     "sentence_column": "_table.encode.prose.SentenceEncoder",
     "shuffled_folds": "_core.folds.ShuffledFolds",
     "topic_column": "_table.encode.words.TopicEncoder",
+    "training_summaries": "_model.summaries.Summaries",
     "tree_binning": "_trees.features.Binning",
     "tree_encoder": "_trees.encoder.TreeEncoder",
     "tweedie_evidence": "_linear.inference.models.TweedieEvidence",

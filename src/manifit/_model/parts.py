@@ -86,7 +86,11 @@ class TableEstimator(Estimator):
         """Return what the estimator takes of some new rows."""
         table = self._read(data)
         with naming_places(table):
-            return self.encoder_.transform(self.schema_.align(table))
+            return self._encoded(self.schema_.align(table))
+
+    def _encoded(self, X: Any) -> Any:
+        """Return what the estimator takes of rows that the schema has aligned."""
+        return self.encoder_.transform(X)
 
     @property
     def steps(self) -> list[tuple[str, Any]]:

@@ -29,6 +29,8 @@ from manifit._model.calibration import fit_calibration, fit_correction
 from manifit._model.decision import Decision, choose_decision, given_decision
 from manifit._model.intervals import Intervals, fit_intervals
 from manifit._model.parts import ROWS, TableEstimator
+from manifit._model.summaries import Summaries, summaries_of
+from manifit._model.emptied import warn_if_emptied
 from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
@@ -128,6 +130,8 @@ class TableModel(TableEstimator):
         The held-out errors, from which :func:`predict` gives intervals.
     background_ : Background or None
         The made-up ``rows`` that :func:`explain` compares a row with.
+    summaries_ : Summaries or None
+        What :func:`check` compares new rows with: the columns' distributions, and the stated score.
     classes_ : ndarray of shape (n_classes,)
         The classes, in order.
     notes_ : list of str
@@ -143,7 +147,7 @@ class TableModel(TableEstimator):
     """
 
     _stored = TableEstimator._stored | stored(
-        "calibration_", "correction_", "exposure_", "decision_", "intervals_", "background_"
+        "calibration_", "correction_", "exposure_", "decision_", "intervals_", "background_", "summaries_"
     )
     _last_step = "model"
 
@@ -153,6 +157,7 @@ class TableModel(TableEstimator):
     decision_: Decision | None
     intervals_: Intervals | None
     background_: Background | None
+    summaries_: Summaries | None
 
     def __init__(
         self,
@@ -295,6 +300,7 @@ class TableModel(TableEstimator):
             self.background_ = background_of(
                 plan.X, schema.columns, reading.dates, plan.tested_rows()[order]
             )
+            self.summaries_ = summaries_of(self, problem, held_out)
         return HeldOutRows(plan.tested, held_out, widths)
 
     @classmethod
@@ -319,9 +325,13 @@ class TableModel(TableEstimator):
             around.estimator, around.encoder = around.estimator_, around.encoder_
             own = getattr(around.estimator_, "decision_", Decision(takes_likeliest=False))
             around.decision_ = own if is_classifier(around.estimator_) else None
-            around.correction_ = around.exposure_ = None
+            around.correction_ = around.exposure_ = around.summaries_ = None
             around.calibration_ = around.intervals_ = around.background_ = None
         return around
+
+    def _encoded(self, X: Any) -> Any:
+        warn_if_emptied(self, X)
+        return super()._encoded(X)
 
     def _part(self, attribute: str, wanted: str) -> Any:
         """Return a part that a model may lack, or say how to get what is ``wanted`` of it."""

@@ -8,7 +8,7 @@ from manifit._store.values import Json, require_shallow, stored_object
 _ADDED: dict[str, Json] = {
     "BoostedTreesRegressor": {"log_link": False},
     "kernel_regressor": {"log_link": False},
-    "TableModel": {"correction_": None, "exposure_": None},
+    "TableModel": {"correction_": None, "exposure_": None, "summaries_": None},
     "decision": {"costs": None},
 }
 

@@ -184,7 +184,7 @@ def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
 def _predicted_columns(
     model: TableModel, X: Any, exposures: Array | None, asked: PredictOptions
 ) -> Columns:
-    features, decision = model.encoder_.transform(X), asked.decision
+    features, decision = model._encoded(X), asked.decision
     found = model._predictions(features, decision)
     columns = {PREDICTION: found.predicted}
     if exposures is not None:
