@@ -27,10 +27,10 @@ from manifit._core.validation import check_number
 from manifit._model.background import Background, background_of, thinned_by_weight
 from manifit._model.calibration import fit_calibration, fit_correction
 from manifit._model.decision import Decision, choose_decision, given_decision
+from manifit._model.emptied import warn_if_emptied
 from manifit._model.intervals import Intervals, fit_intervals
 from manifit._model.parts import ROWS, TableEstimator
 from manifit._model.summaries import Summaries, summaries_of
-from manifit._model.emptied import warn_if_emptied
 from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
@@ -147,7 +147,13 @@ class TableModel(TableEstimator):
     """
 
     _stored = TableEstimator._stored | stored(
-        "calibration_", "correction_", "exposure_", "decision_", "intervals_", "background_", "summaries_"
+        "calibration_",
+        "correction_",
+        "exposure_",
+        "decision_",
+        "intervals_",
+        "background_",
+        "summaries_",
     )
     _last_step = "model"
 

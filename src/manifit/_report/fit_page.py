@@ -58,6 +58,11 @@ def fit_page(report: FitReport, path: PathLike | None) -> Page:
     return Page(html, path)
 
 
+def metric_in_words(metric: str) -> str:
+    """Return what a sentence calls a metric. That of a loss is for its value without the minus."""
+    return _METRICS.get(metric, metric.removeprefix("neg_").replace("_", " "))
+
+
 def _score_in_words(report: FitReport) -> str:
     """Return the sentences that give the best score in plain numbers, and any test score."""
     metric, best = report.leaderboard.metric, report.leaderboard.best
@@ -66,7 +71,7 @@ def _score_in_words(report: FitReport) -> str:
     def text(score: float) -> str:
         return charts.score_text(-score, best.score) if is_loss else charts.score_text(score)
 
-    name = _METRICS.get(metric, metric.removeprefix("neg_").replace("_", " "))
+    name = metric_in_words(metric)
     if follows_threshold := report.threshold and metric in OF_DECISIONS:
         name += ", by the likelier class,"
     words = f"Its {name} is {text(best.score)} ± {text(-best.std if is_loss else best.std)}"

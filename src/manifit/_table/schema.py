@@ -81,6 +81,17 @@ class Schema:
             raise InputError("X has no rows")
         return (self._frame if self.kinds else self._matrix)(table, allow_missing)
 
+    def absent(self, table: Table) -> set[str]:
+        """Return the used columns that a table lacks. Unnamed ones are matched by position."""
+        given = [*table.frame.columns, *(table._matrix_columns or ())]
+        if table.matrix is not None and table._matrix_columns is None:
+            return set()
+        if not self.kinds:
+            lacking = {*(self.names or ())} - {*given}
+            return lacking if len(lacking) < len({*(self.names or ())}) else set()
+        names = Names(given)
+        return {name for name in self.columns if names.find(name, self.kinds) is None}
+
     def blocks(self, table: Table) -> Iterator[Table]:
         """Yield the table in parts that stay small once their missing columns are filled in."""
         missing = len(set(self.names or ()) - set(table._matrix_columns or ()))

@@ -9,6 +9,7 @@ import polars as pl
 from manifit._core.validation import check_number
 from manifit._model.contents import use_text_model
 from manifit._model.decision import PREDICTION, Decision
+from manifit._model.emptied import not_warning_of
 from manifit._model.intervals import check_level
 from manifit._model.parts import steps_of
 from manifit._model.table_model import TableModel
@@ -166,7 +167,8 @@ def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
     listener().notes(table.notes)
     blocks, done = [], 0
     exposures = model._exposures(table, asked.exposure) if isinstance(model, TableModel) else None
-    with naming_places(table):
+    absent = model.schema_.absent(table) if asked.allow_missing else ()
+    with naming_places(table), not_warning_of(absent):
         for block in model.schema_.blocks(table):
             X = model.schema_.align(block, asked.allow_missing)
             if isinstance(model, TableMap):

@@ -1,0 +1,1 @@
+"""``check``: whether a model still holds on new rows."""

@@ -1,0 +1,199 @@
+"""``manifit.check``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from manifit._core.candidate import FEWEST_SHARING
+from manifit._core.predictions import Predictions
+from manifit._model.parts import steps_of
+from manifit._model.summaries import MOST_ROWS, sampled_rows
+from manifit._model.table_model import TableModel
+from manifit._report.check_page import Finding
+from manifit._report.fit_page import metric_in_words
+from manifit._rows.cluster import collected, collected_together
+from manifit._runtime.errors import InputError, counted
+from manifit._runtime.files import PathLike
+from manifit._runtime.progress import listener
+from manifit._runtime.spelling import by_caller
+from manifit._runtime.warning import silenced
+from manifit._table.columns import flat
+from manifit._table.read.options import Options
+from manifit._table.read.sources import with_column
+from manifit._table.table import Table, has_column, naming_places
+from manifit._table.text import as_text
+from manifit._workflow import files
+from manifit._workflow.check import outcomes
+from manifit._workflow.check.answers import answer_findings, answer_shares
+from manifit._workflow.check.drift import drift_of, shares_of
+from manifit._workflow.check.effects import effects_of, with_training_times
+from manifit._workflow.check.evidence import Dependence
+from manifit._workflow.check.result import Check
+from manifit._workflow.check.rows import NewRows, new_rows
+from manifit._workflow.check.shifts import shifts_of
+from manifit._workflow.check.truth import (
+    how_to_give_the_target,
+    labelled_rows,
+    metric_of,
+    target_name,
+)
+from manifit._workflow.map.table_map import TableMap
+from manifit._workflow.models import is_fitted, loaded, predicting
+
+_FEWEST_CHARTS, _MOST_CHARTS = 4, 12  # of columns
+
+
+def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any) -> Check:
+    """Find out whether a model still holds on new rows, as ``manifit check`` does.
+
+    The rows' columns and predictions are compared with summaries that the model keeps. If they
+    have the target, so are the score, the calibration and the intervals' coverage. A change is
+    flagged only if it is both beyond chance and large enough to matter.
+
+    Parameters
+    ----------
+    model : TableModel, estimator, Pipeline or path
+        A fitted regressor or classifier, or its file. Only a :class:`TableModel` keeps summaries,
+        so any other gets just its score.
+    data : path, Table, data frame, AnnData, array, sparse matrix, dict, list of dicts or (X, y)
+        The new rows, with or without the target.
+    output : str or path, default=None
+        Where to write the page.
+    **reading
+        Any arguments of :func:`read_table`, in place of the model's own.
+
+    Returns
+    -------
+    Check
+        The ``verdict``, whether anything is ``flagged``, the columns' ``drift``, and the ``score``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from manifit import check, compare
+    >>> rows = load_diabetes(as_frame=True, scaled=False).frame
+    >>> model = compare(rows[:300], "target", models=["ridge"]).model
+    >>> check(model, rows[300:]).flagged
+    False
+    >>> found = check(model, rows[300:].assign(bmi=rows["bmi"] / 2))
+    >>> found.drift.filter("flagged")["column"].to_list()
+    ['bmi']
+    """
+    options = Options.of(**reading)
+    is_pair = isinstance(data, tuple) and len(data) == 2 and not isinstance(data[1], Mapping)
+    data, y = collected_together(*data) if is_pair else (collected(data), None)
+    files.check_page(output)
+    files.check_files([output], inputs=[model, data, options.labels])
+    model = _table_model(loaded(model))
+    table = files.read_data(data, model._following(options))
+    listener().notes(table.notes)
+    table, target = with_column(table, y, "y")
+    # The findings say all that the model's warnings of unusual rows would.
+    with naming_places(table), silenced():
+        found = _check(model, table, target or target_name(model, table))
+    listener().result(found)
+    if output is not None:
+        found.page(output)
+        listener().say(f"wrote {output}")
+    return found
+
+
+def _table_model(model: Any) -> TableModel:
+    last = (steps_of(model) or [model])[-1]
+    if isinstance(last, TableMap) or (is_fitted(last) and not hasattr(last, "predict")):
+        raise InputError(
+            "this is a map, and only a model that predicts can be checked; place new rows on a map "
+            f"with {by_caller('predict', '`manifit predict`')}"
+        )
+    return predicting(model)
+
+
+def _check(model: TableModel, table: Table, target: str | None) -> Check:
+    summaries, new = model.summaries_, new_rows(model, table)
+    found, notes = _answers(model, new.X), _notes(model, new)
+    dependence, findings, shifts, effects = _dependence(model, new), [], [], np.empty(0)
+    counted_rows = sampled_rows(len(new.picked), MOST_ROWS)
+    X, answers = new.X[counted_rows], []
+    # The mean of fewer rows would give them away on the page.
+    is_shown = len(new.picked) >= FEWEST_SHARING
+    if summaries is not None:
+        shifts = shifts_of(model, summaries, X, dependence.at(counted_rows))
+        effects = effects_of(model, summaries, X, shifts)
+    if summaries is not None and is_shown:
+        moved = with_training_times(model, X, shifts)
+        timeless = None if moved is None else _answers(model, moved)
+        findings += answer_findings(
+            model, summaries, found.at(counted_rows), timeless, dependence.at(counted_rows)
+        )
+        answers = answer_shares(model, summaries, found)
+    metric = reliability = None
+    if target is None:
+        notes.append(f"for a score, {how_to_give_the_target(model)}")
+    elif labelled := labelled_rows(model, new, target, notes, findings):
+        rows, metric = labelled.rows, metric_of(model, labelled)
+        scored = outcomes.Scored(labelled.truth, found.at(rows), dependence.at(rows))
+        measured: list[Finding | None] = [outcomes.score_finding(model, metric, scored)]
+        if measured[0] is None:
+            name = metric_in_words(metric.name)
+            notes.append(f"every row has the same target, so {name} has no meaning")
+        if len(rows) >= FEWEST_SHARING:
+            if model.decision_ is None or found.probabilities is not None:
+                measured.append(outcomes.calibration_finding(model, scored))
+                reliability = outcomes.reliability_of(model, scored)
+            measured.append(outcomes.coverage_finding(model, new.X[rows], scored))
+        findings += filter(None, measured)
+    if summaries is None and not (findings or new.faults):
+        raise InputError(f"there is nothing to check: {'; '.join(notes)}")
+    drift, by_place = drift_of(model, X, shifts, effects, new.faults), {}
+    if is_shown:
+        by_place = {own.bins.place: own for own in shifts}
+    charted = drift["place"][: max(len(drift.filter("flagged")[:_MOST_CHARTS]), _FEWEST_CHARTS)]
+    return Check(
+        drift=drift.drop("place"),
+        findings={own.name: own for own in findings},
+        metric=None if metric is None else metric.name,
+        rows=len(table),
+        notes=notes,
+        _source=table.source,
+        _has_summaries=summaries is not None,
+        _answers=answers,
+        _columns=[shares_of(by_place[place]) for place in charted if place in by_place],
+        _reliability=reliability,
+    )
+
+
+def _answers(model: TableModel, X: Any) -> Predictions:
+    found = model._predictions(model.encoder_.transform(X))
+    if found.predicted.size > X.shape[0]:
+        raise InputError("this model has several targets; fit one at a time")
+    return found._replace(predicted=np.ravel(found.predicted))
+
+
+def _dependence(model: TableModel, new: NewRows) -> Dependence:
+    """Return the new rows' groups, if the model's rows came in groups and these name theirs."""
+    summaries = model.summaries_
+    if summaries is None or summaries.groups is None or not has_column(new.table, summaries.groups):
+        return Dependence()
+    names = as_text(flat(new.table.column(summaries.groups)))[new.picked].fill_null("")
+    return Dependence(names.rank("dense").to_numpy().astype(int), summaries.group_size)
+
+
+def _notes(model: TableModel, new: NewRows) -> list[str]:
+    notes, summaries = [], model.summaries_
+    if summaries is None:
+        command = by_caller("compare or TableModel", "`manifit fit`")
+        notes.append(
+            f"this model keeps no summaries of its training; a refit with {command} would add each "
+            "column's drift, the shift in its predictions, and a stated score to compare with"
+        )
+    elif summaries.replaces_callable:
+        name = metric_in_words(summaries.metric)
+        notes.append(f"the model was chosen by a function, which it cannot keep, so {name} is used")
+    if len(new.picked) < len(new.table):
+        notes.append(f"the figures are from {counted(len(new.picked), 'row')}, drawn at random")
+    if new.faults:
+        notes.append("predict would refuse these rows; here, absent or unreadable cells are empty")
+    if summaries is not None and (kept := len(summaries.places)) < (model.schema_.width or 0):
+        notes.append(f"only the {kept:,} fullest columns of the sparse matrix are compared")
+    return notes

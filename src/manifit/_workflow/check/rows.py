@@ -1,0 +1,131 @@
+"""New rows in the model's form, even if some columns are absent or some cells do not parse."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from manifit._model.measures import date_rules, measured
+from manifit._model.parts import column_encoders
+from manifit._model.summaries import sampled_rows
+from manifit._model.table_model import TableModel
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import CellError, counted
+from manifit._table import columns, kinds
+from manifit._table.clock_times import parse_seconds
+from manifit._table.dates import date_order, parse_dates
+from manifit._table.encode.numeric import VectorEncoder
+from manifit._table.frames import frame_of, is_vector, workable
+from manifit._table.table import Table, place_of
+from manifit._table.text import as_text, tidy_text
+
+_MOST_ROWS = 100_000  # that are predicted; they pin any score more closely than its folds did
+_FEWEST_ROWS, _MOST_VALUES = 2000, 50_000_000  # A wide table has a smaller sample.
+ABSENT = "it is absent"
+
+
+class NewRows(NamedTuple):
+    """``X`` has the ``picked`` rows of the ``table``. A cell that did not parse is empty there."""
+
+    table: Table
+    picked: Array
+    X: Any
+    faults: dict[int, str]  # why ``predict`` would refuse the rows, by the place of the column
+
+
+def new_rows(model: TableModel, table: Table) -> NewRows:
+    """Align the rows and sample them. A table's faults are sought in all of its rows."""
+    schema = model.schema_
+    absent = schema.absent(table)
+    width = len(absent) if sparse.issparse(table.matrix) else model.n_features_in_
+    most = np.clip(_MOST_VALUES // max(width, 1), _FEWEST_ROWS, _MOST_ROWS)
+    picked = np.arange(len(table))[sampled_rows(len(table), most)]
+    names = [*schema.columns] or schema.names or []
+    faults = {place: ABSENT for place, name in enumerate(names) if name in absent}
+    if not schema.kinds:
+        return NewRows(table, picked, _matrix(model, table, picked, faults), faults)
+    readable = []
+    for place, column in enumerate(schema.align(table, allow_missing=True).get_columns()):
+        cells, bad = _readable(model, column, kind := schema.kinds[column.name])
+        readable.append(cells.alias(column.name))
+        if len(bad):
+            faults[place] = _fault(table, bad, kind)
+    return NewRows(table, picked, frame_of(readable)[picked], faults)
+
+
+def _fault(table: Table, rows: Array, kind: str) -> str:
+    """Say where some cells are, and never what they hold, since the page is passed on."""
+    cells, first = counted(len(rows), "cell"), place_of(table, int(rows[0]))
+    return f"{cells} cannot be read as a {kind}, first at {first}"
+
+
+def _matrix(model: TableModel, table: Table, picked: Array, faults: dict[int, str]) -> Any:
+    """Return the picked rows, with its usual value in a cell that is not finite."""
+    blocks, done = [], 0
+    for block in model.schema_.blocks(table):
+        own = picked[(picked >= done) & (picked < done + len(block))] - done
+        aligned = model.schema_.align(block, allow_missing=True)
+        blocks.append((sparse.csr_array(aligned) if sparse.issparse(aligned) else aligned)[own])
+        done += len(block)
+    X = sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+    if model.summaries_ is None or X.dtype.kind != "f" or X.shape[1] != model.n_features_in_:
+        return X
+    if sparse.issparse(X) or np.isfinite(X).all():
+        return X
+    bad = ~np.isfinite(X)
+    for place in np.flatnonzero(bad.any(axis=0)).tolist():
+        faults[place] = _fault(table, picked[bad[:, place]], kinds.NUMBER)
+    return np.where(bad, np.ravel(model._part("background_", "reasons").rows.mean(axis=0)), X)
+
+
+def _readable(model: TableModel, column: pl.Series, kind: str) -> tuple[pl.Series, Array]:
+    """Return the column without the cells that are not of its kind, and the rows of those."""
+    if kind == kinds.VECTOR:
+        return _vectors(model, column)
+    cells, none = workable(column), np.empty(0, int)
+    if cells.dtype.is_nested():
+        return pl.Series(
+            [None] * len(cells), dtype=pl.String
+        ), cells.is_not_null().arg_true().to_numpy()
+    if kind not in (kinds.NUMBER, kinds.BOOLEAN, kinds.DATE):
+        return column, none
+    try:
+        if not np.isinf(measured(model, column, kind, ())[0]).any():
+            return column, none
+    except CellError:
+        pass
+    text = tidy_text(cells)
+    bad = (text.is_not_null() & ~_parses(model, text, kind, column.name)).arg_true()
+    return as_text(cells).clone().scatter(bad, None), bad.to_numpy()
+
+
+def _parses(model: TableModel, text: pl.Series, kind: str, name: str) -> pl.Series:
+    """Return which cells are of a kind, by the rules of ``_table/columns.py``."""
+    if kind == kinds.BOOLEAN:
+        words = [word for pair in columns.TRUTHS for word in pair]
+        return text.str.to_lowercase().str.replace(r"\.0*$", "").is_in(words)
+    if kind == kinds.DATE:
+        text, (order, last_year) = columns.date_text(text), date_rules(model, name)
+        return parse_dates(text, date_order(text) or order, last_year).is_not_null()
+    parsed = text.cast(pl.Float64, strict=False)
+    parsed = parse_seconds(text) if parsed.null_count() == len(text) else parsed
+    return parsed.is_finite().fill_null(False)
+
+
+def _vectors(model: TableModel, column: pl.Series) -> tuple[pl.Series, Array]:
+    """Return vectors of the fitted width. Any other cell becomes a vector of NaN."""
+    encoders = (own for own in column_encoders(model) if isinstance(own, VectorEncoder))
+    width = next((own.width for own in encoders if own.name == column.name), None)
+    if width is None:
+        return column, np.empty(0, int)
+    cells, values = workable(column), np.full((len(column), width), np.nan)
+    fits = np.zeros(len(cells), bool)
+    if is_vector(cells):
+        cells = cells.arr.to_list() if cells.dtype == pl.Array else cells
+        fits = (cells.list.len() == width).fill_null(False).to_numpy()
+        if fits.any():
+            values[fits] = columns.vectors(cells.filter(fits), width)
+    bad = (~fits & cells.is_not_null().to_numpy()) | np.isinf(values).any(axis=1)
+    values[bad] = np.nan
+    return pl.Series(values).arr.to_list(), np.flatnonzero(bad)

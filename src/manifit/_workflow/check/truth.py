@@ -1,0 +1,98 @@
+"""The new rows' targets, with any weights and exposures, and the metric that judges them."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manifit._core.candidate import CLASSIFICATION, REGRESSION
+from manifit._core.predictions import Truth
+from manifit._model.table_model import TableModel
+from manifit._report.check_page import Finding
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import counted
+from manifit._runtime.spelling import by_caller, option
+from manifit._selection.amounts import truth_of
+from manifit._selection.metrics import COST, METRICS, Metric, metric_for
+from manifit._selection.target import Target, missing_codes, truth_like
+from manifit._table.table import Table, has_column, label_names
+from manifit._workflow.check.drift import percent
+from manifit._workflow.check.rows import NewRows
+
+_UNKNOWN_SHARE = 0.05  # of the rows. Classes too rare to have been fitted have less.
+_UNKNOWN_ROWS = 5
+
+
+class Labelled(NamedTuple):
+    """The ``truth`` of those ``rows`` of the sample that can be scored."""
+
+    rows: Array
+    truth: Truth
+    target: Target
+
+
+def target_name(model: TableModel, table: Table) -> str | None:
+    """Return the column of the target: the fitted one, or else the only one from ``labels``."""
+    name = model.target if model.summaries_ is None else model.summaries_.target
+    if name is not None and has_column(table, name):
+        return name
+    kept = model.summaries_
+    others = {*model.schema_.kinds, model.exposure_, *((kept.weight, kept.groups) if kept else ())}
+    joined = [own for own in label_names(table) if own not in others]
+    return joined[0] if len(joined) == 1 else None
+
+
+def how_to_give_the_target(model: TableModel) -> str:
+    """Return the remedy for rows that have no target."""
+    name = model.target if model.summaries_ is None else model.summaries_.target
+    apart = by_caller("pass (X, y)", f"give the target with {option('labels')}")
+    return apart if name is None or not model.schema_.kinds else f'add the column "{name}"'
+
+
+def labelled_rows(
+    model: TableModel, new: NewRows, name: str, notes: list[str], findings: list[Finding]
+) -> Labelled | None:
+    """Return the rows that can be scored, if there are two. Add what was left out, and why."""
+    table, classes = new.table, None if model.decision_ is None else model.classes_
+    column = table.column(name)
+    codes = missing_codes(column, model.reading_.not_missing) if classes is None else []
+    rows, y = truth_like(column, classes, codes)
+    if 0 < len(rows) < len(table):
+        notes.append(f"{counted(len(table) - len(rows), 'row')} with no target, not scored")
+    if classes is not None and (unknown := int(np.sum(y < 0))):
+        share = unknown / len(y)
+        text = f"{percent(share)} of the rows have a class that the model does not know"
+        flagged = share >= _UNKNOWN_SHARE and unknown >= _UNKNOWN_ROWS
+        findings.append(
+            Finding("classes", None, share, None, f"{text}, and are not scored", flagged)
+        )
+    kept = np.isin(rows, new.picked) & (classes is None or y >= 0)
+    if kept.sum() < 2:
+        notes.append(f'fewer than 2 rows have a known "{column.name}", so there is no score')
+        return None
+    if model.exposure_ is not None and not has_column(table, model.exposure_):
+        notes.append(f'the rows lack the exposure "{model.exposure_}", so there is no score')
+        return None
+    weight: Any = model.sample_weight if model.summaries_ is None else model.summaries_.weight
+    if weight is not None and not has_column(table, weight):
+        notes.append(f'the rows have no weights in "{weight}", so they all count alike')
+        weight = None
+    task, y = (REGRESSION, y[kept]) if classes is None else (CLASSIFICATION, classes[y[kept]])
+    amounts = (None if own is None else table.column(own) for own in (weight, model.exposure_))
+    target, truth = truth_of(Target(column.name, task, y, rows[kept], []), *amounts)
+    return Labelled(np.searchsorted(new.picked, target.rows), truth, target)
+
+
+def metric_of(model: TableModel, labelled: Labelled) -> Metric:
+    """Return the model's own metric. Its classes are their places, which are quick to resample."""
+    summaries, decision = model.summaries_, model.decision_
+    name = model.metric if summaries is None else summaries.metric
+    if decision is None:
+        return metric_for(labelled.target, labelled.truth, name, model.quantile, None)
+    classes = model.classes_
+    rare = (
+        int(decision.positive_class(classes) == classes[1]) if summaries is None else summaries.rare
+    )
+    name = name or ("accuracy" if decision.costs is None else COST)
+    places, known = np.arange(len(classes)), METRICS[CLASSIFICATION][name]
+    return replace(known, name=name, classes=places, rare=rare, costs=decision.costs)
