@@ -139,7 +139,8 @@ def test_the_error_of_a_mean_score_is_that_of_a_mean(rows):
 
 def test_the_score_follows_the_models_own_aims(judge):
     def score(model):
-        assert not (found := check(model, NEW)).flagged
+        found = check(model, NEW)
+        assert not found.flagged
         assert found.page().html
         return pytest.approx(found.score)
 
@@ -268,14 +269,19 @@ def test_a_plain_estimator_gets_its_score_and_a_map_is_refused():
     assert "a refit with compare" in repr(found)
     with pytest.raises(InputError, match=r"nothing to check.*refit.*pass \(X, y\)"):
         check(model, X)
+    assert check(model, X.assign(risk=y, town=NEW["town"])).score == found.score
+    with pytest.raises(InputError, match="not fitted"):
+        check(Ridge(), X)
     with pytest.raises(InputError, match="this is a map"):
         check(manifit.PCA(1).fit(X), X)
 
 
-def test_an_older_file_gets_its_score():
-    model, rows = STORE / "format3/commands/trees.manifit", STORE / "format3/commands/new_shop.csv"
+@pytest.mark.parametrize("name", ["format1/commands/evidence", "format3/commands/trees"])
+def test_an_older_file_gets_its_score(name):
+    model = STORE / f"{name}.manifit"
+    rows = model.with_name("new_shop.csv")
     found = check(model, rows)
-    assert found.score == pytest.approx(manifit.load(model).score(rows))
+    assert found.score == pytest.approx(manifit.load(model).score(rows, "late"))
     assert "has no summaries" in found.page().html
 
 

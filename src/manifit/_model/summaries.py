@@ -160,8 +160,8 @@ def _of_columns(model: "TableModel", X: Any) -> dict[str, Any]:
         values = np.array([own for _, own in found]).reshape(len(found), len(sample))
     edges, counts = _binned(values, _QUANTILES if len(values) <= _WIDE else _WIDE_QUANTILES)
     arrays = {"places": places.astype(np.int32), "edges": edges, "counts": counts}
-    arrays["are_whole"] = ~fractional(values).any(axis=1)
-    return arrays | {"measures": measures, "levels": levels}
+    are_whole = ~fractional(values).any(axis=1)
+    return arrays | {"are_whole": are_whole, "measures": measures, "levels": levels}
 
 
 def _measured_columns(

@@ -1,16 +1,18 @@
 """``manifit.check``."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
+from sklearn.exceptions import NotFittedError
 
 from manifit._core.candidate import FEWEST_SHARING
 from manifit._core.predictions import Predictions
 from manifit._model.parts import steps_of
 from manifit._model.summaries import MOST_ROWS, sampled_rows
 from manifit._model.table_model import TableModel
-from manifit._report.check_page import Finding
+from manifit._report.check_page import Finding, Shares
 from manifit._report.fit_page import metric_in_words
 from manifit._rows.cluster import collected, collected_together
 from manifit._runtime.errors import InputError, counted
@@ -24,11 +26,11 @@ from manifit._table.read.sources import with_column
 from manifit._table.table import Table, has_column, naming_places
 from manifit._table.text import as_text
 from manifit._workflow import files
-from manifit._workflow.check import outcomes
 from manifit._workflow.check.answers import answer_findings, answer_shares
 from manifit._workflow.check.drift import drift_of, shares_of
 from manifit._workflow.check.effects import effects_of, with_training_times
 from manifit._workflow.check.evidence import Dependence
+from manifit._workflow.check.outcomes import Scored, outcome_findings, reliability_of
 from manifit._workflow.check.result import Check
 from manifit._workflow.check.rows import NewRows, new_rows
 from manifit._workflow.check.shifts import shifts_of
@@ -42,6 +44,15 @@ from manifit._workflow.map.table_map import TableMap
 from manifit._workflow.models import is_fitted, loaded, predicting
 
 _FEWEST_CHARTS, _MOST_CHARTS = 4, 12  # of columns
+
+
+class _Changes(NamedTuple):
+    """The columns' ``drift``, the ``findings`` on the answers, and what is to be charted."""
+
+    drift: pl.DataFrame
+    findings: list[Finding]
+    answers: list[Shares]
+    columns: list[Shares]
 
 
 def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any) -> Check:
@@ -91,7 +102,7 @@ def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any)
     table, target = with_column(table, y, "y")
     # The findings say all that the model's warnings of unusual rows would.
     with naming_places(table), silenced():
-        found = _check(model, table, target or target_name(model, table))
+        found = _check(model, table, target)
     listener().result(found)
     if output is not None:
         found.page(output)
@@ -106,60 +117,60 @@ def _table_model(model: Any) -> TableModel:
             "this is a map, and only a model that predicts can be checked; place new rows on a map "
             f"with {by_caller('predict', '`manifit predict`')}"
         )
-    return predicting(model)
+    try:
+        return predicting(model)
+    except NotFittedError:
+        raise InputError(f"this {type(last).__name__} is not fitted; fit it first") from None
 
 
 def _check(model: TableModel, table: Table, target: str | None) -> Check:
-    summaries, new = model.summaries_, new_rows(model, table)
-    found, notes = _answers(model, new.X), _notes(model, new)
-    dependence, findings, shifts, effects = _dependence(model, new), [], [], np.empty(0)
-    counted_rows = sampled_rows(len(new.picked), MOST_ROWS)
-    X, answers = new.X[counted_rows], []
-    # The mean of fewer rows would give them away on the page.
-    is_shown = len(new.picked) >= FEWEST_SHARING
-    if summaries is not None:
-        shifts = shifts_of(model, summaries, X, dependence.at(counted_rows))
-        effects = effects_of(model, summaries, X, shifts)
-    if summaries is not None and is_shown:
-        moved = with_training_times(model, X, shifts)
-        timeless = None if moved is None else _answers(model, moved)
-        findings += answer_findings(
-            model, summaries, found.at(counted_rows), timeless, dependence.at(counted_rows)
-        )
-        answers = answer_shares(model, summaries, found)
-    metric = reliability = None
-    if target is None:
+    new = new_rows(model, table)
+    found, notes, dependence = _answers(model, new.X), _notes(model, new), _dependence(model, new)
+    changes = _changes(model, new, found, dependence)
+    findings, metric, reliability = [*changes.findings], None, None
+    if (target := target or target_name(model, table, notes)) is None:
         notes.append(f"for a score, {how_to_give_the_target(model)}")
     elif labelled := labelled_rows(model, new, target, notes, findings):
         rows, metric = labelled.rows, metric_of(model, labelled)
-        scored = outcomes.Scored(labelled.truth, found.at(rows), dependence.at(rows))
-        measured: list[Finding | None] = [outcomes.score_finding(model, metric, scored)]
-        if measured[0] is None:
-            name = metric_in_words(metric.name)
-            notes.append(f"every row has the same target, so {name} has no meaning")
-        if len(rows) >= FEWEST_SHARING:
-            if model.decision_ is None or found.probabilities is not None:
-                measured.append(outcomes.calibration_finding(model, scored))
-                reliability = outcomes.reliability_of(model, scored)
-            measured.append(outcomes.coverage_finding(model, new.X[rows], scored))
-        findings += filter(None, measured)
-    if summaries is None and not (findings or new.faults):
+        scored = Scored(new.X[rows], labelled.truth, found.at(rows), dependence.at(rows))
+        findings += outcome_findings(model, metric, scored, notes)
+        reliability = reliability_of(model, scored)
+    if model.summaries_ is None and not (findings or new.faults):
         raise InputError(f"there is nothing to check: {'; '.join(notes)}")
-    drift, by_place = drift_of(model, X, shifts, effects, new.faults), {}
-    if is_shown:
-        by_place = {own.bins.place: own for own in shifts}
-    charted = drift["place"][: max(len(drift.filter("flagged")[:_MOST_CHARTS]), _FEWEST_CHARTS)]
     return Check(
-        drift=drift.drop("place"),
+        drift=changes.drift,
         findings={own.name: own for own in findings},
         metric=None if metric is None else metric.name,
         rows=len(table),
         notes=notes,
         _source=table.source,
-        _has_summaries=summaries is not None,
-        _answers=answers,
-        _columns=[shares_of(by_place[place]) for place in charted if place in by_place],
+        _has_summaries=model.summaries_ is not None,
+        _answers=changes.answers,
+        _columns=changes.columns,
         _reliability=reliability,
+    )
+
+
+def _changes(
+    model: TableModel, new: NewRows, found: Predictions, dependence: Dependence
+) -> _Changes:
+    """Compare the columns and the answers with the summaries, which needs no target."""
+    summaries, rows = model.summaries_, sampled_rows(len(new.picked), MOST_ROWS)
+    X, found, dependence = new.X[rows], found.at(rows), dependence.at(rows)
+    shifts = [] if summaries is None else shifts_of(model, summaries, X, dependence)
+    effects = np.empty(0) if summaries is None else effects_of(model, summaries, X, shifts)
+    drift = drift_of(model, X, shifts, effects, new.faults)
+    if summaries is None or X.shape[0] < FEWEST_SHARING:  # A chart of so few rows would show them.
+        return _Changes(drift.drop("place"), [], [], [])
+    moved = with_training_times(model, X, shifts)
+    timeless = None if moved is None else _answers(model, moved)
+    by_place = {own.bins.place: own for own in shifts}
+    charted = drift["place"][: max(len(drift.filter("flagged")[:_MOST_CHARTS]), _FEWEST_CHARTS)]
+    return _Changes(
+        drift.drop("place"),
+        answer_findings(model, summaries, found, timeless, dependence),
+        answer_shares(model, summaries, found),
+        [shares_of(by_place[place]) for place in charted if place in by_place],
     )
 
 

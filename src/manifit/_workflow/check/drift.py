@@ -45,7 +45,7 @@ def drift_of(
     rows: dict[int, dict[str, Any]] = {}
     for shift, effect in zip(shifts, effects.tolist(), strict=True):
         bins, p_value = shift.bins, min(shift.p_value * len(shifts), 1.0)
-        needed = _SOME_EFFECT if shift.size >= _LARGE_SHIFT else _LARGE_EFFECT
+        needed = _SOME_EFFECT if _is_large(shift) else _LARGE_EFFECT
         is_sure, new_levels = p_value < COLUMNS_LEVEL, _new_levels(shift, X)
         rows[bins.place] = {
             "column": bins.name,
@@ -67,6 +67,11 @@ def drift_of(
         [row | {"place": place} for place, row in rows.items()], _TYPES | {"place": pl.Int64}
     )
     return frame.sort("flagged", "effect", descending=True, nulls_last=True, maintain_order=True)
+
+
+def _is_large(shift: Shift) -> bool:
+    """Judge a column that is mostly one value, such as zero, by the rows that have another."""
+    return bool(shift.size >= _LARGE_SHIFT * min(2 * (1 - shift.before.max()) or 1, 1))
 
 
 def _new_levels(shift: Shift, X: Any) -> list[str]:

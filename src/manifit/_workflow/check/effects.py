@@ -19,7 +19,7 @@ from manifit._model.table_model import TableModel
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array
 from manifit._table import columns, kinds
-from manifit._table.frames import frame_of
+from manifit._table.frames import frame_of, workable
 from manifit._table.text import as_text
 from manifit._workflow.check.shifts import Bins, Shift
 
@@ -91,7 +91,7 @@ def _move(model: TableModel, shift: Shift, background: Any, rng: Generator) -> _
     if bins.kind == kinds.NUMBER:
         cells: Any = _within_bins(bins, values[0][donors], wanted)
     else:
-        cells = background.to_series(bins.place).extend_constant(None, 1)
+        cells = workable(background.to_series(bins.place)).extend_constant(None, 1)
         cells = cells[np.where(wanted == missing, len(background), donors)]
     return _Move(bins.place, len(moving) / len(shift.codes), rows, cells)
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._core.candidate import FEWEST_SHARING
 from manifit._core.charts import score_text
 from manifit._core.predictions import Predictions, Truth
 from manifit._model.measures import calibration_gaps
@@ -30,8 +31,9 @@ _BANDS = 10
 
 
 class Scored(NamedTuple):
-    """Some rows' truth, and the model's answers for them."""
+    """Some aligned rows, their truth, and the model's answers for them."""
 
+    X: Any
     truth: Truth
     found: Predictions
     dependence: Dependence
@@ -43,7 +45,21 @@ class Scored(NamedTuple):
         return self.dependence.worth(values, share * before, share * len(values))
 
 
-def score_finding(model: TableModel, metric: Metric, scored: Scored) -> Finding | None:
+def outcome_findings(
+    model: TableModel, metric: Metric, scored: Scored, notes: list[str]
+) -> list[Finding]:
+    """Return those of the score, the calibration and the coverage that the rows can give."""
+    found = [_score(model, metric, scored)]
+    if found[0] is None:
+        notes.append(
+            f"every row has the same target, so {metric_in_words(metric.name)} has no meaning"
+        )
+    if len(scored.truth.y) >= FEWEST_SHARING:  # The mean of fewer would give their targets away.
+        found += [_calibration(model, scored), _coverage(model, scored)]
+    return [own for own in found if own is not None]
+
+
+def _score(model: TableModel, metric: Metric, scored: Scored) -> Finding | None:
     """Return the score beside the stated one, unless these rows leave it no meaning."""
     truth, found, summaries = scored.truth, scored.found, model.summaries_
     if model.decision_ is not None:
@@ -110,9 +126,11 @@ def _has_fallen(summaries: Summaries, score: float, error: float, rows: int) -> 
     return bool(is_sure and fall > min(_OF_ERROR * (perfect - summaries.score), _OF_LEAD * lead))
 
 
-def calibration_finding(model: TableModel, scored: Scored) -> Finding:
+def _calibration(model: TableModel, scored: Scored) -> Finding | None:
     """Compare the mean of what happened with the mean of what the model expected."""
     truth, summaries = scored.truth, model.summaries_
+    if not _has_expectations(model, scored):
+        return None
     gaps = calibration_gaps(model, truth, scored.found)
     expected, observed = truth.mean(gaps.expected), truth.mean(gaps.observed)
     gap, flagged = observed - expected, False
@@ -138,6 +156,10 @@ def calibration_finding(model: TableModel, scored: Scored) -> Finding:
     return Finding("calibration", expected, observed, None, text, flagged)
 
 
+def _has_expectations(model: TableModel, scored: Scored) -> bool:
+    return model.decision_ is None or scored.found.probabilities is not None
+
+
 def _event(model: TableModel) -> str:
     if model.decision_ is None:
         return "are at or below their prediction"
@@ -149,7 +171,9 @@ def _event(model: TableModel) -> str:
 def reliability_of(model: TableModel, scored: Scored) -> Reliability | None:
     """Return the calibration in bands of the predictions, each of which has many rows."""
     truth = scored.truth
-    if (bands := min(len(truth.y) // FEWEST_JUDGED, _BANDS)) < 2:
+    if (bands := min(len(truth.y) // FEWEST_JUDGED, _BANDS)) < 2 or not _has_expectations(
+        model, scored
+    ):
         return None
     expected, observed = calibration_gaps(model, truth, scored.found)
     if model.quantile is not None:
@@ -164,9 +188,9 @@ def reliability_of(model: TableModel, scored: Scored) -> Reliability | None:
     return Reliability(x, y, x_label, f"share that {_event(model)}", model.quantile)
 
 
-def coverage_finding(model: TableModel, X: Any, scored: Scored) -> Finding | None:
+def _coverage(model: TableModel, scored: Scored) -> Finding | None:
     """Return how often the intervals held the truth, if the model has enough errors for them."""
-    (truth, found, _), intervals = scored, model.intervals_
+    (X, truth, found, _), intervals = scored, model.intervals_
     if intervals is None:
         return None
     try:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from manifit._core.candidate import CLASSIFICATION, REGRESSION
 from manifit._core.predictions import Truth
@@ -15,6 +16,8 @@ from manifit._runtime.spelling import by_caller, option
 from manifit._selection.amounts import truth_of
 from manifit._selection.metrics import COST, METRICS, Metric, metric_for
 from manifit._selection.target import Target, missing_codes, truth_like
+from manifit._table.kinds import NUMBER, kind_of
+from manifit._table.names import Names
 from manifit._table.table import Table, has_column, label_names
 from manifit._workflow.check.drift import percent
 from manifit._workflow.check.rows import NewRows
@@ -31,15 +34,32 @@ class Labelled(NamedTuple):
     target: Target
 
 
-def target_name(model: TableModel, table: Table) -> str | None:
-    """Return the column of the target: the fitted one, or else the only one from ``labels``."""
-    name = model.target if model.summaries_ is None else model.summaries_.target
+def target_name(model: TableModel, table: Table, notes: list[str]) -> str | None:
+    """Return the column of the target: the fitted one, or else the only one from ``labels``.
+
+    A plain estimator, or a file of release 0.1.0, does not know its target's name. It takes the one
+    unused column that could be the target, and adds a note.
+    """
+    kept = model.summaries_
+    name = model.target if kept is None else kept.target
     if name is not None and has_column(table, name):
         return name
-    kept = model.summaries_
-    others = {*model.schema_.kinds, model.exposure_, *((kept.weight, kept.groups) if kept else ())}
-    joined = [own for own in label_names(table) if own not in others]
-    return joined[0] if len(joined) == 1 else None
+    used = [*model.schema_.kinds, *(model.schema_.names or ()), model.exposure_]
+    used += [] if kept is None else [kept.weight, kept.groups]
+    known = Names(filter(None, used))
+    unused = [own for own in table.frame.columns if known.find(own) is None]
+    found = [own for own in unused if own in label_names(table)]
+    if name is None and not found and (model.schema_.kinds or table.matrix is not None):
+        found = [own for own in unused if _could_be_target(model, table.column(own))]
+        notes += [f'"{found[0]}" is taken for the target'] if len(found) == 1 else []
+    return found[0] if len(found) == 1 else None
+
+
+def _could_be_target(model: TableModel, column: pl.Series) -> bool:
+    if model.decision_ is None or column.dtype.is_nested():
+        return column.dtype.is_numeric() and kind_of(column) == NUMBER
+    places = truth_like(column, model.classes_, [])[1]
+    return bool(len(places) and places.min() >= 0)
 
 
 def how_to_give_the_target(model: TableModel) -> str:
