@@ -141,7 +141,9 @@ def test_a_missing_column_is_named_unless_it_is_allowed(churn):
         churn.model.predict(NEW.drop(columns="age"))
     with pytest.warns(UserWarning, match="lacks 1 of the model's 4 columns"):
         found = manifit.predict(churn.model, NEW.drop(columns="age"), allow_missing=True)
-    pd.testing.assert_frame_equal(found, manifit.predict(churn.model, NEW.assign(age=np.nan)))
+    with pytest.warns(UserWarning, match='"age" is empty'):
+        emptied = manifit.predict(churn.model, NEW.assign(age=np.nan))
+    pd.testing.assert_frame_equal(found, emptied)
 
 
 @pytest.mark.parametrize(

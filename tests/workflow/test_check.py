@@ -130,6 +130,12 @@ def test_a_changed_target_is_flagged_by_the_score_the_calibration_and_the_covera
     assert found.findings["coverage"].observed == pytest.approx(held)
 
 
+def test_one_wild_target_is_not_flagged_and_the_model_is_not_said_to_hold(line):
+    found = check(line, NEW[:100].assign(risk=[30.0, *NEW["risk"][1:100]]))
+    assert not found.flagged
+    assert found.verdict.endswith("a fall that may be chance.")
+
+
 @pytest.mark.parametrize("rows", [400, 20_000])
 def test_the_error_of_a_mean_score_is_that_of_a_mean(rows):
     model, new = fitted(Ridge(), "risk", metric="mae"), loans(rows, 3)

@@ -76,7 +76,9 @@ def _usual_share(summaries: Summaries, place: int, name: str) -> float:
 def _effects(model: "TableModel", summaries: Summaries, names: Sequence[str]) -> list[float]:
     """Return how far emptying each column moves the predictions for the background rows."""
     rows = model._part("background_", "reasons").rows
-    variants = (rows.with_columns(workable(rows[name]).clear(len(rows)).alias(name)) for name in names)
+    variants = (
+        rows.with_columns(workable(rows[name]).clear(len(rows)).alias(name)) for name in names
+    )
     with silenced():  # These rows are odd by design.
         outputs = outputs_for(model, pl.concat([rows, *variants]))
     usual, *others = np.split(outputs, len(names) + 1)

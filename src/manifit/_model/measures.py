@@ -90,6 +90,12 @@ def moments_of(model: "TableModel", column: pl.Series) -> pl.Series:
     return columns.moments(column, *date_rules(model, column.name))[1]
 
 
+def categories_of(model: "TableModel") -> dict[str, CategoryEncoder]:
+    """Return the table's categories by name. A later step may have categories of its own."""
+    used = model.schema_.columns
+    return {own.name: own for own in model.schema_.categories if own.name in used}
+
+
 def level_codes(category: CategoryEncoder, column: pl.Series, single: int) -> Array:
     """Return each cell's place among the ``single`` first levels, or else one of three more.
 

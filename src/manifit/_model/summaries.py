@@ -17,6 +17,7 @@ from manifit._core.predictions import Predictions, Truth
 from manifit._core.stored import stored
 from manifit._model.measures import (
     calibration_gaps,
+    categories_of,
     fractional,
     level_codes,
     main_output,
@@ -147,7 +148,7 @@ def _of_columns(model: "TableModel", X: Any) -> dict[str, Any]:
     width = min(X.shape[1], _WIDE) if sparse.issparse(X) else X.shape[1]
     sample = X[sampled_rows(X.shape[0], np.clip(_MOST_VALUES // width, _FEWEST_ROWS, MOST_ROWS))]
     measures: dict[str, list[str]] = {}
-    levels = {own.name: _level_counts(own, X[own.name]) for own in model.schema_.categories}
+    levels = {name: _level_counts(own, X[name]) for name, own in categories_of(model).items()}
     if sparse.issparse(X):
         filled, sizes = np.unique(sparse.csr_array(sample).indices, return_counts=True)
         places = np.sort(filled[np.argsort(-sizes, kind="stable")[:_WIDE]])
@@ -168,7 +169,7 @@ def _measured_columns(
     model: "TableModel", sample: pl.DataFrame, measures: dict[str, list[str]]
 ) -> Iterator[tuple[int, Array]]:
     """Yield each measured number with its column's place, and add to the ``measures``."""
-    kinds, categories = model.schema_.columns, {own.name for own in model.schema_.categories}
+    kinds, categories = model.schema_.columns, categories_of(model)
     for place, column in enumerate(sample.get_columns()):
         if (name := column.name) in categories:
             continue

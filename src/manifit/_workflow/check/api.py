@@ -144,7 +144,7 @@ def _check(model: TableModel, table: Table, target: str | None) -> Check:
         rows=len(table),
         notes=notes,
         _source=table.source,
-        _has_summaries=model.summaries_ is not None,
+        _summaries=model.summaries_,
         _answers=changes.answers,
         _columns=changes.columns,
         _reliability=reliability,

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from manifit._model.measures import moments_of, outputs_for
+from manifit._model.measures import categories_of, moments_of, outputs_for
 from manifit._model.summaries import Summaries
 from manifit._model.table_model import TableModel
 from manifit._rows.rows import dense
@@ -143,7 +143,7 @@ def _in_one_form(model: TableModel, X: Any) -> Any:
     """Give each kind of column one type, so that new cells and background cells can be mixed."""
     if not isinstance(X, pl.DataFrame):
         return X
-    categories, found = {own.name: own for own in model.schema_.categories}, []
+    categories, found = categories_of(model), []
     for column in X.get_columns():
         kind = model.schema_.kinds[column.name]
         if kind == kinds.NUMBER:

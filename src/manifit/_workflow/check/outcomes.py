@@ -79,9 +79,7 @@ def _score(model: TableModel, metric: Metric, scored: Scored) -> Finding | None:
     if summaries is None:
         return Finding("score", None, score, error, words, False)
     words += f", against {text(sign * summaries.score)} ± {text(summaries.score_error)} stated"
-    fell = len(truth.y) >= FEWEST_JUDGED and _has_fallen(
-        summaries, score - bias, error, len(truth.y)
-    )
+    fell = _has_fallen(summaries, score - bias, error, len(truth.y))
     return Finding("score", summaries.score, score, error, words, fell)
 
 
@@ -121,9 +119,14 @@ def _has_fallen(summaries: Summaries, score: float, error: float, rows: int) -> 
     stated_error = max(summaries.score_error, error * (rows / summaries.tested) ** 0.5)
     fall = summaries.score - score
     is_sure = p_of_difference(fall, stated_error * (1 + 1 / ratio) ** 0.5) / 2 < TEST_LEVEL
+    return bool(rows >= FEWEST_JUDGED and is_sure and fall > least_fall(summaries))
+
+
+def least_fall(summaries: Summaries) -> float:
+    """Return the smallest fall from the stated score that matters."""
     perfect = 0 if summaries.metric.startswith("neg_") else 1
     lead = max(summaries.score - summaries.baseline, 0)
-    return bool(is_sure and fall > min(_OF_ERROR * (perfect - summaries.score), _OF_LEAD * lead))
+    return min(_OF_ERROR * (perfect - summaries.score), _OF_LEAD * lead)
 
 
 def _calibration(model: TableModel, scored: Scored) -> Finding | None:
@@ -171,9 +174,8 @@ def _event(model: TableModel) -> str:
 def reliability_of(model: TableModel, scored: Scored) -> Reliability | None:
     """Return the calibration in bands of the predictions, each of which has many rows."""
     truth = scored.truth
-    if (bands := min(len(truth.y) // FEWEST_JUDGED, _BANDS)) < 2 or not _has_expectations(
-        model, scored
-    ):
+    bands = min(len(truth.y) // FEWEST_JUDGED, _BANDS)
+    if bands < 2 or not _has_expectations(model, scored):
         return None
     expected, observed = calibration_gaps(model, truth, scored.found)
     if model.quantile is not None:
@@ -209,6 +211,5 @@ def _coverage(model: TableModel, scored: Scored) -> Finding | None:
     share, rows = truth.mean(held), scored.worth(1.0 * held, len(intervals.scores))
     is_sure = p_of_shares(np.array([_LEVEL]), np.array([share]), *rows) / 2 < TEST_LEVEL
     text = f"its {_LEVEL:.0%} {what} hold the truth in {percent(share)} of the rows"
-    return Finding(
-        "coverage", _LEVEL, share, None, text, is_sure and share <= _LEVEL - _COVERAGE_FALLS
-    )
+    flagged = is_sure and share <= _LEVEL - _COVERAGE_FALLS
+    return Finding("coverage", _LEVEL, share, None, text, flagged)

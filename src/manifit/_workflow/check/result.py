@@ -5,13 +5,14 @@ from typing import Any
 
 import polars as pl
 
+from manifit._model.summaries import Summaries
 from manifit._report.check_page import CheckReport, Finding, Reliability, Shares, check_page
 from manifit._report.pages import Page
 from manifit._runtime.errors import as_sentence, counted, listing, printable
 from manifit._runtime.files import PathLike
 from manifit._runtime.text_tables import text_table
 from manifit._workflow import files
-from manifit._workflow.check.outcomes import FEWEST_JUDGED
+from manifit._workflow.check.outcomes import FEWEST_JUDGED, least_fall
 
 _PRINTED = 10  # columns
 
@@ -44,7 +45,7 @@ class Check:
     rows: int
     notes: list[str]
     _source: str
-    _has_summaries: bool
+    _summaries: Summaries | None
     _answers: list[Shares]
     _columns: list[Shares]
     _reliability: Reliability | None
@@ -65,14 +66,16 @@ class Check:
         rows = counted(self.rows, "row")
         if self.flagged:
             return f"The model may not hold on {rows}: {'; and '.join(self._reasons())}."
-        if not self._has_summaries:
+        if (summaries := self._summaries) is None:
             found = f": {self.findings['score'].text}" if "score" in self.findings else ""
             return f"This model has no summaries to compare {rows} with{found}."
         if self.rows < FEWEST_JUDGED:
             return f"Nothing is flagged, but {rows} can show only the grossest of changes."
-        if "score" in self.findings:
-            return f"The model still holds on {rows}: {self.findings['score'].text}."
-        return f"Nothing that matters to the model has changed in {rows}."
+        if (score := self.findings.get("score")) is None:
+            return f"Nothing that matters to the model has changed in {rows}."
+        if summaries.score - score.observed > max(least_fall(summaries), 2 * summaries.score_error):
+            return f"Nothing is flagged in {rows}: {score.text}, a fall that may be chance."
+        return f"The model still holds on {rows}: {score.text}."
 
     def _reasons(self) -> list[str]:
         """Return the flagged columns, and the weightiest of the flagged findings."""

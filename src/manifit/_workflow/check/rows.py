@@ -22,7 +22,6 @@ from manifit._table.text import as_text, tidy_text
 
 _MOST_ROWS = 100_000  # that are predicted; they pin any score more closely than its folds did
 _FEWEST_ROWS, _MOST_VALUES = 2000, 50_000_000  # A wide table has a smaller sample.
-ABSENT = "it is absent"
 
 
 class NewRows(NamedTuple):
@@ -38,11 +37,12 @@ def new_rows(model: TableModel, table: Table) -> NewRows:
     """Align the rows and sample them. A table's faults are sought in all of its rows."""
     schema = model.schema_
     absent = schema.absent(table)
+    # A sparse matrix is filled in only where it lacks a column.
     width = len(absent) if sparse.issparse(table.matrix) else model.n_features_in_
     most = np.clip(_MOST_VALUES // max(width, 1), _FEWEST_ROWS, _MOST_ROWS)
     picked = np.arange(len(table))[sampled_rows(len(table), most)]
     names = [*schema.columns] or schema.names or []
-    faults = {place: ABSENT for place, name in enumerate(names) if name in absent}
+    faults = {place: "it is absent" for place, name in enumerate(names) if name in absent}
     if not schema.kinds:
         return NewRows(table, picked, _matrix(model, table, picked, faults), faults)
     readable = []
@@ -85,9 +85,8 @@ def _readable(model: TableModel, column: pl.Series, kind: str) -> tuple[pl.Serie
         return _vectors(model, column)
     cells, none = workable(column), np.empty(0, int)
     if cells.dtype.is_nested():
-        return pl.Series(
-            [None] * len(cells), dtype=pl.String
-        ), cells.is_not_null().arg_true().to_numpy()
+        empty = pl.repeat(None, len(cells), dtype=pl.String, eager=True)
+        return empty, cells.is_not_null().arg_true().to_numpy()
     if kind not in (kinds.NUMBER, kinds.BOOLEAN, kinds.DATE):
         return column, none
     try:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from manifit._model.measures import fractional, level_codes, measured
+from manifit._model.measures import categories_of, fractional, level_codes, measured
 from manifit._model.summaries import Summaries
 from manifit._model.table_model import TableModel
 from manifit._rows.rows import dense
@@ -95,8 +95,8 @@ def _bins_by_column(model: TableModel, summaries: Summaries) -> Iterator[list[Bi
     schema = model.schema_
     names = [*schema.columns] or schema.names
     places = {name: place for place, name in enumerate(schema.columns)}
-    for category in schema.categories:
-        name, counts = category.name, np.array(summaries.levels[category.name])
+    for name, category in categories_of(model).items():
+        counts = np.array(summaries.levels[name])
         yield [Bins(places[name], name, category.kind, counts, category=category)]
     for place, first, count in zip(*np.unique(summaries.places, True, False, True), strict=True):
         name, found = names[place] if names else f"x{place}", []
