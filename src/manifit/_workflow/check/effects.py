@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from manifit._model.measures import categories_of, moments_of, outputs_for
+from manifit._model.measures import categories_of, fractional, moments_of, outputs_for
 from manifit._model.summaries import Summaries
 from manifit._model.table_model import TableModel
 from manifit._rows.rows import dense
@@ -49,7 +49,7 @@ def effects_of(model: TableModel, summaries: Summaries, X: Any, shifts: Sequence
     effects, step = np.full(len(shifts), np.nan), max(int(_BLOCK_VALUES / each), 1)
     for start in range(0, len(order), step):
         block = order[start : start + step]
-        moves = [_move(model, shifts[at], background, rng) for at in block]
+        moves = [_move(model, shifts[at], X, background, rng) for at in block]
         effects[block] = _changes(model, X, moves) / (summaries.output_spreads.sum() or np.inf)
     return effects
 
@@ -78,9 +78,12 @@ def _changes(model: TableModel, X: Any, moves: Sequence[_Move]) -> Array:
     return totals / sizes.clip(1) * [own.share for own in moves]
 
 
-def _move(model: TableModel, shift: Shift, background: Any, rng: Generator) -> _Move:
-    bins, wanted = shift.bins, _undone(shift, rng)
-    moving = np.flatnonzero(wanted != shift.codes)
+def _move(model: TableModel, shift: Shift, X: Any, background: Any, rng: Generator) -> _Move:
+    bins = shift.bins
+    own = bins.values(model, X)[0] if bins.kind == kinds.NUMBER else shift.codes
+    wanted = _undone(shift, own, rng)
+    # A fraction among counts has to change, even within its bin.
+    moving = np.flatnonzero((wanted != shift.codes) | (bins.is_whole & fractional(own)))
     rows = rng.permutation(moving)[:_MOVED_ROWS]
     wanted, missing = wanted[rows], len(bins.counts) - 1
     values = bins.values(model, background)
@@ -102,8 +105,11 @@ def _within_bins(bins: Bins, values: Array, wanted: Array) -> Array:
     return values.clip(edges[wanted], edges[wanted + 1])
 
 
-def _undone(shift: Shift, rng: Generator) -> Array:
-    """Return a bin for each row, so that the bins have the training rows' shares."""
+def _undone(shift: Shift, values: Array, rng: Generator) -> Array:
+    """Return a bin for each row, so that the bins have the training rows' shares.
+
+    Ordered bins keep the order of the rows' ``values``.
+    """
     codes, before = shift.codes, shift.before
     if shift.bins.edges is None:
         return _with_shares(codes, shift.now, before, rng)
@@ -111,7 +117,7 @@ def _undone(shift: Shift, rng: Generator) -> Array:
     now, usual = (np.array([1 - own[-1], own[-1]]) for own in (shift.now, before))
     stays_known = _with_shares(is_missing.astype(int), now, usual, rng) == 0
     ranks, known = rng.random(len(codes)), np.flatnonzero(~is_missing)
-    order = known[np.argsort(codes[known] + ranks[known])]
+    order = known[np.lexsort([ranks[known], values[known]])]
     ranks[order] = (np.arange(len(known)) + 0.5) / max(len(known), 1)
     wanted = np.searchsorted(np.cumsum(before[:-2]), ranks * usual[0])
     return np.where(stays_known, wanted, len(before) - 1)
