@@ -10,6 +10,7 @@ from manifit._core.predictions import Predictions
 from manifit._core.validation import check_number
 from manifit._model.contents import use_text_model
 from manifit._model.decision import PREDICTION, Decision
+from manifit._model.emptied import not_warning_of
 from manifit._model.intervals import check_level
 from manifit._model.parts import steps_of
 from manifit._model.records.path import short_answers
@@ -191,7 +192,8 @@ def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
     listener().notes(table.notes)
     blocks, done = [], 0
     exposures = model._exposures(table, asked.exposure) if isinstance(model, TableModel) else None
-    with naming_places(table):
+    absent = model.schema_.absent(table) if asked.allow_missing else ()
+    with naming_places(table), not_warning_of(absent):
         for block in model.schema_.blocks(table):
             X = model.schema_.align(block, asked.allow_missing)
             if isinstance(model, TableMap):
@@ -209,7 +211,7 @@ def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
 def _predicted_columns(
     model: TableModel, X: Any, exposures: Array | None, asked: PredictOptions
 ) -> Columns:
-    features = model.encoder_.transform(X)
+    features = model._encoded(X)
     found = model._predictions(features, asked.decision)
     columns = _answer_columns(model, found, exposures, asked)
     if asked.interval and (intervals := model.intervals_) and found.probabilities is None:
