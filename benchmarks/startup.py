@@ -81,7 +81,10 @@ def installing(install: Install) -> Iterator[Row]:
 
 def commands(install: Install) -> Iterator[Row]:
     r_table("palmerpenguins", "penguins").write_csv(install.folder / "penguins.csv")
+    install.run("manifit", "fit", "penguins.csv", "--target", "body_mass_g", "--save", "model")
+    r_table("palmerpenguins", "penguins")[:1].write_csv(install.folder / "one.csv")
     limits = {
+        "predict model one.csv": 1.2,
         "map penguins.csv --color species": 2,
         "fit penguins.csv --target species": 4,
         "fit penguins.csv --target body_mass_g": 4,
@@ -91,7 +94,7 @@ def commands(install: Install) -> Iterator[Row]:
     floor, help_, *times = install.medians(imports, *lines)
     yield limited("`manifit --help`", help_, "s", 0.3)
     for (line, limit), seconds in zip(limits.items(), times, strict=True):
-        figures = f"{seconds:.3g} s", f"the floor {floor:.3g} s", f"{seconds / floor:.1f} floors"
+        figures = f"{seconds:.3g} s", f"the floor {floor:.3g} s", f"{seconds / floor:.2f} floors"
         yield Row(f"`manifit {line}`", *figures, f"{limit} floors", seconds <= limit * floor)
     yield Row("`manifit demo`", f"{install.run('manifit', 'demo')[0]:.3g} s")
 

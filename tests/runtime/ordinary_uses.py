@@ -153,6 +153,19 @@ def use_on_a_table(folder):
     manifit.predict(found.model, table, interval=0.9, explain=2)
     for y in (numbers[:, 0] > 0, numbers[:, 0] + numbers[:, 1] ** 2):
         manifit.compare(table, y).report(folder / "report.html")
+    curved = numbers[:, 0] + numbers[:, 1] ** 2
+    for y, names in ((curved, ("ridge", "kernel", "trees", "mlp")), (curved > 1, ("blend",))):
+        for model in (manifit.compare(table, y, models=[name]).model for name in names):
+            model.predict(table.row(0, named=True))
+            manifit.predict(model, table[:5], explain=2)
+    for float32 in (False, True):
+        manifit.TableEncoder(pieces=4, float32=float32).fit(table).transform(table)
+    steps = R(1000, 3)
+    stepped = manifit.compare(
+        steps, np.sign(np.sin(4 * steps[:, 0])) + steps[:, 1], models=["kernel"]
+    )
+    manifit.predict(stepped.model, steps[:5], explain=2)  # This kernel machine has pieces.
+    manifit.check(found.model, table)
     larger = R(3000, 4)
     for y in (larger[:, 0] > 0, np.digitize(larger[:, 0], [-1, 1]), larger[:, 0] ** 2):
         manifit.compare(larger, y, models=["svm", "mlp"])

@@ -49,7 +49,14 @@ FORMAT_3 = {
     "clusters": (f"map {EUROPEAN} --method umap --method pca --clusters", "new_shop.csv"),
     "reduced": ("map wide.npy --method pca", "new_wide.npy"),
 }
-CASES = {1: FORMAT_1, 2: FORMAT_2, 3: FORMAT_3}
+BLEND = "--model ridge --model kernel --model trees --model blend"
+FORMAT_4 = {
+    "quantile": (f"fit {EUROPEAN} --target price --quantile 0.8 --model quantile", SURE),
+    "logarithms": (f"fit {EUROPEAN} --target price --metric mape {BLEND}", SURE),
+    "exposure": (f"fit {EUROPEAN} --target weight --exposure price {BLEND}", SURE),
+    "costs": (f"fit {EUROPEAN} --target late --cost yes=3 --rises price --model trees", SURE),
+}
+CASES = {1: FORMAT_1, 2: FORMAT_2, 3: FORMAT_3, 4: FORMAT_4}
 
 
 def folder_of(version):

@@ -322,7 +322,9 @@ def test_a_quantile_in_time_is_corrected_only_by_earlier_rows():
     t = np.arange(1200)
     rows = {"t": t, "y": t / 100 + np.random.default_rng(0).normal(size=1200)}
     found = compare(rows, "y", time="t", quantile=0.5, models=["trees"])
-    assert found.baseline.score < -1.2  # Later folds would tell a constant of the trend.
+    rows["y"][-150:] += 50
+    changed = compare(rows, "y", time="t", quantile=0.5, models=["trees"])
+    np.testing.assert_array_equal(changed.trials[0].scores[:4], found.trials[0].scores[:4])
 
 
 def test_a_quantile_with_an_exposure_holds_for_that_share_of_the_rows():

@@ -429,7 +429,9 @@ def export(
     output: Annotated[Path, option("The .onnx file to write.", "--output", "-o", metavar="FILE")],
     interval: Annotated[
         float | None,
-        option("Add bounds, or classes, that hold the truth this often.", metavar="LEVEL"),
+        option(
+            "How often its bounds, or classes, hold the truth. The default is 0.9.", metavar="LEVEL"
+        ),
     ] = None,
 ) -> None:
     """Write a saved model as ONNX, from raw columns to its answer."""

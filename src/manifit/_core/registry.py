@@ -20,7 +20,7 @@ PARTS = {
     "boolean_column": "_table.encode.numeric.BooleanEncoder",
     "category_column": "_table.encode.categories.CategoryEncoder",
     "conformal_scores": "_model.intervals.Intervals",
-    "correction": "_selection.correction.Correction",
+    "correction": "_core.correction.Correction",
     "date_column": "_table.encode.calendar.DateEncoder",
     "decision": "_model.decision.Decision",
     "edge_weighting": "_graph.weights.Weighting",

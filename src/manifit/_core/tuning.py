@@ -1,6 +1,7 @@
 """Choosing a model's parameters by cross-validation within its training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import clone, is_classifier
 from manifit._core.candidate import Grouping, Settings
 from manifit._core.predictions import Predictions, Truth, concatenated, weighted
 from manifit._runtime.arrays import Array, Matrix
+from manifit._runtime.warning import silenced
 
 # A larger table is sampled: a quarter of its rows, but within these bounds.
 _FEWEST_ROWS, _MOST_ROWS = 1500, 20_000
@@ -91,3 +93,17 @@ def best_of(
         # Each setting gets one score, from the predictions of all its folds together.
         scores.append(settings.scorer(truth.at(tested), concatenated(found)))
     return grid[int(np.argmax(scores))]
+
+
+def groups_for(model: Any, groups: Any) -> dict[str, Any]:
+    """Return the argument that tells a model of the rows' groups, if its ``fit`` takes one."""
+    return (
+        {} if groups is None or not getattr(model, "_takes_groups", False) else {"groups": groups}
+    )
+
+
+@contextmanager
+def on_some_rows() -> Iterator[None]:
+    """Silence warnings that any part of a table may draw. The fit to all rows still gives them."""
+    with silenced("X is rank deficient|there is separation|column .* has levels|new data|y has"):
+        yield

@@ -1,7 +1,7 @@
 """The warning that a column which matters has no values in the rows that are being predicted."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from manifit._model.summaries import Summaries
 from manifit._runtime.spelling import by_caller
 from manifit._runtime.warning import intercepting, silenced, warn
 from manifit._table.frames import workable
-from manifit._table.text import tidy_text
+from manifit._table.text import MISSING_SPELLINGS, tidy_text
 
 if TYPE_CHECKING:
     from manifit._model.table_model import TableModel
@@ -47,6 +47,20 @@ def warn_if_emptied(model: "TableModel", X: Any) -> None:
                 "training, and the predictions depend on it; fill it in, or see what else has "
                 f"changed with {by_caller('check', '`manifit check`')}"
             )
+
+
+def may_be_emptied(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> bool:
+    """Return whether some records might draw that warning, which the short path does not give."""
+    if len(records) < _FEWEST_ROWS:
+        return False
+    most = (1 - _EMPTY_SHARE) * len(records) + 1
+    return any(sum(map(_is_filled, (row.get(name) for row in records))) < most for name in names)
+
+
+def _is_filled(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().lower() not in MISSING_SPELLINGS
+    return cell is not None and not (isinstance(cell, float) and cell != cell)
 
 
 def not_warning_of(absent: Iterable[str]) -> AbstractContextManager[None]:

@@ -12,30 +12,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-from manifit._core.candidate import FEWEST_SHARING
-from manifit._core.predictions import Predictions
 from manifit._core.stored import stored
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
 from manifit._runtime.spelling import by_caller, option
-from manifit._runtime.threads import parallel_map
 from manifit._runtime.warning import silenced
-from manifit._selection.amounts import effective_rows
-from manifit._selection.plan import FoldPlan, pipeline_of
 from manifit._table.frames import frame_of
-from manifit._table.kinds import BOOLEAN, CATEGORY, CODE, NUMBER
 from manifit._table.names import unused_name
-from manifit._trees.encoder import TreeEncoder
-from manifit._trees.estimators import BoostedTreesRegressor
-from manifit._trees.features import Inputs
 
-_MOST_ROWS = 20_000
-_FEWEST_FOR_WIDTHS, _MOST_COLUMNS = 100, 300
-_FLOOR = 0.2  # of the mean root of the errors, below which the trees are not believed
-_REACH = 0.99  # a quantile of the held-out predictions
 _CAVEATS = {
     "time": "The rows are in time order, so it weakens as the future drifts from the past.",
     "groups": "The rows come in groups, so it may be far off within any one group.",
@@ -80,7 +66,7 @@ class Intervals:
 
     def bounds(self, X: Any, predicted: Array, level: float) -> tuple[Array, Array]:
         """Return each row's lower and upper bound."""
-        widths = _widths(self.widths, self.floor, _inputs(X, self.columns, predicted))
+        widths = widths_of(self.widths, self.floor, width_inputs(X, self.columns, predicted))
         return self.bounds_at(widths * np.maximum(predicted / self.reach, 1), predicted, level)
 
     def bounds_at(self, widths: Array, predicted: Array, level: float) -> tuple[Array, Array]:
@@ -105,84 +91,8 @@ def check_level(level: float) -> None:
         )
 
 
-def calibrated_rows(count: int) -> Array:
-    """Return the places, among the tested rows, of those whose errors are kept."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:_MOST_ROWS])
-
-
-def fit_intervals(held_out: Predictions, plan: FoldPlan) -> tuple[Intervals | None, Array]:
-    """Return the intervals of these out-of-fold answers, and the widths of the kept rows."""
-    picks = calibrated_rows(len(held_out.predicted))
-    rows, widths = plan.tested_rows()[picks], np.ones(len(picks))
-    weight = plan.truth.at(rows).weight
-    dependence = plan.grouping and ("time" if plan.grouping.is_time else "groups")
-    if plan.classes is not None:
-        if held_out.probabilities is None:
-            return None, widths
-        own = held_out.probabilities[picks, np.searchsorted(plan.classes, plan.y[rows])]
-        return Intervals(_sorted(own, weight), None, 0.0, [], False, dependence), widths
-    predicted = held_out.predicted[picks].astype(float)
-    errors, columns = plan.y[rows] - predicted, _readable_columns(plan)
-    roots, trees = np.sqrt(np.abs(errors)), None
-    floor = _FLOOR * float(roots.mean())
-    if len(rows) >= _FEWEST_FOR_WIDTHS and floor:
-        inputs, parts = _inputs(plan.X[rows], columns, predicted), plan.parts[picks]
-        kinds = {name: plan.kinds[name] for name in columns or ()}
-        encoder = TreeEncoder(types=kinds, min_frequency=FEWEST_SHARING)
-        features = encoder.fit_transform(inputs) if kinds else Inputs(inputs, [])
-
-        def fit(left_out: int) -> Any:
-            used = np.flatnonzero(parts != left_out)
-            return _width_trees().fit(features.at(used) if kinds else inputs[used], roots[used])
-
-        trees, *others = parallel_map(fit, [-1, *np.unique(parts)])
-        trees = pipeline_of(encoder, trees) if kinds else trees
-        for part, model in zip(np.unique(parts), others, strict=True):
-            own = np.flatnonzero(parts == part)
-            widths[own] = _widths(model, floor, features.at(own))
-    scores, is_never_negative = _sorted(errors / widths, weight), bool(plan.y.min() >= 0)
-    reach = (
-        np.inf if plan.truth.exposure is None else float(f"{np.quantile(predicted, _REACH):.2g}")
-    )
-    intervals = Intervals(
-        scores, trees, floor, columns, is_never_negative, dependence, reach if reach > 0 else np.inf
-    )
-    return intervals, widths
-
-
-def _sorted(scores: Array, weight: Array | None) -> Array:
-    """Sort the scores. Weighted ones give as many evenly spaced quantiles as they are worth."""
-    if weight is None:
-        return np.sort(scores)
-    count = round(effective_rows(weight))
-    levels = (np.arange(count) + 0.5) / count
-    return np.quantile(scores, levels, weights=weight, method="inverted_cdf")
-
-
-def _width_trees() -> BoostedTreesRegressor:
-    return BoostedTreesRegressor(
-        max_iter=150,
-        learning_rate=0.06,
-        max_depth=4,
-        l2_regularization=30,
-        max_bins=32,
-        n_bags=1,
-        validation_fraction=0.2,
-        n_iter_no_change=30,
-        random_state=0,
-    )
-
-
-def _readable_columns(plan: FoldPlan) -> list[str] | None:
-    """Return the plain columns of a frame, or None for a narrow matrix. Wide rows have none."""
-    if plan.X.shape[1] > _MOST_COLUMNS:
-        return []
-    if not plan.kinds:
-        return [] if sparse.issparse(plan.X) else None
-    return [n for n, kind in plan.kinds.items() if kind in (NUMBER, BOOLEAN, CATEGORY, CODE)]
-
-
-def _inputs(X: Any, columns: list[str] | None, predicted: Array) -> Any:
+def width_inputs(X: Any, columns: list[str] | None, predicted: Array) -> Any:
+    """Return what the model of the widths takes: some columns, and the prediction."""
     if columns is None:
         return np.column_stack([dense(X), predicted])
     if not columns:
@@ -191,7 +101,8 @@ def _inputs(X: Any, columns: list[str] | None, predicted: Array) -> Any:
     return frame_of([*(X.get_column(name) for name in columns), own])
 
 
-def _widths(trees: Any, floor: float, inputs: Any) -> Array:
+def widths_of(trees: Any, floor: float, inputs: Any) -> Array:
+    """Return each row's width."""
     if trees is None:
         return np.ones(inputs.shape[0])
     with silenced():  # The model itself warns of unusual rows.

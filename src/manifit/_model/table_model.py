@@ -6,59 +6,41 @@ read ─▶ align ─▶ encode ─▶ estimate ─▶ calibrate ─▶ decide
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
-from sklearn.pipeline import Pipeline
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from manifit._core.calibration import Calibration
-from manifit._core.candidate import CLASSIFICATION, REGRESSION, Recipe
+from manifit._core.correction import Correction
 from manifit._core.docstrings import shared_docs
 from manifit._core.lazy import row_by_row
-from manifit._core.predictions import Predictions, Truth
+from manifit._core.predictions import Predictions
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_number
-from manifit._model.background import Background, background_of, thinned_by_weight
-from manifit._model.calibration import fit_calibration, fit_correction
-from manifit._model.decision import Decision, choose_decision, given_decision
+from manifit._model.background import Background
+from manifit._model.decision import Decision
 from manifit._model.emptied import warn_if_emptied
-from manifit._model.intervals import Intervals, fit_intervals
+from manifit._model.intervals import Intervals
 from manifit._model.parts import ROWS, TableEstimator
 from manifit._model.records.path import short_answers
-from manifit._model.summaries import Summaries, summaries_of
+from manifit._model.summaries import Summaries
 from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.spelling import by_caller, option
 from manifit._runtime.threads import use_threads
-from manifit._runtime.warning import recording, silenced, warn
-from manifit._selection.aims import Aims
+from manifit._runtime.warning import recording
 from manifit._selection.amounts import amounts_in
-from manifit._selection.correction import Correction
-from manifit._selection.given import usual_encoding
-from manifit._selection.loss_choice import TrainingLoss
-from manifit._selection.monotone import constrained
-from manifit._selection.problem import Problem, problem_of
 from manifit._selection.target import missing_codes, target_column, truth_like
-from manifit._selection.trials import cross_validate
 from manifit._table.read.sources import with_column
 from manifit._table.reading import Reading
-from manifit._table.table import Table, has_column, naming_places, reading_of
-from manifit._trees.estimators import BoostedTreesClassifier, BoostedTreesRegressor
-
-
-class HeldOutRows(NamedTuple):
-    """What a model answered for the rows that it had not seen, and their intervals' widths."""
-
-    truth: Truth
-    predictions: Predictions
-    widths: Array
+from manifit._table.table import Table, has_column, naming_places
 
 
 def _estimator_has(method: str) -> Any:
@@ -233,104 +215,12 @@ class TableModel(TableEstimator):
         groups, time, sample_weight, exposure : str or array of shape (n_rows,), default=None
             These take the place of the parameters of the same names.
         """
+        from manifit._model.fitting.whole import fit_model  # A saved model need not import it.
+
         check_number("random_state", self.random_state, 0, 2**32 - 1, integer=True)
         with use_threads(self.n_jobs), recording(passed_on=True):
-            aims = Aims(*(getattr(self, name) for name in Aims._fields))
-            given = {"sample_weight": sample_weight, "exposure": exposure}
-            aims = aims._replace(**{name: own for name, own in given.items() if own is not None})
-            problem = self._problem(X, y, groups, time, aims)
-            recipe = self._recipe(problem)
-            fitted = problem.plan.fit_to_all_rows(recipe)
-            self._finish(fitted, cross_validate(recipe, problem.plan)._predictions, problem)
-        self.notes_ += [problem.flattery.in_words()] if problem.flattery else []
+            fit_model(self, X, y, groups, time, sample_weight=sample_weight, exposure=exposure)
         return self
-
-    def _problem(self, X: Any, y: Any, groups: Any, time: Any, aims: Aims) -> Problem:
-        table = self._training_table(X)
-        is_named = bool(table.frame.width or table._matrix_columns)
-        named, task = y if isinstance(y, str) else None, None
-        if self.estimator is not None:
-            task = CLASSIFICATION if is_classifier(self.estimator) else REGRESSION
-        if groups is None and time is None:
-            groups, time = (_if_present(table, name) for name in (self.groups, self.time))
-        return problem_of(
-            table,
-            self.target if y is None else y,
-            groups=groups,
-            time=time,
-            types={n: kind for n, kind in (self.types or {}).items() if is_named and n != named},
-            task=task,
-            aims=aims,
-            shuffle=self.shuffle and groups is None and time is None,
-            seed=self.random_state,
-        )
-
-    def _recipe(self, problem: Problem) -> Recipe:
-        plan, estimator = problem.plan, self.estimator
-        if estimator is None and plan.classes is None:
-            trees = Recipe(
-                BoostedTreesRegressor(random_state=self.random_state), takes_any_loss=True
-            )
-            estimator = (
-                TrainingLoss(plan.metric.loss, plan.metric.log_shift).applied_to(trees).estimator
-            )
-        elif estimator is None:
-            estimator = BoostedTreesClassifier(random_state=self.random_state)
-        recipe = Recipe(
-            estimator, usual_encoding(estimator, plan) if self.encoder is None else self.encoder
-        )
-        if (kept := constrained(recipe, plan.directions, plan.encoder.degree)) is None:
-            raise InputError(f"this {type(estimator).__name__} cannot keep a monotone constraint")
-        return kept
-
-    def _finish(self, fitted: Pipeline, held_out: Predictions, problem: Problem) -> HeldOutRows:
-        """Keep the fitted steps, and fit the other parts to their out-of-fold predictions."""
-        plan, schema = problem.plan, problem.survey.schema
-        reading = reading_of(problem.table)
-        self._keep(reading, schema, fitted[0], fitted[1])
-        self.notes_ += problem.survey.set_aside
-        self.notes_ += [problem.monotone.in_words] if problem.monotone else []
-        self.calibration_ = self.correction_ = self.decision_ = None
-        self.exposure_ = problem.exposure
-        if plan.classes is not None:
-            if held_out.margins is not None:
-                self.calibration_, probabilities = fit_calibration(fitted, held_out.margins, plan)
-                held_out = Predictions.of_probabilities(probabilities, plan.classes)
-            self.decision_ = choose_decision(plan, held_out, self.threshold)
-            held_out = self.decision_.apply(held_out, plan.classes)
-        else:
-            given_decision(plan, self.threshold)  # It says that a number has no threshold.
-            self.correction_ = fit_correction(fitted, held_out, plan)
-            held_out = plan.corrected(held_out)
-            if self.correction_ is not None:
-                held_out = Predictions(held_out.predicted.clip(self.correction_.floor))
-        order = np.argsort(
-            held_out.predicted if held_out.scores is None else held_out.scores, kind="stable"
-        )
-        order = order[thinned_by_weight(plan.tested.weight, len(order))[order]]
-        held_out = held_out._replace(predicted=plan.tested.totals(held_out.predicted))
-        with silenced():  # The fit has given its warnings.
-            self.intervals_, widths = fit_intervals(held_out, plan)
-            self.background_ = background_of(
-                plan.X, schema.columns, reading.dates, plan.tested_rows()[order]
-            )
-            self.summaries_ = summaries_of(self, problem, held_out)
-        return HeldOutRows(plan.tested, held_out, widths)
-
-    @classmethod
-    def _of_winner(cls, fitted: Pipeline, problem: Problem, **parameters: Any) -> Self:
-        """Return the unfitted model that would fit these steps to the same table again."""
-        table, columns = problem.table, problem.survey.schema.columns
-        picked = table._origin and "features" in table._origin.arguments and table._matrix_columns
-        return cls(
-            clone(fitted[1]),
-            clone(fitted[0]),
-            target=problem.target.name,
-            features=[*columns] or picked or None,
-            types=columns or None,
-            reading=reading_of(table),
-            **parameters,
-        )
 
     @classmethod
     def _around(cls, model: Any) -> Any:
@@ -514,11 +404,3 @@ def _is_calibrated(model: TableModel) -> bool:
     if hasattr(model, "calibration_"):
         return model.calibration_ is not None
     return hasattr(model.estimator, "decision_function")
-
-
-def _if_present(table: Table, name: str | None) -> str | None:
-    """Return the name of the column that the folds should follow, if the table has it."""
-    if name is None or has_column(table, name):
-        return name
-    warn(f'{table.source} has no column "{name}" for the folds to follow, so they are shuffled')
-    return None

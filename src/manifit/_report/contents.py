@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from manifit._linear.summary import Summary
-from manifit._model.decision import Threshold
+from manifit._model.fitting.thresholds import Threshold
 from manifit._report.map_page import RowReasons
 from manifit._report.pages import Page
 from manifit._runtime.arrays import Array

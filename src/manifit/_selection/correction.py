@@ -5,34 +5,14 @@ logarithms is too high for the percentage error. Under a log link, the predictio
 the true total. One shift or one factor mends each.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from manifit._core.correction import Correction
 from manifit._core.predictions import Predictions, Truth
-from manifit._core.stored import stored
 from manifit._losses.regression import weighted_quantile
 from manifit._runtime.arrays import Array
 from manifit._selection.metrics import MAPE, PINBALL, Metric
 from manifit._selection.scores import positive
-
-
-@dataclass(frozen=True)
-class Correction:
-    """An estimator's prediction is multiplied by ``factor``, and then ``shift`` is added.
-
-    If no training target was negative, the ``floor`` is 0, and no prediction is either.
-    """
-
-    factor: float = 1.0
-    shift: float = 0.0
-    floor: float = -np.inf
-
-    _stored = stored("factor", "shift", "floor")
-
-    def apply(self, predicted: Array) -> Array:
-        """Return the corrected predictions."""
-        return np.maximum(predicted * self.factor + self.shift, self.floor)
 
 
 def needs_correction(metric: Metric) -> bool:

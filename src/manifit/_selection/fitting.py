@@ -8,12 +8,13 @@ from sklearn.base import clone
 
 from manifit._core.candidate import Recipe
 from manifit._core.predictions import Predictions
+from manifit._core.tuning import on_some_rows
 from manifit._runtime.clock import working_time
 from manifit._runtime.progress import listener
 from manifit._runtime.threads import OutOfTimeError, parallel_map, time_left, time_limit
 from manifit._selection.external import ExternalEstimator
 from manifit._selection.log_target import inner_of
-from manifit._selection.plan import FoldPlan, on_some_rows, pipeline_of
+from manifit._selection.plan import FoldPlan, pipeline_of
 
 Entrant = Recipe | ExternalEstimator
 

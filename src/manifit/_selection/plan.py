@@ -1,8 +1,6 @@
 """The rows, folds and metric that every model is judged on, and fitting one recipe to them."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -14,8 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from manifit._core.candidate import FEWEST_SHARING, FOR_TREES, Encoding, Grouping, Recipe, TableSize
+from manifit._core.correction import Correction
 from manifit._core.linear_model import LinearModel
 from manifit._core.predictions import Predictions, Truth, weighted
+from manifit._core.tuning import groups_for
 from manifit._core.validation import check_matrix
 from manifit._linear.base import Summarised
 from manifit._linear.tweedie.base import TweedieModel
@@ -24,7 +24,6 @@ from manifit._runtime.caching import cached_property
 from manifit._runtime.warning import about, silenced
 from manifit._selection.blend.encoder import MemberFeatures
 from manifit._selection.correction import (
-    Correction,
     corrected_alone,
     correction_for,
     floor_of,
@@ -288,20 +287,6 @@ def _count_values(features: Any) -> int:
     return features.nnz if sparse.issparse(features) else math.prod(features.shape)
 
 
-def groups_for(model: Any, groups: Any) -> dict[str, Any]:
-    """Return the argument that tells a model of the rows' groups, if its ``fit`` takes one."""
-    return (
-        {} if groups is None or not getattr(model, "_takes_groups", False) else {"groups": groups}
-    )
-
-
 def pipeline_of(encoder: Any, model: Any) -> Pipeline:
     """Return the two fitted steps as one model that takes the table's columns."""
     return Pipeline([("encode", encoder), ("model", model)])
-
-
-@contextmanager
-def on_some_rows() -> Iterator[None]:
-    """Silence warnings that any part of a table may draw. The fit to all rows still gives them."""
-    with silenced("X is rank deficient|there is separation|column .* has levels|new data|y has"):
-        yield

@@ -5,11 +5,11 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from manifit._core.estimator import Estimator
+from manifit._core.registry import resolve
 from manifit._model.parts import steps_of
 from manifit._model.table_model import TableModel
 from manifit._runtime.errors import InputError
 from manifit._table.read.sources import is_path
-from manifit._workflow.map.table_map import TableMap
 
 
 def loaded(model: Any) -> Any:
@@ -26,7 +26,8 @@ def is_fitted(step: Any) -> bool:
 
 def whole(model: Any) -> Any:
     """Return a fitted estimator or pipeline as a table model or, if it only transforms, a map."""
-    return (TableModel if hasattr(steps_of(model)[-1], "predict") else TableMap)._around(model)
+    predicts = hasattr(steps_of(model)[-1], "predict")
+    return (TableModel if predicts else resolve("TableMap"))._around(model)
 
 
 def predicting(model: Any) -> TableModel:

@@ -1,4 +1,8 @@
-"""``manifit.predict``: apply a model or a map to a table."""
+"""``manifit.predict``: apply a model or a map to a table.
+
+Maps, pages and reasons are imported only where they are needed, since most of the time of a short
+command goes to imports.
+"""
 
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
@@ -15,7 +19,6 @@ from manifit._model.intervals import check_level
 from manifit._model.parts import steps_of
 from manifit._model.records.path import short_answers
 from manifit._model.table_model import TableModel
-from manifit._report.map_page import map_page
 from manifit._rows.cluster import collected
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, counted
@@ -32,9 +35,6 @@ from manifit._table.read.sources import is_path
 from manifit._table.table import Table, naming_places
 from manifit._table.write.writers import with_results
 from manifit._workflow import files
-from manifit._workflow.cell_results import predicted_cells
-from manifit._workflow.explain.wording import reason_columns
-from manifit._workflow.map.table_map import TableMap
 from manifit._workflow.models import is_fitted, loaded, predicting, whole
 
 Columns = dict[str, Array]
@@ -76,7 +76,8 @@ def predict(
         How often the truth is to lie within ``lower`` and ``upper``, or among the ``classes``. That
         rate holds on average over rows like the training ones, and not for each row.
     explain : int, default=0
-        The number of each row's largest SHAP values to put in words, as ``reason_1`` and so on.
+        How many of each row's SHAP values to put in words, as ``reason_1`` and so on. They are the
+        largest, or for classes those that push hardest toward the decision.
     threshold : float or dict, default=None
         For two classes, a threshold in place of the model's own, as for :func:`compare`.
     exposure : str, float or array of shape (n_rows,), default=None
@@ -118,7 +119,7 @@ def predict(
     asked = asked._replace(exposure=exposure)
     if exposure is not None and getattr(model, "exposure_", None) is None:
         raise InputError(f"this model was fitted with no exposure; drop {option('exposure')}")
-    if page is not None and not isinstance(model, TableMap):
+    if page is not None and isinstance(model, TableModel):
         raise InputError(f"{option('page')} draws new rows on a saved map, and this is a model")
     if text_model is not None:
         use_text_model(model, text_model)
@@ -138,6 +139,8 @@ def predict(
     if output is None:
         return like_input(frame_of([as_column(own, name) for name, own in columns.items()]), X)
     if files.wants_h5ad(output):
+        from manifit._workflow.cell_results import predicted_cells
+
         files.write_cells(X, predicted_cells(table, model, columns), output)
     else:
         files.write_rows([with_results(table, columns, path)], output)
@@ -196,7 +199,7 @@ def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
     with naming_places(table), not_warning_of(absent):
         for block in model.schema_.blocks(table):
             X = model.schema_.align(block, asked.allow_missing)
-            if isinstance(model, TableMap):
+            if not isinstance(model, TableModel):
                 blocks.append(model._placed_columns(model.encoder_.transform(X)))
             else:
                 own = None if exposures is None else exposures[done : done + len(block)]
@@ -225,7 +228,11 @@ def _predicted_columns(
                 "bounds stop at 0; the models poisson and gamma never predict below 0"
             )
     columns |= model.estimator_._extra_columns(features)
-    return columns | reason_columns(model, X, asked.explain) if asked.explain else columns
+    if asked.explain:
+        from manifit._workflow.explain.wording import reason_columns
+
+        columns |= reason_columns(model, X, asked.explain, found.predicted)
+    return columns
 
 
 def _answer_columns(
@@ -269,8 +276,10 @@ def _notes(model: Any, asked: PredictOptions, taken: Container[str]) -> list[str
     return notes
 
 
-def _write_placement_page(model: TableMap, table: Table, placed: Columns, path: PathLike) -> None:
+def _write_placement_page(model: Any, table: Table, placed: Columns, path: PathLike) -> None:
     """Write a page of the table's rows, picked out on the map that placed them."""
+    from manifit._report.map_page import map_page
+
     new = np.column_stack([values for name, values in placed.items() if name.startswith("map_")])
     old, columns = model.points if model.maps_ else new[:0], table.frame.to_dict()
     if "novelty" in placed:

@@ -13,6 +13,7 @@ from narwhals.dependencies import is_pandas_dataframe
 
 from manifit._core.predictions import Predictions
 from manifit._model.decision import Decision
+from manifit._model.emptied import may_be_emptied
 from manifit._model.parts import column_encoders, nested_steps
 from manifit._model.records.cells import NUMBERS, NoShortPathError
 from manifit._model.records.estimators import Estimate, estimate_for
@@ -82,6 +83,8 @@ def short_answers(
     if (lookups := _lookups.get(model)) is None or not lookups.still_hold(model):
         lookups = _lookups[model] = Lookups(model)
     if (reader := lookups.reader) is None or lookups.estimate is None:
+        return None
+    if len(records) > 1 and may_be_emptied(records, model.schema_.columns):
         return None
     try:
         records = reader.prepared(records or [reader.record_in(X)])

@@ -18,7 +18,7 @@ from manifit._core.estimator import Estimator
 from manifit._core.folds import make_folds
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
-from manifit._core.tuning import inner_folds
+from manifit._core.tuning import groups_for, inner_folds, on_some_rows
 from manifit._core.validation import (
     as_matrix,
     check_number,
@@ -35,7 +35,6 @@ from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording
 from manifit._selection.blend.encoder import MemberFeatures, features_of
 from manifit._selection.blend.weights import blend_weights, held_out_errors
-from manifit._selection.plan import groups_for, on_some_rows
 from manifit._table.frames import as_frame, is_frame
 
 

@@ -8,19 +8,17 @@ from sklearn.pipeline import make_pipeline
 from manifit._core.docstrings import shared_docs
 from manifit._core.labels import check_classes
 from manifit._core.lazy import row_by_row
+from manifit._core.registry import resolve
 from manifit._core.stored import stored
 from manifit._core.supervised import Classifier, Regressor
 from manifit._core.validation import (
     check_one_target,
     check_weights,
 )
-from manifit._linear.logistic_regression import LogisticRegression
-from manifit._linear.ridge_cv import RidgeCV
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.errors import InputError, listing
 from manifit._selection.blend.base import Blend
 from manifit._table.encode.encoder import TableEncoder
-from manifit._trees.estimators import BoostedTreesClassifier, BoostedTreesRegressor
 
 
 @shared_docs()
@@ -67,10 +65,12 @@ class BlendRegressor(Regressor, Blend):
         return check_one_target(y, rows, self), check_weights(sample_weight, rows)
 
     def _default_members(self, seed: int) -> list[tuple[str, Any]]:
+        # They are found by name, so that a saved blend imports only the families that it holds.
         ridge = make_pipeline(
-            TableEncoder(scale="columns", flag_gaps=True), RidgeCV(np.logspace(-3, 5, 17))
+            TableEncoder(scale="columns", flag_gaps=True),
+            resolve("RidgeCV")(np.logspace(-3, 5, 17)),
         )
-        return [("ridge", ridge), ("trees", BoostedTreesRegressor(random_state=seed))]
+        return [("ridge", ridge), ("trees", resolve("BoostedTreesRegressor")(random_state=seed))]
 
     def _output(self, member: Any, X: Any) -> Array:
         return np.ravel(member.predict(X)).astype(np.float64)
@@ -116,9 +116,12 @@ class BlendClassifier(Classifier, Blend):
 
     def _default_members(self, seed: int) -> list[tuple[str, Any]]:
         logistic = make_pipeline(
-            TableEncoder(scale="columns", flag_gaps=True), LogisticRegression()
+            TableEncoder(scale="columns", flag_gaps=True), resolve("LogisticRegression")()
         )
-        return [("logistic", logistic), ("trees", BoostedTreesClassifier(random_state=seed))]
+        return [
+            ("logistic", logistic),
+            ("trees", resolve("BoostedTreesClassifier")(random_state=seed)),
+        ]
 
     def _members(self, seed: int) -> dict[str, Any]:
         members = super()._members(seed)

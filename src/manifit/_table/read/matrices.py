@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import scipy.io
 from scipy import sparse
 
 from manifit._core.validation import require_finite
@@ -40,6 +39,8 @@ def read_idx(data: bytes, source: str, options: Options) -> Table:
 
 def read_matrix_market(data: bytes, source: str, options: Options) -> Table:
     """Read Matrix Market. The matrix is sparse if the file lists coordinates."""
+    import scipy.io  # It is slow to import, and few files need it.
+
     rows, columns, entries, *_ = scipy.io.mminfo(io.BytesIO(data))
     require_width(columns, MAX_MATRIX_COLUMNS)
     if entries > len(data):

@@ -9,8 +9,8 @@ from sklearn.exceptions import NotFittedError
 
 from manifit._core.candidate import FEWEST_SHARING
 from manifit._core.predictions import Predictions
+from manifit._model.fitting.summaries import MOST_ROWS, sampled_rows
 from manifit._model.parts import steps_of
-from manifit._model.summaries import MOST_ROWS, sampled_rows
 from manifit._model.table_model import TableModel
 from manifit._report.check_page import Finding, Shares
 from manifit._report.fit_page import metric_in_words

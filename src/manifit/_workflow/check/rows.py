@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from manifit._model.fitting.summaries import sampled_rows
 from manifit._model.measures import date_rules, measured
 from manifit._model.parts import column_encoders
-from manifit._model.summaries import sampled_rows
 from manifit._model.table_model import TableModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, counted

@@ -4,8 +4,8 @@ import numpy as np
 
 from manifit._core.predictions import Predictions, Truth
 from manifit._losses.regression import Squared
-from manifit._model.decision import Threshold
-from manifit._model.table_model import HeldOutRows
+from manifit._model.fitting.thresholds import Threshold
+from manifit._model.fitting.whole import HeldOutRows
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import counted, in_words
 from manifit._selection.metrics import MAPE, Metric

@@ -12,8 +12,9 @@ from sklearn.utils import _safe_indexing
 from manifit._core.candidate import Recipe
 from manifit._core.registry import BLEND
 from manifit._linear.tweedie.base import TweedieModel
-from manifit._model.decision import given_decision
-from manifit._model.table_model import HeldOutRows, TableModel
+from manifit._model.fitting.thresholds import given_decision
+from manifit._model.fitting.whole import HeldOutRows, finish, unfitted_like
+from manifit._model.table_model import TableModel
 from manifit._rows.cluster import current_client
 from manifit._runtime.errors import CellError, InputError
 from manifit._runtime.progress import listener
@@ -220,7 +221,7 @@ def _winner(
     # Values that were given apart from the table will not be among a clone's columns, and a
     # column with empty cells cannot be named. A clone then looks for such a column by itself.
     given = {column.name for column in table.frame if not column.has_nulls()}
-    model = TableModel._of_winner(
+    model = unfitted_like(
         fitted,
         problem,
         shuffle=not (problem.groups or problem.time),
@@ -241,7 +242,7 @@ def _winner(
         with silenced():
             recipe = Recipe(model.estimator, model.encoder, name="calibrating")
             best = cross_validate(recipe, problem.plan)
-    held_out = model._finish(fitted, best._predictions, problem)
+    held_out = finish(model, fitted, best._predictions, problem)
     if model.decision_ and model.decision_.threshold is not None and settings.costs is None:
         model.threshold = {model.decision_.label: model.decision_.threshold}
     return model, held_out, best._models

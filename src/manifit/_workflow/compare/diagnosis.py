@@ -12,7 +12,8 @@ from manifit._core.candidate import SCALED, TEXT_COMPONENTS
 from manifit._core.predictions import Predictions
 from manifit._core.validation import check_matrix
 from manifit._manifold.tsne.estimator import TSNE
-from manifit._model.table_model import HeldOutRows, TableModel
+from manifit._model.fitting.whole import HeldOutRows
+from manifit._model.table_model import TableModel
 from manifit._report.contents import Description, Diagnosis, Reasons
 from manifit._report.map_page import HeldOut, full_map_page
 from manifit._report.pages import Page

@@ -4,9 +4,11 @@ import numpy as np
 from sklearn.base import clone
 
 from manifit._core.candidate import Recipe
-from manifit._model.decision import Threshold, optimism_of
-from manifit._model.intervals import Intervals, calibrated_rows
-from manifit._model.table_model import HeldOutRows, TableModel
+from manifit._model.fitting.intervals import calibrated_rows
+from manifit._model.fitting.thresholds import Threshold, optimism_of
+from manifit._model.fitting.whole import HeldOutRows
+from manifit._model.intervals import Intervals
+from manifit._model.table_model import TableModel
 from manifit._report.contents import Coverage
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError

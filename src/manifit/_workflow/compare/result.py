@@ -8,7 +8,7 @@ import polars as pl
 
 from manifit._core.charts import Chart
 from manifit._core.registry import BLEND
-from manifit._model.decision import Threshold, threshold_of
+from manifit._model.fitting.thresholds import Threshold, threshold_of
 from manifit._model.table_model import TableModel
 from manifit._report.contents import Description, FitReport, Leaderboard
 from manifit._report.fit_page import fit_page, leaderboard_chart, leaderboard_html

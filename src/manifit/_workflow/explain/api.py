@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
 
+from manifit._core.correction import Correction
 from manifit._core.validation import as_matrix
 from manifit._model.background import BACKGROUND_ROWS
 from manifit._model.parts import steps_of
@@ -18,7 +19,6 @@ from manifit._runtime.progress import listener
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import silenced
 from manifit._selection.classes import class_called
-from manifit._selection.correction import Correction
 from manifit._workflow.explain.parts import parts_of
 from manifit._workflow.explain.result import Explanation
 from manifit._workflow.explain.sampling import shares_of

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from manifit._core.calibration import Calibration
+from manifit._core.correction import Correction
 from manifit._core.linear_model import LinearModel
 from manifit._core.predictions import Predictions
 from manifit._linear.tweedie.base import TweedieModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.warning import silenced
-from manifit._selection.correction import Correction, correction_for, floor_of, needs_correction
+from manifit._selection.correction import correction_for, floor_of, needs_correction
 from manifit._selection.plan import FoldPlan
 
 _SPREAD_ROWS = 20_000

@@ -1,0 +1,1 @@
+"""Fit a ``TableModel``'s parts. A model that only predicts imports none of this."""
