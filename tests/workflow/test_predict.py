@@ -180,3 +180,12 @@ def test_notes_name_the_new_columns_of_a_table_that_has_their_names(loans, tmp_p
     said = run("predict", loans[1], tmp_path / "again.csv", "--interval", 0.9).stderr
     assert "the decision is the column `prediction_2`" in said
     assert "`classes_2` holds the truth" in said
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sets_of_classes_hold_although_the_columns_are_noise(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(4400, 5)), rng.choice(["a", "b", "c"], 4400)
+    model = manifit.compare(X[:400], y[:400], models=["trees"]).model
+    sets = manifit.predict(model, X[400:], interval=0.9)["classes"]
+    assert np.mean([own in held for own, held in zip(y[400:], sets, strict=True)]) > 0.86

@@ -75,6 +75,7 @@ class TableEstimator(Estimator):
     def _read(self, data: Any) -> Table:
         """Return new rows as a table, read as the training rows were."""
         check_is_fitted(self)
+        self.schema_.warn_of_absent_keys(data)
         return as_table(listed_if_record(data), self._following(Options()))
 
     def _following(self, options: Options) -> Options:

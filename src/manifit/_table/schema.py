@@ -1,7 +1,9 @@
 """The columns that a model takes, and the one way in which new rows are matched to them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -21,9 +23,9 @@ from manifit._table.encode.base import ColumnEncoder
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.frames import as_column, workable
 from manifit._table.in_memory import table_of
-from manifit._table.kinds import USED
+from manifit._table.kinds import NUMBER, USED
 from manifit._table.names import Names
-from manifit._table.numbers import plainly
+from manifit._table.numbers import plainly, proven_mark
 from manifit._table.table import Table, as_written, encodable_columns, reading_of
 
 _LEAST_SHARE = 0.1  # With fewer of the columns, all rows get about the same answer.
@@ -92,6 +94,14 @@ class Schema:
         names = Names(given)
         return {name for name in self.columns if names.find(name, self.kinds) is None}
 
+    def warn_of_absent_keys(self, data: Any) -> None:
+        """Warn if only some of a list of records have a key, since that may be a slip."""
+        if not (isinstance(data, list | tuple) and data and isinstance(data[0], Mapping)):
+            return
+        counts = Counter(chain.from_iterable(row for row in data if isinstance(row, Mapping)))
+        if partial := [name for name in self.columns if 0 < counts[name] < len(data)]:
+            warn(f"some records lack {listing(partial)}, so those cells count as empty")
+
     def blocks(self, table: Table) -> Iterator[Table]:
         """Yield the table in parts that stay small once their missing columns are filled in."""
         missing = len(set(self.names or ()) - set(table._matrix_columns or ()))
@@ -104,7 +114,7 @@ class Schema:
     def _frame(self, table: Table, allow_missing: bool) -> pl.DataFrame:
         wanted, given = self.columns, encodable_columns(table)
         if table._written is None and [*wanted] == [*given]:  # They have been aligned already.
-            return table.frame
+            return self._with_numbers_read(table.frame, table)
         names = Names(given)
         if table.matrix is not None and not all(names.find(name, self.kinds) for name in wanted):
             given |= self._columns_of_matrix(table)
@@ -119,7 +129,18 @@ class Schema:
             for category in self.categories:
                 if (match := found[category.name]) in table.frame.columns:
                     columns[category.name] = _with_known_levels(category, given[str(match)], table)
-        return pl.DataFrame(columns)
+        frame = pl.DataFrame(columns)
+        return self._with_numbers_read(frame, table) if table._written is None else frame
+
+    def _with_numbers_read(self, frame: pl.DataFrame, table: Table) -> pl.DataFrame:
+        """Rewrite text such as "$1,550" in the columns of numbers, as a file's reader would."""
+        mark, rewritten = reading_of(table).decimal or ".", []
+        for name, dtype in frame.schema.items():
+            if dtype == pl.String and self.kinds[name] == NUMBER:
+                text = workable(frame.get_column(name)).str.strip_chars()
+                if mark == "," or text.cast(float, strict=False).null_count() > text.null_count():
+                    rewritten.append(plainly(text, proven_mark(text) or mark).alias(name))
+        return frame.with_columns(rewritten) if rewritten else frame
 
     def _columns_of_matrix(self, table: Table) -> Mapping[str, pl.Series]:
         """Return those of a matrix's columns that a model of a table may want."""

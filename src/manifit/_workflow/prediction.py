@@ -126,6 +126,7 @@ def predict(
     only_answers = not reading and output is None
     if is_kept and only_answers and (frame := _short_frame(model, X, asked)) is not None:
         return like_input(frame, X)
+    model.schema_.warn_of_absent_keys(X)
     options, path = model._following(options), file_of(output)
     needs_all_rows = page is not None or np.ndim(exposure) or files.wants_h5ad(output)
     if output is not None and is_path(X) and not needs_all_rows:

@@ -8,6 +8,7 @@ from scipy import sparse
 from manifit._core.candidate import FEWEST_SHARING
 from manifit._core.predictions import Predictions
 from manifit._model.intervals import Intervals, width_inputs, widths_of
+from manifit._model.table_model import TableModel
 from manifit._runtime.arrays import Array
 from manifit._runtime.threads import parallel_map
 from manifit._selection.amounts import effective_rows
@@ -20,6 +21,7 @@ from manifit._trees.features import Inputs
 _MOST_ROWS = 20_000
 _FEWEST_FOR_WIDTHS, _MOST_COLUMNS = 100, 300
 _FLOOR = 0.2  # of the mean root of the errors, below which the trees are not believed
+_COMPARED_ROWS, _FAR_MORE = 1000, 1.2
 _REACH = 0.99  # a quantile of the held-out predictions
 
 
@@ -28,7 +30,9 @@ def calibrated_rows(count: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(count)[:_MOST_ROWS])
 
 
-def fit_intervals(held_out: Predictions, plan: FoldPlan) -> tuple[Intervals | None, Array]:
+def fit_intervals(
+    model: TableModel, held_out: Predictions, plan: FoldPlan
+) -> tuple[Intervals | None, Array]:
     """Return the intervals of these out-of-fold answers, and the widths of the kept rows."""
     picks = calibrated_rows(len(held_out.predicted))
     rows, widths = plan.tested_rows()[picks], np.ones(len(picks))
@@ -38,6 +42,7 @@ def fit_intervals(held_out: Predictions, plan: FoldPlan) -> tuple[Intervals | No
         if held_out.probabilities is None:
             return None, widths
         own = held_out.probabilities[picks, np.searchsorted(plan.classes, plan.y[rows])]
+        own = _for_final_model(own, held_out.probabilities[picks], model, plan)
         return Intervals(_sorted(own, weight), None, 0.0, [], False, dependence), widths
     predicted = held_out.predicted[picks].astype(float)
     errors, columns = plan.y[rows] - predicted, _readable_columns(plan)
@@ -66,6 +71,22 @@ def fit_intervals(held_out: Predictions, plan: FoldPlan) -> tuple[Intervals | No
         scores, trees, floor, columns, is_never_negative, dependence, reach if reach > 0 else np.inf
     )
     return intervals, widths
+
+
+def _for_final_model(scores: Array, held_out: Array, model: TableModel, plan: FoldPlan) -> Array:
+    """Lower the true classes' probabilities, if the final model would leave out far more classes.
+
+    With little signal, one fit may stay near a constant while the next strays from it, and a cut
+    that suits the first leaves out too many of the second's classes. So each score moves to where
+    it leaves out the same share of the final model's.
+    """
+    rows = plan.X[:: len(plan.y) // _COMPARED_ROWS + 1]
+    final = np.asarray(model._predictions(model.encoder_.transform(rows)).probabilities)
+    usual_cut = np.quantile(scores, 0.1)
+    if np.mean(final < usual_cut) <= _FAR_MORE * np.mean(held_out < usual_cut):
+        return scores
+    shares = np.searchsorted(np.sort(held_out, axis=None), scores) / held_out.size
+    return np.minimum(scores, np.quantile(final, shares))
 
 
 def _sorted(scores: Array, weight: Array | None) -> Array:

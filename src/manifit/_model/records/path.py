@@ -1,5 +1,6 @@
 """Choose the short path where it applies, and keep each model's lookups while they hold."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -21,6 +22,7 @@ from manifit._model.records.reader import Record, RecordReader
 from manifit._runtime.arrays import Array
 
 MOST_RECORDS = 100  # With many more, the long path is as quick.
+_GROUPED = re.compile(r"[-+]?\d{1,3}\.\d{3}")
 _PARTS = ("reading_", "schema_", "encoder_", "estimator_")
 
 
@@ -87,7 +89,10 @@ def short_answers(
     if len(records) > 1 and may_be_emptied(records, model.schema_.columns):
         return None
     try:
-        records = reader.prepared(records or [reader.record_in(X)])
+        records = records or [reader.record_in(X)]
+        if model.reading_.decimal == "," and any(map(_has_grouped_number, records)):
+            return None
+        records = reader.prepared(records)
         exposures = _exposures(records, model.exposure_, exposure, reader)
         rows, levels = reader.rows(records)
         found = lookups.estimate(rows)
@@ -103,6 +108,11 @@ def _records_in(X: Any) -> Sequence[Record]:
         return [X]
     is_short = type(X) in (list, tuple) and len(X) <= MOST_RECORDS
     return X if is_short and all(type(row) is dict for row in X) else []
+
+
+def _has_grouped_number(record: Record) -> bool:
+    """Return whether some text, such as "1.550", is another number under a decimal comma."""
+    return any(type(cell) is str and _GROUPED.fullmatch(cell.strip()) for cell in record.values())
 
 
 def _is_one_row(X: Any) -> bool:

@@ -44,6 +44,8 @@ def as_table(data: Any, options: Options) -> Table:
             without_own_missing(workable(c), options.missing).alias(c.name) for c in table.frame
         ]
         table = replace(table, frame=frame_of(columns))
+    if options.earlier.decimal:  # Numbers that come as text follow the training file.
+        table = with_reading(table, decimal=options.earlier.decimal)
     if options.dates:
         table = with_reading(table, dates=options.dates)
     table = finished(replace(table, _origin=None) if given else table, options)
