@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import manifit
-from manifit._model.summaries import _QUANTILES, _binned
+from manifit._model.fitting.summaries import _QUANTILES, _binned
 from tests.model.tables import FEATURES, people
 
 ROWS = people(300).assign(noise=np.random.default_rng(1).normal(size=300))

@@ -3,6 +3,8 @@
 import base64
 import json
 import re
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -133,7 +135,7 @@ def test_a_changed_target_is_flagged_by_the_score_the_calibration_and_the_covera
 def test_one_wild_target_is_not_flagged_and_the_model_is_not_said_to_hold(line):
     found = check(line, NEW[:100].assign(risk=[30.0, *NEW["risk"][1:100]]))
     assert not found.flagged
-    assert found.verdict.endswith("a fall that may be chance.")
+    assert found.verdict.endswith("which is within their errors.")
 
 
 @pytest.mark.parametrize("rows", [400, 20_000])
@@ -159,10 +161,91 @@ def test_the_score_follows_the_models_own_aims(judge):
     model = fitted(manifit.PoissonRegressor(alpha=1e-4), "claims", exposure="years")
     assert -metrics.mean_poisson_deviance(NEW["claims"], model.predict(NEW)) == score(model)
     assert check(model, NEW.drop(columns="years")).score is None
-    assert not check(model, NEW[COLUMNS].assign(years=9)).flagged
     rows = OLD[[*COLUMNS, "status"]]
     model = TableModel(LogisticRegression(), costs={"bad": 5, "good": 1}).fit(rows, "status")
     assert -np.mean((model.predict(NEW) != NEW["status"]) * np.where(is_good, 1, 5)) == score(model)
+
+
+def test_a_fall_is_worded_by_both_errors_and_each_score_is_rounded_by_its_own(line):
+    found = check(line, NEW)
+    score = found.findings["score"]._replace(observed=line.summaries_.score - 0.1)
+    for error, words in [(0.1, "within their errors."), (0.02, "may be chance.")]:
+        findings = {"score": score._replace(error=error)}
+        assert replace(found, findings=findings).verdict.endswith(words)
+    model = fitted(Ridge(), "risk", metric="mae")
+    text = check(model, NEW.assign(risk=NEW["risk"] * 300)).findings["score"].text
+    assert re.search(r"is \d+ ± \d\d, against 0\.\d+ ± 0\.0+[1-9]\d stated", text)
+
+
+def test_answers_are_flagged_only_beyond_both_references_and_if_the_move_is_not_trivial(judge):
+    def with_summaries(**fields):
+        model = copy(judge)
+        model.summaries_ = replace(judge.summaries_, **fields)
+        return check(model, NEW[COLUMNS])
+
+    folds = {"output_means": np.array([0.95, 0.05]), "decisions": [760, 40]}
+    found = with_summaries(**folds)
+    assert not found.flagged
+    is_positive = judge.predict(OLD) == judge.decision_.positive_class(judge.classes_)
+    assert found.findings["decisions"].expected == pytest.approx(is_positive.mean())
+    found = with_summaries(**folds, refit_means=folds["output_means"], refit_decisions=[760, 40])
+    assert alarms(found) == {"predictions", "decisions"}
+    weak = TableModel(LogisticRegression(C=1e-4)).fit(OLD[["visits", "status"]], "status")
+    assert "predictions" not in alarms(check(weak, NEW[["visits"]] + 1))
+
+
+@pytest.fixture(scope="module")
+def rate():
+    return fitted(manifit.PoissonRegressor(alpha=1e-4), "claims", exposure="years")
+
+
+def with_cell(column, value):
+    return NEW.assign(**{column: NEW[column].where(NEW.index != 3, value)})
+
+
+def test_the_exposure_is_compared_and_is_flagged_if_predict_would_refuse_it(rate):
+    faulty = [NEW.drop(columns="years"), NEW.assign(years=None), with_cell("years", -1)]
+    for rows in [*faulty, NEW.assign(years=NEW["years"] * 12), NEW.assign(years=0)]:
+        found = check(rate, rows)
+        assert flagged(found) == {"years"}
+        assert found.page().html
+        json.dumps(found._json(), allow_nan=False)
+    rows = OLD[["visits", "claims"]].assign(years=1)
+    model = TableModel(manifit.PoissonRegressor(), exposure="years").fit(rows, "claims")
+    assert [check(model, rows.assign(years=own)).flagged for own in (1, 12)] == [False, True]
+    X, y, years = (OLD[own].to_numpy() for own in (["visits", "idle"], "claims", "years"))
+    found = check(TableModel(manifit.PoissonRegressor()).fit(X, y, exposure=years), (X, y))
+    assert not found.flagged
+    assert "given apart from the matrix" in repr(found)
+
+
+@pytest.mark.parametrize("amount", ["sample_weight", "exposure"])
+def test_rows_that_the_fit_left_out_are_left_out(amount):
+    counts = OLD["visits"] < 2
+    rows = OLD[["visits", "income"]].assign(claims=OLD["claims"] * counts, w=1.0 * counts)
+    model = TableModel(manifit.PoissonRegressor(alpha=1e-4), **{amount: "w"}).fit(rows, "claims")
+    found = check(model, rows)
+    assert (found.flagged, found.rows) == (False, counts.sum())
+    assert f"{(~counts).sum()} rows whose" in repr(found)
+
+
+def test_a_row_that_cannot_be_scored_is_counted_and_the_others_are_scored(rate):
+    for model, rows in [
+        (rate, with_cell("years", np.nan)),
+        (rate, with_cell("claims", -2)),
+        (fitted(Ridge(), "risk", sample_weight="years"), with_cell("years", np.nan)),
+        (fitted(Ridge(), "years", metric="mape"), with_cell("years", 0)),
+    ]:
+        found = check(model, rows)
+        assert found.score == pytest.approx(check(model, NEW.drop(index=3)).score)
+        assert any(re.fullmatch("1 row with .*, not scored", own) for own in found.notes)
+
+
+def test_an_empty_target_and_a_file_of_other_columns_are_named(line, judge):
+    for model, target in [(line, "risk"), (judge, "status")]:
+        assert f'"{target}" is empty' in check(model, NEW.assign(**{target: None})).verdict
+    with pytest.raises(InputError, match="too many for a check; its own are"):
+        check(line, NEW[["years", "claims"]])
 
 
 def test_a_callable_metric_gives_way_to_the_usual_one():

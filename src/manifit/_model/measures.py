@@ -63,6 +63,11 @@ def measured(
     return [own.cast(pl.Float64).to_numpy() for own in (texts.str.len_chars(), *uses)]
 
 
+def bin_codes(values: Array, edges: Array) -> Array:
+    """Return each value's bin. Missing values have the one after the last."""
+    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+
+
 def fractional(values: Array) -> Array:
     """Return which values are known, and are not whole numbers."""
     return values > np.floor(values) if values.dtype.kind == "f" else np.zeros(values.shape, bool)

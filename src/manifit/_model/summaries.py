@@ -31,6 +31,15 @@ class Summaries:
         The names of those columns.
     group_size : float
         The mean size of a row's group.
+    exposure_edges, exposure_counts : ndarray
+        The bins of the exposure, which are empty if there is none.
+    exposure_mean : float
+        The mean exposure, or 1.
+    refitted : int
+        The number of the training rows that the final model was asked about. Its answers can have
+        another level or spread than those of the folds' models.
+    refit_means, refit_counts, refit_decisions
+        The final model's ``output_means``, ``output_counts`` and ``decisions`` for those rows.
     tested : int
         The number of the held-out rows, which the remaining fields are about.
     output_means, output_spreads : ndarray
@@ -39,6 +48,10 @@ class Summaries:
         The bins of the ``main_output``.
     decisions : list of int
         The count of each decided class.
+    total_spread : float
+        The standard deviation of the predictions, each multiplied by its exposure, or 0 with none.
+    target_deviation : float
+        The mean absolute deviation of the target or its rate, or the sum of each class's.
     metric, rare
         The name of the score, and the place of the class that it takes as the positive one.
     replaces_callable : bool
@@ -59,12 +72,21 @@ class Summaries:
     weight: str | None
     groups: str | None
     group_size: float
+    exposure_edges: Array
+    exposure_counts: Array
+    exposure_mean: float
+    refitted: int
+    refit_means: Array
+    refit_counts: Array
+    refit_decisions: list[int]
     tested: int
     output_means: Array
     output_spreads: Array
     output_edges: Array
     output_counts: Array
     decisions: list[int]
+    total_spread: float
+    target_deviation: float
     metric: str
     rare: int
     replaces_callable: bool
@@ -78,6 +100,8 @@ class Summaries:
         *("places", "edges", "counts", "are_whole", "measures", "levels"),
         *("target", "weight", "groups", "group_size", "tested"),
         *("output_means", "output_spreads", "output_edges", "output_counts", "decisions"),
+        *("exposure_edges", "exposure_counts", "exposure_mean", "total_spread", "target_deviation"),
+        *("refitted", "refit_means", "refit_counts", "refit_decisions"),
         *("metric", "rare", "replaces_callable", "score", "score_error", "baseline"),
         *("gap", "gap_spread"),
     )

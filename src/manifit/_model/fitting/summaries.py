@@ -11,6 +11,7 @@ from scipy import sparse
 from manifit._core.candidate import FEWEST_SHARING
 from manifit._core.predictions import Predictions, Truth
 from manifit._model.measures import (
+    bin_codes,
     calibration_gaps,
     categories_of,
     fractional,
@@ -33,6 +34,7 @@ from manifit._table.text import as_text
 
 MOST_ROWS = 20_000  # that are counted; a larger table is sampled
 _FEWEST_ROWS, _MOST_VALUES = 500, 1_000_000  # A wide table has a smaller sample.
+_REFIT_ROWS = 2000  # that the final model is asked about
 _MOST_LEVELS = 30  # that are counted singly
 _WIDE = 300  # columns. More get fewer bins, and of a sparse matrix only the fullest are counted.
 _ROUNDING = 1e-12  # Values that differ by a smaller share of their size stay in one bin.
@@ -50,6 +52,7 @@ def summaries_of(model: TableModel, problem: Problem, held_out: Predictions) -> 
     if plan.grouping is not None and problem.groups is not None and not plan.goes_forward:
         sizes = np.unique(plan.grouping.keys, return_counts=True)[1]
         size, groups = float(sizes @ sizes / sizes.sum()), problem.groups
+    answers = _of_answers(model, held_out)
     return Summaries(
         **_of_columns(model, plan.X),
         target=problem.target.name,
@@ -57,7 +60,13 @@ def summaries_of(model: TableModel, problem: Problem, held_out: Predictions) -> 
         groups=groups,
         group_size=size,
         tested=len(truth.y),
-        **_of_answers(model, held_out),
+        target_deviation=_target_deviation(model, truth),
+        **answers,
+        **_of_refit(model, plan.X, answers["output_edges"]),
+        **_of_exposure(plan.truth.exposure),
+        total_spread=(
+            0.0 if truth.exposure is None else float(truth.totals(held_out.predicted).std())
+        ),
         **_of_score(model, problem, truth, held_out),
     )
 
@@ -171,18 +180,58 @@ def _level_counts(category: CategoryEncoder, column: pl.Series) -> list[int]:
 
 def _of_answers(model: TableModel, held_out: Predictions) -> dict[str, Any]:
     found = held_out.at(sampled_rows(len(held_out.predicted), MOST_ROWS))
-    outputs, decisions = outputs_of(model, found), []
+    outputs = outputs_of(model, found)
     edges, counts = _binned(main_output(model, outputs)[None], _QUANTILES)
-    if model.decision_ is not None:
-        decided = np.searchsorted(model.classes_, found.predicted)
-        decisions = _shared(np.bincount(decided, minlength=len(model.classes_))).tolist()
     return {
         "output_means": outputs.mean(axis=0),
         "output_spreads": outputs.std(axis=0),
         "output_edges": edges[0],
         "output_counts": counts[0],
-        "decisions": decisions,
+        "decisions": _decision_counts(model, found),
     }
+
+
+def _decision_counts(model: TableModel, found: Predictions) -> list[int]:
+    if model.decision_ is None:
+        return []
+    decided = np.searchsorted(model.classes_, found.predicted)
+    return _shared(np.bincount(decided, minlength=len(model.classes_))).tolist()
+
+
+def _of_refit(model: TableModel, X: Any, edges: Array) -> dict[str, Any]:
+    """Count the final model's answers for some training rows, in the held-out answers' bins."""
+    found = model._predictions(model.encoder_.transform(X[sampled_rows(X.shape[0], _REFIT_ROWS)]))
+    outputs = outputs_of(model, found._replace(predicted=np.ravel(found.predicted)))
+    return {
+        "refitted": len(outputs),
+        "refit_means": outputs.mean(axis=0),
+        "refit_counts": _counts_between(edges, main_output(model, outputs)),
+        "refit_decisions": _decision_counts(model, found),
+    }
+
+
+def _counts_between(edges: Array, values: Array) -> Array:
+    counts = np.bincount(bin_codes(values, edges), minlength=len(edges) + 2)
+    return _shared(counts).astype(np.uint16)
+
+
+def _of_exposure(exposure: Array | None) -> dict[str, Any]:
+    edges, counts, mean = np.empty(0), np.empty(0, np.uint16), 1.0
+    if exposure is not None:
+        sample, mean = exposure[sampled_rows(len(exposure), MOST_ROWS)], float(exposure.mean())
+        edges = _binned(sample[None], _QUANTILES)[0][0]
+        if not np.isfinite(edges).any():  # One value has no bins, but a new unit must still show.
+            edges = np.array([float(f"{own:.2g}") for own in (mean / 1.5, mean * 1.5)])
+        counts = _counts_between(edges, sample)
+    return {"exposure_edges": edges, "exposure_counts": counts, "exposure_mean": mean}
+
+
+def _target_deviation(model: TableModel, truth: Truth) -> float:
+    if model.decision_ is not None:
+        shares = np.unique(truth.y, return_counts=True)[1] / len(truth.y)
+        return float(np.sum(2 * shares * (1 - shares)))
+    rates, weight = truth.rates()
+    return float(np.average(np.abs(rates - np.average(rates, weights=weight)), weights=weight))
 
 
 def _of_score(

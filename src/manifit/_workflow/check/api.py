@@ -30,14 +30,14 @@ from manifit._workflow.check.answers import answer_findings, answer_shares
 from manifit._workflow.check.drift import drift_of, shares_of
 from manifit._workflow.check.effects import effects_of, with_training_times
 from manifit._workflow.check.evidence import Dependence
+from manifit._workflow.check.exposure import exposure_shift
 from manifit._workflow.check.outcomes import Scored, outcome_findings, reliability_of
 from manifit._workflow.check.result import Check
-from manifit._workflow.check.rows import NewRows, new_rows
+from manifit._workflow.check.rows import EXPOSURE, NewRows, new_rows
 from manifit._workflow.check.shifts import shifts_of
 from manifit._workflow.check.truth import (
     how_to_give_the_target,
     labelled_rows,
-    metric_of,
     target_name,
 )
 from manifit._workflow.map.table_map import TableMap
@@ -127,11 +127,13 @@ def _check(model: TableModel, table: Table, target: str | None) -> Check:
     new = new_rows(model, table)
     found, notes, dependence = _answers(model, new.X), _notes(model, new), _dependence(model, new)
     changes = _changes(model, new, found, dependence)
-    findings, metric, reliability = [*changes.findings], None, None
+    findings, metric, reliability, unscored = [*changes.findings], None, None, None
     if (target := target or target_name(model, table, notes)) is None:
         notes.append(f"for a score, {how_to_give_the_target(model)}")
-    elif labelled := labelled_rows(model, new, target, notes, findings):
-        rows, metric = labelled.rows, metric_of(model, labelled)
+    elif isinstance(labelled := labelled_rows(model, new, target, notes, findings), str):
+        notes.append(unscored := f"{labelled}, so there is no score")
+    else:
+        rows, metric = labelled.rows, labelled.metric
         scored = Scored(new.X[rows], labelled.truth, found.at(rows), dependence.at(rows))
         findings += outcome_findings(model, metric, scored, notes)
         reliability = reliability_of(model, scored)
@@ -141,9 +143,10 @@ def _check(model: TableModel, table: Table, target: str | None) -> Check:
         drift=changes.drift,
         findings={own.name: own for own in findings},
         metric=None if metric is None else metric.name,
-        rows=len(table),
+        rows=new.eligible,
         notes=notes,
         _source=table.source,
+        _unscored=unscored,
         _summaries=model.summaries_,
         _answers=changes.answers,
         _columns=changes.columns,
@@ -159,6 +162,10 @@ def _changes(
     X, found, dependence = new.X[rows], found.at(rows), dependence.at(rows)
     shifts = [] if summaries is None else shifts_of(model, summaries, X, dependence)
     effects = np.empty(0) if summaries is None else effects_of(model, summaries, X, shifts)
+    if summaries is not None and new.exposures is not None:
+        exposures = new.exposures[new.picked[rows]]
+        shift, effect = exposure_shift(str(model.exposure_), summaries, exposures, dependence)
+        shifts, effects = [*shifts, shift], np.append(effects, effect)
     drift = drift_of(model, X, shifts, effects, new.faults)
     if summaries is None or X.shape[0] < FEWEST_SHARING:  # A chart of so few rows would show them.
         return _Changes(drift.drop("place"), [], [], [])
@@ -201,7 +208,15 @@ def _notes(model: TableModel, new: NewRows) -> list[str]:
     elif summaries.replaces_callable:
         name = metric_in_words(summaries.metric)
         notes.append(f"the model was chosen by a function, which it cannot keep, so {name} is used")
-    if len(new.picked) < len(new.table):
+    if zeros := len(new.table) - new.eligible:
+        amounts = {"weight": new.weights, "exposure": new.exposures}
+        nouns = (noun for noun, own in amounts.items() if own is not None and (own == 0).any())
+        notes.append(
+            f"{counted(zeros, 'row')} whose {' or '.join(nouns)} is 0, left out as in the fit"
+        )
+    if model.exposure_ is not None and new.exposures is None and EXPOSURE not in new.faults:
+        notes.append("the exposure is given apart from the matrix, so it is not compared")
+    if len(new.picked) < new.eligible:
         notes.append(f"the figures are from {counted(len(new.picked), 'row')}, drawn at random")
     if new.faults:
         notes.append("predict would refuse these rows; here, absent or unreadable cells are empty")

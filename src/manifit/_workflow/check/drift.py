@@ -17,6 +17,7 @@ from manifit._table import kinds
 from manifit._table.columns import flat
 from manifit._table.text import as_text, value_text
 from manifit._workflow.check.evidence import COLUMNS_LEVEL
+from manifit._workflow.check.rows import EXPOSURE
 from manifit._workflow.check.shifts import Shift, tails
 
 # A sure shift matters if it moves the predictions far. If it is large, moving them a little is
@@ -61,7 +62,8 @@ def drift_of(
         }
     names = [*model.schema_.columns] or model.schema_.names
     for place, fault in faults.items():
-        row = rows.setdefault(place, {"column": names[place] if names else f"x{place}"})
+        name = model.exposure_ if place == EXPOSURE else names[place] if names else f"x{place}"
+        row = rows.setdefault(place, {"column": name})
         row |= {"change": fault, "flagged": True}
     frame = pl.DataFrame(
         [row | {"place": place} for place, row in rows.items()], _TYPES | {"place": pl.Int64}

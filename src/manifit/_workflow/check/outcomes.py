@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.candidate import FEWEST_SHARING
-from manifit._core.charts import score_text
 from manifit._core.predictions import Predictions, Truth
 from manifit._model.measures import calibration_gaps
 from manifit._model.summaries import Summaries
@@ -28,6 +27,7 @@ _OF_ERROR, _OF_LEAD = 0.1, 0.25
 _OF_SPREAD, _OF_TOTAL = 0.3, 0.2
 _LEVEL, _COVERAGE_FALLS = 0.9, 0.05
 _BANDS = 10
+_FINEST_ERROR = 0.001  # as a share of the score. A smaller one adds no more digits.
 
 
 class Scored(NamedTuple):
@@ -69,18 +69,20 @@ def _score(model: TableModel, metric: Metric, scored: Scored) -> Finding | None:
         return None
     score = metric(truth, found)
     error, bias = _bootstrap(metric, truth, found, scored.dependence.groups, score)
-    is_loss = metric.name.startswith("neg_")
-
-    def text(value: float) -> str:
-        return score_text(value, score) if is_loss else score_text(value)
-
-    sign = -1 if is_loss else 1
-    words = f"its {metric_in_words(metric.name)} is {text(sign * score)} ± {text(error)}"
+    sign = -1 if metric.name.startswith("neg_") else 1
+    words = f"its {metric_in_words(metric.name)} is {_with_error(sign * score, error)}"
     if summaries is None:
         return Finding("score", None, score, error, words, False)
-    words += f", against {text(sign * summaries.score)} ± {text(summaries.score_error)} stated"
+    words += f", against {_with_error(sign * summaries.score, summaries.score_error)} stated"
     fell = _has_fallen(summaries, score - bias, error, len(truth.y))
     return Finding("score", summaries.score, score, error, words, fell)
+
+
+def _with_error(score: float, error: float) -> str:
+    """Return a score and its error, both rounded to the error's second digit."""
+    size = max(error, _FINEST_ERROR * abs(score))
+    decimals = max(1 - int(np.floor(np.log10(size))), 0) if 0 < size < np.inf else 3
+    return " ± ".join(f"{round(own, decimals) + 0.0:,.{decimals}f}" for own in (score, error))
 
 
 def _has_meaning(metric: Metric, truth: Truth) -> bool:

@@ -1,5 +1,6 @@
 """What ``check`` returns."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +35,7 @@ class Check:
     metric : str or None
         The name of the score, if there is one.
     rows : int
-        The number of the new rows.
+        The number of the new rows, but for those whose weight or exposure is 0.
     notes : list of str
         What was assumed, and what could not be checked.
     """
@@ -45,6 +46,7 @@ class Check:
     rows: int
     notes: list[str]
     _source: str
+    _unscored: str | None  # why there is no score, although the rows have the target
     _summaries: Summaries | None
     _answers: list[Shares]
     _columns: list[Shares]
@@ -63,19 +65,25 @@ class Check:
     @property
     def verdict(self) -> str:
         """The result in one sentence."""
+        return f"{self._outcome()}{f'; {self._unscored}' if self._unscored else ''}."
+
+    def _outcome(self) -> str:
         rows = counted(self.rows, "row")
         if self.flagged:
-            return f"The model may not hold on {rows}: {'; and '.join(self._reasons())}."
+            return f"The model may not hold on {rows}: {'; and '.join(self._reasons())}"
         if (summaries := self._summaries) is None:
             found = f": {self.findings['score'].text}" if "score" in self.findings else ""
-            return f"This model has no summaries to compare {rows} with{found}."
+            return f"This model has no summaries to compare {rows} with{found}"
         if self.rows < FEWEST_JUDGED:
-            return f"Nothing is flagged, but {rows} can show only the grossest of changes."
+            return f"Nothing is flagged, but {rows} can show only the grossest of changes"
         if (score := self.findings.get("score")) is None:
-            return f"Nothing that matters to the model has changed in {rows}."
-        if summaries.score - score.observed > max(least_fall(summaries), 2 * summaries.score_error):
-            return f"Nothing is flagged in {rows}: {score.text}, a fall that may be chance."
-        return f"The model still holds on {rows}: {score.text}."
+            return f"Nothing that matters to the model has changed in {rows}"
+        fall = summaries.score - score.observed
+        if fall <= max(least_fall(summaries), 2 * summaries.score_error):
+            return f"The model still holds on {rows}: {score.text}"
+        if fall <= 2 * math.hypot(summaries.score_error, score.error or 0):
+            return f"Nothing is flagged in {rows}: {score.text}, which is within their errors"
+        return f"Nothing is flagged in {rows}: {score.text}, a fall that may be chance"
 
     def _reasons(self) -> list[str]:
         """Return the flagged columns, and the weightiest of the flagged findings."""

@@ -11,17 +11,19 @@ from manifit._model.measures import date_rules, measured
 from manifit._model.parts import column_encoders
 from manifit._model.table_model import TableModel
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import CellError, counted
+from manifit._runtime.errors import CellError, InputError, counted
+from manifit._runtime.spelling import option
 from manifit._table import columns, kinds
 from manifit._table.clock_times import parse_seconds
 from manifit._table.dates import date_order, parse_dates
 from manifit._table.encode.numeric import VectorEncoder
 from manifit._table.frames import frame_of, is_vector, workable
-from manifit._table.table import Table, place_of
+from manifit._table.table import Table, has_column, place_of
 from manifit._table.text import as_text, tidy_text
 
 _MOST_ROWS = 100_000  # that are predicted; they pin any score more closely than its folds did
 _FEWEST_ROWS, _MOST_VALUES = 2000, 50_000_000  # A wide table has a smaller sample.
+EXPOSURE = -1  # the place of the exposure among the columns
 
 
 class NewRows(NamedTuple):
@@ -31,27 +33,73 @@ class NewRows(NamedTuple):
     picked: Array
     X: Any
     faults: dict[int, str]  # why ``predict`` would refuse the rows, by the place of the column
+    eligible: int  # the number of the rows that could be picked: those with no amount of 0
+    weights: Array | None  # These two are of all the rows, and NaN where they cannot be used.
+    exposures: Array | None
+
+
+def weight_name(model: TableModel) -> str | None:
+    """Return the column of the weights that the model was fitted with."""
+    return model.sample_weight if model.summaries_ is None else model.summaries_.weight
 
 
 def new_rows(model: TableModel, table: Table) -> NewRows:
-    """Align the rows and sample them. A table's faults are sought in all of its rows."""
+    """Align the rows that count, and sample them. A table's faults are sought in all its rows."""
+    weights, exposures = (
+        _amounts(model, table, name) for name in (weight_name(model), model.exposure_)
+    )
+    counts = np.ones(len(table), bool)
+    for amounts in (weights, exposures):
+        counts &= amounts is None or amounts != 0
+    rows = np.flatnonzero(counts) if counts.any() else np.arange(len(table))
+    try:
+        picked, X, faults = _aligned(model, table, rows)
+    except InputError as error:
+        if (remedy := f"even for {option('allow_missing', True)}") not in str(error):
+            raise
+        raise InputError(str(error).replace(remedy, "for a check")) from None
+    faults |= _exposure_fault(model, table, exposures)
+    return NewRows(table, picked, X, faults, len(rows), weights, exposures)
+
+
+def _amounts(model: TableModel, table: Table, name: str | None) -> Array | None:
+    """Return any weights or exposures, with NaN for all but the numbers that are 0 or more."""
+    if name is None or not has_column(table, name):
+        return None
+    if (column := table.column(name)).dtype == pl.Duration:  # It has no unit that the fit knew.
+        return np.full(len(table), np.nan)
+    values = columns.numbers(_readable(model, column, kinds.NUMBER)[0]).to_numpy()
+    return np.where(values >= 0, values, np.nan)
+
+
+def _exposure_fault(model: TableModel, table: Table, exposures: Array | None) -> dict[int, str]:
+    if exposures is None:  # A matrix has no place for them, so they are given beside it.
+        return {EXPOSURE: "it is absent"} if model.exposure_ and model.schema_.kinds else {}
+    if not len(bad := np.flatnonzero(np.isnan(exposures))):
+        return {}
+    cells, first = counted(len(bad), "cell"), place_of(table, int(bad[0]))
+    return {EXPOSURE: f"it is empty, negative or not a number in {cells}, first at {first}"}
+
+
+def _aligned(model: TableModel, table: Table, rows: Array) -> tuple[Array, Any, dict[int, str]]:
+    """Return a sample of the ``rows``, their columns, and the faults of those."""
     schema = model.schema_
     absent = schema.absent(table)
     # A sparse matrix is filled in only where it lacks a column.
     width = len(absent) if sparse.issparse(table.matrix) else model.n_features_in_
     most = np.clip(_MOST_VALUES // max(width, 1), _FEWEST_ROWS, _MOST_ROWS)
-    picked = np.arange(len(table))[sampled_rows(len(table), most)]
+    picked = rows[sampled_rows(len(rows), most)]
     names = [*schema.columns] or schema.names or []
     faults = {place: "it is absent" for place, name in enumerate(names) if name in absent}
     if not schema.kinds:
-        return NewRows(table, picked, _matrix(model, table, picked, faults), faults)
+        return picked, _matrix(model, table, picked, faults), faults
     readable = []
     for place, column in enumerate(schema.align(table, allow_missing=True).get_columns()):
         cells, bad = _readable(model, column, kind := schema.kinds[column.name])
         readable.append(cells.alias(column.name))
         if len(bad):
             faults[place] = _fault(table, bad, kind)
-    return NewRows(table, picked, frame_of(readable)[picked], faults)
+    return picked, frame_of(readable)[picked], faults
 
 
 def _fault(table: Table, rows: Array, kind: str) -> str:

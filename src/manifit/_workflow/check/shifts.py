@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from manifit._model.measures import categories_of, fractional, level_codes, measured
+from manifit._model.measures import bin_codes, categories_of, fractional, level_codes, measured
 from manifit._model.summaries import Summaries
 from manifit._model.table_model import TableModel
 from manifit._rows.rows import dense
@@ -65,11 +65,6 @@ class Shift:
     fractions: float = 0.0  # their share of the rows, if that is the surest sign of the shift
 
 
-def bin_codes(values: Array, edges: Array) -> Array:
-    """Return each value's bin. Missing values have the one after the last."""
-    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
-
-
 def unpadded(edges: Array, counts: Array) -> tuple[Array, Array]:
     """Return stored edges and counts without the bins that only fill out their arrays."""
     edges = edges[np.isfinite(edges)].astype(float)
@@ -83,7 +78,7 @@ def shifts_of(
     X, shifts = sparse.csc_array(X) if sparse.issparse(X) else X, []
     for measures in _bins_by_column(model, summaries):
         values = measures[0].values(model, X)
-        found = [_compared(own, own.codes(values), dependence) for own in measures]
+        found = [compared(own, own.codes(values), dependence) for own in measures]
         if measures[0].is_whole:
             found.append(_with_fractions(found[0], fractional(values[0]), dependence))
         shift = min(found, key=lambda own: (own.p_value, -own.size))
@@ -120,7 +115,7 @@ def _long_before(edges: Array, counts: Array) -> tuple[Array, Array]:
     return 2 * edges[:1] - edges[-1:], np.array([0, counts[:-1].sum(), counts[-1]])
 
 
-def _compared(bins: Bins, codes: Array, dependence: Dependence) -> Shift:
+def compared(bins: Bins, codes: Array, dependence: Dependence) -> Shift:
     """Measure a number's shift as Kolmogorov and Smirnov do, and a category's by total variation.
 
     Either is the share of the rows that would have to move to undo it.

@@ -1,26 +1,27 @@
 """The new rows' targets, with any weights and exposures, and the metric that judges them."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from manifit._core.candidate import CLASSIFICATION, REGRESSION
 from manifit._core.predictions import Truth
+from manifit._losses.tweedie import Tweedie
 from manifit._model.table_model import TableModel
 from manifit._report.check_page import Finding
+from manifit._report.fit_page import metric_in_words
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import counted
 from manifit._runtime.spelling import by_caller, option
-from manifit._selection.amounts import truth_of
 from manifit._selection.metrics import COST, METRICS, Metric, metric_for
 from manifit._selection.target import Target, missing_codes, truth_like
 from manifit._table.kinds import NUMBER, kind_of
 from manifit._table.names import Names
 from manifit._table.table import Table, has_column, label_names
 from manifit._workflow.check.drift import percent
-from manifit._workflow.check.rows import NewRows
+from manifit._workflow.check.rows import NewRows, weight_name
 
 _UNKNOWN_SHARE = 0.05  # of the rows. Classes too rare to have been fitted have less.
 _UNKNOWN_ROWS = 5
@@ -31,7 +32,7 @@ class Labelled(NamedTuple):
 
     rows: Array
     truth: Truth
-    target: Target
+    metric: Metric
 
 
 def target_name(model: TableModel, table: Table, notes: list[str]) -> str | None:
@@ -71,13 +72,15 @@ def how_to_give_the_target(model: TableModel) -> str:
 
 def labelled_rows(
     model: TableModel, new: NewRows, name: str, notes: list[str], findings: list[Finding]
-) -> Labelled | None:
-    """Return the rows that can be scored, if there are two. Add what was left out, and why."""
+) -> Labelled | str:
+    """Return the rows that can be scored, or why there are not two. Note those left out."""
     table, classes = new.table, None if model.decision_ is None else model.classes_
     column = table.column(name)
     codes = missing_codes(column, model.reading_.not_missing) if classes is None else []
     rows, y = truth_like(column, classes, codes)
-    if 0 < len(rows) < len(table):
+    if not len(rows):
+        return f'the target "{column.name}" is empty'
+    if len(rows) < len(table):
         notes.append(f"{counted(len(table) - len(rows), 'row')} with no target, not scored")
     if classes is not None and (unknown := int(np.sum(y < 0))):
         share = unknown / len(y)
@@ -88,27 +91,47 @@ def labelled_rows(
         )
     kept = np.isin(rows, new.picked) & (classes is None or y >= 0)
     if kept.sum() < 2:
-        notes.append(f'fewer than 2 rows have a known "{column.name}", so there is no score')
-        return None
-    if model.exposure_ is not None and not has_column(table, model.exposure_):
-        notes.append(f'the rows lack the exposure "{model.exposure_}", so there is no score')
-        return None
-    weight: Any = model.sample_weight if model.summaries_ is None else model.summaries_.weight
-    if weight is not None and not has_column(table, weight):
-        notes.append(f'the rows have no weights in "{weight}", so they all count alike')
-        weight = None
-    task, y = (REGRESSION, y[kept]) if classes is None else (CLASSIFICATION, classes[y[kept]])
-    amounts = (None if own is None else table.column(own) for own in (weight, model.exposure_))
-    target, truth = truth_of(Target(column.name, task, y, rows[kept], []), *amounts)
-    return Labelled(np.searchsorted(new.picked, target.rows), truth, target)
+        return f'fewer than 2 rows have a known "{column.name}"'
+    if model.exposure_ is not None and new.exposures is None:
+        return f'the rows lack the exposure "{model.exposure_}"'
+    if (name_of_weight := weight_name(model)) is not None and new.weights is None:
+        notes.append(f'the rows have no weights in "{name_of_weight}", so they all count alike')
+    rows, metric = rows[kept], _metric(model, column.name)
+    weight, exposure = (None if own is None else own[rows] for own in (new.weights, new.exposures))
+    truth = Truth(y[kept] if classes is None else classes[y[kept]], weight, exposure)
+    if (usable := _usable(metric, truth, notes)).sum() < 2:
+        return "fewer than 2 rows can be scored"
+    if (truth := truth.at(usable)).weight is not None:  # Only their ratios count.
+        weight = truth.weight / truth.weight.max()
+        truth = truth._replace(weight=weight / weight.mean())
+    return Labelled(np.searchsorted(new.picked, rows[usable]), truth, metric)
 
 
-def metric_of(model: TableModel, labelled: Labelled) -> Metric:
+def _usable(metric: Metric, truth: Truth, notes: list[str]) -> Array:
+    """Return which rows the metric can score, and count the others in the notes."""
+    amounts = {"weight": truth.weight, "exposure": truth.exposure}
+    rules = {f"no usable {noun}": own > 0 for noun, own in amounts.items() if own is not None}
+    refused = f"that {metric_in_words(metric.name)} cannot take"
+    if metric.log_shift == 0 or (isinstance(metric.loss, Tweedie) and metric.loss.power == 2):
+        rules[f"a target of 0 or less {refused}"] = truth.y > 0
+    elif metric.loss.log_link or metric.log_shift:
+        rules[f"a negative target {refused}"] = truth.y >= 0
+    usable = np.ones(len(truth.y), bool)
+    for fault, passes in rules.items():
+        if count := int(np.sum(usable & ~passes)):
+            notes.append(f"{counted(count, 'row')} with {fault}, not scored")
+        usable &= passes
+    return usable
+
+
+def _metric(model: TableModel, target: str) -> Metric:
     """Return the model's own metric. Its classes are their places, which are quick to resample."""
     summaries, decision = model.summaries_, model.decision_
     name = model.metric if summaries is None else summaries.metric
     if decision is None:
-        return metric_for(labelled.target, labelled.truth, name, model.quantile, None)
+        y = np.array([1.0, 2.0])  # Every metric takes these. The real targets are sifted later.
+        stand_in = Target(target, REGRESSION, y, np.arange(len(y)), [])
+        return metric_for(stand_in, Truth(y), name, model.quantile, None)
     classes = model.classes_
     rare = (
         int(decision.positive_class(classes) == classes[1]) if summaries is None else summaries.rare
