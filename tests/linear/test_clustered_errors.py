@@ -88,7 +88,7 @@ def test_a_saved_model_of_grouped_rows_has_clustered_errors_until_it_is_refitted
     ],
 )
 def test_errors_that_are_clustered_by_default_are_those_of_regress(model, y, family):
-    model.fit(X, y)._cluster_errors_by(pl.Series("id", GROUP), X, y)
+    model.fit(X, y)._allow_for_design(pl.Series("id", GROUP), X, y, None)
     data = {"y": y, "a": X[:, 0], "b": X[:, 1], "id": GROUP}
     expected = manifit.regress("y ~ a + b", data, family=family, cluster="id")
     assert_allclose(model.summary().std_err, expected.std_err, rtol=1e-6)
@@ -100,7 +100,7 @@ def test_errors_that_are_clustered_by_default_are_those_of_regress(model, y, fam
     [manifit.Ridge(), manifit.LinearRegression(positive=True), manifit.TweedieRegressor()],
 )
 def test_a_model_with_no_p_values_ignores_its_groups(model):
-    model.fit(X, Y)._cluster_errors_by(pl.Series("id", GROUP), X, Y)
+    model.fit(X, Y)._allow_for_design(pl.Series("id", GROUP), X, Y, None)
     with pytest.raises(manifit.InputError, match="gives no p-values"):
         model.summary()
 

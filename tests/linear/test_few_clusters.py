@@ -106,7 +106,7 @@ def test_an_estimator_has_the_same_errors_even_after_saving(model, family, tmp_p
     X, y = data[["x", "hours", "lone"]], data[OUTCOMES[family]]
     with pytest.warns(UserWarning, match="rest on one cluster"):
         expected = regress(f"{y.name} ~ x + hours + lone", data, family=family, cluster="g")
-    model.fit(X, y)._cluster_errors_by(pl.Series("g", data.g), X, y)
+    model.fit(X, y)._allow_for_design(pl.Series("g", data.g), X, y, None)
     manifit.save(model, tmp_path / "model")
     for found in (model.summary(X, y, cluster=data.g), manifit.load(tmp_path / "model").summary()):
         assert_allclose(found.ci_low, expected.ci_low, rtol=1e-5)
