@@ -21,6 +21,7 @@ CASES = [
     (Quantile(0.6, 0.9), AMOUNTS),
     (Tweedie(1.0), COUNTS),
     (Tweedie(1.3), COUNTS),
+    (Tweedie(1.5), COUNTS),
     (Tweedie(2.0), AMOUNTS),
     (BinaryLogistic(), (AMOUNTS > 1).astype(float)),
 ]
@@ -69,7 +70,7 @@ def test_the_kernel_is_the_same_loss(loss, y):
     np.testing.assert_allclose(steps[1], stepper.curvature(SCORES, y))
 
 
-@pytest.mark.parametrize(("loss", "y"), [*CASES[:2], (Quantile(level=0.8), AMOUNTS), *CASES[4:7]])
+@pytest.mark.parametrize(("loss", "y"), [*CASES[:2], (Quantile(level=0.8), AMOUNTS), *CASES[4:-1]])
 def test_no_constant_beats_the_best_one(loss, y):
     def total(score):
         return WEIGHT @ loss.evaluate(np.full((1, len(y)), score), y)[0]
@@ -78,7 +79,7 @@ def test_no_constant_beats_the_best_one(loss, y):
     assert total(loss.best_constant(y, WEIGHT)[0]) <= least + 1e-6
 
 
-@pytest.mark.parametrize(("loss", "y"), CASES[:7])
+@pytest.mark.parametrize(("loss", "y"), CASES[:-1])
 def test_an_offset_is_taken_out_exactly(loss, y):
     offset = R(60, seed=2)
     target, weight = loss.without_offset(y, WEIGHT, offset)
@@ -86,7 +87,7 @@ def test_an_offset_is_taken_out_exactly(loss, y):
     np.testing.assert_allclose(weight * loss.evaluate(SCORES[None], target)[0], expected)
 
 
-@pytest.mark.parametrize(("loss", "y"), CASES[:7])
+@pytest.mark.parametrize(("loss", "y"), CASES[:-1])
 def test_the_squares_that_stand_for_a_loss_have_its_slope(loss, y):
     means = loss.means(SCORES)
     aims, factors = loss.as_squares(y, means)

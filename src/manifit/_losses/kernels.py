@@ -66,5 +66,7 @@ def _half_deviance(power: float, mean: float, target: float) -> float:
         return mean - target + (target * math.log(ratio) if target else 0.0)
     if power == 2:
         return ratio - 1 - math.log(ratio)
+    if power == 1.5:  # This is the usual power, and roots are far quicker than other powers.
+        return 2 * math.sqrt(mean) * (math.sqrt(ratio) - 1) ** 2
     own = ratio ** (2 - power) if target else 0.0
     return mean ** (2 - power) * (own - ratio * (2 - power) + 1 - power) / (1 - power) / (2 - power)
