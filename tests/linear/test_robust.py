@@ -196,3 +196,16 @@ def test_refuses_what_cannot_fit_in_memory(model, monkeypatch):
 def test_says_why_it_has_no_p_values(model):
     with pytest.raises(InputError, match="not a likelihood"):
         clone(model).fit(X, Y).summary()
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_a_start_from_a_sample_leads_to_the_same_huber_fit(has_zeros, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(20_000, 3)), np.arange(20_000) < 3]  # The sample lacks a column.
+    y = (X @ [1, 2, 0, 5] + rng.standard_t(2, 20_000)) * (rng.random(20_000) > 0.7 * has_zeros)
+    weight = rng.integers(3, size=20_000)
+    expected = HuberRegressor().fit(X, y, weight)
+    monkeypatch.setattr("manifit._optim.robust.huber._TALL", 10_000)
+    found = HuberRegressor().fit(X, y, weight)
+    assert found.certificate_.converged
+    np.testing.assert_allclose(found.predict(X[3:]), expected.predict(X[3:]), atol=1e-4)

@@ -5,11 +5,14 @@
 H(z) is z² up to epsilon, and linear beyond. The scale s is solved for exactly at every point, and
 the Hessian allows for that. Outliers have no curvature, so they are lent some in the first steps.
 If about half of the rows can be fitted exactly, the best scale is zero and the objective has kinks.
-The interior-point method then takes over, as it does whenever Newton's is slow.
+The interior-point method then takes over, as it does whenever Newton's is slow. A tall table starts
+from a fit to a sample.
 
 Stops when the duality gap falls below ``tol`` times the objective.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,13 +27,15 @@ from manifit._optim.robust.problem import (
     cholesky_solver,
     independent_columns,
 )
-from manifit._rows.rows import dense
+from manifit._rows.rows import HeldRows, dense
 from manifit._runtime.arrays import Array
 from manifit._runtime.memory import require_memory
 
 _NEWTON_STEPS = 30  # The interior-point method would have finished in about as many.
 _COLLAPSED = 1e-7  # A smaller scale is probably on its way to zero.
 _SHORT = 1e-3  # After a step that gains less than this, its Hessian serves for one more.
+_NEAR, _NEAR_STEPS = 0.01, 4  # From a sample's fit, so many steps that gain less need no Hessian.
+_TALL, _ROWS_A_COLUMN, _THINNING, _SAMPLE_TOL = 200_000, 2000, 32, 1e-4
 _WIDE = 500  # With fewer columns, a change to the rows' span saves nothing.
 
 
@@ -53,8 +58,10 @@ def huber_regression(
     chosen, rotation = _penalised_columns(design) if alpha else independent_columns(design)
     l2 = alpha / design.rows.total_weight
     problem = RobustProblem(design, chosen, rotation, l2, epsilon=epsilon)
+    near = None if start else _fit_to_sample(design, epsilon, alpha, max_iter)
+    start = start or near
     parameters = np.zeros(problem.size) if start is None else problem.nearest(*start)
-    fit, n_iter = _newton(problem, parameters, tol, max_iter)
+    fit, n_iter = _newton(problem, parameters, tol, max_iter, is_near=near is not None)
     if fit is None:
         parameters, multipliers, steps = interior_point(problem, tol, max_iter - n_iter)
         objective = problem.objective(parameters, problem.y - problem.scores(parameters))
@@ -64,6 +71,22 @@ def huber_regression(
     residuals = (design.rows.y[:, 0] - level - design.scores(fit.coef[None])[0]) / problem.unit
     scale = best_scale(residuals, design.shares, epsilon)
     return fit, scale * problem.unit, np.abs(residuals) > epsilon * scale
+
+
+def _fit_to_sample(
+    design: Design, epsilon: float, alpha: float, max_iter: int
+) -> tuple[Array, float] | None:
+    """Return w and b from some of a tall table's rows. A few steps on all of them then suffice."""
+    rows = design.rows
+    if not rows.in_memory or rows.n_rows < max(_TALL, _ROWS_A_COLUMN * rows.n_columns):
+        return None
+    picked = np.sort(np.random.default_rng(0).integers(rows.n_rows, size=rows.n_rows // _THINNING))
+    if not rows.weight[picked].any():
+        return None
+    sample = HeldRows(rows.whole[picked], rows.y[picked], rows.weight[picked])
+    own = Design(sample, design.fit_intercept)
+    fit = huber_regression(own, epsilon, alpha / _THINNING, None, _SAMPLE_TOL, max_iter)[0]
+    return fit.coef, fit.intercept
 
 
 def _penalised_columns(design: Design) -> tuple[Array, Array | None]:
@@ -84,11 +107,12 @@ def _iterate(problem: RobustProblem, parameters: Array, residuals: Array, guess:
 
 
 def _newton(
-    problem: RobustProblem, start: Array, tol: float, max_iter: int
+    problem: RobustProblem, start: Array, tol: float, max_iter: int, is_near: bool
 ) -> tuple[RobustFit | None, int]:
     """Return the fit, or None if this method does not suit the problem, and the number of steps."""
     at = _iterate(problem, start, problem.y - problem.scores(start), np.inf)
-    lent, reuse = 1.0, False
+    lent, reuse = 1e-3 if is_near else 1.0, is_near
+    solve: Callable[[Array], Array] = partial(_step_of_even_curvature, problem, at)
     for n_iter in range(1, _NEWTON_STEPS + 1):
         if at.scale < _COLLAPSED or problem.epsilon == 1:
             return None, n_iter - 1
@@ -98,6 +122,7 @@ def _newton(
         step = solve(descent)
         decrement = float(descent @ step)
         reuse = not reuse and n_iter > 1 and decrement < _SHORT * at.scale
+        reuse |= is_near and n_iter < _NEAR_STEPS and decrement < _NEAR * at.scale
         at, length = _line_search(problem, at, step, decrement)
         lent = max(lent / 30, 1e-8) if length > 0.5 else min(lent * 10, 1.0)
         if decrement <= tol * at.scale or n_iter >= max_iter:
@@ -107,6 +132,12 @@ def _newton(
             if objective - bound <= tol * objective or n_iter >= max_iter:
                 return problem.answer(at.parameters, objective, bound, n_iter), n_iter
     return None, _NEWTON_STEPS
+
+
+def _step_of_even_curvature(problem: RobustProblem, at: _Iterate, descent: Array) -> Array:
+    """Return Newton's step if outliers lay anywhere alike. The gap needs that matrix anyway."""
+    inliers = problem.shares @ (np.abs(at.residuals) <= problem.epsilon * at.scale)
+    return problem.least_squares(descent) * at.scale / max(inliers, 0.1)
 
 
 def _hessian(problem: RobustProblem, at: _Iterate, lent: float) -> Array:

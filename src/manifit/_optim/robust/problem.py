@@ -222,8 +222,10 @@ class RobustProblem:
 
     def nearest(self, coef: Array, intercept: float) -> Array:
         """Return the parameters whose fitted values are nearest to this model's, with no L1."""
-        scores = self.design.scores(coef[None])[0, self._kept]
-        scores += intercept + self.design.mean @ coef - self._centre
+        level = intercept + self.design.mean @ coef - self._centre
+        if self.rotation is None and not np.delete(coef, self.chosen).any():
+            return np.append(coef[self.chosen], level)[: self.size] / self._factors / self.unit
+        scores = self.design.scores(coef[None])[0, self._kept] + level
         return self.least_squares(self.total(self.shares * scores / self.unit))
 
     def objective(self, parameters: Array, residuals: Array, scale: float = np.inf) -> float:

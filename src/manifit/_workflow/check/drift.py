@@ -23,6 +23,8 @@ from manifit._workflow.check.shifts import Shift, tails
 # A sure shift matters if it moves the predictions far. If it is large, moving them a little is
 # enough, since a column that is plainly broken should be mended.
 _LARGE_EFFECT, _LARGE_SHIFT, _SOME_EFFECT = 0.1, 0.1, 0.02
+# So many fractions among counts prove that the column now means something else.
+_MANY_FRACTIONS, _ANY_EFFECT = 0.02, 0.002
 _CHARTED_BINS, _NAMED_LEVELS = 8, 5
 _DIGITS = 6  # of an edge, which may have been stored as float32
 _TYPES: dict[str, Any] = {
@@ -47,6 +49,7 @@ def drift_of(
     for shift, effect in zip(shifts, effects.tolist(), strict=True):
         bins, p_value = shift.bins, min(shift.p_value * len(shifts), 1.0)
         needed = _SOME_EFFECT if _is_large(shift) else _LARGE_EFFECT
+        needed = _ANY_EFFECT if shift.fractions >= _MANY_FRACTIONS else needed
         is_sure, new_levels = p_value < COLUMNS_LEVEL, _new_levels(shift, X)
         rows[bins.place] = {
             "column": bins.name,
