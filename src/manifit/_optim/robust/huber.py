@@ -137,7 +137,7 @@ def _newton(
 def _step_of_even_curvature(problem: RobustProblem, at: _Iterate, descent: Array) -> Array:
     """Return Newton's step if outliers lay anywhere alike. The gap needs that matrix anyway."""
     inliers = problem.shares @ (np.abs(at.residuals) <= problem.epsilon * at.scale)
-    return problem.least_squares(descent) * at.scale / max(inliers, 0.1)
+    return problem.least_squares(descent) * at.scale / max(float(inliers), 0.1)
 
 
 def _hessian(problem: RobustProblem, at: _Iterate, lent: float) -> Array:
