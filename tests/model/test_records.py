@@ -132,7 +132,8 @@ def outcome(call, X):
 def assert_as_a_table(call, X):
     found, warned = outcome(call, lambda: X)
     expected, expected_warnings = outcome(call, lambda: table_of([X] if type(X) is dict else X))
-    assert warned == expected_warnings, X
+    # A table cannot lack a key in only some of its rows.
+    assert [own for own in warned if "some records lack" not in own] == expected_warnings, X
     if isinstance(expected, pl.DataFrame):
         assert_frame_equal(found, expected, abs_tol=1e-5)
     elif isinstance(expected, str) or isinstance(found, str):

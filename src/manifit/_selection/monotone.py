@@ -1,7 +1,7 @@
 """Columns with which a prediction may only rise, or only fall, and the models that can keep that.
 
-Trees take the constraint as a parameter. A linear model keeps it by doing without any such column
-whose coefficient would have the wrong sign. A blend of those keeps it too.
+Trees take the constraint as a parameter. A linear model keeps it by holding at zero any
+coefficient that would have the wrong sign. A blend of those keeps it too.
 """
 
 from collections.abc import Callable, Mapping
@@ -51,22 +51,20 @@ def monotone_of(
         raise InputError(f'{option} must be a dict, like {{"income": -1}}, not {given!r}')
     if classes is not None and len(classes) != 2:
         raise InputError(f"{option} is for a number or two classes, and there are {len(classes):,}")
-    directions = {}
+    directions, sign = {}, 1 if classes is None or label == classes[1] else -1
     for name, direction in given.items():
         if isinstance(direction, bool) or direction not in (-1, 0, 1):
             raise InputError(f'{option} must be 1, -1 or 0 for "{name}", not {direction!r}')
         column = _column_called(name, survey, option, bool(direction))
         if direction:
-            directions[column] = int(
-                direction if classes is None or label == classes[1] else -direction
-            )
+            directions[column] = sign * int(direction)
     subject = (
         f"predicted {target}" if classes is None else f'probability that {target} is "{label}"'
     )
     phrases = [
         f"can only {verb} with {listing(names, len(names))}"
-        for verb, sign in (("rise", 1), ("fall", -1))
-        if (names := [name for name, direction in given.items() if direction == sign])
+        for verb, wanted in (("rise", 1), ("fall", -1))
+        if (names := [name for name, direction in given.items() if direction == wanted])
     ]
     sentence = f"All else being equal, the {subject} {', and '.join(phrases)}."
     return Monotone(directions, label, sentence)
@@ -109,35 +107,33 @@ def constrained(recipe: Recipe, directions: Directions, degree: int) -> Recipe |
     """Return a recipe whose model keeps the constraints, or None if it cannot."""
     if not directions:
         return recipe
-    model, encoding = inner_of(estimator := clone(recipe.estimator)), recipe.encoding
-    if isinstance(encoding, BlendEncoder):  # It is a winner that is being fitted again.
-        encoders = {name: own for names, own in encoding.encoders for name in names}
-        members = [
-            (name, constrained(Recipe(own, encoders[name]), directions, degree))
-            for name, own in model.estimators
-        ]
-        model.estimators = [(name, own.estimator) for name, own in members if own]
-        return (
-            recipe._replace(estimator=estimator) if len(model.estimators) == len(members) else None
-        )
-    if isinstance(model, BoostedTrees) and (
-        encoding == FOR_TREES or isinstance(encoding, TreeEncoder)
-    ):
-        if not isinstance(
-            own := {} if model.monotonic_cst is None else model.monotonic_cst, Mapping
-        ):
-            raise InputError(
-                "give the trees' own monotonic_cst as a dict, so that more can join it"
-            )
-        model.monotonic_cst = {**own, **directions}
+    estimator, encoding = clone(recipe.estimator), recipe.encoding
+    if isinstance(encoding, BlendEncoder):
+        return _constrained_blend(recipe._replace(estimator=estimator), directions, degree)
+    model = inner_of(estimator)
+    is_for_trees = encoding == FOR_TREES or isinstance(encoding, TreeEncoder)
+    if isinstance(model, BoostedTrees) and is_for_trees:
+        if not isinstance(model.monotonic_cst, Mapping | None):
+            raise InputError("give the trees' own monotonic_cst as a dict, so that more can join")
+        model.monotonic_cst = {**(model.monotonic_cst or {}), **directions}
         return recipe._replace(estimator=estimator)
-    is_plain = (
-        isinstance(encoding, Encoding | TableEncoder)
-        and not encoding.pieces
-        and getattr(encoding, "degree", degree) == 1
-    )
-    has_answer = not is_classifier(model) or hasattr(model, "predict_proba")
-    return recipe if is_plain and isinstance(model, LinearModel) and has_answer else None
+    if not isinstance(model, LinearModel) or not isinstance(encoding, Encoding | TableEncoder):
+        return None
+    is_straight = not encoding.pieces and getattr(encoding, "degree", degree) == 1
+    gives_only_scores = is_classifier(model) and not hasattr(model, "predict_proba")
+    return recipe if is_straight and not gives_only_scores else None
+
+
+def _constrained_blend(recipe: Recipe, directions: Directions, degree: int) -> Recipe | None:
+    """Constrain each member of a blend that has won, and is being fitted again."""
+    encoders = {name: own for names, own in recipe.encoding.encoders for name in names}
+    members = []
+    for name, member in recipe.estimator.estimators:
+        if (kept := constrained(Recipe(member, encoders[name]), directions, degree)) is None:
+            return None
+        members.append((name, kept.estimator))
+    recipe.estimator.estimators = members
+    return recipe
 
 
 def fit_with_signs(
