@@ -16,7 +16,10 @@ from sklearn import metrics
 
 import manifit
 from manifit import InputError, LogisticRegression, Ridge, TableModel, check
+from manifit._core.predictions import Truth
+from manifit._selection.metrics import METRICS
 from manifit._workflow.check.evidence import p_of_shares
+from manifit._workflow.check.truth import _usable
 from tests.commands import run
 
 STORE = Path(__file__).parents[1] / "store"
@@ -387,3 +390,19 @@ def test_the_command_prints_writes_and_exits_with_1_on_a_flag(judge, tmp_path, m
     run("check model same.csv -o same.csv", status=2)
     done = run("check", STORE / "format3/commands/clusters.manifit", "same.csv", status=2)
     assert "this is a map" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("r2", [True, True, True]),
+        ("neg_mean_poisson_deviance", [False, True, True]),
+        ("neg_mean_squared_log_error", [False, True, True]),
+        ("neg_mean_gamma_deviance", [False, False, True]),
+        ("neg_mean_absolute_percentage_error", [False, False, True]),
+    ],
+)
+def test_only_targets_that_the_metric_can_take_are_scored(name, expected):
+    metric, notes = replace(METRICS["regression"][name], name=name), []
+    assert _usable(metric, Truth(np.array([-1.0, 0.0, 2.0])), notes).tolist() == expected
+    assert len(notes) == (not all(expected))

@@ -170,14 +170,23 @@ def _for_quantile(metric: Metric, quantile: Any) -> Metric:
     return replace(_of_loss(Quantile(level=check_quantile(quantile))), name=PINBALL)
 
 
+def needs_positive_targets(metric: Metric) -> bool:
+    """Return whether the metric takes the logarithm of the target itself, and so refuses zero."""
+    return metric.log_shift == 0 or (isinstance(metric.loss, Tweedie) and metric.loss.power == 2)
+
+
+def refuses_negative_targets(metric: Metric) -> bool:
+    """Return whether the metric has no value for a target below zero."""
+    return metric.loss.log_link or metric.log_shift is not None
+
+
 def require_in_range(metric: Metric, target: Target, truth: Truth) -> None:
     """Name the first cell of the target that the metric cannot score."""
-    is_gamma = isinstance(metric.loss, Tweedie) and metric.loss.power == 2
     if metric.log_shift is not None and truth.exposure is not None:
         raise InputError(f"{metric.name} does not suit an exposure; drop {option('metric')}")
-    if is_gamma or metric.log_shift == 0:
+    if needs_positive_targets(metric):
         bad, rule = truth.y <= 0, "only targets above zero"
-    elif metric.loss.log_link or metric.log_shift:
+    elif refuses_negative_targets(metric):
         bad, rule = truth.y < 0, "no negative target"
     else:
         return

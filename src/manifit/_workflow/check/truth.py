@@ -8,14 +8,20 @@ import polars as pl
 
 from manifit._core.candidate import CLASSIFICATION, REGRESSION
 from manifit._core.predictions import Truth
-from manifit._losses.tweedie import Tweedie
 from manifit._model.table_model import TableModel
 from manifit._report.check_page import Finding
 from manifit._report.fit_page import metric_in_words
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import counted
 from manifit._runtime.spelling import by_caller, option
-from manifit._selection.metrics import COST, METRICS, Metric, metric_for
+from manifit._selection.metrics import (
+    COST,
+    METRICS,
+    Metric,
+    metric_for,
+    needs_positive_targets,
+    refuses_negative_targets,
+)
 from manifit._selection.target import Target, missing_codes, truth_like
 from manifit._table.kinds import NUMBER, kind_of
 from manifit._table.names import Names
@@ -112,9 +118,9 @@ def _usable(metric: Metric, truth: Truth, notes: list[str]) -> Array:
     amounts = {"weight": truth.weight, "exposure": truth.exposure}
     rules = {f"no usable {noun}": own > 0 for noun, own in amounts.items() if own is not None}
     refused = f"that {metric_in_words(metric.name)} cannot take"
-    if metric.log_shift == 0 or (isinstance(metric.loss, Tweedie) and metric.loss.power == 2):
+    if needs_positive_targets(metric):
         rules[f"a target of 0 or less {refused}"] = truth.y > 0
-    elif metric.loss.log_link or metric.log_shift:
+    elif refuses_negative_targets(metric):
         rules[f"a negative target {refused}"] = truth.y >= 0
     usable = np.ones(len(truth.y), bool)
     for fault, passes in rules.items():
