@@ -24,6 +24,7 @@ class NamedClusters(NamedTuple):
     separation: Array | None = None
     distinct: Array | None = None
     titles: list[str] | None = None  # the user's own labels, in place of the numbers
+    column: str = "cluster"  # that holds this level of detail in a table
 
     def names(self) -> list[str]:
         """Return each cluster's number and name, on one short line."""

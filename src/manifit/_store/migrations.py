@@ -6,10 +6,11 @@ moves. It turns each old rule into plain data: nothing afterwards asks where a m
 
 from typing import Any
 
-from manifit._store import format1, format2, format3
+from manifit._store import format1, format2
+from manifit._store.added_fields import ADDED, with_fields
 from manifit._store.arrays import StoredArrays
 
-FORMAT = 4
+FORMAT = 5
 
 
 def migrated(model: Any, version: int, arrays: StoredArrays) -> Any:
@@ -20,4 +21,7 @@ def migrated(model: Any, version: int, arrays: StoredArrays) -> Any:
         model = format1.to_format_2(model)
     if version < 3:
         model = format2.to_format_3(model, arrays)
-    return format3.to_format_4(model) if version < 4 else model
+    for later, added in ADDED.items():
+        if version < later:
+            model = with_fields(model, added)
+    return model
