@@ -135,6 +135,10 @@ def map_(
     resolution: Annotated[
         float | None, option("More gives more clusters. The default is 1.", metavar="R")
     ] = None,
+    batch: Annotated[
+        list[str] | None,
+        option("Remove the effect of this column, such as the sample or the site.", metavar="COL"),
+    ] = None,
     traits: Annotated[
         Path | None, option("Write what sets each cluster apart.", metavar="TABLE")
     ] = None,
@@ -374,7 +378,7 @@ def predict(
     reading: dict[str, Any],
     output: Output = Path("-"),
     page: Annotated[
-        Path | None, option("Draw the rows on the saved map.", "--page", metavar="PAGE")
+        Path | None, option("Draw the rows on the saved map, as a page or a .png, .svg or .pdf.", "--page", metavar="PAGE")
     ] = None,
     allow_missing: Annotated[
         bool, option("Go on if some columns or genes are missing.", "--allow-missing")
@@ -406,7 +410,7 @@ def check(
     output: Page = Path("check.html"),
     json: Annotated[bool, option("Print the findings as JSON.", "--json")] = False,
 ) -> None:
-    """See whether a saved model still holds on new rows. Exits with 1 if not."""
+    """See whether a saved model or map holds on new rows. Exits with 1 if not."""
 
 
 @app.command()

@@ -25,8 +25,13 @@ def _reading(
         str | None, option("The matrix of an .h5ad or .npz to read.", metavar="NAME")
     ] = None,
     normalize: Annotated[
-        bool, option("Scale each row's counts to one total, and take their log.", "--normalize")
-    ] = False,
+        bool | None,
+        option(
+            "Scale each row's counts to one total, and take their log. By default, map and label "
+            "do so for an .h5ad of counts.",
+            "--normalize/--no-normalize",
+        ),
+    ] = None,
     encoding: Annotated[
         str | None, option("The text's encoding, such as cp1250.", metavar="NAME")
     ] = None,

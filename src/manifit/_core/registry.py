@@ -33,6 +33,7 @@ PARTS = {
     "least_squares_evidence": "_linear.inference.models.LeastSquaresEvidence",
     "log_target": "_selection.log_target.LogTargetRegressor",
     "logistic_evidence": "_linear.inference.models.LogisticEvidence",
+    "novelty_scale": "_workflow.map.novelty.NoveltyScale",
     "number_column": "_table.encode.numeric.NumberEncoder",
     "optimiser_state": "_neural.training.Optimiser",
     "reading_settings": "_table.reading.Reading",

@@ -45,6 +45,7 @@ class Reference:
     n_neighbors: int
     novelty_unit: float  # the isolation that 99% of the fitted rows stay below
     counts_copies: bool = True  # whether the copies of a few rows can win a vote on clusters
+    left_out: Array | None = None  # the novelty of each row of X, as if it had not been fitted
 
     _stored = stored(
         "rows",
@@ -55,21 +56,26 @@ class Reference:
         "n_neighbors",
         "novelty_unit",
         "counts_copies",
+        "left_out",
         distinct_rows="kept",
     )
 
     @classmethod
     def of(cls, data: Neighborhoods, found: Neighbors | None) -> "Reference":
         """Record a fit's rows. ``found`` holds their neighbours, or is None if all are equal."""
-        k, radii, unit = 1, np.zeros(len(data)), 1.0
+        k, radii, unit, novelty = 1, np.zeros(len(data)), 1.0, np.zeros(len(data))
         if found is not None:
             k = min(found.indices.shape[1], _DENSITY_NEIGHBORS)
             radii = found.distances[:, :k].mean(axis=1, dtype=np.float64)
-            isolation = _isolation(found, radii, k)
-            unit = max(float(np.quantile(isolation, _NOVELTY_QUANTILE, method="lower")), 1)
+            isolation = _isolation_if_left_out(found, radii, k)
+            unit = novelty_unit_of(isolation)
+            # A row's copies are its nearest neighbours, at no distance.
+            is_other = np.arange(k) < (k + 1 - data.counts)[:, None]
+            share = (found.distances[:, :k] * is_other).mean(axis=1) / radii.clip(1e-300)
+            novelty = np.multiply(isolation, share / unit, out=novelty, where=share > 0)
         rows = None if data.precomputed else data.rows.copy()  # The caller may change X.
-        hashes = data.hashes[data.kept]
-        return cls(rows, data.kept, hashes, data.metric, data.metric_params, radii, k, unit)
+        described = data.kept, data.hashes[data.kept], data.metric, data.metric_params
+        return cls(rows, *described, radii, k, unit, left_out=novelty[data.inverse])
 
     def locate(self, X: Matrix, k: int) -> NewRows:
         """Look the rows up, and find up to ``k`` fitted neighbours of each one that is new.
@@ -88,21 +94,23 @@ class Reference:
         found = nearest(self.rows, new, k, self.metric, np.random.default_rng(0), **options)
         return NewRows(known, new, found)
 
-    def vote(self, X: Matrix, labels: Array, k: int) -> Array:
+    def vote(self, located: NewRows, labels: Array, k: int, voters: Array | None = None) -> Array:
         """Give each row the label of most of its ``k`` fitted neighbours, or a fitted row its own.
 
-        ``labels`` has a whole number from 0 for each row of the X that was fitted.
+        ``labels`` has a whole number from 0 for each row of the X that was fitted. ``voters`` marks
+        the neighbours that count, if not all do.
         """
-        (known, new, found), fitted = self.locate(X, k), labels[self.kept]
+        (known, new, found), fitted = located, labels[self.kept]
         # A cluster of the copies of a few rows could never win a vote of distinct rows.
         is_few = (np.bincount(fitted) < k) & (np.bincount(labels) > k) & self.counts_copies
         labels = fitted[known]
         if new.shape[0]:
+            voters = np.ones(found.indices.shape, bool) if voters is None else voters
             # Nearer neighbours count a little more, which settles ties.
-            votes = np.tile(np.linspace(2, 1, found.indices.shape[1]), (new.shape[0], 1))
+            votes = np.linspace(2, 1, voters.shape[1]) * voters
             tally = directed(fitted[found.indices], votes, fitted.max() + 1)
             tally.sum_duplicates()
-            closest = fitted[found.indices[:, 0]]
+            closest = fitted[found.indices[np.arange(len(voters)), voters.argmax(axis=1)]]
             labels[known < 0] = np.where(is_few[closest], closest, tally.argmax(axis=1))
         return labels
 
@@ -140,8 +148,26 @@ def positions_of(X: Matrix, fitted: Array) -> Array:
     return np.where(fitted[at] == hashes, at, -1)
 
 
+def novelty_unit_of(scores: Array) -> float:
+    """Return the score that 99% of the fitted rows stay below, or 1 if that is more."""
+    return max(float(np.quantile(scores, _NOVELTY_QUANTILE, method="lower")), 1)
+
+
 def _isolation(found: Neighbors, radii: Array, k: int) -> Array:
     """Return each row's mean distance to its nearest rows, divided by theirs to their own."""
     own = found.distances[:, :k].mean(axis=1, dtype=np.float64)
-    of_neighbors = radii[found.indices[:, :k]].mean(axis=1)
+    return _ratios(own, radii[found.indices[:, :k]].mean(axis=1))
+
+
+def _isolation_if_left_out(found: Neighbors, radii: Array, k: int) -> Array:
+    """Return that for the fitted rows. A neighbour that lists the row takes its next one instead."""
+    nearest, distances = found.indices[:, :k], found.distances[:, :k]
+    of_neighbors = radii[nearest]
+    if found.indices.shape[1] > k:
+        is_listed = (nearest[nearest] == np.arange(len(radii))[:, None, None]).any(axis=2)
+        of_neighbors += is_listed * (found.distances[:, k][nearest] - distances) / k
+    return _ratios(radii, of_neighbors.mean(axis=1))
+
+
+def _ratios(own: Array, of_neighbors: Array) -> Array:
     return np.divide(own, of_neighbors, out=np.where(own > 0, np.inf, 0), where=of_neighbors > 0)

@@ -19,7 +19,6 @@ from manifit._runtime.errors import counted
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import warn
 
-_VOTERS = 15  # fitted rows, that give a new row its cluster
 
 
 @shared_docs(GRAPH_DOCS)
@@ -82,12 +81,19 @@ class NeighborMap(Transformer):
         """Measure how unlike the fitted rows each row is.
 
         The score is the row's distance from its five nearest fitted rows, divided by their distance
-        from their own, in a unit that 99% of the fitted rows stay below. A fitted row gets 0. Well
-        above 1, a row's place on the map means little.
+        from their own, in a unit that 99% of the fitted rows stay below. A fitted row gets 0,
+        and has its own score in ``novelty_``. Well above 1, a row's place on the map means little.
         """
         with use_threads(self.n_jobs):
             X = check_new_rows(X, self)
             return self._reference.novelty(self._reference.locate(X, self._reference.n_neighbors))
+
+    @property
+    def novelty_(self) -> Array:
+        """Each fitted row's :meth:`novelty`, as if it had been left out. Outliers score above 1."""
+        if (scores := self._reference.left_out) is None:
+            raise AttributeError("this map keeps no novelty of its own rows; fit it again")
+        return scores
 
     def _placing_neighbors(self) -> int:
         """Return how many fitted neighbours ``_place`` needs for each new row."""
@@ -109,7 +115,3 @@ class NeighborMap(Transformer):
 
     def _extra_columns(self, X: MatrixLike) -> dict[str, Array]:
         return {"novelty": self.novelty(X)}
-
-    def _clusters_of(self, X: MatrixLike, labels: Array) -> Array:
-        """Return the commonest cluster near each new row, given those of the fitted rows."""
-        return self._reference.vote(check_new_rows(X, self), labels, _VOTERS)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.metrics import pairwise_distances
+from sklearn.utils.extmath import row_norms
 
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_number, check_seed
@@ -25,6 +26,9 @@ from manifit._runtime.threads import parallel_spans, use_threads
 _DEFAULT_NEIGHBORS = 10
 _GLOBAL_ROWS, _MOST_CANDIDATES = 500, 50_000
 _BLOCK_VALUES, _RUN = 1 << 21, 16
+# Wide rows get this many multiplications, a sparse one counting as several. The fewest rows that are
+# scored give the recall to about 0.01.
+_WIDE_WORK, _SPARSE_COST, _FEWEST_SCORED = 10**10, 10, 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +47,7 @@ class MapQuality:
         The rank correlation of distances in the data and on the map, among up to 500 sampled rows.
         It measures global structure.
     row_recall : ndarray of shape (n_rows,)
-        Each row's recall.
+        Each row's recall. Only ``map_table`` may leave some NaN, for a large and wide table.
     row_trustworthiness : ndarray of shape (n_rows,)
         Each row's trustworthiness, or NaN if the row was not sampled.
     row_continuity : ndarray of shape (n_rows,)
@@ -65,7 +69,7 @@ class MapQuality:
     @property
     def recall(self) -> float:
         """The mean of ``row_recall``."""
-        return float(self.row_recall.mean())
+        return float(np.nanmean(self.row_recall))
 
     @property
     def trustworthiness(self) -> float:
@@ -155,12 +159,60 @@ def map_quality(
         candidates = np.arange(n)
         if len(sample) < n and n > _MOST_CANDIDATES:
             candidates = np.sort(rng.choice(n, _MOST_CANDIDATES, replace=False))
-        # A neighbour that is in both lists comes twice in a row once they are sorted together.
-        both = np.sort(np.hstack([true, mapped]), axis=1)
-        recall = (both[:, 1:] == both[:, :-1]).sum(axis=1) / k
+        recall = _recalls(true, mapped)
         trust = _Ranking(X, metric, candidates).score(mapped, true, sample)
         continuity = _Ranking(Y, "euclidean", candidates).score(true, mapped, sample)
         return MapQuality(recall, trust, continuity, _distance_correlation(X, Y, metric, rng), k)
+
+
+def quality_of_wide_rows(X: Matrix, Y: Array, seed: int) -> MapQuality:
+    """Score a map against Euclidean distances in ``X``, for as many rows as take little time.
+
+    Searching wide rows would take longer than mapping their components. So one product gives some
+    rows' distances to all the others, and with them their neighbours and their ranks.
+    """
+    (n, _), rng = X.shape, check_seed(seed)
+    k = _checked_count(X, Y, None, "euclidean")
+    cost = _SPARSE_COST * X.nnz if sparse.issparse(X) else X.size
+    sample = np.sort(rng.choice(n, min(n, max(_FEWEST_SCORED, _WIDE_WORK // cost)), replace=False))
+    found = nearest(Y, Y[sample], k + 1, "euclidean", rng).indices
+    others = np.argsort(found == sample[:, None], axis=1, kind="stable")[:, :k]
+    mapped, true = np.zeros((2, n, k), np.intp)
+    mapped[sample] = np.take_along_axis(found, others, axis=1)
+    rows = _near_the_origin(X)
+    halves, (recall, trust) = row_norms(rows, squared=True) / 2, np.full((2, n), np.nan)
+
+    def block(start: int, stop: int) -> None:
+        own = sample[start:stop]
+        keys = np.ascontiguousarray((halves[:, None] - rows @ dense(rows[own]).T).T, np.float64)
+        keys[np.arange(len(own)), own] = np.inf
+        true[own] = np.argpartition(keys, k, axis=1)[:, :k]
+        limits = np.nextafter(np.take_along_axis(keys, mapped[own], axis=1), -np.inf)
+        trust[own] = _rank_score((1 + _count_up_to(keys, limits) - k).clip(0), n)
+
+    parallel_spans(block, len(sample), int(np.clip(4 * _BLOCK_VALUES // n, 16, 128)))
+    recall[sample] = _recalls(true[sample], mapped[sample])
+    continuity = _Ranking(Y, "euclidean", np.arange(n)).score(true, mapped, sample)
+    return MapQuality(recall, trust, continuity, _distance_correlation(X, Y, "euclidean", rng), k)
+
+
+def _near_the_origin(X: Matrix) -> Matrix:
+    """Return rows whose products keep the digits of their distances. Most need no copy."""
+    some = dense(X[:: X.shape[0] // 100 + 1]).astype(np.float64)
+    spread, size = some.var(axis=0).sum(), (some**2).mean(axis=0).sum()
+    return X if 1e-10 < size < min(100 * spread, 1e20) else _standardiser(X)(slice(None))
+
+
+def _recalls(true: Array, mapped: Array) -> Array:
+    # A neighbour that is in both lists comes twice in a row once they are sorted together.
+    both = np.sort(np.hstack([true, mapped]), axis=1)
+    return (both[:, 1:] == both[:, :-1]).sum(axis=1) / true.shape[1]
+
+
+def _rank_score(excess: Array, n: int) -> Array:
+    """Return 1 less the scaled sum of how far k neighbours' ranks exceed k (Venna and Kaski)."""
+    k = excess.shape[1]
+    return 1 - excess.sum(axis=1) * 2 / (k * (2 * n - 3 * k - 1))
 
 
 def _checked_count(X: Matrix, Y: Array, wanted: int | None, metric: str) -> int:
@@ -217,7 +269,6 @@ class _Ranking:
     def score(self, neighbors: Array, nearest: Array, sample: Array) -> Array:
         """Return a score for each row of ``sample``, and NaN for the others.
 
-        It is 1 less the scaled sum of how far the neighbours' ranks exceed k (Venna and Kaski).
         ``nearest`` are the rows of the first k ranks, which a sample of candidates could not tell.
         """
         (n, k), candidates = neighbors.shape, self._candidates
@@ -241,7 +292,7 @@ class _Ranking:
             excess = (1 + _count_up_to(values, limits) * (n / len(candidates)) - k).clip(0)
             if len(candidates) < n:
                 excess[(neighbors[rows][:, :, None] == nearest[rows][:, None]).any(axis=2)] = 0
-            scores[rows] = 1 - excess.sum(axis=1) * 2 / (k * (2 * n - 3 * k - 1))
+            scores[rows] = _rank_score(excess, n)
 
         parallel_spans(block, len(sample), max(16, _BLOCK_VALUES // len(candidates)))
         return scores

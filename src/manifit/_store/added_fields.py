@@ -14,7 +14,10 @@ ADDED: dict[int, dict[str, dict[str, Json]]] = {
         "conformal_scores": {"reach": {"float": "inf"}},
         "decision": {"costs": None},
     },
-    5: {},
+    5: {
+        "TableMap": dict.fromkeys(["broad_clusters", "fine_clusters", "harmony_", "novelty_scale"]),
+        "fitted_rows": {"left_out": None},
+    },
 }
 
 

@@ -82,7 +82,8 @@ def _table_of_anndata(cells: Any, use: str) -> Table:
     holder, genes = holders[use]
     matrix = table_of(in_memory(getattr(holder[use], "values", holder[use]))).matrix
     names = None if genes is None else [str(gene) for gene in genes]
-    return Table(cell_columns(cells.obs), matrix, "the AnnData", _matrix_columns=names)
+    columns = cell_columns(cells.obs)
+    return Table(columns, matrix, "the AnnData", _matrix_columns=names, _has_genes=bool(names))
 
 
 def cell_columns(annotations: Any) -> pl.DataFrame:

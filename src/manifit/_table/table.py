@@ -50,6 +50,7 @@ class Table:
     _chosen: tuple[str, ...] | None = None  # the features, if not the matrix or all the columns
     _with_offsets: Mapping[str, pl.Series] = field(default_factory=dict)  # such times, as text
     _matrix_columns: list[str] | None = None  # their names, such as genes, if they have any
+    _has_genes: bool = False  # whether the matrix is that of an AnnData, and not its components
     _dropped: tuple[str, ...] = ()  # the names in ``drop`` that were found
     _from_spreadsheet: bool = False  # as a workbook, a code page or a byte order mark shows
     _reading: Reading = field(default_factory=Reading)

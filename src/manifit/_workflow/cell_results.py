@@ -14,21 +14,17 @@ from manifit._runtime.arrays import Array
 from manifit._table.frames import as_column, is_vector, workable
 from manifit._table.names import as_names
 from manifit._table.table import Table, label_names
-from manifit._table.traits import name_from
 from manifit._table.write.single_cell import CellGraph, CellResults
+from manifit._workflow.map.clustering import LEVELS
 from manifit._workflow.map.table_map import TableMap
 
 _NEIGHBORS = 15  # the default of UMAP and of scanpy, both of which count the cell itself
 
 
 def mapped_cells(table: Table, mapped: TableMap) -> CellResults:
-    """Return every map, the neighbour graph, and any clusters with their names."""
+    """Return every map, the neighbour graph, each cell's novelty, and any clusters."""
     columns = _joined_labels(table)
-    if clusters := mapped._named_clusters():
-        # The number keeps two clusters apart if their traits give them the same name.
-        names = [f"{number}: {name_from(own)}" for number, own in enumerate(clusters.traits)]
-        columns.append(_classes(pl.Series("cluster", clusters.labels)))
-        columns.append(pl.Series("cluster_name", names, pl.Enum(names))[clusters.labels])
+    columns += [_cell_column(name, values) for name, values in mapped._row_results().items()]
     graph = mapped._drawing and _graph(mapped._drawing.graph, mapped.neighbors, mapped.random_state)
     return CellResults(columns, mapped.maps_, graph)
 
@@ -45,11 +41,22 @@ def predicted_cells(table: Table, model: Any, results: dict[str, Array]) -> Cell
     for name, values in results.items():
         if name.startswith("map_"):
             axes.append(values)
-        elif name == "cluster" or (name == "prediction" and model.decision_):
+        elif name == "prediction" and model.decision_:
             columns.append(_classes(as_column(values, name)))
         else:
-            columns.append(as_column(values, name))
+            columns.append(_cell_column(name, values))
     return CellResults(columns, {as_names(model.method)[0]: np.column_stack(axes)} if axes else {})
+
+
+def _cell_column(name: str, values: Array) -> pl.Series:
+    """Return a result as a column, with clusters and their names as categories in their order."""
+    column = as_column(values, name)
+    if name.removesuffix("_name") not in LEVELS:
+        return column
+    if name in LEVELS:
+        return _classes(column)
+    in_order = sorted(column.unique(), key=lambda own: int(own.partition(":")[0]))
+    return column.cast(pl.Enum(in_order))
 
 
 def _joined_labels(table: Table) -> list[pl.Series]:

@@ -16,6 +16,8 @@ from manifit._table.write.joining import Batch
 from manifit._table.write.single_cell import CellResults, check_h5ad_output, is_h5ad, write_h5ad
 from manifit._table.write.writers import check_table_output, write_batches
 
+FIGURES = (".png", ".svg", ".pdf")
+
 
 def check_files(outputs: Iterable[PathLike | None], inputs: Iterable[Any]) -> None:
     """Refuse, before any long work, outputs that cannot be written or would replace an input."""

@@ -82,7 +82,7 @@ def label_table(
     >>> label_table(cells, "kind", neighbors=2)["kind"].to_list()
     ['a', 'a', 'a', 'b', 'b', 'b']
     """
-    options = Options.of(**reading)
+    options = Options.for_distances(**reading)
     data, target = collected_together(data, target)
     files.check_files([output], inputs=[data, options.labels])
     table, name = with_column(files.read_data(data, options, output), target, "label")

@@ -18,9 +18,13 @@ _WIDE, _REDUCED = 100, 50
 
 
 class Points(NamedTuple):
-    """The points, the fitted ``encoder`` that gave them, and notes on what it decided."""
+    """The points, the fitted ``encoder`` that gave them, and notes on what it decided.
+
+    ``encoded`` are the rows before any reduction.
+    """
 
     X: Matrix
+    encoded: Matrix
     schema: Schema
     encoder: Any
     notes: list[str]
@@ -38,6 +42,7 @@ def points_of(
     distance: str,
     seed: int,
     reduce: bool = True,
+    has_batches: bool = False,
     **encoding: Any,
 ) -> Points:
     """Encode the rows with these parameters of ``TableEncoder``, and ``reduce`` wide ones."""
@@ -46,10 +51,18 @@ def points_of(
     survey = survey_of(table, ignore, types, text_components=_REDUCED, **encoding)
     X, encoder, notes = survey.features, survey.encoder, [*table.notes, *survey.encoder.notes_]
     # Centring would change the angles, so cosine distances are taken on the rows as they are.
-    if not (reduce and distance == "euclidean" and (reducer := reducer_for(X, seed))):
-        return Points(X, survey.schema, encoder, notes)
+    reducer = reducer_for(X, seed) if reduce and distance == "euclidean" else None
+    if has_batches and X.shape[1] > _WIDE:  # Harmony needs few columns, however few the rows.
+        reducer = PCA(min(_REDUCED, max(X.shape[0] - 1, 1)), random_state=seed)
+    if reducer is None:
+        return Points(X, X, survey.schema, encoder, notes)
     listener().progress("principal components")
-    X, steps = reducer.fit_transform(X), Pipeline([("encode", encoder), ("reduce", reducer)])
-    kept = reducer.explained_variance_ratio_.sum()
-    notes.append(f"reduced to {_REDUCED} principal components, {kept:.0%} of the variance")
-    return Points(X, survey.schema, steps, notes)
+    points, steps = reducer.fit_transform(X), Pipeline([("encode", encoder), ("reduce", reducer)])
+    count, kept = reducer.n_components_, reducer.explained_variance_ratio_.sum()
+    notes.append(f"reduced to {count} principal components, {kept:.0%} of the variance")
+    return Points(points, X, survey.schema, steps, notes)
+
+
+def encoder_and_reducer(encoder: Any) -> tuple[Any, PCA | None]:
+    """Return the two steps of what :func:`points_of` fitted."""
+    return (encoder[0], encoder[1]) if isinstance(encoder, Pipeline) else (encoder, None)

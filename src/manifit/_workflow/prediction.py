@@ -90,7 +90,7 @@ def predict(
         Where to write the rows with the new columns, as by :func:`write_table` or as a copy of an
         ``.h5ad``. A file of any size is then read a part at a time.
     page : str or path, default=None
-        Where to write a page of the rows on the map.
+        Where to write a page of the rows on the map, or a ``.png``, ``.svg`` or ``.pdf``.
     **reading
         Any arguments of :func:`read_table`, in place of the model's own.
 
@@ -98,9 +98,9 @@ def predict(
     -------
     data frame or None
         The ``prediction``, which is the decision, each class's probability or the ``rate``, and
-        what was asked for. For a pandas frame or an AnnData it is a pandas frame with the same
-        index, for an Arrow table another, and otherwise a Polars frame. With ``output``, nothing is
-        returned.
+        what was asked for. A map gives each row's place, its ``novelty``, and any clusters with
+        their names. For a pandas frame or an AnnData it is a pandas frame with the same index, for
+        an Arrow table another, and otherwise a Polars frame. With ``output``, nothing is returned.
 
     Examples
     --------
@@ -112,7 +112,7 @@ def predict(
     ['prediction', 'lower', 'upper', 'reason_1']
     """
     options, X = Options.of(**reading), listed_if_record(collected(X))
-    files.check_page(page)
+    files.check_page(page, files.FIGURES)
     files.check_files([output, page], inputs=[model, X, options.labels])
     is_kept = isinstance(model, TableModel)  # Any other model's lookups would serve just one call.
     model, asked = _checked(loaded(model), interval, explain, threshold, allow_missing)
@@ -128,7 +128,8 @@ def predict(
         return like_input(frame, X)
     model.schema_.warn_of_absent_keys(X)
     options, path = model._following(options), file_of(output)
-    needs_all_rows = page is not None or np.ndim(exposure) or files.wants_h5ad(output)
+    has_batches = getattr(model, "harmony_", None) is not None  # A new one is placed as a whole.
+    needs_all_rows = page is not None or np.ndim(exposure) or has_batches or files.wants_h5ad(output)
     if output is not None and is_path(X) and not needs_all_rows:
         tables = files.read_in_batches(X, options, output)
         files.write_rows((with_results(t, _columns(model, t, asked), path) for t in tables), output)
@@ -136,7 +137,9 @@ def predict(
     table = files.read_data(X, options, output)
     columns = _columns(model, table, asked)
     if page is not None:
-        _write_placement_page(model, table, columns, page)
+        from manifit._workflow.map.placement_page import write_placement
+
+        write_placement(model, table, columns, page)
     if output is None:
         return like_input(frame_of([as_column(own, name) for name, own in columns.items()]), X)
     if files.wants_h5ad(output):
@@ -194,17 +197,15 @@ def _plain_series(values: Array, name: str) -> pl.Series:
 def _columns(model: Any, table: Table, asked: PredictOptions) -> Columns:
     """Return the columns that a model or a map adds to a table."""
     listener().notes(table.notes)
-    blocks, done = [], 0
-    exposures = model._exposures(table, asked.exposure) if isinstance(model, TableModel) else None
+    if not isinstance(model, TableModel):
+        return model._placed_columns(table, asked.allow_missing)
+    blocks, done, exposures = [], 0, model._exposures(table, asked.exposure)
     absent = model.schema_.absent(table) if asked.allow_missing else ()
     with naming_places(table), not_warning_of(absent):
         for block in model.schema_.blocks(table):
             X = model.schema_.align(block, asked.allow_missing)
-            if not isinstance(model, TableModel):
-                blocks.append(model._placed_columns(model.encoder_.transform(X)))
-            else:
-                own = None if exposures is None else exposures[done : done + len(block)]
-                blocks.append(_predicted_columns(model, X, own, asked))
+            own = None if exposures is None else exposures[done : done + len(block)]
+            blocks.append(_predicted_columns(model, X, own, asked))
             done += len(block)
     listener().notes(_notes(model, asked, table.frame.columns))
     if len(blocks) == 1:
@@ -262,10 +263,10 @@ def _sets_in_words(sets: Array, classes: Array) -> Array:
     return np.array([" | ".join(map(str, classes[own])) for own in distinct], object)[places]
 
 
-def _notes(model: Any, asked: PredictOptions, taken: Container[str]) -> list[str]:
+def _notes(model: TableModel, asked: PredictOptions, taken: Container[str]) -> list[str]:
     """Return what a reader should know of the columns that are added beside the ``taken`` ones."""
     notes = [asked.decision.in_words(taken)] if asked.decision else []
-    notes += model._meanings() if isinstance(model, TableModel) else []
+    notes += model._meanings()
     if asked.interval is not None:
         classes, lower, upper = (unused_name(name, taken) for name in ("classes", "lower", "upper"))
         holder = f"`{classes}` holds" if asked.decision else f"`{lower}` and `{upper}` hold"
@@ -275,19 +276,3 @@ def _notes(model: Any, asked: PredictOptions, taken: Container[str]) -> list[str
         rows = counted(model.background_.rows.shape[0], "typical row")
         notes.append(f"a reason is a SHAP value: a change from the mean answer for {rows}")
     return notes
-
-
-def _write_placement_page(model: Any, table: Table, placed: Columns, path: PathLike) -> None:
-    """Write a page of the table's rows, picked out on the map that placed them."""
-    from manifit._report.map_page import map_page
-
-    new = np.column_stack([values for name, values in placed.items() if name.startswith("map_")])
-    old, columns = model.points if model.maps_ else new[:0], table.frame.to_dict()
-    if "novelty" in placed:
-        columns = {unused_name("novelty", columns): pl.Series(placed["novelty"].round(3))} | columns
-    is_new, origin = np.arange(len(new) + len(old)) < len(new), unused_name("origin", columns)
-    data = {origin: pl.Series(np.where(is_new, "new", "fitted"))}
-    data |= {name: workable(c).extend_constant(None, len(old)) for name, c in columns.items()}
-    title = f"{table.source} on a saved map"
-    map_page(np.vstack([new, old]), path, data=data, color=origin, selected=is_new, title=title)
-    listener().say(f"wrote {path}")

@@ -1,10 +1,10 @@
 """The Leiden estimator."""
 
 import math
+from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClusterMixin
 
 from manifit._core.charts import Figure, bar_chart
@@ -17,35 +17,17 @@ from manifit._core.validation import check_matrix, check_new_rows, check_number,
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph, check_neighbor_count
 from manifit._graph.reference import Reference, by_stored_distances
-from manifit._graph.search import Neighbors
-from manifit._graph.weights import directed
+from manifit._manifold.clusters.edges import Edges
 from manifit._manifold.clusters.leiden import leiden
-from manifit._manifold.clusters.separation import DISTINCT, separation_of
-from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
+from manifit._manifold.clusters.levels import Level, broader, finer
+from manifit._manifold.clusters.separation import DISTINCT
+from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.draws import new_key
 from manifit._runtime.errors import counted
-from manifit._runtime.threads import use_threads
+from manifit._runtime.threads import parallel_map, use_threads
 from manifit._runtime.warning import warn
 
 DEFAULT_NEIGHBORS = 15
-
-
-def _weights(found: Neighbors, counts: Array, k: int) -> Matrix:
-    """Return the graph of the distinct rows, given their neighbours and their numbers of copies.
-
-    A row's copies take the first of its ``k`` places, and make a loop. That alone would cut rounded
-    data into its single values. So a neighbour that they push out keeps its edge, if the two rows
-    are near and list each other. An edge weighs as many pairs as the copies at its ends can make.
-    """
-    own = np.minimum(counts - 1, k)
-    has_place = np.arange(found.indices.shape[1]) < (k - own)[:, None]
-    # Among few distinct rows nearly all list each other, and that shows nothing.
-    is_near = (found.distances <= np.median(found.distances[:, -1])) & (len(counts) > 2 * k)
-    listed = directed(found.indices, np.where(has_place, 2, is_near).astype(np.int8))
-    W = listed.sorted_indices() + listed.T.tocsr()  # A place, or two listings, make at least 2.
-    pairs = np.minimum(np.repeat(counts, np.diff(W.indptr)), counts[W.indices])
-    W.data = (W.data >= 2) * pairs.astype(float)
-    return W + sparse.diags_array((counts * own).astype(float))
 
 
 @shared_docs(GRAPH_DOCS, UNSUPERVISED)
@@ -72,8 +54,9 @@ class Leiden(ClusterMixin, Estimator):
     modularity_ : float
         The objective, at this resolution. It is high even for data with no clusters.
     separation_ : ndarray of shape (n_clusters,)
-        1 less the ratio of the edges that leave a cluster to those that join its own two halves.
-        At 0, its border is no more real than a cut through its middle. At 1, nothing touches it.
+        1 less the ratio of a cluster's edges to its closest neighbour, to those across its own
+        widest part. At 0, its border is no more real than a cut through it. At 1, nothing touches
+        it.
     distinct_ : ndarray of bool, of shape (n_clusters,)
         Whether the separation is at least 0.85. If not, the cluster may be an arbitrary part of a
         continuum.
@@ -122,24 +105,34 @@ class Leiden(ClusterMixin, Estimator):
     @all_or_nothing
     def fit(self, X: MatrixLike, y: None = None, *, graph: NeighborGraph | None = None) -> Self:
         """Cluster the rows of ``X``."""
+        self._fit_levels(X, graph, is_nested=False)
+        return self
+
+    def _fit_levels(self, X: MatrixLike, graph: NeighborGraph | None, is_nested: bool) -> list[Level]:
+        """Fit, and return the clusters. If ``is_nested``, a broader level and a finer one too."""
         check_number("resolution", self.resolution, 0, 1e9)
-        search_rng = check_seed(self.random_state)
+        search_rng, resolution = check_seed(self.random_state), float(self.resolution)
         rng = np.random.default_rng(new_key(search_rng))  # The same with a graph and without.
         with use_threads(self.n_jobs):
             data = Neighborhoods(check_matrix(X, self, min_rows=2), graph, self.metric, search_rng)
-            found, labels = None, np.zeros(len(data), np.intp)
-            self.n_neighbors_, self.modularity_, self.separation_ = 0, 0.0, np.zeros(1)
             if data.all_equal:
                 warn("all rows are equal, so they make one cluster")
+                found, self.n_neighbors_, self.modularity_ = None, 0, 0.0
+                levels = [Level(np.zeros(len(data), np.intp), np.zeros(1))] * (3 if is_nested else 1)
             else:
-                k, counts = self._neighborhood_size(data), data.counts
-                found = data.take(self.n_neighbors_)
-                W = _weights(found, counts, k)
-                labels, self.modularity_ = leiden(W, float(self.resolution), rng, counts)
-                self.separation_ = separation_of(W, labels)
-        self.labels_, self.distinct_ = labels[data.inverse], self.separation_ >= DISTINCT
+                k = self._neighborhood_size(data)
+                edges = Edges.of(found := data.take(self.n_neighbors_), data.counts, k)
+                labels, self.modularity_ = leiden(edges.weights, resolution, rng, edges.counts)
+                nested = [labels]
+                if is_nested:
+                    broad, fine = (own(edges, labels, resolution, rng) for own in (broader, finer))
+                    nested = [broad, labels, fine]
+                levels = parallel_map(partial(Level.of, edges), nested)
+        levels = [Level(own.labels[data.inverse], own.separation) for own in levels]
+        self.labels_, self.separation_ = levels[len(levels) // 2]
+        self.distinct_ = self.separation_ >= DISTINCT
         self._reference = Reference.of(data, found)
-        return self
+        return levels
 
     def _neighborhood_size(self, data: Neighborhoods) -> int:
         """Return the neighbours of a row, counting copies, and set the number of distinct ones."""
@@ -161,8 +154,8 @@ class Leiden(ClusterMixin, Estimator):
             The clusters. Every row gets one, however unlike the fitted rows it is.
         """
         with use_threads(self.n_jobs):
-            X = check_new_rows(X, self)
-            return self._reference.vote(X, self.labels_, max(self.n_neighbors_, 1))
+            X, k = check_new_rows(X, self), max(self.n_neighbors_, 1)
+            return self._reference.vote(self._reference.locate(X, k), self.labels_, k)
 
     def _output_facts(self) -> list[str]:
         clusters = counted(len(self.distinct_), "cluster")

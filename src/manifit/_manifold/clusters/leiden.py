@@ -13,7 +13,7 @@ from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.threads import spans
 
-_TOL, _MOST_PASSES = 1e-3, 10
+_TOL = 1e-3
 _VISITS_A_CALL = 300_000
 # On a large graph, visiting each node more often than this gains less than the next pass does.
 _SWEEPS = 3
@@ -22,7 +22,7 @@ Graph = tuple[Array, Array, Array, Array]  # the rows' starts, the columns, the 
 
 
 def leiden(
-    W: Matrix, resolution: float, rng: np.random.Generator, sizes: Array | None = None
+    W: Matrix, resolution: float, rng: np.random.Generator, sizes: Array | None = None, most_passes: int = 10
 ) -> tuple[Array, float]:
     """Return each node's cluster, with the largest first, and the modularity.
 
@@ -35,11 +35,16 @@ def leiden(
     edges = W.indptr.astype(np.int64), W.indices.astype(np.int32), W.data.astype(np.float32)
     graph, labels = (*edges, degrees), np.arange(W.shape[0], dtype=np.int32)
     score = -np.inf
-    for _ in range(_MOST_PASSES):
+    for _ in range(most_passes):
         before, (labels, score) = score, _one_pass(graph, labels, resolution, rng)
         if score - before < _TOL:
             break
-    return np.argsort(np.argsort(-np.bincount(labels, sizes), kind="stable"))[labels], score
+    return largest_first(labels, sizes), score
+
+
+def largest_first(labels: Array, sizes: Array | None) -> Array:
+    """Return the clusters renumbered by their rows, of which each node stands for ``sizes``."""
+    return np.argsort(np.argsort(-np.bincount(labels, sizes), kind="stable"))[labels]
 
 
 def _one_pass(

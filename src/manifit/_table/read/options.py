@@ -18,7 +18,7 @@ MAX_NESTING = 32
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of :func:`read_table` of the same names, and four that only jobs give."""
+    """The arguments of :func:`read_table` of the same names, and five that only jobs give."""
 
     labels: PathLike | None = None
     features: tuple[str, ...] = ()
@@ -38,6 +38,7 @@ class Options:
     are_new_rows: bool = False  # so that ``earlier`` alone says whether NA is a word
     genes: Sequence[str] = ()  # the columns of a matrix that a model was fitted to
     lines_before: int = 0  # in the file, when a reader is given only a piece of it
+    normalizes_cells: bool = False  # whether an AnnData's counts are normalised unasked
 
     @classmethod
     def of(cls, separator: str | None = None, **given: Any) -> "Options":
@@ -48,6 +49,12 @@ class Options:
         for name in given.keys() & {"features", "missing", "not_missing", "drop"}:
             given[name] = tuple(as_names(given[name]))
         return cls(separator=separator, **given)
+
+    @classmethod
+    def for_distances(cls, normalize: bool | None = None, **given: Any) -> "Options":
+        """Build the options of a job that measures distances between the rows."""
+        options = cls.of(normalize=bool(normalize), **given)
+        return replace(options, normalizes_cells=normalize is None)
 
     def arguments(self) -> dict[str, Any]:
         """Return the arguments of ``read_table`` that differ from its defaults."""
@@ -72,7 +79,7 @@ class Options:
             )
 
 
-_ARGUMENTS = {own.name: own.default for own in fields(Options)[:-4]}
+_ARGUMENTS = {own.name: own.default for own in fields(Options)[:-5]}
 
 
 def require_width(columns: int, limit: int = MAX_COLUMNS) -> None:

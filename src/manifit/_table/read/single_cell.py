@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from manifit._runtime.errors import InputError, unknown_name
-from manifit._runtime.spelling import option
+from manifit._runtime.spelling import by_caller, option
 from manifit._runtime.warning import warn
 from manifit._table.in_memory import cell_columns
 from manifit._table.read.matrices import matrix_of
@@ -17,6 +17,8 @@ from manifit._table.read.options import Options
 from manifit._table.table import Table, reading_of, with_notes, with_reading
 
 _TOTAL = 10_000  # A fixed total puts new cells on the same scale as the fitted ones.
+_NORMALIZED = "each row scaled to a total of 10,000, and then log1p"
+_LARGEST_LOGARITHM = 20  # that of a million, to the base 2
 # Each one's name, its place, and that of its genes. The last is as anndata had it before 0.7.
 _MAIN_MATRICES = (("X", "X", "var"), ("raw", "raw/X", "raw/var"), ("raw", "raw.X", "raw.var"))
 
@@ -53,7 +55,8 @@ def read_h5ad(data: bytes | Path, source: str, options: Options) -> Table:
         raise ValueError(f"its matrix of shape {matrix.shape} does not fit its cells and genes")
     notes = (f'features from "{use}"; {option("use")} picks another',) if len(matrices) > 1 else ()
     names = None if genes is None else [str(gene) for gene in genes]
-    return Table(cell_columns(cells), matrix, source, notes, _matrix_columns=names)
+    columns = cell_columns(cells)
+    return Table(columns, matrix, source, notes, _matrix_columns=names, _has_genes=bool(names))
 
 
 def _matrices(file: Any) -> dict[str, tuple[str, str | None]]:
@@ -97,8 +100,10 @@ def _annotations(file: Any, place: str) -> Any:
 
 def with_normalized_counts(table: Table, options: Options) -> Table:
     """Normalise the matrix if that is asked for, or if the training rows were and these are not."""
-    if reading_of(table).normalize or not (options.normalize or options.earlier.normalize):
+    if reading_of(table).normalize:
         return table
+    if not (options.normalize or options.earlier.normalize):
+        return _as_cells_need(table) if options.normalizes_cells and table._has_genes else table
     if table.matrix is None:
         # A frame that has all of a model's genes may have other numbers too, which are no counts.
         genes = [column.name for column in table.frame if column.dtype.is_numeric()]
@@ -108,22 +113,47 @@ def with_normalized_counts(table: Table, options: Options) -> Table:
             raise InputError(f"{option('normalize', True)} {fault}")
         counts = table.frame[[*dict.fromkeys(genes)]]
         table = replace(table, matrix=counts.to_numpy(), _matrix_columns=counts.columns)
-    if not options.normalize and _looks_normalized(table.matrix):
+    if _looks_logged(table.matrix):
+        table = with_reading(table, normalize=True)  # Any later counts are to be like these.
         return with_notes(table, "the values are logarithms already, so they are not normalised")
     table = with_reading(replace(table, matrix=normalized(table.matrix)), normalize=True)
-    return with_notes(table, "each row scaled to a total of 10,000, and then log1p")
+    return with_notes(table, _NORMALIZED)
 
 
-def _looks_normalized(matrix: Any) -> bool:
-    """Return whether a matrix has fractions, and no value above those that normalising gives."""
-    values = matrix.data if sparse.issparse(matrix) else matrix
-    return bool(values.max(initial=0) < np.log(_TOTAL + 2) and (values != values.round()).any())
+def _as_cells_need(table: Table) -> Table:
+    """Normalise an AnnData's counts, whose distances would mostly measure each cell's total."""
+    values = _values_of(table.matrix)
+    if not values.size or not (values.min() >= 0 and np.isfinite(values.max())):
+        return table
+    if values.max() > 1 and (values == values.round()).all():
+        table = with_reading(replace(table, matrix=normalized(table.matrix)), normalize=True)
+        override = by_caller("normalize=False", "--no-normalize")
+        return with_notes(table, f"the values are counts, so {_NORMALIZED}; {override} keeps them")
+    if not _looks_logged(table.matrix):
+        return table
+    # If these were normalised in just our way, later counts can be made like them.
+    totals = np.expm1(table.matrix[:100]).sum(axis=1)
+    return with_reading(table, normalize=bool(np.allclose(totals[totals > 0], _TOTAL, rtol=0.01)))
+
+
+def _values_of(matrix: Any) -> Any:
+    return matrix.data if sparse.issparse(matrix) else matrix
+
+
+def _looks_logged(matrix: Any) -> bool:
+    """Return whether a matrix has fractions, and only values that a logarithm of counts can have.
+
+    Counts that were estimated have fractions too, but reach far higher.
+    """
+    values = _values_of(matrix)
+    in_range = values.min(initial=0) >= 0 and values.max(initial=0) < _LARGEST_LOGARITHM
+    return bool(in_range and (values != values.round()).any())
 
 
 def normalized(counts: Any) -> Any:
     """Scale each row to a total of 10,000, and then take ``log1p``. Sparse rows stay sparse."""
     matrix, asked = counts.astype(np.float32), option("normalize", True)
-    values = matrix.data if sparse.issparse(matrix) else matrix
+    values = _values_of(matrix)
     if values.min(initial=0) < 0:
         raise InputError(f"{asked} is for counts, and this matrix has negative values")
     if (values != values.round()).any():

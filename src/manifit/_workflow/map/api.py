@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from manifit._runtime.errors import InputError, listing
+from manifit._runtime.spelling import option
 from manifit._runtime.files import PathLike, file_of
 from manifit._runtime.progress import listener
 from manifit._runtime.warning import recording
@@ -13,7 +15,7 @@ from manifit._table.table import reading_of
 from manifit._table.write.writers import check_table_output, with_results, write_table
 from manifit._workflow import files
 from manifit._workflow.cell_results import mapped_cells
-from manifit._workflow.map.drawing import FIGURES, view_of
+from manifit._workflow.map.drawing import view_of
 from manifit._workflow.map.table_map import TableMap
 
 
@@ -23,6 +25,7 @@ def map_table(
     *,
     clusters: bool = False,
     resolution: float | None = None,
+    batch: Any = None,
     color: Any = (),
     hover: str | Sequence[str] = (),
     image: str | None = None,
@@ -48,12 +51,16 @@ def map_table(
     ----------
     data : path, Table, data frame, AnnData, array, sparse matrix or list of dicts
         The rows. They may hold text, dates and missing values.
-    method : {"tsne", "umap", "lle", "eigenmaps", "pca"} or a sequence of them, default="tsne"
+    method : {"tsne", "umap", "densmap", "lle", "eigenmaps", "pca"} or a list, default="tsne"
         Several share one neighbour search and one page. New rows are placed on the first.
     clusters : bool, default=False
-        Whether to find clusters, and name them. ``resolution`` and ``traits`` imply it.
+        Whether to find clusters at three levels of detail, and name them. ``resolution`` and
+        ``traits`` imply it.
     resolution : float, default=None
         More gives more clusters. The default is 1.
+    batch : str or array of shape (n_rows,), default=None
+        The column of batches, such as samples or sites, whose effect :class:`Harmony` is to remove.
+        It is no feature.
     color : str, sequence of str or array of shape (n_rows,), default=()
         Genes or columns to colour the page by. Such a column is no feature.
     hover : str or sequence of str, default=()
@@ -89,12 +96,14 @@ def map_table(
     save : str or path, default=None
         Where to :func:`save` the map. The file holds the encoded rows.
     **reading
-        Any arguments of :func:`read_table`, such as ``normalize`` or ``drop``.
+        Any arguments of :func:`read_table`, such as ``normalize`` or ``drop``. The counts of an
+        AnnData are normalised unless ``normalize=False``.
 
     Returns
     -------
     TableMap
-        It has the ``points``, ``clusters``, ``traits`` and ``quality``. A notebook displays it.
+        It has the ``points``, ``clusters``, ``traits``, ``novelty`` and ``quality``. A notebook
+        displays it.
 
     Examples
     --------
@@ -104,18 +113,21 @@ def map_table(
     >>> irises.points.shape, irises.quality.trustworthiness > 0.95
     ((150, 2), True)
     """
-    options = Options.of(**reading)
-    files.check_page(output, FIGURES)
+    options = Options.for_distances(**reading)
+    files.check_page(output, files.FIGURES)
     check_table_output(file_of(traits))
     files.check_files([output, save, checkpoint, traits, coords], inputs=[data, options.labels])
     with recording(passed_on=True) as warnings:
         table = files.read_data(data, options, coords)
         if len(getattr(color, "shape", ())) == 1 and len(color) == len(table):
             table, color = with_column(table, color, "color")
-        view = view_of(table, as_names(color), as_names(hover), as_names(ignore), image)
+        table, batch = with_column(table, _one_batch_column(batch, len(table)), "batch")
+        aside = [*as_names(batch), *as_names(ignore)]
+        view = view_of(table, as_names(color), as_names(hover), aside, image)
         mapped = TableMap(
             method,
             resolution=1.0 if resolution is None and (clusters or traits) else resolution,
+            batch=batch,
             features=[*options.features] or None,
             ignore=view.aside,
             types=types,
@@ -142,3 +154,13 @@ def map_table(
         listener().say(f"wrote {traits}")
     files.save_model(mapped, save)
     return mapped
+
+
+def _one_batch_column(batch: Any, rows: int) -> Any:
+    """Refuse several names. A second ``--batch`` would otherwise replace the first, with no word."""
+    if not isinstance(batch, list | tuple) or len(batch) == rows:
+        return batch
+    if len(batch) > 1 and all(isinstance(name, str) for name in batch):
+        fault = f"takes one column, or a label for each row, and not {listing(batch, 3)}"
+        raise InputError(f"{option('batch')} {fault}; join several columns into one")
+    return batch[0] if len(batch) == 1 else batch

@@ -1,37 +1,67 @@
-"""The clusters of ``manifit map --clusters``, and what they are named by."""
+"""The clusters of ``manifit map --clusters``, at three levels of detail, in columns and in words."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
+from manifit._graph.reference import NewRows, Reference
 from manifit._report.clusters import NamedClusters
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError
+from manifit._runtime.errors import counted
+from manifit._runtime.spelling import option
 from manifit._runtime.text_tables import text_table
-from manifit._table.frames import frame_of, is_vector
-from manifit._table.kinds import VECTOR
-from manifit._table.table import Table, encodable_columns
-from manifit._table.traits import Trait, name_from, traits_frame, traits_of
+from manifit._table.traits import names_of, traits_frame
+
+LEVELS = BROAD, MAIN, FINE = "cluster_broad", "cluster", "cluster_fine"
+VOTERS = 15  # fitted rows, that give a new row its cluster
 
 
-def traits_by_cluster(
-    table: Table, labels: Array, ignore: Sequence[str], kinds: Mapping[str, str]
-) -> list[list[Trait]]:
-    """Return what sets each cluster apart in the matrix, or in the columns of these ``kinds``.
+def main_of(levels: Sequence[NamedClusters]) -> NamedClusters:
+    """Return the level of the column ``cluster``, which is all that an older map has."""
+    return levels[len(levels) // 2]
 
-    The elements of a vector mean nothing to a reader. So if the features are all vectors, the
-    table's other columns give the names, where it has any.
-    """
-    features = table.features(ignore)
-    if {*kinds.values()} == {VECTOR}:
-        others = [c for c in encodable_columns(table).values() if not is_vector(c)]
-        with suppress(InputError):  # None of them can be used.
-            return traits_of(frame_of(others), labels)
-    if kinds:
-        features = frame_of([features.get_column(name) for name in kinds])
-    return traits_of(features, labels, table._matrix_columns, kinds)
+
+def differing(levels: Sequence[NamedClusters]) -> list[NamedClusters]:
+    """Return the main level, and those that cut the rows in another way."""
+    if not levels:
+        return []
+    main = main_of(levels)
+    return [own for own in levels if own is main or len(own.traits) not in (1, len(main.traits))]
+
+
+def full_names(clusters: NamedClusters) -> list[str]:
+    """Return each cluster's number and name, as the columns of names hold them."""
+    return [f"{number}: {name}" for number, name in enumerate(names_of(clusters.traits))]
+
+
+def cluster_columns(levels: Sequence[NamedClusters]) -> dict[str, Array]:
+    """Return each level's column of numbers and its column of names, with the main level first."""
+    if len(levels) == 1:
+        return {MAIN: levels[0].labels}
+    columns = {}
+    for own in sorted(levels, key=lambda level: level.column != MAIN):
+        columns[own.column] = own.labels
+        columns[f"{own.column}_name"] = np.array(full_names(own), object)[own.labels]
+    return columns
+
+
+def levels_of_new(
+    levels: Sequence[NamedClusters], reference: Reference, located: NewRows
+) -> list[NamedClusters]:
+    """Return the levels with the labels of new rows. They are nested as the fitted rows' are."""
+    main = main_of(levels)
+    labels = {MAIN: reference.vote(located, main.labels, VOTERS)}
+    if len(levels) > 1:
+        labels[BROAD] = _parents(main, levels[0])[labels[MAIN]]
+        of_neighbors = main.labels[reference.kept][located.neighbors.indices]
+        voters = of_neighbors == labels[MAIN][located.known < 0, None]
+        labels[FINE] = reference.vote(located, levels[-1].labels, VOTERS, voters)
+    return [own._replace(labels=labels[own.column]) for own in levels]
+
+
+def _parents(clusters: NamedClusters, broader: NamedClusters) -> Array:
+    return broader.labels[np.unique(clusters.labels, return_index=True)[1]]
 
 
 def traits_table(clusters: NamedClusters) -> pl.DataFrame:
@@ -43,16 +73,31 @@ def traits_table(clusters: NamedClusters) -> pl.DataFrame:
     )
 
 
-def clusters_in_words(clusters: NamedClusters) -> str:
-    """Return a line for each cluster, under a heading."""
+def clusters_in_words(levels: Sequence[NamedClusters]) -> str:
+    """Return a table of any broad clusters, and one of the main ones."""
+    shown, main = differing(levels), main_of(levels)
+    broad = shown[0] if shown[0].column == BROAD else None
+    tables = [_in_words(broad, None)] if broad else []
+    last_lines = [_in_words(main, broad)]
+    if any(any(own.are_doubtful()) for own in (broad, main) if own):
+        last_lines.append(
+            "? does not stand apart: it may be a piece of something continuous, which a lower "
+            f"{option('resolution').strip('=')} would join"
+        )
+    if shown[-1].column == FINE:
+        count = counted(len(shown[-1].traits), "finer cluster")
+        last_lines.append(f"These split into {count}, which the page names as you zoom in.")
+    return "\n\n".join([*tables, "\n".join(last_lines)])
+
+
+def _in_words(clusters: NamedClusters, broader: NamedClusters | None) -> str:
     assert clusters.separation is not None
-    rows, sizes = [["cluster", "rows", "separation", "name"]], np.bincount(clusters.labels)
-    for number, doubtful in enumerate(clusters.are_doubtful()):
-        separation = f"{clusters.separation[number]:.2f}{'?' if doubtful else ''}"
-        name = name_from(clusters.traits[number])
-        rows.append([str(number), f"{sizes[number]:,}", separation, name])
-    caveat = (
-        "\n? does not stand apart: it may be a piece of something continuous, which a lower "
-        "--resolution would join"
-    )
-    return text_table(rows, left=(2, 3)) + (caveat if any(clusters.are_doubtful()) else "")
+    verdicts = zip(clusters.separation, clusters.are_doubtful(), strict=True)
+    columns = {clusters.column: [*map(str, range(len(clusters.traits)))]}
+    if broader:
+        columns["in broad"] = [*map(str, _parents(clusters, broader))]
+    columns["rows"] = [f"{size:,}" for size in np.bincount(clusters.labels)]
+    columns["separation"] = [f"{own:.2f}{'?' if doubtful else ''}" for own, doubtful in verdicts]
+    columns["name"] = names_of(clusters.traits)
+    rows = [[*columns], *map(list, zip(*columns.values(), strict=True))]
+    return text_table(rows, left=(len(columns) - 2, len(columns) - 1))

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +25,11 @@ from manifit._table import kinds
 from manifit._table.columns import vectors
 from manifit._table.frames import as_column, is_vector
 from manifit._table.names import Names, unused_name
-from manifit._table.table import Table, has_column, label_names
+from manifit._table.table import Table, encodable_columns, has_column, label_names
+from manifit._workflow.map.scoring import scores_of
 
-FIGURES = (".png", ".svg", ".pdf")
 _SMALL_MATRIX = 200_000  # values, up to which a matrix's columns go on the page too
+_BEFORE_NOVELTY = 7  # columns of the table
 _MOST_NUMBERED = 200_000  # columns of a matrix with no names, that can be called x0, x1 and so on
 
 
@@ -93,34 +95,28 @@ def _matrix_names(table: Table) -> list[str]:
     return [*(table._matrix_columns or numbered)]
 
 
-def scores_of(quality: MapQuality) -> list[tuple[str, str, str]]:
-    """Return the name, the value and the meaning of each measure of a map's quality."""
-    kept = f"share of each row's {quality.n_neighbors} nearest that stay so"
-    scores = [
-        ("recall", quality.recall, kept),
-        ("trustworthiness", quality.trustworthiness, "rows drawn close are close"),
-        ("continuity", quality.continuity, "close rows are drawn close"),
-        ("global structure", quality.distance_correlation, "rank correlation of all distances"),
-    ]
-    return [(name, f"{value:.3f}", meaning) for name, value, meaning in scores]
-
-
 def page_of(
     maps: Mapping[str, Array],
     qualities: Mapping[str, MapQuality],
-    clusters: NamedClusters | None,
+    levels: Sequence[NamedClusters],
+    novelty: Array | None,
     drawing: Drawing | None,
 ) -> Page:
-    """Return the page of each method's points. With no ``drawing``, it shows nothing else."""
+    """Return the page of each method's points. With no ``drawing``, it has none of the table."""
     titles = {name: registry.map_method(name).title for name in maps}
     map_notes = {titles[name]: [*(drawing.remarks[name] if drawing else ())] for name in maps}
     for name, quality in qualities.items():
         map_notes[titles[name]] += ["{} {}: {}".format(*score) for score in scores_of(quality)]
     points = {titles[name]: own for name, own in maps.items()}
     title = next(iter(points)) if len(maps) == 1 else "Maps"
-    shared = partial(full_map_page, points, clusters=clusters, map_notes=map_notes)
+    shared = partial(full_map_page, points, clusters=levels, map_notes=map_notes)
+    given = _annotations(drawing.table, drawing.view, drawing.kinds, levels) if drawing else {}
+    added = {} if novelty is None else {unused_name("novelty", given): pl.Series(novelty.round(3))}
+    # The page takes only so many columns, and shows the first few under the pointer.
+    columns = dict(islice(given.items(), _BEFORE_NOVELTY)) | added | given
+    shared = partial(shared, data=pl.DataFrame(columns) if columns else None, added=[*added])
     if drawing is None:
-        return shared(data=None, color=None, title=title, notes=[])
+        return shared(color=None, title=title, notes=[])
     table, view = drawing.table, drawing.view
     of_one_map = {remark for remarks in drawing.remarks.values() for remark in remarks}
     notes = [note for note in drawing.notes if note not in of_one_map]
@@ -128,7 +124,6 @@ def page_of(
         remedy = f"{option('color')} or {option('hover')} adds a column of it"
         notes.append(f"the matrix is too large for the page; {remedy}")
     return shared(
-        data=_annotations(table, view, drawing.kinds, clusters),
         color=view.colors[0].name if view.colors else None,
         hover=[column.name for column in view.hover] or None,
         graph=drawing.graph,
@@ -139,10 +134,10 @@ def page_of(
 
 
 def _annotations(
-    table: Table, view: View, found: Mapping[str, str], clusters: NamedClusters | None
-) -> pl.DataFrame:
+    table: Table, view: View, found: Mapping[str, str], levels: Sequence[NamedClusters]
+) -> dict[str, pl.Series]:
     """Return the columns for the page: those that name or group the rows first, constants last."""
-    given = table.frame.to_dict()
+    given = encodable_columns(table)  # Times keep their own offsets.
     ranks = {kinds.IDENTIFIER: 1, kinds.IGNORED: 1, kinds.NUMBER: 3, kinds.CONSTANT: 4}
     ranked = sorted(given, key=lambda name: ranks.get(found[name], 2) if name in found else 0)
     in_order = [*view.colors, *(given[name] for name in [*view.aside, *ranked]), *view.hover]
@@ -152,11 +147,13 @@ def _annotations(
         for name, values in zip(_matrix_names(table), dense(table.matrix).T, strict=True):
             if name not in asked:
                 columns[unused_name(name, columns)] = as_column(values, name)
-    elif table.matrix is not None and clusters and not found:
+    elif table.matrix is not None and levels and not found:
         # Each cluster's first marker can then colour the map.
-        markers = _shown(table, [own[0].feature for own in clusters.traits if own])
+        firsts = {own[0].feature: None for level in levels for own in level.traits if own}
+        in_matrix = {*_matrix_names(table)}
+        markers = _shown(table, [name for name in firsts if name in in_matrix])
         columns |= {column.name: column for column in markers}
-    return pl.DataFrame(columns)
+    return columns
 
 
 def _pictures(table: Table, ignore: Sequence[str], shape: str) -> Array:

@@ -20,7 +20,11 @@ from manifit._core.validation import check_choice, check_matrix, check_number
 from manifit._graph.neighbors import NeighborGraph, check_neighbor_count, neighbor_graph
 from manifit._manifold.base import NeighborMap
 from manifit._manifold.clusters.estimator import DEFAULT_NEIGHBORS, Leiden
-from manifit._manifold.quality import MapQuality, map_quality
+from manifit._manifold.clusters.separation import DISTINCT
+from manifit._manifold.harmony.estimator import Harmony
+from manifit._manifold.quality import MapQuality
+from manifit._table.read.options import Options
+from manifit._table.read.sources import as_table
 from manifit._model.parts import ROWS, TableEstimator
 from manifit._report.clusters import NamedClusters
 from manifit._report.pages import Page
@@ -32,17 +36,21 @@ from manifit._runtime.spelling import option
 from manifit._runtime.text_tables import text_table
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording
+from manifit._table.frames import as_column, frame_of
 from manifit._table.names import as_names
 from manifit._table.reading import Reading
 from manifit._table.table import Table, reading_of
 from manifit._table.traits import Trait
 from manifit._workflow import files
-from manifit._workflow.map.clustering import clusters_in_words, traits_by_cluster, traits_table
-from manifit._workflow.map.drawing import FIGURES, Drawing, View, page_of, scores_of, view_of
-from manifit._workflow.points import points_of
+from manifit._workflow.map import clustering, placing
+from manifit._workflow.map.batches import batch_codes, batch_labels, fit_harmony, one_batch_notes
+from manifit._workflow.map.drawing import Drawing, View, page_of, view_of
+from manifit._workflow.map.naming import traits_by_level
+from manifit._workflow.map.novelty import NoveltyScale
+from manifit._workflow.map.scoring import quality_of, scores_of
+from manifit._workflow.points import Points, points_of
 
-_SCORED_ROWS = 2000  # gives trustworthiness and continuity to about 0.001
-_SCORED_NEIGHBORS = 10
+_Level = tuple[Array, list[list[tuple[Any, ...]]], Array]  # the labels, traits and separations
 
 
 @shared_docs(ROWS, UNSUPERVISED)
@@ -58,6 +66,8 @@ class TableMap(TransformerMixin, TableEstimator):
         As for :func:`map_table`.
     resolution : float, default=None
         That of the clusters. By default none are sought.
+    batch : str, default=None
+        The name of the column whose effect is to be removed.
     features, reading
         As for :class:`TableModel`.
 
@@ -69,10 +79,16 @@ class TableMap(TransformerMixin, TableEstimator):
         How faithful that map is. It is None for too few rows to judge.
     clusters : ndarray of shape (n_rows,) or None
         Each row's cluster.
+    levels : polars.DataFrame or None
+        Each row's ``cluster``, ``cluster_broad`` and ``cluster_fine``, and the name of each.
+    novelty : ndarray of shape (n_rows,) or None
+        How unlike the others each row is, as if it had been left out. About 1% score above 1.
     traits : polars.DataFrame or None
         What sets each cluster apart, as from :func:`cluster_traits`, with its ``separation``.
     maps_, qualities_ : dict
         The points and the quality of every method, by its name.
+    harmony_ : Harmony or None
+        The correction of the batches. Its ``mixing_`` says how well they mixed.
     reading_, schema_, encoder_, estimator_, notes_
         As for :class:`TableModel`. The estimator is that of the first method.
 
@@ -88,6 +104,10 @@ class TableMap(TransformerMixin, TableEstimator):
     _stored = TableEstimator._stored | stored(
         "maps_",
         "qualities_",
+        "harmony_",
+        novelty_scale="_novelty",
+        broad_clusters="_broad",
+        fine_clusters="_fine",
         cluster_labels="_labels",
         cluster_traits="_traits",
         cluster_separation="_separation",
@@ -97,6 +117,10 @@ class TableMap(TransformerMixin, TableEstimator):
 
     maps_: dict[str, Array]
     qualities_: dict[str, MapQuality]
+    harmony_: Harmony | None = None
+    _novelty: NoveltyScale | None = None
+    _broad: _Level | None = None
+    _fine: _Level | None = None
     _labels: Array | None = None
     _traits: list[list[tuple[Any, ...]]] | None = None
     _separation: Array | None = None
@@ -108,6 +132,7 @@ class TableMap(TransformerMixin, TableEstimator):
         method: str | Sequence[str] = "tsne",
         *,
         resolution: float | None = None,
+        batch: str | None = None,
         features: Sequence[str] | None = None,
         ignore: str | Sequence[str] = (),
         types: Mapping[str, str] | None = None,
@@ -122,6 +147,7 @@ class TableMap(TransformerMixin, TableEstimator):
     ) -> None:
         self.method = method
         self.resolution = resolution
+        self.batch = batch
         self.features = features
         self.ignore = ignore
         self.types = types
@@ -137,8 +163,9 @@ class TableMap(TransformerMixin, TableEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Encode the rows, map them by each method, score the maps, and find any clusters."""
         with recording(passed_on=True) as warnings:
-            table = self._training_table(X)
-            return self._fit(table, view_of(table, ignore=as_names(self.ignore)), warnings)
+            table = self._training_table(as_table(X, Options.for_distances()) if self.reading is None else X)
+            aside = [*as_names(self.batch), *as_names(self.ignore)]
+            return self._fit(table, view_of(table, ignore=aside), warnings)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit the map to the rows ``X``, and return their ``points``."""
@@ -153,15 +180,14 @@ class TableMap(TransformerMixin, TableEstimator):
             self.distance, self.perplexity, self.neighbors, checkpoint, self.random_state
         )
         methods, has_clusters = self._checked_methods(settings), self.resolution is not None
-        # The clusters must not depend on the method.
-        reduce = has_clusters or any(method.wants_few_columns for method in methods.values())
-        encoding = {"scale": self.scale, "text_model": self.text_model}
         self.maps_, self.qualities_, estimators, remarks = {}, {}, [], {}
         with use_threads(self.n_jobs):
-            X, schema, encoder, notes = points_of(
-                table, view.aside, self.types, self.distance, self.random_state, reduce, **encoding
-            )
+            # The clusters must not depend on the method.
+            reduce = has_clusters or any(method.wants_few_columns for method in methods.values())
+            points, X, notes = self._points(table, view.aside, reduce)
             graph = _shared_graph(X, [*methods.values()], settings, has_clusters)
+            # A map of corrected rows is not meant to keep the distances that the batches made.
+            rows = points.encoded if self.harmony_ is None else X
             for name, method in methods.items():
                 listener().progress(method.title)
                 with recording(passed_on=True) as own_warnings:
@@ -172,13 +198,33 @@ class TableMap(TransformerMixin, TableEstimator):
                 self.maps_[name], remarks[name] = fitted.points, [*own_warnings, *fitted.notes]
                 notes += fitted.notes
                 if len(table) > 2:
-                    self.qualities_[name] = _quality(X, fitted.points, graph, settings)
+                    self.qualities_[name] = quality_of(rows, X, fitted.points, graph, settings)
+            self._novelty = NoveltyScale.of(points, table, view.aside, X, graph, self.random_state)
             if has_clusters:
-                self._find_clusters(X, graph, table, view.aside, schema.columns)
-        self._keep(reading_of(table), schema, encoder, estimators[0])
+                notes += self._find_clusters(X, graph, table, view.aside, points.schema.columns)
+        self._keep(reading_of(table), points.schema, points.encoder, estimators[0])
         listener().notes(notes)
-        self._drawing = Drawing(table, schema.kinds, view, graph, [*warnings, *notes], remarks)
+        kinds = points.schema.kinds
+        self._drawing = Drawing(table, kinds, view, graph, [*warnings, *notes], remarks)
         return self
+
+    def _points(self, table: Table, aside: list[str], reduce: bool) -> tuple[Points, Matrix, list[str]]:
+        """Return the rows as points, those points without their batches' effects, and notes."""
+        points = points_of(
+            table,
+            aside,
+            self.types,
+            self.distance,
+            self.random_state,
+            reduce,
+            has_batches=self.batch is not None,
+            scale=self.scale,
+            text_model=self.text_model,
+        )
+        if self.batch is None:
+            return points, points.X, points.notes
+        self.harmony_, X, notes = fit_harmony(points.X, table, self.batch, self.random_state)
+        return points, X, [*points.notes, *notes]
 
     def _checked_methods(self, settings: MapSettings) -> dict[str, MapMethod]:
         for name in (names := as_names(self.method) or [str(self.method)]):
@@ -195,15 +241,21 @@ class TableMap(TransformerMixin, TableEstimator):
 
     def _find_clusters(
         self, X: Matrix, graph: NeighborGraph, table: Table, aside: list[str], kinds: dict[str, str]
-    ) -> None:
+    ) -> list[str]:
+        """Find and name the clusters of each level, and return notes on their batches."""
         listener().progress("clusters")
         leiden = Leiden(
             self.resolution or 0.0, n_neighbors=self.neighbors, random_state=self.random_state
         )
-        self._labels = leiden.fit(X, graph=graph).labels_
-        self._separation, self._distinct = leiden.separation_, leiden.distinct_
-        traits = traits_by_cluster(table, leiden.labels_, aside, kinds)
-        self._traits = [[tuple(trait) for trait in own] for own in traits]
+        levels = leiden._fit_levels(X, graph, is_nested=True)
+        batches = None if self.batch is None else batch_codes(batch_labels(table, self.batch))
+        traits = traits_by_level(table, [own.labels for own in levels], aside, kinds, batches)
+        self._broad, (self._labels, self._traits, self._separation), self._fine = (
+            (level.labels, [[*map(tuple, own)] for own in of_level], level.separation)
+            for level, of_level in zip(levels, traits, strict=True)
+        )
+        self._distinct = leiden.distinct_
+        return one_batch_notes(table, leiden.labels_, self.batch)
 
     @classmethod
     def _around(cls, model: Any) -> Any:
@@ -234,15 +286,33 @@ class TableMap(TransformerMixin, TableEstimator):
         return self._labels
 
     @property
-    def traits(self) -> pl.DataFrame | None:
-        """What sets each of those clusters apart."""
-        return None if (named := self._named_clusters()) is None else traits_table(named)
+    def levels(self) -> pl.DataFrame | None:
+        """Each row's cluster at each level of detail, and its name."""
+        columns = clustering.cluster_columns(self._levels())
+        return frame_of([as_column(own, name) for name, own in columns.items()]) if columns else None
 
-    def _named_clusters(self) -> NamedClusters | None:
-        if self._labels is None or self._traits is None:
-            return None
-        traits = [[Trait(*trait) for trait in own] for own in self._traits]
-        return NamedClusters(self._labels, traits, self._separation, self._distinct)
+    @property
+    def traits(self) -> pl.DataFrame | None:
+        """What sets each cluster apart."""
+        levels = self._levels()
+        return clustering.traits_table(clustering.main_of(levels)) if levels else None
+
+    @property
+    def novelty(self) -> Array | None:
+        """How unlike the others each row is."""
+        return None if self._novelty is None else self._novelty.fitted
+
+    def _levels(self) -> list[NamedClusters]:
+        """Return the clusters of each level that the map has, with the broadest first."""
+        main = None if self._labels is None else (self._labels, self._traits, self._separation)
+        levels = []
+        for column, level in zip(clustering.LEVELS, (self._broad, main, self._fine), strict=True):
+            if level is not None:
+                labels, stored_traits, separation = level
+                traits = [[Trait(*trait) for trait in own] for own in stored_traits or ()]
+                distinct = self._distinct if level is main else separation >= DISTINCT
+                levels.append(NamedClusters(labels, traits, separation, distinct, column=column))
+        return levels
 
     @row_by_row
     def transform(self, X: Any) -> Array:
@@ -254,7 +324,7 @@ class TableMap(TransformerMixin, TableEstimator):
             The columns ``map_1`` and ``map_2`` of :func:`predict`, which adds their novelty.
         """
         with use_threads(self.n_jobs):
-            return self.estimator_.transform(self._features(X))
+            return self.estimator_.transform(placing.points_of_new(self, self._read(X)).X)
 
     def page(self, path: PathLike | None = None) -> Page | None:
         """Make the offline page of ``manifit map``. That of a loaded map has no columns to show.
@@ -270,36 +340,38 @@ class TableMap(TransformerMixin, TableEstimator):
             It has the text in ``html`` and a method ``save(path)``. A figure returns None.
         """
         check_is_fitted(self)
-        files.check_page(path, FIGURES)
+        files.check_page(path, files.FIGURES)
         if not self.maps_:
             raise InputError("this map holds no points to draw; pass new rows to predict(page=)")
         maps = {registry.map_method(name).title: points for name, points in self.maps_.items()}
-        if path is not None and Path(path).suffix.lower() in FIGURES:
+        levels = clustering.differing(self._levels())
+        if path is not None and Path(path).suffix.lower() in files.FIGURES:
             from manifit._report.map_figure import write_maps  # Matplotlib is slow to import.
 
             colors = self._drawing.view.colors if self._drawing else []
-            write_maps(maps, colors, self._named_clusters(), Path(path))
+            write_maps(maps, colors, levels, Path(path))
             return None
-        page = page_of(self.maps_, self.qualities_, self._named_clusters(), self._drawing)
+        page = page_of(self.maps_, self.qualities_, levels, self.novelty, self._drawing)
         if path is not None:
             page.save(path)
         return page
 
     def _added_columns(self) -> dict[str, Array]:
-        """Return ``map_1`` and ``map_2``, the columns of other methods, and any clusters."""
+        """Return ``map_1`` and ``map_2``, the columns of other methods, and the other results."""
         columns: dict[str, Array] = {}
         for name, points in self.maps_.items():
-            columns |= coordinates(points, name if columns else "map")
-        return columns if self._labels is None else columns | {"cluster": self._labels}
+            columns |= placing.coordinates(points, name if columns else "map")
+        return columns | self._row_results()
 
-    def _placed_columns(self, features: Any) -> dict[str, Array]:
+    def _row_results(self) -> dict[str, Array]:
+        """Return the columns of any clusters, and the novelty."""
+        columns = clustering.cluster_columns(self._levels())
+        return columns if self.novelty is None else columns | {"novelty": self.novelty}
+
+    def _placed_columns(self, table: Table, allow_missing: bool) -> dict[str, Array]:
         """Return what ``manifit predict`` writes of new rows."""
-        points, last = self.estimator_.transform(features), self.estimator_
-        columns = coordinates(points.to_numpy() if isinstance(points, pl.DataFrame) else points)
-        columns |= last._extra_columns(features)
-        if self._labels is not None and isinstance(last, NeighborMap):
-            columns["cluster"] = last._clusters_of(features, self._labels)
-        return columns
+        with use_threads(self.n_jobs):
+            return placing.placed_columns(self, table, allow_missing)
 
     def _text(self) -> str:
         """Return the scores and the clusters, as ``manifit map`` prints them."""
@@ -308,8 +380,8 @@ class TableMap(TransformerMixin, TableEstimator):
             title = [f"{registry.map_method(name).title}:"] if len(self.maps_) > 1 else []
             rows += [[*title, *score] for score in scores_of(quality)]
         tables = [text_table(rows, left=range(4))] if rows else []
-        if named := self._named_clusters():
-            tables.append(clusters_in_words(named))
+        if levels := self._levels():
+            tables.append(clustering.clusters_in_words(levels))
         return "\n\n".join(tables)
 
     def _rows_held(self) -> list[str]:
@@ -331,11 +403,6 @@ class TableMap(TransformerMixin, TableEstimator):
         return {name: own for name, own in super().__getstate__().items() if name != "_drawing"}
 
 
-def coordinates(points: Array, name: str = "map") -> dict[str, Array]:
-    """Return the columns that a map adds to a table."""
-    return {f"{name}_{axis}": column for axis, column in enumerate(points.T, 1)}
-
-
 def _shared_graph(
     X: Matrix, methods: Sequence[MapMethod], settings: MapSettings, has_clusters: bool
 ) -> NeighborGraph:
@@ -351,15 +418,3 @@ def _shared_graph(
         wanted.append(settings.neighbors or DEFAULT_NEIGHBORS)
     count = min(max(wanted), X.shape[0] - 1)
     return neighbor_graph(X, count, metric=settings.distance, random_state=settings.seed)
-
-
-def _quality(X: Matrix, points: Array, graph: NeighborGraph, settings: MapSettings) -> MapQuality:
-    listener().progress("scoring the map")
-    return map_quality(
-        X,
-        points,
-        metric=settings.distance,
-        graph=graph if graph.n_neighbors >= _SCORED_NEIGHBORS else None,
-        max_rows=_SCORED_ROWS,
-        random_state=settings.seed,
-    )

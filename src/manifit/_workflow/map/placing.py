@@ -1,0 +1,104 @@
+"""New rows on a fitted map: their points, and then their places, novelty and clusters."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from manifit._core.validation import check_new_rows
+from manifit._graph.reference import NewRows
+from manifit._manifold.base import NeighborMap
+from manifit._model.emptied import not_warning_of
+from manifit._report.clusters import NamedClusters
+from manifit._rows.rows import dense
+from manifit._runtime.arrays import Array, Matrix
+from manifit._runtime.progress import listener
+from manifit._table.table import Table, naming_places
+from manifit._workflow.map.batches import new_batches
+from manifit._workflow.map.clustering import VOTERS, cluster_columns, levels_of_new
+from manifit._workflow.map.novelty import unknown_texts
+from manifit._workflow.map.residuals import squared_residuals
+from manifit._workflow.points import encoder_and_reducer
+
+if TYPE_CHECKING:
+    from manifit._workflow.map.table_map import TableMap
+
+
+class NewPoints(NamedTuple):
+    """What a map's estimator takes of some rows, and what that has lost of them."""
+
+    X: Any
+    squares: Array | None  # of the residuals outside the components, if there are any
+    unknown: dict[str, Array]  # for each text, the rows with no known word
+    batches: pl.Series | None
+
+
+class Judged(NamedTuple):
+    """New rows' fitted neighbours, their ``novelty``, and their clusters at each level."""
+
+    located: NewRows
+    novelty: Array
+    levels: list[NamedClusters]
+
+
+def points_of_new(mapped: "TableMap", table: Table, allow_missing: bool = False) -> NewPoints:
+    """Encode and reduce the rows, and remove the effects of their batches."""
+    absent = mapped.schema_.absent(table) if allow_missing else ()
+    with naming_places(table), not_warning_of(absent):
+        aligned = (mapped.schema_.align(own, allow_missing) for own in mapped.schema_.blocks(table))
+        points, *others = (_reduced(mapped, columns) for columns in aligned)
+    if others:  # Only a matrix comes in blocks, and it has no text.
+        X, squares, _, _ = zip(points, *others, strict=True)
+        squares = None if points.squares is None else np.concatenate(squares)  # type: ignore[assignment]
+        points = NewPoints(stacked(X), squares, {}, None)  # type: ignore[arg-type]
+    if mapped.harmony_ is None:
+        return points
+    batches, notes = new_batches(mapped.harmony_, table, str(mapped.batch))
+    listener().notes(notes)
+    corrected = mapped.harmony_.transform(dense(points.X), batch=batches)
+    return points._replace(X=corrected, batches=batches)
+
+
+def _reduced(mapped: "TableMap", columns: Any) -> NewPoints:
+    if mapped._novelty is None:  # The encoder may be any pipeline of the caller's.
+        return NewPoints(mapped.encoder_.transform(columns), None, {}, None)
+    encoder, reducer = encoder_and_reducer(mapped.encoder_)
+    unknown = unknown_texts(encoder, columns, encoded := encoder.transform(columns))
+    if reducer is None:
+        return NewPoints(encoded, None, unknown, None)
+    X = reducer.transform(encoded)
+    return NewPoints(X, squared_residuals(encoded, X, reducer.mean_), unknown, None)
+
+
+def stacked(blocks: Any) -> Matrix:
+    """Return blocks of rows, dense or sparse, as one matrix."""
+    return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+
+
+def judged(mapped: "TableMap", points: NewPoints) -> Judged:
+    """Search once for the fitted neighbours of rows, on a map that keeps its rows."""
+    reference, levels = mapped.estimator_._reference, mapped._levels()
+    wanted = VOTERS if levels else reference.n_neighbors
+    located = reference.locate(check_new_rows(points.X, mapped.estimator_), wanted)
+    if mapped._novelty is None:
+        novelty = reference.novelty(located)
+    else:
+        novelty = mapped._novelty.novelty(reference, located, points.squares, points.unknown)
+    return Judged(located, novelty, levels_of_new(levels, reference, located) if levels else [])
+
+
+def placed_columns(mapped: "TableMap", table: Table, allow_missing: bool) -> dict[str, Array]:
+    """Return what ``manifit predict`` writes of new rows."""
+    points, last = points_of_new(mapped, table, allow_missing), mapped.estimator_
+    places = last.transform(points.X)
+    columns = coordinates(places.to_numpy() if isinstance(places, pl.DataFrame) else places)
+    if not isinstance(last, NeighborMap) or last._reference.rows is None:
+        return columns | last._extra_columns(points.X)
+    found = judged(mapped, points)
+    return columns | {"novelty": found.novelty} | cluster_columns(found.levels)
+
+
+def coordinates(points: Array, name: str = "map") -> dict[str, Array]:
+    """Return the columns that a map adds to a table."""
+    return {f"{name}_{axis}": column for axis, column in enumerate(points.T, 1)}
