@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.charts import short_name
-from manifit._report.colors import brief_text
 from manifit._runtime.arrays import Array
-from manifit._table.traits import DATE, SHARE, Trait, name_from
+from manifit._table.traits.names import means_in_words, names_of
+from manifit._table.traits.trait import Trait
 
 CAVEAT = (
     "A name in italics marks a cluster that does not stand apart: it may be an arbitrary piece of "
@@ -28,12 +28,9 @@ class NamedClusters(NamedTuple):
 
     def names(self) -> list[str]:
         """Return each cluster's number and name, on one short line."""
-        names = []
-        for title, own in zip(self.titles or range(len(self.traits)), self.traits, strict=True):
-            choices = [f"{title}: {name_from(own[:count])}" for count in (3, 2, 1)]
-            fitting = next((name for name in choices if len(name) <= _NAME_LENGTH), choices[-1])
-            names.append(short_name(fitting, _NAME_LENGTH))
-        return names
+        titles = [f"{title}: " for title in self.titles or range(len(self.traits))]
+        names = names_of(self.traits, _NAME_LENGTH - max(map(len, titles)))
+        return [_shortened(title + name) for title, name in zip(titles, names, strict=True)]
 
     def are_doubtful(self) -> list[bool]:
         """Return, for each cluster, whether it is known not to stand apart."""
@@ -62,10 +59,15 @@ class NamedClusters(NamedTuple):
         return [f"It {verdict}: its separation is {self.separation[cluster]:.2f} of 1."]
 
 
+def _shortened(name: str) -> str:
+    """Cut a name that is too long, but keep any closing bracket, which qualifies the rest."""
+    start, bracket, note = name.rpartition(" (")
+    if not (bracket and note.endswith(")") and len(note) < _NAME_LENGTH / 2):
+        return short_name(name, _NAME_LENGTH)
+    return f"{short_name(start, _NAME_LENGTH - len(bracket + note))} ({short_name(note)}"
+
+
 def _in_words(trait: Trait) -> str:
-    inside, outside = (_value(trait.kind, mean) for mean in (trait.inside, trait.outside))
-    return f"{trait.phrase}: {inside} against {outside}; effect {trait.effect:+.1f}"
-
-
-def _value(kind: str, mean: float) -> str:
-    return f"{mean:.0%}" if kind == SHARE else brief_text(mean, kind == DATE)
+    inside, outside = means_in_words(trait.kind, [trait.inside, trait.outside])
+    others = " in the rest of its broader cluster" if trait.among_siblings else ""
+    return f"{trait.phrase}: {inside} against {outside}{others}; effect {trait.effect:+.1f}"

@@ -14,7 +14,7 @@ from manifit._runtime.arrays import Array
 from manifit._table.frames import as_column, is_vector, workable
 from manifit._table.names import as_names
 from manifit._table.table import Table, label_names
-from manifit._table.traits import name_from
+from manifit._table.traits import names_of
 from manifit._table.write.single_cell import CellGraph, CellResults
 from manifit._workflow.map.table_map import TableMap
 
@@ -25,8 +25,7 @@ def mapped_cells(table: Table, mapped: TableMap) -> CellResults:
     """Return every map, the neighbour graph, and any clusters with their names."""
     columns = _joined_labels(table)
     if clusters := mapped._named_clusters():
-        # The number keeps two clusters apart if their traits give them the same name.
-        names = [f"{number}: {name_from(own)}" for number, own in enumerate(clusters.traits)]
+        names = [f"{number}: {name}" for number, name in enumerate(names_of(clusters.traits))]
         columns.append(_classes(pl.Series("cluster", clusters.labels)))
         columns.append(pl.Series("cluster_name", names, pl.Enum(names))[clusters.labels])
     graph = mapped._drawing and _graph(mapped._drawing.graph, mapped.neighbors, mapped.random_state)

@@ -37,8 +37,9 @@ from manifit._table.reading import Reading
 from manifit._table.table import Table, reading_of
 from manifit._table.traits import Trait
 from manifit._workflow import files
-from manifit._workflow.map.clustering import clusters_in_words, traits_by_cluster, traits_table
+from manifit._workflow.map.clustering import clusters_in_words, traits_table
 from manifit._workflow.map.drawing import FIGURES, Drawing, View, page_of, scores_of, view_of
+from manifit._workflow.map.naming import traits_by_level
 from manifit._workflow.points import points_of
 
 _SCORED_ROWS = 2000  # gives trustworthiness and continuity to about 0.001
@@ -202,7 +203,7 @@ class TableMap(TransformerMixin, TableEstimator):
         )
         self._labels = leiden.fit(X, graph=graph).labels_
         self._separation, self._distinct = leiden.separation_, leiden.distinct_
-        traits = traits_by_cluster(table, leiden.labels_, aside, kinds)
+        traits = traits_by_level(table, [leiden.labels_], aside, kinds)[0]
         self._traits = [[tuple(trait) for trait in own] for own in traits]
 
     @classmethod
