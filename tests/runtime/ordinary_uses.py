@@ -171,6 +171,14 @@ def use_on_a_table(folder):
         manifit.compare(larger, y, models=["svm", "mlp"])
 
 
+def use_on_clusters():
+    for dtype, index in product((np.float32, np.float64), (np.int32, np.int64)):
+        X = sparse.csr_array(R(60, 6) > 1, dtype=dtype)
+        X.indices, X.indptr = X.indices.astype(index), X.indptr.astype(index)
+        manifit.cluster_traits(X, np.arange(60) % 3, batch=np.arange(60) % 2)
+    manifit.cluster_traits({"note": ["tea", "no tea"] * 5}, [0, 1] * 5, types={"note": "text"})
+
+
 def kernels_in_use():
     kernels = [found for found in gc.get_objects() if type(found) is Kernel]
     return sorted(line_for(kernel, types) for kernel in kernels for types in kernel.signatures)
@@ -181,4 +189,5 @@ if __name__ == "__main__":
         use_on_small_data()
         use_on_larger_data()
         use_on_a_table(Path(folder))
+        use_on_clusters()
     print("\n".join(kernels_in_use()))
