@@ -1,4 +1,4 @@
-"""The page that says whether a model still holds. It has shares and means, and never a row."""
+"""The page that says whether a model or a map still holds. It never has a row."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from manifit._runtime.errors import as_sentence
 from manifit._runtime.files import PathLike
 
 _OPEN_COLUMNS, _LISTED_COLUMNS = 12, 300  # in the table, and with those that are folded away
+_CHARTED_CLUSTERS = 20
 
 
 class Finding(NamedTuple):
@@ -59,6 +60,18 @@ class CheckReport(NamedTuple):
     notes: list[str]
 
 
+class MapCheckReport(NamedTuple):
+    """All that the page of a map shows."""
+
+    title: str
+    verdict: str
+    flagged: bool
+    findings: list[Finding]
+    groups: pl.DataFrame
+    clusters: pl.DataFrame
+    notes: list[str]
+
+
 def check_page(report: CheckReport, path: PathLike | None) -> Page:
     """Return the page of the verdict, the findings, and the charts of before and now."""
     listed, reliability = report.drift[:_LISTED_COLUMNS].to_dicts(), report.reliability
@@ -71,6 +84,24 @@ def check_page(report: CheckReport, path: PathLike | None) -> Page:
         unlisted=len(report.drift) - len(listed),
         chart_of=lambda shares: svg_address(_shares_chart(shares)),
         calibration=reliability and svg_address(_reliability_chart(reliability)),
+        as_sentence=as_sentence,
+    )
+    return Page(html, path)
+
+
+def map_check_page(report: MapCheckReport, path: PathLike | None) -> Page:
+    """Return the page of the verdict, the unfamiliar groups, and the clusters' sizes."""
+    moved = (pl.col("now") - pl.col("before")).abs()
+    charted = report.clusters.top_k(_CHARTED_CLUSTERS, by=moved).sort("cluster")
+    names = [f"{number}: {name}" for number, name in charted["cluster", "name"].rows()]
+    shares = Shares("clusters", names, charted["before"].to_numpy(), charted["now"].to_numpy())
+    html = render(
+        "map_check.html",
+        report=report,
+        title=report.title,
+        groups=report.groups.to_dicts(),
+        clusters=report.clusters.to_dicts(),
+        chart=names and svg_address(_shares_chart(shares)),
         as_sentence=as_sentence,
     )
     return Page(html, path)

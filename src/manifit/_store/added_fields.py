@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from manifit._store.values import Json, require_shallow, stored_object
+from manifit._store.values import require_shallow, stored_object
 
 # For each format, the fields that it adds, with the values that keep an older object's rules.
-ADDED: dict[int, dict[str, dict[str, Json]]] = {
+ADDED: dict[int, dict[str, dict[str, Any]]] = {
     4: {
         "BoostedTreesRegressor": {"log_link": False},
         "kernel_regressor": {"log_link": False},
@@ -21,7 +21,7 @@ ADDED: dict[int, dict[str, dict[str, Json]]] = {
 }
 
 
-def with_fields(node: Any, added: Mapping[str, dict[str, Json]], depth: int = 0) -> Any:
+def with_fields(node: Any, added: Mapping[str, dict[str, Any]], depth: int = 0) -> Any:
     """Return any JSON value, with these fields in each fitted object of those names."""
     require_shallow(depth)
     if isinstance(node, list):

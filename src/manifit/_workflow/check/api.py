@@ -41,7 +41,8 @@ from manifit._workflow.check.truth import (
     target_name,
 )
 from manifit._workflow.map.table_map import TableMap
-from manifit._workflow.models import is_fitted, loaded, predicting
+from manifit._workflow.models import is_fitted, loaded, predicting, whole
+from manifit._workflow.check.maps.api import check_map, require_rows
 
 _FEWEST_CHARTS, _MOST_CHARTS = 4, 12  # of columns
 
@@ -56,17 +57,20 @@ class _Changes(NamedTuple):
 
 
 def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any) -> Check:
-    """Find out whether a model still holds on new rows, as ``manifit check`` does.
+    """Find out whether a model or a map still holds on new rows, as ``manifit check`` does.
 
     The rows' columns and predictions are compared with summaries that the model keeps. If they
     have the target, so are the score, the calibration and the intervals' coverage. A change is
     flagged only if it is both beyond chance and large enough to matter.
 
+    For a map, it finds the rows that resemble nothing fitted, names any groups of them, and says
+    which clusters grew or shrank.
+
     Parameters
     ----------
-    model : TableModel, estimator, Pipeline or path
-        A fitted regressor or classifier, or its file. Only a :class:`TableModel` keeps summaries,
-        so any other gets just its score.
+    model : TableModel, TableMap, estimator, Pipeline or path
+        A fitted regressor, classifier or map, or its file. Only a :class:`TableModel` keeps
+        summaries, so any other regressor or classifier gets just its score.
     data : path, Table, data frame, AnnData, array, sparse matrix, dict, list of dicts or (X, y)
         The new rows, with or without the target.
     output : str or path, default=None
@@ -78,6 +82,7 @@ def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any)
     -------
     Check
         The ``verdict``, whether anything is ``flagged``, the columns' ``drift``, and the ``score``.
+        For a map, it has a flag for each ``unfamiliar`` row.
 
     Examples
     --------
@@ -96,13 +101,13 @@ def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any)
     data, y = collected_together(*data) if is_pair else (collected(data), None)
     files.check_page(output)
     files.check_files([output], inputs=[model, data, options.labels])
-    model = _table_model(loaded(model))
+    model = _checkable(loaded(model))
     table = files.read_data(data, model._following(options))
     listener().notes(table.notes)
     table, target = with_column(table, y, "y")
     # The findings say all that the model's warnings of unusual rows would.
     with naming_places(table), silenced():
-        found = _check(model, table, target)
+        found = check_map(model, table) if isinstance(model, TableMap) else _check(model, table, target)
     listener().result(found)
     if output is not None:
         found.page(output)
@@ -110,13 +115,13 @@ def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any)
     return found
 
 
-def _table_model(model: Any) -> TableModel:
+def _checkable(model: Any) -> TableModel | TableMap:
     last = (steps_of(model) or [model])[-1]
-    if isinstance(last, TableMap) or (is_fitted(last) and not hasattr(last, "predict")):
-        raise InputError(
-            "this is a map, and only a model that predicts can be checked; place new rows on a map "
-            f"with {by_caller('predict', '`manifit predict`')}"
-        )
+    if is_fitted(last) and not hasattr(last, "predict"):
+        require_rows(mapped := whole(model))
+        return mapped
+    if isinstance(last, TableMap):
+        raise InputError("this TableMap is not fitted; fit it first")
     try:
         return predicting(model)
     except NotFittedError:

@@ -27,7 +27,7 @@ _LARGE_EFFECT, _LARGE_SHIFT, _SOME_EFFECT = 0.1, 0.1, 0.02
 _MANY_FRACTIONS, _ANY_EFFECT = 0.02, 0.002
 _CHARTED_BINS, _NAMED_LEVELS = 8, 5
 _DIGITS = 6  # of an edge, which may have been stored as float32
-_TYPES: dict[str, Any] = {
+DRIFT_TYPES: dict[str, Any] = {
     "column": pl.String,
     "shift": pl.Float64,
     "effect": pl.Float64,
@@ -69,7 +69,7 @@ def drift_of(
         row = rows.setdefault(place, {"column": name})
         row |= {"change": fault, "flagged": True}
     frame = pl.DataFrame(
-        [row | {"place": place} for place, row in rows.items()], _TYPES | {"place": pl.Int64}
+        [row | {"place": place} for place, row in rows.items()], DRIFT_TYPES | {"place": pl.Int64}
     )
     return frame.sort("flagged", "effect", descending=True, nulls_last=True, maintain_order=True)
 

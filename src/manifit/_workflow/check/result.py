@@ -1,7 +1,7 @@
 """What ``check`` returns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from manifit._model.summaries import Summaries
 from manifit._report.check_page import CheckReport, Finding, Reliability, Shares, check_page
 from manifit._report.pages import Page
+from manifit._runtime.arrays import Array
 from manifit._runtime.errors import as_sentence, counted, listing, printable
 from manifit._runtime.files import PathLike
 from manifit._runtime.text_tables import text_table
@@ -20,7 +21,7 @@ _PRINTED = 10  # columns
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Check:
-    """Whether a model still holds on some new rows. Print it, or write its ``page``.
+    """Whether a model or a map still holds on new rows. Print it, or write its ``page``.
 
     Attributes
     ----------
@@ -38,6 +39,18 @@ class Check:
         The number of the new rows, but for those whose weight or exposure is 0.
     notes : list of str
         What was assumed, and what could not be checked.
+    unfamiliar : ndarray of bool, of shape (n_rows,), or None
+        For a map, whether each row resembles nothing fitted, alone or with its nearest new rows.
+        A map's ``drift`` is empty, and its findings are ``"unfamiliar"``, ``"clusters"`` and
+        ``"columns"``.
+    group : ndarray of shape (n_rows,) or None
+        For a map, each row's group of unfamiliar rows, or -1.
+    groups : polars.DataFrame or None
+        Each such ``group``, with its ``rows``, their ``share``, its ``name``, and the cluster that
+        it is ``placed_in``.
+    clusters : polars.DataFrame or None
+        Each ``cluster`` of a map, with its ``name``, its share of the rows ``before`` and ``now``,
+        the ``p_value`` of that ``change``, and whether it is ``flagged``.
     """
 
     drift: pl.DataFrame
@@ -46,11 +59,15 @@ class Check:
     rows: int
     notes: list[str]
     _source: str
-    _unscored: str | None  # why there is no score, although the rows have the target
-    _summaries: Summaries | None
-    _answers: list[Shares]
-    _columns: list[Shares]
-    _reliability: Reliability | None
+    unfamiliar: Array | None = None
+    group: Array | None = None
+    groups: pl.DataFrame | None = None
+    clusters: pl.DataFrame | None = None
+    _unscored: str | None = None  # why there is no score, although the rows have the target
+    _summaries: Summaries | None = None
+    _answers: list[Shares] = field(default_factory=list)
+    _columns: list[Shares] = field(default_factory=list)
+    _reliability: Reliability | None = None
 
     @property
     def score(self) -> float | None:
@@ -131,25 +148,27 @@ class Check:
 
     def _text(self) -> str:
         parts = [self.verdict]
-        if lines := [[_mark(own.flagged), own.name, own.text] for own in self.findings.values()]:
+        if lines := [[mark(own.flagged), own.name, own.text] for own in self.findings.values()]:
             parts.append(text_table(lines, left=(0, 1, 2)))
-        changed = self.drift.filter(pl.col("change") != "")
-        if len(changed):
-            lines = [["", "column", "shift", "effect", "change"]]
-            for own in changed[:_PRINTED].iter_rows(named=True):
-                sizes = (
-                    "" if own[key] is None else f"{own[key]:.2f}" for key in ("shift", "effect")
-                )
-                lines.append([_mark(own["flagged"]), own["column"], *sizes, own["change"]])
-            more = f"\nand {len(changed) - _PRINTED:,} more" if len(changed) > _PRINTED else ""
-            parts.append(text_table(lines, left=(0, 1, 4)) + more)
+        parts += self._tables()
         if self.notes:
             parts.append("\n".join(map(as_sentence, self.notes)))
         return "\n\n".join(parts)
+
+    def _tables(self) -> list[str]:
+        if not len(changed := self.drift.filter(pl.col("change") != "")):
+            return []
+        lines = [["", "column", "shift", "effect", "change"]]
+        for own in changed[:_PRINTED].iter_rows(named=True):
+            sizes = ("" if own[key] is None else f"{own[key]:.2f}" for key in ("shift", "effect"))
+            lines.append([mark(own["flagged"]), own["column"], *sizes, own["change"]])
+        more = f"\nand {len(changed) - _PRINTED:,} more" if len(changed) > _PRINTED else ""
+        return [text_table(lines, left=(0, 1, 4)) + more]
 
     def __repr__(self) -> str:
         return printable(self._text())
 
 
-def _mark(flagged: bool) -> str:
+def mark(flagged: bool) -> str:
+    """Return what a printed line starts with."""
     return "!" if flagged else " "

@@ -148,8 +148,8 @@ def _annotations(
             if name not in asked:
                 columns[unused_name(name, columns)] = as_column(values, name)
     elif table.matrix is not None and levels and not found:
-        # Each cluster's first marker can then colour the map.
-        firsts = {own[0].feature: None for level in levels for own in level.traits if own}
+        # Each cluster's first markers can then colour the map.
+        firsts = {t.feature: None for level in levels for own in level.traits for t in own[:2]}
         in_matrix = {*_matrix_names(table)}
         markers = _shown(table, [name for name in firsts if name in in_matrix])
         columns |= {column.name: column for column in markers}

@@ -1,0 +1,99 @@
+"""Find groups of new rows that resemble nothing fitted.
+
+One row says little: in many dimensions its noise hides a real difference. So each row is judged
+with its nearest new rows. They are unfamiliar if most of them are more novel than fitted rows are,
+or if they differ from the principal components in one shared direction.
+"""
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from manifit._core.candidate import FEWEST_SHARING
+from manifit._graph.neighbors import nearest
+from manifit._graph.weights import directed
+from manifit._manifold.clusters.leiden import largest_first
+from manifit._rows.rows import dense
+from manifit._runtime.arrays import Array, Matrix
+from manifit._workflow.map.novelty import GROUP
+from manifit._workflow.map.placing import Judged, NewPoints
+from manifit._workflow.map.residuals import leverages, shared_shares
+from manifit._workflow.map.table_map import TableMap
+from manifit._workflow.points import encoder_and_reducer
+
+_MOST_ROWS = 20_000
+_HIGH = 0.95  # the quantile of the fitted rows' novelty that most of a neighbourhood must pass
+_LEAST_SHARED = 0.01  # of the squared residuals, beyond what rows of a known kind may share
+
+
+def sample_of(mapped: TableMap, found: Judged) -> Array:
+    """Return the rows among which groups are sought. Fitted ones are familiar, and are left out.
+
+    There are no more than were fitted, since more would fill the chance gaps between those.
+    """
+    rows = np.flatnonzero((found.located.known < 0) | (found.novelty > 1))
+    count = min(len(rows), len(mapped.points), _MOST_ROWS)
+    return np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
+
+
+def unfamiliar_groups(
+    mapped: TableMap, points: NewPoints, found: Judged, sample: Array, encoded: Matrix | None
+) -> Array:
+    """Return each row's group, from 0 with the largest first, or -1 if it is in none.
+
+    ``encoded`` holds the rows of the ``sample`` before they were reduced, if they were.
+    """
+    groups = np.full(len(found.novelty), -1)
+    if len(sample) < FEWEST_SHARING:
+        return groups
+    X, metric = points.X[sample], mapped.estimator_._reference.metric
+    others = nearest(X, None, min(GROUP, len(sample)) - 1, metric, np.random.default_rng(0)).indices
+    around = np.column_stack([np.arange(len(sample)), others])
+    novelty = found.novelty[sample]
+    high = 1.0 if mapped.novelty is None else min(np.quantile(mapped.novelty, _HIGH), 1)
+    # The row's own novelty must be above the usual too, since a small group has other neighbours.
+    usual = 0.0 if mapped.novelty is None else np.median(mapped.novelty)
+    is_odd = (np.median(novelty[around], axis=1) > high) & (novelty > usual)
+    if encoded is not None:
+        is_odd |= _share_a_residual(mapped, points, found, sample, encoded, around)
+    is_odd |= novelty > 1
+    links = directed(others, (is_odd[:, None] & is_odd[others]).astype(np.int8))
+    links.eliminate_zeros()
+    pieces = largest_first(connected_components(links, directed=False)[1], None)
+    # A few stray rows touch each other by chance, and more so among many.
+    is_group = np.bincount(pieces) >= max(FEWEST_SHARING, np.log2(len(sample)))
+    groups[sample] = np.where(is_group[pieces] & is_odd, pieces, -1)
+    rest = np.setdiff1d(np.flatnonzero(found.located.known < 0), sample)
+    if len(rest) and groups.max() >= 0:
+        closest = nearest(X, points.X[rest], 1, metric, np.random.default_rng(0)).indices[:, 0]
+        groups[rest] = groups[sample[closest]]
+    return groups
+
+
+def _share_a_residual(
+    mapped: TableMap, points: NewPoints, found: Judged, sample: Array, encoded: Matrix, around: Array
+) -> Array:
+    """Return whether each sampled row shares a residual with the rows ``around`` it."""
+    scale, reducer = mapped._novelty, encoder_and_reducer(mapped.encoder_)[1]
+    assert scale is not None
+    assert reducer is not None
+    # The components know a kind of row only as well as its fitted rows could teach them. What they
+    # miss of it is shared too, and is about the leverage of those rows.
+    reference, is_new = mapped.estimator_._reference, found.located.known < 0
+    of_fitted, missed = leverages(reference.rows, reducer), np.zeros(len(is_new))
+    missed[is_new] = of_fitted[found.located.neighbors.indices[:, : reference.n_neighbors]].mean(1)
+    limits = scale.shared_limit + _LEAST_SHARED + missed[sample][around].mean(axis=1)
+
+    def shares(centre: Array) -> tuple[Array, Array]:
+        return shared_shares(encoded, around, reducer, centre, scale.residual_floor)
+
+    if mapped.harmony_ is None:
+        among_all, with_first = shares(reducer.mean_)
+    else:
+        # Harmony sees only the components, so what a batch adds outside them is taken off here.
+        among_all, with_first = shares(_mean(encoded))
+        among_all, with_first = shares(_mean(encoded[among_all <= np.median(among_all)]))
+    return (among_all > limits) & (with_first > among_all / 3)
+
+
+def _mean(rows: Matrix) -> Array:
+    return np.ravel(dense(rows.mean(axis=0, dtype=np.float64)))
