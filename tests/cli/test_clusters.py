@@ -54,7 +54,7 @@ def test_the_names_in_a_figure_never_overlap(count):
     labels = points[:, 0].argsort().argsort() * count // 600
     data = {"a rather long name, in $x$": points[:, 0]}
     clusters = NamedClusters(labels, traits_of(data, labels))
-    figure = map_figure({"map": points}, [pl.Series("kind", ["a", "b"] * 300)], clusters)
+    figure = map_figure({"map": points}, [pl.Series("kind", ["a", "b"] * 300)], [clusters])
     boxes = [text.get_window_extent() for text in figure.axes[0].texts]
     assert len(boxes) >= min(count, 15)
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))

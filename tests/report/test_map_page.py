@@ -17,6 +17,7 @@ from tests.report.browsing import (
     centre_of,
     downloaded,
     inked,
+    lasso,
     listed,
     printed_ink,
     search,
@@ -38,7 +39,7 @@ def test_the_legend_says_where_it_is_clipped_and_what_quality_means(show_map):
 
 def test_a_figures_colour_bar_says_where_it_is_clipped():
     colors = [pl.Series("price", PRICES), pl.Series("level", np.arange(201) % 20)]
-    figure = map_figure({"map": R(201, 2)}, colors, None)
+    figure = map_figure({"map": R(201, 2)}, colors, [])
     labels = [ax.get_ylabel() for ax in figure.axes if ax.axison]
     assert labels == ["price\n(clipped; values run from 12,789 to 755,000)", "level"]
 
@@ -129,6 +130,25 @@ def test_a_listed_row_can_be_read_whole(show_map):
     page.locator("#rows tbody td:nth-child(2)").first.click()
     assert page.locator("#whole dd").all_inner_texts() == ["1", story, *map(str, range(40))]
     assert page.locator("#whole").evaluate("list => list.scrollWidth <= list.clientWidth")
+
+
+@pytest.mark.parametrize(
+    ("denied", "plain", "phrase", "word"),
+    [
+        ("NO DAMAGE", "DAMAGE", "no damage", "damage"),
+        ("there wasn't any damage", "no injury, but damage", "wasn't any damage", "damage"),
+        ("没有损坏", "损坏", "没有损坏", "损坏"),
+    ],
+)
+def test_a_lasso_around_texts_shows_their_words(show_map, denied, plain, phrase, word):
+    side = np.arange(60) % 2
+    texts = [f"flight f{row} landed. {[denied, plain][row % 2]}." for row in range(60)]
+    page = show_map(map_page(R(60, 2) + np.outer(side, [30, 0]), data={"remarks": texts}))
+    lasso(page, 2, 80, 340, 540)
+    traits = page.locator("#traits li").all_inner_texts()
+    assert traits == [f'remarks says "{phrase}" in 100%, against 0%']
+    lasso(page, 340, 80, 678, 540)
+    assert f'remarks says "{word}" in 100%, against 0%' in page.inner_text("#traits")
 
 
 def report_map(errors):

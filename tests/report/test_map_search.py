@@ -8,6 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from manifit import map_page, read_table
+from manifit._report.pages import Page
+from tests.commands import run
 from tests.oracles import R
 from tests.report.browsing import listed, search
 
@@ -61,6 +63,8 @@ QUERIES = {
     & (column("year") == 2015),
     "age<5 = true": column("age<5"),
     f"id > {2**60 + 100}": column("id") > 2**60 + 100,
+    "year = 2015 or 2016": column("year") <= 2016,
+    "species = Adelie or female": (column("species") == "Adelie") | (column("sex") == "female"),
     "mass > 1e9": column("mass") > 1e9,
 }
 
@@ -107,3 +111,48 @@ def test_a_day_first_file_is_searched_as_the_page_shows_it(show_map, tmp_path):
     for query, rows in (("when = 2024-01-02", [2]), ("when > 2024-01", [3]), ("pct = 7%", [3])):
         search(page, query)
         assert listed(page) == rows
+
+
+def test_words_are_found_in_the_table_and_clusters_by_their_numbers(show_map):
+    labels = ROWS // 40
+    remarks = np.array(["no damage or injury", "some damage", "an injury", "a bird"])[ROWS % 4]
+    town = np.where(ROWS < 30, "North_Ames", np.array(["OR", "Ely", "Rye"])[labels])
+    data = {"town": town, "remarks": remarks}
+    page = show_map(map_page(R(120, 2), data=data, clusters=labels))
+    assert "North_Ames" in page.inner_text("#names")
+    counts = {
+        "North_Ames": 30,
+        "damage or injury": 90,
+        "injury or damage": 90,
+        "remarks contains damage or injury": 90,
+        "injury and damage": 30,
+        '"damage or injury"': 30,
+        "remarks = no damage or injury": 30,
+        "damage or zzz": 60,
+        "town = OR and bird": 3,
+        "cluster = 0": 40,
+        "cluster != 1": 80,
+        "cluster > 0 and bird": 20,
+        "cluster contains north": 40,
+    }
+    found = {query: search(page, query)[0] for query in counts}
+    assert found == {query: f"{count} of 120 rows" for query, count in counts.items()}
+
+
+@pytest.mark.parametrize("offsets", [["+09:00"], ["+09:00", "-05:30", "Z"]])
+def test_a_time_with_an_offset_is_found_as_the_file_wrote_it(show_map, tmp_path, offsets):
+    clocks = [datetime(2024, 1, 1) + timedelta(hours=5 * row) for row in range(30)]
+    cells = [f"{clock}{offsets[row % len(offsets)]}" for row, clock in enumerate(clocks)]
+    pl.DataFrame({"when": cells, "x": R(30)}).write_csv(tmp_path / "times.csv")
+    run("map", str(tmp_path / "times.csv"), "--method", "pca", "-o", str(tmp_path / "out.html"))
+    page = show_map(Page((tmp_path / "out.html").read_text(encoding="utf-8")))
+    for row in (0, 4, 5):
+        for query in (cells[row], f"when = {cells[row]}", f"when = {clocks[row]}"):
+            search(page, query)
+            assert listed(page) == [row + 1]
+    search(page, "when = 2024-01-02")
+    assert listed(page) == [6, 7, 8, 9, 10]
+    assert page.inner_text("#rows tbody td:nth-child(2)").startswith("2024-01-02T01:00:00+")
+    limit = "2024-01-03T00:00:00Z"
+    later = sum(datetime.fromisoformat(cell) >= datetime.fromisoformat(limit) for cell in cells)
+    assert search(page, f"when >= {limit}")[0] == f"{later} of 30 rows"

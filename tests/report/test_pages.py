@@ -97,7 +97,7 @@ def test_search(page, tmp_path):
     open_map(page, tmp_path, R(30, 2), data=data)
     for query, rows in (
         ("<IMG", range(3, 31, 3)),
-        ("x >= 13.5", [28, 29, 30]),
+        ("x >= 13.5", [30, 29, 28]),
         ("2.5", [6, 26]),
         ("x > 99", []),
     ):

@@ -39,13 +39,21 @@ class NamedClusters(NamedTuple):
         """Return, for each cluster, whether it is known not to stand apart."""
         return [False] * len(self.traits) if self.distinct is None else (~self.distinct).tolist()
 
-    def anchors(self, points: Array) -> list[int]:
-        """Return the row that each name stands on, which is the nearest to its cluster's median."""
+    def anchors(self, points: Array) -> list[int | None]:
+        """Return the row that each name stands on, or None for a cluster that has no rows here.
+
+        It is the row that has a third of its cluster nearest around it. The median would not do,
+        as that of a cluster in several islands lies between them.
+        """
         order = np.argsort(self.labels, kind="stable")
-        members = np.split(order, np.cumsum(np.bincount(self.labels))[:-1])
-        offsets = (points[rows, :2] - np.median(points[rows, :2], axis=0) for rows in members)
-        nearest = (np.abs(own).sum(axis=1).argmin() for own in offsets)
-        return [int(rows[at]) for rows, at in zip(members, nearest, strict=True)]
+        starts = np.searchsorted(self.labels[order], np.arange(len(self.traits) + 1))
+        anchors: list[int | None] = []
+        for members in np.split(order, starts)[1:-1]:
+            rows = members[:: len(members) // 200 + 1]
+            distances = np.linalg.norm(points[rows, None, :2] - points[rows, :2], axis=2)
+            reaches = np.sort(distances)[:, : len(rows) // 3 + 2].sum(axis=1)
+            anchors.append(int(rows[reaches.argmin()]) if len(rows) else None)
+        return anchors
 
     def for_page(self) -> list[dict[str, Any]]:
         """Return each cluster's name, and the lines that a click on it shows."""

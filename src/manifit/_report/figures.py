@@ -9,9 +9,10 @@ from typing import Any
 import matplotlib
 import numpy as np
 import polars as pl
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, MaxNLocator
@@ -30,15 +31,12 @@ from manifit._core.charts import (
     Points,
     short_name,
 )
-from manifit._report.colors import Scale, brief_text, coloring
+from manifit._report.colors import Levels, Scale, brief_text, coloring
+from manifit._report.fonts import add_fallback_fonts
+from manifit._report.packing import on_two_axes
 from manifit._runtime.arrays import Array
 from manifit._runtime.files import atomic_write
 
-# Fonts of Linux, macOS and Windows, for the characters that Matplotlib's own font lacks.
-_OTHER_SCRIPTS = {
-    *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Arial Unicode MS"),
-    *("Microsoft YaHei", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
-}
 _STYLES: dict[str, dict[str, Any]] = {
     "solid": {},
     "thin": {"linewidth": 0.8},
@@ -53,9 +51,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Use a plain style, in which a user's dollar signs are not mathematics."""
-    installed = {font.name for font in fontManager.ttflist}
     style = {
-        "font.family": [*matplotlib.rcParams["font.family"], *sorted(_OTHER_SCRIPTS & installed)],
         "text.parse_math": False,
         "axes.formatter.use_mathtext": False,
         "axes.spines.top": False,
@@ -68,38 +64,31 @@ def styled() -> Iterator[None]:
         yield
 
 
-def draw_map(ax: Any, points: Array, color: pl.Series | None = None, legend: bool = True) -> None:
+def draw_map(
+    ax: Any,
+    points: Array,
+    color: pl.Series | None = None,
+    legend: bool = True,
+    selected: Array | None = None,
+) -> None:
     """Draw the points with no axes, since a map's coordinates have no units."""
-    xy = np.zeros((len(points), 2))
-    xy[:, : points.shape[1]] = points[:, :2]
+    xy, tints = on_two_axes(points), None
+    if color is not None:
+        found = coloring(color)
+        if isinstance(found, Scale):
+            tints = _color_by_number(ax, color, found, legend)
+        else:
+            tints = _color_by_level(ax, color, found, legend)
     size = float(np.clip(20_000 / len(xy), 0.3, 30))
     dots = {"s": size, "linewidths": 0, "alpha": 0.85, "rasterized": len(xy) > 20_000}
-    found = None if color is None else coloring(color)
-    if color is None or found is None:
-        ax.scatter(*xy.T, **dots)
-    elif isinstance(found, Scale):
-        ramp = matplotlib.colormaps["viridis"].with_extremes(bad=EMPTY)
-        low, high = found.limits
-        drawn = ax.scatter(
-            *xy.T, c=found.values, cmap=ramp, vmin=low, vmax=high, plotnonfinite=True, **dots
-        )
-        if legend:
-            _add_color_bar(ax, drawn, color, found)
+    if selected is None:
+        ax.scatter(*xy.T, c=tints, **dots)
     else:
-        counts = np.bincount(found.codes, minlength=len(found.names) + 1)
-        shown = np.sort(np.argsort(-counts[:-1], kind="stable")[: len(PALETTE)])
-        tints = np.array([OTHER] * len(found.names) + [EMPTY])
-        tints[shown] = PALETTE[: len(shown)]
-        ax.scatter(*xy.T, c=matplotlib.colors.to_rgba_array(tints)[found.codes], **dots)
-        keys = [(short_name(found.names[code]), tints[code]) for code in shown]
-        if others := len(found.names) - len(shown):
-            keys.append((f"{others:,} others", OTHER))
-        if counts[-1]:
-            keys.append(("(empty)", EMPTY))
-        if legend:
-            marks = [Line2D([], [], marker="o", linestyle="", color=tint) for _, tint in keys]
-            place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-            ax.legend(marks, [name for name, _ in keys], title=short_name(color.name), **place)
+        tints = to_rgba_array(PALETTE[0]).repeat(len(xy), axis=0) if tints is None else tints
+        ax.scatter(*xy[~selected].T, c=0.7 + 0.3 * tints[~selected], **dots)
+        large = float(np.clip(8_000 / max(selected.sum(), 1), 1.5 * size, 45))
+        marked = {"s": large, "edgecolors": "0.1", "linewidths": min(large / 40, 0.5), "alpha": 1}
+        ax.scatter(*xy[selected].T, c=tints[selected], **dots | marked)
     # A few far rows must not squeeze the rest.
     low, high = np.quantile(xy, [0.01, 0.99], axis=0)
     near = ((low - 2 * (high - low) <= xy) & (xy <= high + 2 * (high - low))).all(axis=1)
@@ -114,16 +103,47 @@ def draw_map(ax: Any, points: Array, color: pl.Series | None = None, legend: boo
     ax.set_axis_off()
 
 
-def _add_color_bar(ax: Any, drawn: Any, color: pl.Series, scale: Scale) -> None:
+def _color_by_level(ax: Any, color: pl.Series, levels: Levels, legend: bool) -> Array:
+    """Return each row's colour, and add any legend. The rarest levels share a grey."""
+    counts = np.bincount(levels.codes, minlength=len(levels.names) + 1)
+    shown = np.sort(np.argsort(-counts[:-1], kind="stable")[: len(PALETTE)])
+    tints = np.array([OTHER] * len(levels.names) + [EMPTY])
+    tints[shown] = PALETTE[: len(shown)]
+    keys = [(short_name(levels.names[code]), tints[code]) for code in shown]
+    if others := len(levels.names) - len(shown):
+        keys.append((f"{others:,} others", OTHER))
+    if counts[-1]:
+        keys.append(("(empty)", EMPTY))
+    if legend:
+        marks = [Line2D([], [], marker="o", linestyle="", color=tint) for _, tint in keys]
+        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+        ax.legend(marks, [name for name, _ in keys], title=short_name(color.name), **place)
+    return to_rgba_array(tints)[levels.codes]
+
+
+def _color_by_number(ax: Any, color: pl.Series, scale: Scale, legend: bool) -> Array:
+    """Return each row's colour, and add any colour bar."""
+    low, high = scale.limits
+    norm = LogNorm(low, high) if scale.is_logarithmic else Normalize(low, high)
+    ramp = ScalarMappable(norm, matplotlib.colormaps["viridis"].with_extremes(bad=EMPTY))
+    if legend:
+        _add_color_bar(ax, ramp, color, scale)
+    return ramp.to_rgba(scale.values.clip(low, high))
+
+
+def _add_color_bar(ax: Any, ramp: Any, color: pl.Series, scale: Scale) -> None:
     """Add the bar. An end that clips the values is pointed, and the label gives their range."""
-    (low, high), (least, greatest) = scale.limits, scale.extremes
-    label, is_date = short_name(color.name), color.dtype.is_temporal()
+    (low, high), least, greatest = scale.limits, np.nanmin(scale.values), np.nanmax(scale.values)
+    label, is_date = short_name(color.name), scale.is_date
     ends = {(True, True): "both", (True, False): "min", (False, True): "max"}
     extend = ends.get((least < low, greatest > high), "neither")
     if extend != "neither":
         span = f"{brief_text(least, is_date)} to {brief_text(greatest, is_date)}"
         label += f"\n(clipped; values run from {span})"
-    bar = ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.6, extend=extend)
+    bar = ax.figure.colorbar(ramp, ax=ax, label=label, shrink=0.6, extend=extend)
+    if scale.is_logarithmic:
+        bar.ax.yaxis.set_major_formatter(lambda value, _: brief_text(value))
+        bar.ax.yaxis.set_minor_formatter(lambda *_: "")
     if is_date:
         bar.ax.yaxis.set_major_locator(days := AutoDateLocator())
         bar.ax.yaxis.set_major_formatter(ConciseDateFormatter(days))
@@ -169,6 +189,7 @@ def save_chart(chart: Chart, path: Path) -> None:
     with styled(), atomic_write(path) as stream:
         figure = Figure((7, height), layout="constrained")
         draw_chart(figure.subplots(), chart)
+        add_fallback_fonts(figure)
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=200)
 
 

@@ -13,6 +13,7 @@ from manifit._core.map_method import NEIGHBORS_ONLY
 from manifit._core.validation import check_matrix
 from manifit._graph.neighbors import NeighborGraph, neighbor_graph
 from manifit._report.clusters import CAVEAT, NamedClusters
+from manifit._report.levels import main_level, packed_levels
 from manifit._report.packing import (
     packed,
     packed_column,
@@ -124,8 +125,10 @@ def map_page(
     >>> "<title>Irises</title>" in page.html
     True
     """
+    maps = named_maps(embedding)
+    levels = _named(clusters, X if data is None else data, len(next(iter(maps.values()))))
     page = full_map_page(
-        embedding,
+        maps,
         data=data,
         color=color,
         hover=hover,
@@ -133,7 +136,7 @@ def map_page(
         graph=graph,
         images=images,
         selected=selected,
-        clusters=clusters,
+        clusters=levels,
         title=title,
         notes=notes,
     )
@@ -154,12 +157,18 @@ def full_map_page(
     graph: NeighborGraph | None = None,
     images: ArrayLike | None = None,
     selected: ArrayLike | None = None,
-    clusters: Any = None,
+    clusters: Sequence[NamedClusters] = (),
+    added: Sequence[str] = (),
+    selected_are_new: bool = False,
     map_notes: Mapping[str, Sequence[str]] | None = None,
     held_out: HeldOut | None = None,
 ) -> Page:
     """Return the page of ``map_page``, with what only the commands can add.
 
+    The ``clusters`` are levels of detail, with the broadest first. ``added`` names those columns
+    of ``data`` that are results, in which a search for a bare word does not look.
+    ``selected_are_new`` says that the ``selected`` rows were placed on a map of the others. They
+    then stay on top, and a column that is empty in all the others counts only for them.
     Each of the ``map_notes`` shows only with its named map. ``held_out`` is for a report's map.
     """
     maps = named_maps(embedding)
@@ -169,24 +178,26 @@ def full_map_page(
     neighbors = _neighbors(X, graph, rows)
     if selected is not None and np.shape(selected) != (rows,):
         raise InputError(f"selected needs a truth value for each of the {rows:,} rows")
-    named = _named(clusters, X if data is None else data, rows)
+    taken = {column.name for column in columns}
     content = {
-        "clusters": named and {"codes": packed_counts(named.labels), "list": named.for_page()},
+        "levels": packed_levels(clusters, taken),
+        "mainLevel": main_level(clusters),
         "maps": [
-            _map(name, points, neighbors, named) | {"notes": [*(map_notes or {}).get(name, ())]}
+            _map(name, points, neighbors, clusters) | {"notes": [*(map_notes or {}).get(name, ())]}
             for name, points in maps.items()
         ],
-        "columns": [packed_column(column) for column in columns],
-        "addedNames": _added_names({column.name for column in columns}),
+        "columns": [packed_column(c) | {"isAdded": c.name in added} for c in columns],
+        "addedNames": _added_names(taken),
         "hover": hovered,
         "colored": color is not None,
         "neighbors": None if neighbors is None else packed_counts(neighbors),
         "images": None if images is None else packed_images(images, rows),
         "selected": None if selected is None else packed_counts(np.asarray(selected, bool)),
+        "selectedAreNew": selected_are_new,
         "heldOut": held_out and _packed_held_out(held_out),
         "palette": {"levels": PALETTE, "other": OTHER, "empty": EMPTY},
     }
-    caveats = [CAVEAT] if named and any(named.are_doubtful()) else []
+    caveats = [CAVEAT] if any(any(level.are_doubtful()) for level in clusters) else []
     notes, size = [*caveats, *notes, *omissions], counted(rows, "row")
     return Page(render("map.html", title=title, size=size, notes=notes, content=content))
 
@@ -232,8 +243,8 @@ def _columns(
 
 def _added_names(taken: set[str]) -> dict[str, Any]:
     """Return names for the columns that the page adds, which differ from the table's own."""
-    row, cluster, *axes = (unused_name(n, taken) for n in ("row", "cluster", "map_1", "map_2"))
-    return {"row": row, "cluster": cluster, "axes": axes}
+    row, *axes = (unused_name(name, taken) for name in ("row", "map_1", "map_2"))
+    return {"row": row, "axes": axes}
 
 
 def _packed_held_out(held_out: HeldOut) -> dict[str, Any]:
@@ -272,9 +283,9 @@ def _neighbors(X: MatrixLike, graph: NeighborGraph | None, rows: int) -> Array |
     return None if graph is None else graph.indices[:, :count]
 
 
-def _named(clusters: Any, features: Any, rows: int) -> NamedClusters | None:
-    if clusters is None or isinstance(clusters, NamedClusters):
-        return clusters
+def _named(clusters: Any, features: Any, rows: int) -> list[NamedClusters]:
+    if clusters is None:
+        return []
     if features is None:
         raise InputError("clusters are named by their columns, so pass data or X too")
     labels, codes = clusters_and_codes(clusters)
@@ -282,15 +293,15 @@ def _named(clusters: Any, features: Any, rows: int) -> NamedClusters | None:
         raise InputError(f"the map has {rows:,} rows, but clusters has {len(codes):,}")
     separation, distinct = (getattr(clusters, name, None) for name in ("separation_", "distinct_"))
     titles = ["(empty)" if label is None else str(label) for label in labels]
-    return NamedClusters(codes, traits_of(features, codes), separation, distinct, titles)
+    return [NamedClusters(codes, traits_of(features, codes), separation, distinct, titles)]
 
 
 def _map(
-    name: str, points: Array, neighbors: Array | None, named: NamedClusters | None
+    name: str, points: Array, neighbors: Array | None, levels: Sequence[NamedClusters]
 ) -> dict[str, Any]:
     caveats = {method.title: method.caveat for method in map(registry.map_method, registry.MAPS)}
     content = {"name": name, "caveat": caveats.get(name, NEIGHBORS_ONLY), **packed_points(points)}
-    content["anchors"] = named and named.anchors(points)
+    content["anchors"] = [level.anchors(points) for level in levels]
     if neighbors is None:
         return content
     drawn = neighbor_graph(points[:, :2], neighbors.shape[1], random_state=0).indices

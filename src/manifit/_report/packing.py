@@ -25,10 +25,16 @@ def packed_counts(values: Array) -> dict[str, Any]:
     return {"bytes": packed(raw, "u1"), "width": width}
 
 
-def packed_points(points: Array) -> dict[str, Any]:
-    """Centred and scaled alike on both axes, so that float32 holds any map."""
+def on_two_axes(points: Array) -> Array:
+    """Return the first two coordinates. The second is 0 for a map that has only one."""
     flat = np.zeros((len(points), 2))
     flat[:, : points.shape[1]] = points[:, :2]
+    return flat
+
+
+def packed_points(points: Array) -> dict[str, Any]:
+    """Centred and scaled alike on both axes, so that float32 holds any map."""
+    flat = on_two_axes(points)
     origin = np.median(flat, axis=0)
     unit = float(np.abs(flat - origin).max()) or 1.0
     return {
@@ -43,9 +49,14 @@ def packed_column(column: pl.Series) -> dict[str, Any]:
     found = coloring(column)
     if not isinstance(found, Scale):
         return {"name": column.name, "levels": found.names, "codes": packed_counts(found.codes)}
-    values, limits, extremes = found
-    dates = column.dtype.is_temporal()
-    content = {"name": column.name, "limits": limits, "extremes": extremes, "dates": dates}
+    values = found.values
+    content = {
+        "name": column.name,
+        "limits": found.limits,
+        "isLogarithmic": found.is_logarithmic,
+        "dates": found.is_date,
+        "offsets": None if found.offsets is None else packed(found.offsets, "<i2"),
+    }
     distinct, codes = np.unique(values, return_inverse=True)
     if 2 * len(distinct) > len(values):
         return content | {"values": packed(values, "<f8")}

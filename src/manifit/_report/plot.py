@@ -9,6 +9,7 @@ from manifit._core import model_charts
 from manifit._core.charts import Chart, Embedding, Figure, Heatmap, path_chart
 from manifit._core.estimator import Estimator
 from manifit._report import figures
+from manifit._report.fonts import add_fallback_fonts
 from manifit._report.map_page import named_maps
 from manifit._runtime.errors import InputError
 from manifit._table.frames import as_column
@@ -91,6 +92,7 @@ def plot(result: Any, ax: Any = None, *, color: Any = None) -> Any:
             figures.draw_heatmap(ax, figure)
         else:
             figures.draw_histogram(ax, figure)
+        add_fallback_fonts(ax.figure)
     return ax
 
 

@@ -13,15 +13,16 @@ function colorByNothing(colors) {
 }
 
 function colorByNumber(column, colors) {
-  const [low, high] = column.limits;
+  const along = column.isLogarithmic ? (value) => Math.log(Math.max(value, 0)) : (value) => value;
+  const [low, high] = column.limits.map(along);
   const stops = RAMP.map(rgba);
   const empty = rgba(EMPTY);
   column.values.forEach((value, row) => {
-    if (!Number.isFinite(value)) {
+    if (Number.isNaN(value)) {
       colors.set(empty, 4 * row);
       return;
     }
-    const share = Math.min(Math.max((value - low) / (high - low) || 0, 0), 0.9999);
+    const share = Math.min(Math.max((along(value) - low) / (high - low) || 0, 0), 0.9999);
     const position = share * (stops.length - 1);
     const stop = Math.floor(position);
     for (let channel = 0; channel < 4; channel++) {
@@ -34,7 +35,8 @@ function colorByNumber(column, colors) {
 
 function rampLegend(column) {
   const [low, high] = column.limits;
-  const [least, greatest] = column.extremes;
+  const least = column.values.reduce((best, value) => (value < best ? value : best), low);
+  const greatest = column.values.reduce((best, value) => (value > best ? value : best), high);
   const ramp = element("div", "ramp");
   ramp.style.background = `linear-gradient(to right, ${RAMP})`;
   const ends = element("div", "ends soft");
@@ -43,37 +45,38 @@ function rampLegend(column) {
     element("span", "", `${greatest > high ? "≥ " : ""}${brief(column, high)}`),
   );
   const remarks = [];
+  if (column.isLogarithmic) {
+    ends.firstChild.after(element("span", "", brief(column, Math.sqrt(low * high))));
+    remarks.push("The scale is logarithmic.");
+  }
   if (least < low || greatest > high) {
     const range = `${brief(column, least)} to ${brief(column, greatest)}`;
     remarks.push(`The values run from ${range}. Those beyond an end take its colour.`);
   }
-  if (column.values.some((value) => !Number.isFinite(value))) {
-    remarks.push("Empty cells are pale grey.");
-  }
+  if (column.values.some(Number.isNaN)) remarks.push("Empty cells are pale grey.");
   return [ramp, ends, ...remarks.map((remark) => element("p", "soft", remark))];
 }
 
 function colorByQuality(map, colors) {
-  const limits = [0, neighborCount];
-  const column = { values: unpackCounts(map.kept), limits, extremes: limits };
+  const column = { values: unpackCounts(map.kept), limits: [0, neighborCount] };
   const meaning = `At 0, none of a row's ${neighborCount} nearest in the data is among its `
     + `${neighborCount} nearest on the map. At ${neighborCount}, all are.`;
   return [...colorByNumber(column, colors), element("p", "soft", meaning)];
 }
 
 // Returns the legend's entries, and the entry of each code. The rarest levels share one entry.
-function legendEntries({ levels, codes, isClusters }) {
+function legendEntries({ levels, codes, clusters }) {
   const counts = new Uint32Array(levels.length + 1);
   for (const code of codes) counts[code]++;
   // Clusters have their names on the map, so they can share colours.
-  const most = isClusters ? levels.length : PALETTE.length;
+  const most = clusters ? levels.length : PALETTE.length;
   const commonest = [...levels.keys()].sort((a, b) => counts[b] - counts[a]).slice(0, most);
   const entry = (name, color) => ({ name, color, bytes: rgba(color), count: 0 });
   const other = entry(counted(levels.length - commonest.length, "other"), OTHER);
   const empty = entry("(empty)", EMPTY);
   const entryOf = [...levels.map(() => other), empty];
   const named = commonest.sort((a, b) => a - b).map((code, at) => {
-    entryOf[code] = entry(levels[code], PALETTE[at % PALETTE.length]);
+    entryOf[code] = entry(levels[code], clusters?.[code].color ?? PALETTE[at]);
     return entryOf[code];
   });
   counts.forEach((count, code) => { entryOf[code].count += count; });

@@ -1,5 +1,6 @@
 // One condition of a search: a comparison, a row's number, or a part of any cell.
 // A condition has `holds(row)`, and `remarks` that say how it was understood.
+// A comparison also has its `column`, its `operator` and its `typed` value.
 
 class SearchFault extends Error {}
 
@@ -18,7 +19,7 @@ const COMPARISONS = {
 const EMPTY_WORDS = ["empty", "(empty)", "missing", "null", "na", "nan", '""', "''"];
 const ROW_NUMBER = /^row\s*#?(\d[\d,]*)$/i;
 // Only text like this can be part of a number or a date, which are slow to spell out.
-const PART_OF_VALUE = /^[-+\d.:et]+$/;
+const PART_OF_VALUE = /^([-+\d.:et]+|-?inf)$/;
 
 const folded = (text) => text.trim().normalize().toLowerCase();
 const unquoted = (text) => text.trim().replace(/^["'`“‘](.*)["'`”’]$/s, "$1");
@@ -57,10 +58,7 @@ function levelTest(column, passes) {
   return (row) => passing[column.codes[row]] === true;
 }
 
-function emptyTest(column) {
-  if (column.levels) return (row) => !column.levels[column.codes[row]];
-  return (row) => Number.isNaN(column.values[row]);
-}
+const emptyTest = (column) => (row) => hasColumn(row, column) && isEmptyCell(column, row);
 
 function partTest(column, text) {
   const part = text.normalize().toLowerCase();
@@ -70,13 +68,16 @@ function partTest(column, text) {
   return (row) => cellText(column, row).toLowerCase().includes(partOfValue);
 }
 
+// A time that is typed with an offset is an instant. One without is read on each row's own clock.
 function orderedTest(column, kind, operator, text) {
   const range = kind.read(text);
   if (!range) throw new SearchFault(`Compare ${column.name} with ${kind.advice}; not "${text}".`);
   const passes = (value) => COMPARISONS[operator](value, range);
   if (column.levels) return levelTest(column, (level) => passes(kind.read(level)[0]));
-  if (column.dates) return (row) => passes(Math.round(column.values[row] * DAY));
-  return (row) => passes(column.values[row]);
+  if (!column.dates) return (row) => passes(column.values[row]);
+  const offset = column.offsets ? readOffset(text) : null;
+  const ahead = (row) => (offset === null ? 0 : (column.offsets[row] - offset) * MINUTE);
+  return (row) => passes(Math.round(column.values[row] * DAY) - ahead(row));
 }
 
 // Letter case is ignored, unless some cell is spelt exactly as the text is.
@@ -98,6 +99,10 @@ function comparison(column, operator, typed) {
   if (!typed) throw new SearchFault(`A value is needed after "${column.name} ${operator}".`);
   const text = unquoted(typed);
   if (operator === "contains") return { holds: partTest(column, text), remarks: [] };
+  // A cluster is known by its number, as in the table of results, or else by its whole name.
+  if (column.labels && !column.levels.includes(text)) {
+    return comparison({ ...column, levels: column.labels, labels: null }, operator, typed);
+  }
   const isEmpty = emptyTest(column);
   const isEquality = operator === "=" || operator === "!=";
   const isLevel = column.levels?.some((level) => folded(level) === folded(text)) && text !== "";
@@ -126,15 +131,26 @@ function numberedRow(digits) {
   throw new SearchFault(`Row ${number} is not on this map, ${reason}.`);
 }
 
+// Returns a test for the cells that show this very time, however its seconds and offset are spelt.
+function sameTimeTest(column, text) {
+  const isOnClock = orderedTest({ ...column, offsets: null }, DATES, "=", text);
+  const offset = column.offsets ? readOffset(text) : null;
+  return (row) => isOnClock(row) && (offset === null || column.offsets[row] === offset);
+}
+
+// Only the table's own columns count, or a word would also match through the name of a cluster.
 // A number such as 5,000 also matches the cells that are equal to it, which show no comma.
 function anyCell(text) {
-  const tests = columns.map((column) => partTest(column, text));
+  const own = columns.filter(({ isAdded }) => !isAdded);
+  const ofKind = (kind) => own.filter((column) => orderedKind(column) === kind);
+  const tests = own.map((column) => partTest(column, text));
   if (readNumber(text)) {
-    const numeric = columns.filter((column) => orderedKind(column) === NUMBERS);
-    tests.push(...numeric.map((column) => orderedTest(column, NUMBERS, "=", text)));
+    tests.push(...ofKind(NUMBERS).map((column) => orderedTest(column, NUMBERS, "=", text)));
+  } else if (readDate(text)) {
+    tests.push(...ofKind(DATES).map((column) => sameTimeTest(column, text)));
   }
   const matching = new Set(rowsWhere((row) => tests.some((test) => test(row))));
-  return { holds: (row) => matching.has(row), remarks: [], isUnmatched: matching.size === 0 };
+  return { holds: (row) => matching.has(row), remarks: [], count: matching.size };
 }
 
 function whyUnmatched(text, operators) {
@@ -146,11 +162,16 @@ function whyUnmatched(text, operators) {
     const offer = suggestion(name, columns.map((column) => column.name));
     return `There is no column "${name}" on this page.${offer}`;
   }
+  const added = columns.find((column) => (
+    column.isAdded && column.levels && allRows.some(partTest(column, name))
+  ));
+  if (added) return `No cell of the table contains "${name}". Try: ${added.name} contains ${name}`;
   const example = `To compare that column, type "${name} = " and a value.`;
   return `No cell contains "${unquoted(text)}". ${columnNamed(name) ? example : ""}`.trim();
 }
 
-function readCondition(text) {
+// Text that no cell contains is a fault if it is alone, or if it looks like a comparison.
+function readCondition(text, isAlone) {
   const numbered = text.match(ROW_NUMBER);
   if (numbered) return numberedRow(numbered[1]);
   // A column's name may itself hold an operator, so the longest name is tried first.
@@ -158,11 +179,14 @@ function readCondition(text) {
   for (const { 0: sign, index } of [...operators].reverse()) {
     const column = columnNamed(unquoted(text.slice(0, index)));
     if (!column) continue;
-    const operator = folded(sign).replace(/\s+/, " ");
-    const value = text.slice(index + sign.length).trim();
-    return comparison(column, SYNONYMS[operator] ?? operator, value);
+    const spelt = folded(sign).replace(/\s+/, " ");
+    const operator = SYNONYMS[spelt] ?? spelt;
+    const typed = text.slice(index + sign.length).trim();
+    return { ...comparison(column, operator, typed), column, operator, typed };
   }
   const condition = anyCell(unquoted(text));
-  if (condition.isUnmatched) throw new SearchFault(whyUnmatched(text, operators));
-  return condition;
+  if (condition.count) return condition;
+  const reason = whyUnmatched(text, operators);
+  if (isAlone || operators.length) throw new SearchFault(reason);
+  return { ...condition, remarks: [reason] };
 }

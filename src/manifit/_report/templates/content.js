@@ -30,7 +30,18 @@ function unpackColumn(column) {
   if (column.levels) return { ...column, codes };
   const stored = unpack(column.values, Float64Array);
   const values = codes ? new Float64Array(rowCount).map((_, row) => stored[codes[row]]) : stored;
-  return { ...column, codes: null, values };
+  const offsets = column.offsets && unpack(column.offsets, Int16Array);
+  return { ...column, codes: null, values, offsets };
+}
+
+// A level of detail is a column, whose cells are the names of its clusters.
+function unpackLevel(level) {
+  const levels = level.clusters.map(({ name }) => name);
+  return { ...level, levels, codes: unpackCounts(level.codes), isClusters: true, isAdded: true };
+}
+
+function isEmptyCell(column, row) {
+  return column.levels ? !column.levels[column.codes[row]] : Number.isNaN(column.values[row]);
 }
 
 // Returns the rows, counted from 0, that pass a test.
@@ -42,20 +53,33 @@ function rowsWhere(test) {
   return rows;
 }
 
+// Returns up to so many of the items, evenly spaced.
+function spacedSample(items, most) {
+  const step = Math.ceil(items.length / most);
+  return items.filter((_, at) => at % step === 0);
+}
+
 const content = JSON.parse(byId("content").textContent);
-const { maps, images, clusters, heldOut, addedNames } = content;
+const { maps, images, heldOut, addedNames } = content;
 for (const map of maps) map.points = unpack(map.points, Float32Array);
 const rowCount = maps[0].points.length / 2;
 const allRows = rowsWhere(() => true);
 const columns = content.columns.map(unpackColumn);
 const isEmbedded = window.self !== window.top;
 
-if (clusters) {
-  clusters.codes = unpackCounts(clusters.codes);
-  const levels = clusters.list.map(({ name }) => name);
-  columns.push({ name: addedNames.cluster, levels, codes: clusters.codes, isClusters: true });
-  content.hover.unshift(columns.length - 1);
+const selectedAtFirst = content.selected && unpackCounts(content.selected);
+
+// Where new rows are placed on a saved map, the fitted rows lack the new rows' own columns.
+const isNew = (row) => content.selectedAreNew && selectedAtFirst[row] === 1;
+const newRows = rowsWhere(isNew);
+const hasColumn = (row, column) => !column.isOnlyOfNew || isNew(row);
+for (const column of newRows.length ? columns : []) {
+  column.isOnlyOfNew = allRows.every((row) => isNew(row) || isEmptyCell(column, row));
 }
+
+const clusterLevels = content.levels.map(unpackLevel);
+content.hover.unshift(...clusterLevels.map((_, depth) => columns.length + depth));
+columns.push(...clusterLevels);
 if (images) images.bytes = unpack(images.bytes, Uint8Array);
 
 // The code knows a row by its place on the map. The reader only ever sees its number in the table.

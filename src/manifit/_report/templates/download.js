@@ -2,7 +2,8 @@
 
 // A spreadsheet would run text that starts like a formula, so that gets an apostrophe.
 function csvCell(text) {
-  const isFormula = /^([\t\r]|\s*[=+\-@])/.test(text) && Number.isNaN(Number(text));
+  const isNumber = !Number.isNaN(Number(text)) || text === "-inf";
+  const isFormula = /^([\t\r]|\s*[=+\-@])/.test(text) && !isNumber;
   const safe = isFormula ? `'${text}` : text;
   return /[",\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
@@ -17,10 +18,17 @@ function coordinatesOf(map, row) {
   });
 }
 
+// A level of clusters gives its numbers, as in the table of results, and then their names.
+function downloadedColumns(column) {
+  if (!column.isClusters) return [column];
+  return [{ ...column, levels: column.labels }, { ...column, name: column.namesColumn }];
+}
+
 function download(rows, map) {
-  const header = [addedNames.row, ...columns.map(({ name }) => name), ...addedNames.axes];
+  const saved = columns.flatMap(downloadedColumns);
+  const header = [addedNames.row, ...saved.map(({ name }) => name), ...addedNames.axes];
   const lines = rows.map((row) => {
-    const cells = columns.map((column) => cellText(column, row));
+    const cells = saved.map((column) => cellText(column, row));
     return csvLine([rowNumbers[row], ...cells, ...coordinatesOf(map, row)]);
   });
   const file = new Blob([csvLine(header), lines.join("")], { type: "text/csv;charset=utf-8" });

@@ -112,13 +112,6 @@ function reasonElements(row) {
   ];
 }
 
-// The panel may be below the map or scrolled away, so a picked row's reasons are brought into
-// sight. Where they do not all fit, the second scroll keeps their start.
-function revealReasons() {
-  if (!reasons) return;
-  for (const id of ["reasons", "count"]) byId(id).scrollIntoView({ block: "nearest" });
-}
-
 // The report around this map sends the number of a row that the reader picks in its table.
 function followReport(selection) {
   addEventListener("message", ({ source, data }) => {

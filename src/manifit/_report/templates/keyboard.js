@@ -13,7 +13,7 @@ function followKeyboard(scatter, selection) {
   function selectRowsInView() {
     const rows = [];
     scatter.eachVisible((row) => rows.push(row));
-    selection.show({ rows });
+    selection.showInSight({ rows });
   }
 
   // Shift makes the steps finer, to reach one row among many.

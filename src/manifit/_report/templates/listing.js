@@ -3,7 +3,7 @@
 const LISTED_ROWS = 100;
 const LISTED_COLUMNS = 30;
 
-function listedLine(row, { pointed, picked }) {
+function listedLine(row, shownColumns, { pointed, picked }) {
   const line = element("tr");
   if (images) line.insertCell().append(picture([row]));
   const button = element("button", "link", rowNumbers[row]);
@@ -12,9 +12,7 @@ function listedLine(row, { pointed, picked }) {
   button.onfocus = () => pointed(row);
   button.onblur = () => pointed(null);
   line.insertCell().append(button);
-  for (const column of columns.slice(0, LISTED_COLUMNS)) {
-    line.insertCell().textContent = cellText(column, row);
-  }
+  for (const column of shownColumns) line.insertCell().textContent = cellText(column, row);
   line.onpointermove = () => pointed(row);
   line.onpointerleave = () => pointed(null);
   line.onclick = () => picked(row);
@@ -33,13 +31,21 @@ function moveInList(event) {
   button.focus();
 }
 
-function tableOf(rows, actions) {
+function inOrder(rows, { column, isFalling }) {
+  const valued = rows.filter((row) => !isEmptyCell(column, row));
+  valued.sort((a, b) => (isFalling ? -1 : 1) * (column.values[a] - column.values[b]));
+  return [...valued, ...rows.filter((row) => isEmptyCell(column, row))];
+}
+
+function tableOf({ rows, leading = [], order }, actions) {
   const table = element("table");
-  const names = [addedNames.row, ...columns.slice(0, LISTED_COLUMNS).map(({ name }) => name)];
+  const shownColumns = [...new Set([...leading, ...columns])].slice(0, LISTED_COLUMNS);
+  const shownRows = (order ? inOrder(rows, order) : rows).slice(0, LISTED_ROWS);
+  const names = [addedNames.row, ...shownColumns.map(({ name }) => name)];
   if (images) names.unshift("");
   table.createTHead().insertRow().append(...names.map((name) => element("th", "", name)));
   const body = table.createTBody();
-  body.append(...rows.slice(0, LISTED_ROWS).map((row) => listedLine(row, actions)));
+  body.append(...shownRows.map((row) => listedLine(row, shownColumns, actions)));
   body.querySelector("button").tabIndex = 0;
   body.onkeydown = moveInList;
   return table;

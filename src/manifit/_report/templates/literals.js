@@ -6,13 +6,15 @@ const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const GROUPED_NUMBER = /^[-+]?[1-9]\d{0,2}([, _]\d{3})+(\.\d*)?$/;
 const DATE = /^(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?)(?:[t ](.+))?)?)?$/i;
 const TIME = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(\.\d+)?)?$/;
-const ZONE = /\s*(z|[-+]\d\d:?\d\d)$/i;
+const ZONE = /\s*(?:z|utc|gmt|([-+])(\d\d):?(\d\d)?)$/i;
+const INFINITY = /^([-+]?)inf(inity)?$/i;
 
 // A percentage is a share, as it is when a table is read.
 function readNumber(text) {
   const isPercentage = text.endsWith("%");
   const bare = text.replace(/[$€£¥]|%$/g, "").replace("−", "-").trim();
   const digits = GROUPED_NUMBER.test(bare) ? bare.replace(/[, _]/g, "") : bare;
+  if (INFINITY.test(bare)) return Array(2).fill(Number(bare.replace(INFINITY, "$1Infinity")));
   if (!NUMBER.test(digits)) return null;
   let value = Number(isPercentage ? `${digits}e-2` : digits);
   // A long identifier would be rounded as a Number, and then be equal to its neighbours.
@@ -35,7 +37,7 @@ function midnight(year, month = 1, day = 1) {
   return new Date(0).setUTCFullYear(year, month - 1, day);
 }
 
-// The values are milliseconds on the clock that the page shows, so no time zone plays any part.
+// The values are milliseconds on the clock. Any offset from UTC is left to `readOffset`.
 function readDate(text) {
   const match = text.match(DATE);
   if (!match) return null;
@@ -46,6 +48,14 @@ function readDate(text) {
   if (day === undefined) return [start, midnight(year, month + 1) - 1];
   const withinDay = match[4] ? readTime(match[4].replace(ZONE, "")) : [0, DAY - 1];
   return withinDay && withinDay.map((time) => start + time);
+}
+
+// Returns how many minutes a date's time says that it is ahead of UTC, or null if it does not say.
+function readOffset(text) {
+  const zone = text.match(DATE)?.[4]?.match(ZONE);
+  if (!zone) return null;
+  const [, sign, hours = 0, minutes = 0] = zone;
+  return (sign === "-" ? -1 : 1) * (60 * hours + Number(minutes));
 }
 
 const NUMBERS = { read: readNumber, advice: "a number, such as 5000, 5,000, 2.5 or 50%" };

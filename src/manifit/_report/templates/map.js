@@ -1,13 +1,25 @@
 // The page's menus and buttons, and its start.
 
 const QUALITY = "map quality: true neighbours kept";
+const AS_NAMED = "clusters, finer as you zoom";
 const NO_COLUMN = -1;
 
 const shownMap = () => maps[byId("method").value];
 
+// Colouring by one level of clusters keeps the names at that level too.
+function namedClusters(scatter) {
+  const column = columns[byId("color").value];
+  if (column?.isClusters) return allClusters.filter(({ level }) => level === column);
+  return clustersForZoom(scatter);
+}
+
+let coloredClusters = []; // These are the ones that the legend lists, while it follows the zoom.
+
 function showColors(scatter) {
   const { value, selectedOptions } = byId("color");
-  const column = columns[value];
+  coloredClusters = value === AS_NAMED ? clustersForZoom(scatter) : [];
+  const column = value === AS_NAMED ? columnOfClusters(coloredClusters) : columns[value];
+  byId("names").classList.toggle("colored", Boolean(column?.clusters));
   const { colors } = scatter;
   let legend;
   if (value === QUALITY) legend = colorByQuality(shownMap(), colors);
@@ -22,6 +34,7 @@ function showColors(scatter) {
 function showMap(scatter) {
   const { name, points, caveat, notes } = shownMap();
   scatter.show(points);
+  measureClusters(shownMap());
   pointAt(scatter, null);
   byId("printed-map").textContent = maps.length > 1 ? `Map: ${name}` : "";
   byId("caveat").textContent = caveat;
@@ -38,8 +51,10 @@ function followMenus(scatter) {
   color.add(new Option("nothing", NO_COLUMN));
   columns.forEach(({ name }, at) => color.add(new Option(name, at)));
   if (neighborCount) color.add(new Option(QUALITY, QUALITY));
+  if (clusterLevels.length > 1) color.add(new Option(AS_NAMED, AS_NAMED));
   if (content.colored) color.value = 0;
-  else color.value = clusters ? columns.length - 1 : NO_COLUMN;
+  else if (clusterLevels.length > 1) color.value = AS_NAMED;
+  else color.value = clusterLevels.length ? columns.length - 1 : NO_COLUMN;
   color.onchange = () => showColors(scatter);
 }
 
@@ -56,7 +71,7 @@ function followButtons(scatter, selection) {
     byId("names").hidden = !isOn;
     scatter.redraw();
   });
-  if (clusters) byId("names").append(...clusterButtons((at) => selection.selectCluster(at)));
+  addClusterButtons((cluster) => selection.selectCluster(cluster));
 }
 
 // A browser may take the WebGL context away, as when many maps are open or the machine sleeps.
@@ -75,7 +90,10 @@ function drawOverlays(scatter, selection) {
   markPicked(scatter, selection.picked);
   reportUnseen(scatter);
   if (images) drawThumbnails(scatter);
-  if (clusters && !byId("names").hidden) placeNames(scatter, shownMap().anchors);
+  const named = namedClusters(scatter);
+  if (!byId("names").hidden) placeNames(scatter, named);
+  const areColored = named.every((cluster, at) => cluster === coloredClusters[at]);
+  if (byId("color").value === AS_NAMED && !areColored) showColors(scatter);
 }
 
 function start() {
@@ -104,10 +122,8 @@ function start() {
   if (heldOut) followReport(selection);
   showMap(scatter);
   showColors(scatter);
-  if (content.selected) {
-    const isSelected = unpackCounts(content.selected);
-    selection.show({ rows: rowsWhere((row) => isSelected[row]) });
-  }
+  if (newRows.length) selection.show(newRowsChoice());
+  else if (selectedAtFirst) selection.show({ rows: rowsWhere((row) => selectedAtFirst[row]) });
   new ResizeObserver(() => scatter.redraw()).observe(canvas);
 }
 

@@ -8,11 +8,11 @@ const VERTEX_SHADER = `
   varying vec4 tint;
   varying float radius;
   void main() {
-    // The alpha names the point's layer: hidden, faint or full. Other layers' points are clipped.
+    // The alpha names the point's layer: hidden, faint, full or top. Other layers are clipped.
     gl_Position = vec4((point - centre) * scale, abs(color.a - layer) < 0.1 ? 0.0 : 2.0, 1.0);
     gl_PointSize = size + 1.0;
     radius = 0.5 * size;
-    tint = layer < 1.0 ? vec4(mix(color.rgb, vec3(0.93), 0.8), 1.0) : color;
+    tint = layer < 0.6 ? vec4(mix(color.rgb, vec3(0.93), 0.8), 1.0) : color;
   }`;
 const FRAGMENT_SHADER = `
   precision mediump float;
@@ -23,7 +23,8 @@ const FRAGMENT_SHADER = `
     gl_FragColor = vec4(tint.rgb, 1.0) * 0.8 * clamp(radius + 0.5 - reach, 0.0, 1.0);
   }`;
 const FAINT_LAYER = 0.5;
-const FULL_LAYER = 1;
+const FULL_LAYER = 0.75;
+const TOP_LAYER = 1;
 
 // A painter holds all that is lost with a WebGL context, so a restored context needs a new one.
 class Painter {

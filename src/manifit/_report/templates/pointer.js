@@ -69,7 +69,7 @@ function followPointer(scatter, selection) {
   canvas.onpointerup = (event) => {
     if (!pressed.delete(event.pointerId)) return;
     if (travelled < CLICK_TRAVEL) click(rowAt(event));
-    else if (loop) selection.show({ rows: rowsInLoop(scatter, loop) });
+    else if (loop) selection.showInSight({ rows: rowsInLoop(scatter, loop) });
     setLoop("");
   };
   canvas.onpointercancel = (event) => {

@@ -136,12 +136,13 @@ class Scatter {
   }
 
   // Takes up a change in the colours or the selection. Rows that are not selected become faint.
+  // New rows go on top, where the fitted ones cannot hide them.
   recolor() {
     const layered = this.colors.slice();
-    if (this.selection) {
-      for (let at = 3; at < layered.length; at += 4) layered[at] *= FAINT_LAYER;
-      for (const row of this.selection) layered[4 * row + 3] = this.colors[4 * row + 3];
-    }
+    const setLayer = (row, layer) => { layered[4 * row + 3] = this.colors[4 * row + 3] * layer; };
+    for (const row of allRows) setLayer(row, this.selection ? FAINT_LAYER : FULL_LAYER);
+    for (const row of this.selection ?? []) setLayer(row, FULL_LAYER);
+    for (const row of this.selection?.filter(isNew) ?? newRows) setLayer(row, TOP_LAYER);
     this.painter.upload("color", layered);
     this.redraw();
   }
@@ -161,7 +162,10 @@ class Scatter {
     const size = [width, height].map((length) => Math.round(length * density));
     painter.begin(...size, this.centre, this.scale * density);
     if (this.selection) painter.paintLayer(FAINT_LAYER, dotSize(1.8));
-    painter.paintLayer(FULL_LAYER, dotSize(this.selection?.length < FEW_SELECTED ? 6 : 1.8));
+    const standOut = (rows) => dotSize(rows?.length < FEW_SELECTED ? 6 : 1.8);
+    const fullSize = standOut(this.selection);
+    painter.paintLayer(FULL_LAYER, fullSize);
+    if (newRows.length) painter.paintLayer(TOP_LAYER, 1.25 * Math.max(standOut(newRows), fullSize));
     this.ondraw();
     this.canvas.dataset.drawn = rowCount;
   }

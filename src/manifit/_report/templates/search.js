@@ -1,55 +1,92 @@
 // The search box, which takes conditions joined by "and" and "or".
 
-const JOINER = /(\s+(?:and|or|&&?|\|\|?)\s+)/i;
+// After an equals sign, as in "state = OR", the word is a value.
+const JOINER = /((?<![=\s])\s+(?:and|or|&&?|\|\|?)\s+)/i;
 const TYPING_PAUSE = 150; // in milliseconds
 const MOST_JOINERS_INSIDE = 4; // This bounds the work on a long query.
 
 // Returns the text as one condition, if it is one that some row meets.
 function conditionIfMet(text) {
   try {
-    const condition = readCondition(text);
-    return rowsWhere(condition.holds).length ? condition : null;
+    const condition = readCondition(text, true);
+    return allRows.some(condition.holds) ? condition : null;
   } catch (fault) {
     if (fault instanceof SearchFault) return null;
     throw fault;
   }
 }
 
-// The parts are texts and joiners in turn. This removes the first condition from them, and returns
-// it. A joiner may belong to a name or a value, as in "country = Trinidad and Tobago".
-function takeCondition(parts) {
-  for (let count = Math.min(parts.length, 2 * MOST_JOINERS_INSIDE + 1); count > 1; count -= 2) {
-    const condition = conditionIfMet(parts.slice(0, count).join(""));
-    if (condition) {
-      parts.splice(0, count);
-      return condition;
-    }
-  }
-  return readCondition(parts.shift());
+const isQuoted = (text) => unquoted(text) !== text.trim();
+
+// A joiner may be in a column's name, or in a whole value as in "country = Trinidad and Tobago".
+// In text that is looked for inside cells, it joins two conditions unless the text is quoted.
+function keepsJoiners(text, { column, operator, typed }) {
+  if (!column) return isQuoted(text);
+  return operator !== "contains" || isQuoted(typed) || !JOINER.test(typed);
 }
 
-// Returns the matching rows, remarks on the query, and the row that it picks if it is "row N".
+// The parts are texts and joiners in turn. This removes the first condition from them, and returns
+// it with its text.
+function takeCondition(parts, isAlone) {
+  const remarks = [];
+  for (let count = Math.min(parts.length, 2 * MOST_JOINERS_INSIDE + 1); count > 1; count -= 2) {
+    const text = parts.slice(0, count).join("");
+    const condition = conditionIfMet(text);
+    if (condition && keepsJoiners(text, condition)) {
+      parts.splice(0, count);
+      return { ...condition, text };
+    }
+    if (condition) remarks[0] ??= `To find "${condition.typed ?? text}" as a phrase, quote it.`;
+  }
+  const text = parts.shift();
+  const condition = readCondition(text, isAlone);
+  return { ...condition, text, remarks: [...condition.remarks, ...remarks] };
+}
+
+// In "year = 2015 or 2016", the second value is also one of that column, if any row has it there.
+function asAlternative(condition, { column, operator }) {
+  const isBare = !condition.column && condition.picked === undefined;
+  if (!isBare || !["=", "contains"].includes(operator)) return condition;
+  const text = `${column.name} ${operator} ${condition.text}`;
+  const met = conditionIfMet(text);
+  return met ? { ...met, remarks: [`${condition.text} is read as ${text}.`] } : condition;
+}
+
+// Returns the matching rows, remarks on the query, and the conditions that it consists of.
 // It throws a SearchFault for what it does not understand. As usual, "and" binds before "or".
 function search(query) {
   const parts = query.split(JOINER);
-  const alternatives = [[takeCondition(parts)]];
+  const alternatives = [[takeCondition(parts, parts.length === 1)]];
   while (parts.length) {
-    if (/or|\|/i.test(parts.shift())) alternatives.push([]);
-    alternatives.at(-1).push(takeCondition(parts));
+    const isOr = /or|\|/i.test(parts.shift());
+    const condition = takeCondition(parts, false);
+    if (isOr) alternatives.push([asAlternative(condition, alternatives.at(-1).at(-1))]);
+    else alternatives.at(-1).push(condition);
   }
   const conditions = alternatives.flat();
   return {
     rows: rowsWhere((row) => alternatives.some((all) => all.every(({ holds }) => holds(row)))),
     remarks: [...new Set(conditions.flatMap(({ remarks }) => remarks))],
-    picked: conditions.length === 1 ? conditions[0].picked : undefined,
+    conditions,
   };
+}
+
+// Returns how to list what was found: with the compared columns first and, after a search such as
+// "novelty > 1", with the rows that are furthest past the limit first.
+function listingOf(conditions) {
+  const leading = conditions.map(({ column }) => column).filter((own) => columns.includes(own));
+  const limit = conditions.find(({ column, operator }) => (
+    leading.includes(column) && column.values && /[<>]/.test(operator)
+  ));
+  const order = limit && { column: limit.column, isFalling: limit.operator.startsWith(">") };
+  return { leading, order };
 }
 
 // Returns searches that work on this very table, each with what it shows of the syntax.
 function searchExamples() {
   const isShort = (level) => level !== "" && level.length < 25;
   const middle = (column) => brief(column, (column.limits[0] + column.limits[1]) / 2);
-  const text = columns.find((column) => column.levels?.some(isShort));
+  const text = columns.find((column) => !column.isAdded && column.levels?.some(isShort));
   const number = columns.find((column) => column.values && !column.dates);
   const date = columns.find((column) => column.dates);
   const equality = text && `${text.name} = ${text.levels.find(isShort)}`;
@@ -61,6 +98,7 @@ function searchExamples() {
     [inequality, "also <, <=, >=, = and !="],
     [date && `${date.name} >= ${middle(date)}`, "a day, a month or a year"],
     [columns.length && `${columns[0].name} is empty`, "also is not empty"],
+    ...clusterLevels.map(({ name, labels }) => [`${name} = ${labels[0]}`, "one cluster"]),
     [equality && inequality && `${equality} and ${inequality}`, "also or"],
   ].filter(([query]) => query);
 }
@@ -77,8 +115,9 @@ function runSearch(selection) {
     return;
   }
   try {
-    const { rows, remarks, picked } = search(query.trim());
-    if (picked === undefined) selection.show({ rows, query, remarks });
+    const { rows, remarks, conditions } = search(query.trim());
+    const picked = conditions.length === 1 ? conditions[0].picked : undefined;
+    if (picked === undefined) selection.show({ rows, query, remarks, ...listingOf(conditions) });
     else selection.show({ ...rowAndNeighbors(picked), query });
   } catch (fault) {
     if (!(fault instanceof SearchFault)) throw fault;

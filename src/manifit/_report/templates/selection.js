@@ -2,7 +2,7 @@
 //
 // A choice has its `rows`, which are null if nothing is selected. It may also have a `heading`,
 // the `picked` row, the `query` that found it with `remarks` on that, `lines` to show in place of
-// its traits, and the `earlier` choice to go back to.
+// its traits, the list's `leading` columns and its `order`, and the `earlier` choice to go back to.
 
 const shareOfRows = (rows) => `${whole(rows.length)} of ${counted(rowCount, "row")}`;
 
@@ -10,6 +10,12 @@ function rowAndNeighbors(row) {
   const company = neighborCount ? `, and its ${neighborCount} nearest in the data` : "";
   const heading = `Row ${rowNumbers[row]}${company}`;
   return { rows: [row, ...neighborsOf(row)], heading, picked: row };
+}
+
+function newRowsChoice() {
+  const heading = `${counted(newRows.length, "new row")}, of ${whole(rowCount)} on the map`;
+  const leading = [...columns.filter(({ isAdded, values }) => isAdded && values), ...clusterLevels];
+  return { rows: newRows, heading, leading };
 }
 
 class RowSelection {
@@ -46,16 +52,21 @@ class RowSelection {
     this.show({ rows: null });
   }
 
+  // The panel may be below the map or scrolled away, so what it says of a choice that was made on
+  // the map is brought into sight. Where that does not all fit, the last scroll keeps its start.
+  showInSight(choice) {
+    this.show(choice);
+    for (const id of ["traits", "reasons", "count"]) byId(id).scrollIntoView({ block: "nearest" });
+  }
+
   pick(row) {
-    this.show(rowAndNeighbors(row));
-    revealReasons();
+    this.showInSight(rowAndNeighbors(row));
   }
 
   // Reading one of the listed rows must not lose the list, so there is a way back.
   pickListed(row) {
-    this.show({ ...rowAndNeighbors(row), earlier: this.choice.earlier ?? this.choice });
+    this.showInSight({ ...rowAndNeighbors(row), earlier: this.choice.earlier ?? this.choice });
     byId("count").focus();
-    revealReasons();
   }
 
   goBack() {
@@ -64,9 +75,12 @@ class RowSelection {
   }
 
   selectCluster(cluster) {
-    const { name, lines } = clusters.list[cluster];
-    const rows = rowsWhere((row) => clusters.codes[row] === cluster);
-    this.show({ rows, lines, heading: `Cluster ${name} (${shareOfRows(rows)})` });
+    const { rows, parent } = cluster;
+    const lines = [...cluster.lines];
+    if (newRows.length) lines.unshift(`It has ${counted(rows.filter(isNew).length, "new row")}.`);
+    if (parent) lines.push(`It is part of cluster ${fullName(parent)}.`);
+    const heading = `Cluster ${fullName(cluster)} (${shareOfRows(rows)})`;
+    this.showInSight({ rows, lines, heading });
   }
 
   describeRows(rows) {
@@ -91,7 +105,7 @@ class RowSelection {
       pointed: (row) => pointAt(this.scatter, row),
       picked: (row) => this.pickListed(row),
     };
-    byId("rows").replaceChildren(...(rows.length ? [tableOf(rows, actions)] : []));
+    byId("rows").replaceChildren(...(rows.length ? [tableOf(this.choice, actions)] : []));
     byId("unlisted").textContent = rows.length > 1 ? listingRemark(rows) : "";
   }
 }

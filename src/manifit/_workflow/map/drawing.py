@@ -24,7 +24,7 @@ from manifit._table import kinds
 from manifit._table.columns import vectors
 from manifit._table.frames import as_column, is_vector
 from manifit._table.names import Names, unused_name
-from manifit._table.table import Table, has_column, label_names
+from manifit._table.table import Table, encodable_columns, has_column, label_names
 
 FIGURES = (".png", ".svg", ".pdf")
 _SMALL_MATRIX = 200_000  # values, up to which a matrix's columns go on the page too
@@ -118,7 +118,8 @@ def page_of(
         map_notes[titles[name]] += ["{} {}: {}".format(*score) for score in scores_of(quality)]
     points = {titles[name]: own for name, own in maps.items()}
     title = next(iter(points)) if len(maps) == 1 else "Maps"
-    shared = partial(full_map_page, points, clusters=clusters, map_notes=map_notes)
+    levels = [clusters] if clusters else []
+    shared = partial(full_map_page, points, clusters=levels, map_notes=map_notes)
     if drawing is None:
         return shared(data=None, color=None, title=title, notes=[])
     table, view = drawing.table, drawing.view
@@ -142,11 +143,11 @@ def _annotations(
     table: Table, view: View, found: Mapping[str, str], clusters: NamedClusters | None
 ) -> pl.DataFrame:
     """Return the columns for the page: those that name or group the rows first, constants last."""
-    given = table.frame.to_dict()
+    given = encodable_columns(table)  # Times keep their own offsets.
     ranks = {kinds.IDENTIFIER: 1, kinds.IGNORED: 1, kinds.NUMBER: 3, kinds.CONSTANT: 4}
     ranked = sorted(given, key=lambda name: ranks.get(found[name], 2) if name in found else 0)
     in_order = [*view.colors, *(given[name] for name in [*view.aside, *ranked]), *view.hover]
-    columns = {column.name: column for column in in_order}
+    columns = {column.name: given.get(column.name, column) for column in in_order}
     if table.matrix is not None and math.prod(table.matrix.shape) <= _SMALL_MATRIX:
         asked = {*columns} - {*given}
         for name, values in zip(_matrix_names(table), dense(table.matrix).T, strict=True):

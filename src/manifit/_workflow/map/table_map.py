@@ -278,7 +278,8 @@ class TableMap(TransformerMixin, TableEstimator):
             from manifit._report.map_figure import write_maps  # Matplotlib is slow to import.
 
             colors = self._drawing.view.colors if self._drawing else []
-            write_maps(maps, colors, self._named_clusters(), Path(path))
+            named = self._named_clusters()
+            write_maps(maps, colors, [named] if named else [], Path(path))
             return None
         page = page_of(self.maps_, self.qualities_, self._named_clusters(), self._drawing)
         if path is not None:
