@@ -141,7 +141,7 @@ def _annotations(
     ranks = {kinds.IDENTIFIER: 1, kinds.IGNORED: 1, kinds.NUMBER: 3, kinds.CONSTANT: 4}
     ranked = sorted(given, key=lambda name: ranks.get(found[name], 2) if name in found else 0)
     in_order = [*view.colors, *(given[name] for name in [*view.aside, *ranked]), *view.hover]
-    columns = {column.name: column for column in in_order}
+    columns = {column.name: given.get(column.name, column) for column in in_order}
     if table.matrix is not None and math.prod(table.matrix.shape) <= _SMALL_MATRIX:
         asked = {*columns} - {*given}
         for name, values in zip(_matrix_names(table), dense(table.matrix).T, strict=True):
