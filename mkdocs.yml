@@ -15,6 +15,7 @@ nav:
   - Methods:
       - Maps: maps.md
       - Clusters: clusters.md
+      - Batches: batches.md
       - Linear models: linear-models.md
       - A regression to publish: regression.md
       - Boosted trees and blends: trees.md

@@ -31,7 +31,7 @@ EXPECTED = (
     "ignore:(.* was lowered from|X is rank deficient|all rows are equal|the graph falls"
     "|with . neighbours|every label is|no label reaches|.* was still improving|the gradients of"
     "|Perceptron did not|.* neurons can hold|new data lies"
-    "|y is a quantity)"
+    "|y is a quantity|Harmony ignores y)"
 )
 pytestmark = pytest.mark.filterwarnings(EXPECTED)
 # The checks give real numbers to networks of binary units, and fit each network many times.

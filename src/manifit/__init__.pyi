@@ -24,6 +24,7 @@ from manifit._linear.tweedie.estimators import PoissonRegressor as PoissonRegres
 from manifit._linear.tweedie.estimators import TweedieRegressor as TweedieRegressor
 from manifit._manifold.clusters.estimator import Leiden as Leiden
 from manifit._manifold.eigenmaps import LaplacianEigenmaps as LaplacianEigenmaps
+from manifit._manifold.harmony.estimator import Harmony as Harmony
 from manifit._manifold.label_spreading import LabelSpreading as LabelSpreading
 from manifit._manifold.lle.estimator import LocallyLinearEmbedding as LocallyLinearEmbedding
 from manifit._manifold.pca import PCA as PCA

@@ -1,0 +1,1 @@
+"""Harmony, which removes the effects of batches from rows."""
