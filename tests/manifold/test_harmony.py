@@ -124,7 +124,12 @@ def test_says_how_well_the_batches_mixed(atlas, tmp_path):
 
 def test_many_batches_in_two_heaps_are_not_called_mixed():
     batch = np.arange(1000) % 20
-    assert Harmony(random_state=0).fit(R(1000, 3) + 9 * (batch[:, None] % 2), batch=batch).mixing_before_ < 0.6
+    assert (
+        Harmony(random_state=0)
+        .fit(R(1000, 3) + 9 * (batch[:, None] % 2), batch=batch)
+        .mixing_before_
+        < 0.6
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

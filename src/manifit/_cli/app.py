@@ -378,7 +378,12 @@ def predict(
     reading: dict[str, Any],
     output: Output = Path("-"),
     page: Annotated[
-        Path | None, option("Draw the rows on the saved map, as a page or a .png, .svg or .pdf.", "--page", metavar="PAGE")
+        Path | None,
+        option(
+            "Draw the rows on the saved map, as a page or a .png, .svg or .pdf.",
+            "--page",
+            metavar="PAGE",
+        ),
     ] = None,
     allow_missing: Annotated[
         bool, option("Go on if some columns or genes are missing.", "--allow-missing")

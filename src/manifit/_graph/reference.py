@@ -160,7 +160,7 @@ def _isolation(found: Neighbors, radii: Array, k: int) -> Array:
 
 
 def _isolation_if_left_out(found: Neighbors, radii: Array, k: int) -> Array:
-    """Return that for the fitted rows. A neighbour that lists the row takes its next one instead."""
+    """Return that for the fitted rows. A neighbour that lists the row takes its next instead."""
     nearest, distances = found.indices[:, :k], found.distances[:, :k]
     of_neighbors = radii[nearest]
     if found.indices.shape[1] > k:

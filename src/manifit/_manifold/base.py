@@ -20,7 +20,6 @@ from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import warn
 
 
-
 @shared_docs(GRAPH_DOCS)
 class NeighborMap(Transformer):
     """The base of the maps that are built on a neighbour graph.

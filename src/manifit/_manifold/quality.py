@@ -26,8 +26,8 @@ from manifit._runtime.threads import parallel_spans, use_threads
 _DEFAULT_NEIGHBORS = 10
 _GLOBAL_ROWS, _MOST_CANDIDATES = 500, 50_000
 _BLOCK_VALUES, _RUN = 1 << 21, 16
-# Wide rows get this many multiplications, a sparse one counting as several. The fewest rows that are
-# scored give the recall to about 0.01.
+# Wide rows get this many multiplications, a sparse one counting as several. The fewest rows that
+# are scored give the recall to about 0.01.
 _WIDE_WORK, _SPARSE_COST, _FEWEST_SCORED = 10**10, 10, 256
 
 

@@ -27,7 +27,7 @@ from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.warning import warn
 from manifit._table.forking import using_polars
-from manifit._table.frames import as_column, frame_of, workable
+from manifit._table.frames import as_column, frame_of
 from manifit._table.in_memory import like_input, listed_if_record
 from manifit._table.names import unused_name
 from manifit._table.read.options import Options
@@ -129,7 +129,9 @@ def predict(
     model.schema_.warn_of_absent_keys(X)
     options, path = model._following(options), file_of(output)
     has_batches = getattr(model, "harmony_", None) is not None  # A new one is placed as a whole.
-    needs_all_rows = page is not None or np.ndim(exposure) or has_batches or files.wants_h5ad(output)
+    needs_all_rows = (
+        page is not None or np.ndim(exposure) or has_batches or files.wants_h5ad(output)
+    )
     if output is not None and is_path(X) and not needs_all_rows:
         tables = files.read_in_batches(X, options, output)
         files.write_rows((with_results(t, _columns(model, t, asked), path) for t in tables), output)
@@ -267,12 +269,12 @@ def _notes(model: TableModel, asked: PredictOptions, taken: Container[str]) -> l
     """Return what a reader should know of the columns that are added beside the ``taken`` ones."""
     notes = [asked.decision.in_words(taken)] if asked.decision else []
     notes += model._meanings()
-    if asked.interval is not None:
+    if asked.interval is not None and model.intervals_:
         classes, lower, upper = (unused_name(name, taken) for name in ("classes", "lower", "upper"))
         holder = f"`{classes}` holds" if asked.decision else f"`{lower}` and `{upper}` hold"
         rate = f"{holder} the truth in {100 * asked.interval:g}% of rows"
         notes.append(f"{rate}. {model.intervals_.caveat()}")
-    if asked.explain:
+    if asked.explain and model.background_:
         rows = counted(model.background_.rows.shape[0], "typical row")
         notes.append(f"a reason is a SHAP value: a change from the mean answer for {rows}")
     return notes

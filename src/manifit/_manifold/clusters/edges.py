@@ -42,5 +42,7 @@ class Edges(NamedTuple):
         weights = (sums.data >= 2 * _UNPLACED) * pairs.astype(float)
         mutual = weights * np.where(sums.data == _PLACED, ONE_WAY, 1)
         loops = sparse.diags_array((counts * own).astype(float))
-        W, M = (sparse.csr_array((w, sums.indices, sums.indptr), sums.shape) for w in (weights, mutual))
+        W, M = (
+            sparse.csr_array((w, sums.indices, sums.indptr), sums.shape) for w in (weights, mutual)
+        )
         return cls(W + loops, M + loops, counts)

@@ -108,7 +108,9 @@ class Leiden(ClusterMixin, Estimator):
         self._fit_levels(X, graph, is_nested=False)
         return self
 
-    def _fit_levels(self, X: MatrixLike, graph: NeighborGraph | None, is_nested: bool) -> list[Level]:
+    def _fit_levels(
+        self, X: MatrixLike, graph: NeighborGraph | None, is_nested: bool
+    ) -> list[Level]:
         """Fit, and return the clusters. If ``is_nested``, a broader level and a finer one too."""
         check_number("resolution", self.resolution, 0, 1e9)
         search_rng, resolution = check_seed(self.random_state), float(self.resolution)
@@ -118,7 +120,9 @@ class Leiden(ClusterMixin, Estimator):
             if data.all_equal:
                 warn("all rows are equal, so they make one cluster")
                 found, self.n_neighbors_, self.modularity_ = None, 0, 0.0
-                levels = [Level(np.zeros(len(data), np.intp), np.zeros(1))] * (3 if is_nested else 1)
+                levels = [Level(np.zeros(len(data), np.intp), np.zeros(1))] * (
+                    3 if is_nested else 1
+                )
             else:
                 k = self._neighborhood_size(data)
                 edges = Edges.of(found := data.take(self.n_neighbors_), data.counts, k)

@@ -22,7 +22,11 @@ Graph = tuple[Array, Array, Array, Array]  # the rows' starts, the columns, the 
 
 
 def leiden(
-    W: Matrix, resolution: float, rng: np.random.Generator, sizes: Array | None = None, most_passes: int = 10
+    W: Matrix,
+    resolution: float,
+    rng: np.random.Generator,
+    sizes: Array | None = None,
+    most_passes: int = 10,
 ) -> tuple[Array, float]:
     """Return each node's cluster, with the largest first, and the modularity.
 

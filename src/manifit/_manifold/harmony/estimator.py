@@ -223,7 +223,10 @@ class Harmony(OneToOneFeatureMixin, Transformer):
                 return self._corrected(X, [(np.arange(len(X)), self._effects_of_new(X))])
             known = {name: place for place, name in enumerate(self.batches_.tolist())}
             parts = [
-                (rows, self._effects(known[name]) if name in known else self._effects_of_new(X[rows]))
+                (
+                    rows,
+                    self._effects(known[name]) if name in known else self._effects_of_new(X[rows]),
+                )
                 for name, rows in rows_by_batch(batch, len(X)).items()
             ]
             return self._corrected(X, parts)

@@ -246,7 +246,12 @@ def solve(batches: list[Array], settings: Settings, rng: np.random.Generator) ->
 
 
 def effects_of_new(
-    X: Array, reference: Outline, temperature: float, reach: float, alpha: float, rng: np.random.Generator
+    X: Array,
+    reference: Outline,
+    temperature: float,
+    reach: float,
+    alpha: float,
+    rng: np.random.Generator,
 ) -> Effects:
     """Return the effects that lay a new batch over the fixed clusters.
 

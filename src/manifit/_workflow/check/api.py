@@ -31,6 +31,7 @@ from manifit._workflow.check.drift import drift_of, shares_of
 from manifit._workflow.check.effects import effects_of, with_training_times
 from manifit._workflow.check.evidence import Dependence
 from manifit._workflow.check.exposure import exposure_shift
+from manifit._workflow.check.maps.api import check_map, require_rows
 from manifit._workflow.check.outcomes import Scored, outcome_findings, reliability_of
 from manifit._workflow.check.result import Check
 from manifit._workflow.check.rows import EXPOSURE, NewRows, new_rows
@@ -42,7 +43,6 @@ from manifit._workflow.check.truth import (
 )
 from manifit._workflow.map.table_map import TableMap
 from manifit._workflow.models import is_fitted, loaded, predicting, whole
-from manifit._workflow.check.maps.api import check_map, require_rows
 
 _FEWEST_CHARTS, _MOST_CHARTS = 4, 12  # of columns
 
@@ -107,7 +107,9 @@ def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any)
     table, target = with_column(table, y, "y")
     # The findings say all that the model's warnings of unusual rows would.
     with naming_places(table), silenced():
-        found = check_map(model, table) if isinstance(model, TableMap) else _check(model, table, target)
+        found = (
+            check_map(model, table) if isinstance(model, TableMap) else _check(model, table, target)
+        )
     listener().result(found)
     if output is not None:
         found.page(output)

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from manifit._runtime.errors import InputError, listing
-from manifit._runtime.spelling import option
 from manifit._runtime.files import PathLike, file_of
 from manifit._runtime.progress import listener
+from manifit._runtime.spelling import option
 from manifit._runtime.warning import recording
 from manifit._table.names import as_names
 from manifit._table.read.options import Options
@@ -157,7 +157,7 @@ def map_table(
 
 
 def _one_batch_column(batch: Any, rows: int) -> Any:
-    """Refuse several names. A second ``--batch`` would otherwise replace the first, with no word."""
+    """Refuse several names. A second ``--batch`` would otherwise replace the first unseen."""
     if not isinstance(batch, list | tuple) or len(batch) == rows:
         return batch
     if len(batch) > 1 and all(isinstance(name, str) for name in batch):

@@ -1,4 +1,4 @@
-"""The clusters of ``manifit map --clusters``, at three levels of detail, in columns and in words."""
+"""The clusters of ``manifit map --clusters``, at three levels of detail, as columns and words."""
 
 from collections.abc import Sequence
 

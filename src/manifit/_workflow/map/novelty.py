@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from manifit._core.stored import stored
+from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import NeighborGraph
 from manifit._graph.reference import NewRows, Reference, novelty_unit_of
 from manifit._runtime.arrays import Array, Matrix
-from manifit._graph.neighborhoods import Neighborhoods
-from manifit._table.table import Table
 from manifit._table.encode.terms import plain_text
 from manifit._table.encode.words import TopicEncoder
+from manifit._table.table import Table
 from manifit._workflow.map.residuals import if_left_out, shared_shares, squared_residuals
 from manifit._workflow.points import Points, encoder_and_reducer
 
@@ -46,7 +46,13 @@ class NoveltyScale:
 
     @classmethod
     def of(
-        cls, points: Points, table: Table, aside: list[str], X: Matrix, graph: NeighborGraph, seed: int
+        cls,
+        points: Points,
+        table: Table,
+        aside: list[str],
+        X: Matrix,
+        graph: NeighborGraph,
+        seed: int,
     ) -> "NoveltyScale":
         """Score the fitted rows. ``X`` are their points as they were searched for the ``graph``."""
         (encoder, reducer), rng = encoder_and_reducer(points.encoder), np.random.default_rng(seed)
@@ -77,7 +83,11 @@ class NoveltyScale:
         return replace(scale, fitted=scale._finished(scores, unknown))
 
     def novelty(
-        self, reference: Reference, located: NewRows, squares: Array | None, unknown: dict[str, Array]
+        self,
+        reference: Reference,
+        located: NewRows,
+        squares: Array | None,
+        unknown: dict[str, Array],
     ) -> Array:
         """Score new rows, given their squared residuals and their texts with no known word."""
         scores, is_new = reference.novelty(located), located.known < 0
@@ -104,7 +114,7 @@ def unknown_texts(encoder: Any, columns: Any, encoded: Array) -> dict[str, Array
     unknown = {}
     for text in (own for own in encoder._encoders if isinstance(own, TopicEncoder)):
         first = encoder._feature_sources().index((text.name,))
-        is_blank = ~encoded[:, first : first + text.axes.shape[1]].any(axis=1)
+        is_blank = np.count_nonzero(encoded[:, first : first + text.axes.shape[1]], axis=1) == 0
         rows = np.flatnonzero(is_blank)
         is_blank[rows] = (plain_text(columns[text.name][rows]) != "").to_numpy()
         unknown[text.name] = is_blank

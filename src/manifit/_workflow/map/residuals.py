@@ -25,30 +25,24 @@ def squared_residuals(X: Matrix, components: Array, centre: Array) -> Array:
     return (totals - row_norms(components.astype(np.float64), squared=True)).clip(0)
 
 
-def leverages(components: Array, reducer: PCA) -> Array:
-    """Return the share of the fit that rests on each of these fitted rows, from 0 to 1."""
-    return (components.astype(np.float64) ** 2) @ (1 / _scatters(reducer)) + 1 / reducer.n_samples_
-
-
 def if_left_out(squares: Array, components: Array, reducer: PCA) -> Array:
     """Return about what fitted rows' squared residuals would be, had the axes not seen them.
 
     A row pulls the axes toward itself. Its residual grows without that pull, as in least squares,
     and so it does by the part of each component that only its own noise had put there.
     """
-    along, kept = components.astype(np.float64) ** 2, (1 - squares[:, None] / _scatters(reducer))
-    grown = squares / (1 - leverages(components, reducer)).clip(1e-6) ** 2
+    scatters = reducer.explained_variance_.astype(np.float64) * (reducer.n_samples_ - 1)
+    scatters[scatters == 0] = np.inf  # An empty axis holds nothing of any row.
+    along, kept = components.astype(np.float64) ** 2, 1 - squares[:, None] / scatters
+    leverages = along @ (1 / scatters) + 1 / reducer.n_samples_
+    grown = squares / (1 - leverages).clip(1e-6) ** 2
     own_noise = (along * (1 - kept.clip(0) ** 2)).sum(axis=1)
     return np.minimum(grown + own_noise, squares + along.sum(axis=1))
 
 
-def _scatters(reducer: PCA) -> Array:
-    """Return the sum of squares along each axis. That of an empty one is made infinite."""
-    scatters = reducer.explained_variance_.astype(np.float64) * (reducer.n_samples_ - 1)
-    return np.where(scatters > 0, scatters, np.inf)
-
-
-def shared_shares(X: Matrix, groups: Array, reducer: PCA, centre: Array, floor: float) -> tuple[Array, Array]:
+def shared_shares(
+    X: Matrix, groups: Array, reducer: PCA, centre: Array, floor: float
+) -> tuple[Array, Array]:
     """Return how much of their squared residuals the rows of each group have in common.
 
     ``groups`` has a few numbers of rows in each line. Noise cancels in a group's mean, and a

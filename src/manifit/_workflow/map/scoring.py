@@ -3,7 +3,7 @@
 import numpy as np
 
 from manifit._core.map_method import MapSettings
-from manifit._graph.neighbors import NeighborGraph
+from manifit._graph.neighbors import NeighborGraph, nearest
 from manifit._manifold.quality import MapQuality, map_quality, quality_of_wide_rows
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.progress import listener
@@ -26,6 +26,17 @@ def quality_of(
         graph=graph if graph.n_neighbors >= _SCORED_NEIGHBORS else None,
         max_rows=_SCORED_ROWS,
         random_state=settings.seed,
+    )
+
+
+def note_on_components(points: Array, graph: NeighborGraph, columns: int) -> str:
+    """Say how many neighbours in the components the map keeps, which noise does not decide."""
+    k, rows = min(_SCORED_NEIGHBORS, graph.n_neighbors), slice(None, None, len(points) // _SCORED_ROWS + 1)
+    drawn = nearest(points, points[rows], k + 1, "euclidean", np.random.default_rng(0)).indices
+    kept = (graph.indices[rows, :k, None] == drawn[:, None]).any(axis=2).mean()
+    return (
+        f"the scores are against all {columns:,} columns, noise included; of each row's {k} nearest "
+        f"in the components, the map keeps {kept:.0%}"
     )
 
 

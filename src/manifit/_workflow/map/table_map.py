@@ -23,8 +23,6 @@ from manifit._manifold.clusters.estimator import DEFAULT_NEIGHBORS, Leiden
 from manifit._manifold.clusters.separation import DISTINCT
 from manifit._manifold.harmony.estimator import Harmony
 from manifit._manifold.quality import MapQuality
-from manifit._table.read.options import Options
-from manifit._table.read.sources import as_table
 from manifit._model.parts import ROWS, TableEstimator
 from manifit._report.clusters import NamedClusters
 from manifit._report.pages import Page
@@ -38,6 +36,8 @@ from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording
 from manifit._table.frames import as_column, frame_of
 from manifit._table.names import as_names
+from manifit._table.read.options import Options
+from manifit._table.read.sources import as_table
 from manifit._table.reading import Reading
 from manifit._table.table import Table, reading_of
 from manifit._table.traits import Trait
@@ -47,7 +47,7 @@ from manifit._workflow.map.batches import batch_codes, batch_labels, fit_harmony
 from manifit._workflow.map.drawing import Drawing, View, page_of, view_of
 from manifit._workflow.map.naming import traits_by_level
 from manifit._workflow.map.novelty import NoveltyScale
-from manifit._workflow.map.scoring import quality_of, scores_of
+from manifit._workflow.map.scoring import note_on_components, quality_of, scores_of
 from manifit._workflow.points import Points, points_of
 
 _Level = tuple[Array, list[list[tuple[Any, ...]]], Array]  # the labels, traits and separations
@@ -163,7 +163,9 @@ class TableMap(TransformerMixin, TableEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Encode the rows, map them by each method, score the maps, and find any clusters."""
         with recording(passed_on=True) as warnings:
-            table = self._training_table(as_table(X, Options.for_distances()) if self.reading is None else X)
+            table = self._training_table(
+                as_table(X, Options.for_distances()) if self.reading is None else X
+            )
             aside = [*as_names(self.batch), *as_names(self.ignore)]
             return self._fit(table, view_of(table, ignore=aside), warnings)
 
@@ -199,6 +201,8 @@ class TableMap(TransformerMixin, TableEstimator):
                 notes += fitted.notes
                 if len(table) > 2:
                     self.qualities_[name] = quality_of(rows, X, fitted.points, graph, settings)
+            if rows is not X:
+                notes.append(note_on_components(self.points, graph, rows.shape[1]))
             self._novelty = NoveltyScale.of(points, table, view.aside, X, graph, self.random_state)
             if has_clusters:
                 notes += self._find_clusters(X, graph, table, view.aside, points.schema.columns)
@@ -208,7 +212,9 @@ class TableMap(TransformerMixin, TableEstimator):
         self._drawing = Drawing(table, kinds, view, graph, [*warnings, *notes], remarks)
         return self
 
-    def _points(self, table: Table, aside: list[str], reduce: bool) -> tuple[Points, Matrix, list[str]]:
+    def _points(
+        self, table: Table, aside: list[str], reduce: bool
+    ) -> tuple[Points, Matrix, list[str]]:
         """Return the rows as points, those points without their batches' effects, and notes."""
         points = points_of(
             table,
@@ -289,7 +295,9 @@ class TableMap(TransformerMixin, TableEstimator):
     def levels(self) -> pl.DataFrame | None:
         """Each row's cluster at each level of detail, and its name."""
         columns = clustering.cluster_columns(self._levels())
-        return frame_of([as_column(own, name) for name, own in columns.items()]) if columns else None
+        return (
+            frame_of([as_column(own, name) for name, own in columns.items()]) if columns else None
+        )
 
     @property
     def traits(self) -> pl.DataFrame | None:
@@ -304,12 +312,12 @@ class TableMap(TransformerMixin, TableEstimator):
 
     def _levels(self) -> list[NamedClusters]:
         """Return the clusters of each level that the map has, with the broadest first."""
-        main = None if self._labels is None else (self._labels, self._traits, self._separation)
+        main: Any = None if self._labels is None else (self._labels, self._traits, self._separation)
         levels = []
         for column, level in zip(clustering.LEVELS, (self._broad, main, self._fine), strict=True):
             if level is not None:
                 labels, stored_traits, separation = level
-                traits = [[Trait(*trait) for trait in own] for own in stored_traits or ()]
+                traits = [[Trait(*trait) for trait in own] for own in stored_traits]
                 distinct = self._distinct if level is main else separation >= DISTINCT
                 levels.append(NamedClusters(labels, traits, separation, distinct, column=column))
         return levels

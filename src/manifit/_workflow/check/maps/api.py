@@ -108,7 +108,9 @@ def _sizes_finding(sizes: pl.DataFrame) -> Finding:
     flagged, parts = sizes.filter("flagged"), []
     for change in ("grew", "shrank"):
         if numbers := flagged.filter(change=change)["cluster"].to_list():
-            parts.append(f"{'cluster' if len(numbers) == 1 else 'clusters'} {listing(numbers)} {change}")
+            parts.append(
+                f"{'cluster' if len(numbers) == 1 else 'clusters'} {listing(numbers)} {change}"
+            )
     moved = float((sizes["now"] - sizes["before"]).abs().sum() / 2)
     text = ", and ".join(parts) or "no cluster's share of the familiar rows has changed much"
     return Finding("clusters", 0.0, moved, None, text, bool(parts))
@@ -125,7 +127,11 @@ def _named_groups(
         for name, kind in mapped.schema_.columns.items()
         if has_column(table, name)
     }
-    aside = [name for name in (*as_names(mapped.ignore), *as_names(mapped.batch)) if has_column(table, name)]
+    aside = [
+        name
+        for name in (*as_names(mapped.ignore), *as_names(mapped.batch))
+        if has_column(table, name)
+    ]
     batches = None if points.batches is None else batch_codes(points.batches)
     labels = np.where(groups < 0, count, groups)
     names = names_of(traits_by_level(table, [labels], aside, kinds, batches)[0][:count])

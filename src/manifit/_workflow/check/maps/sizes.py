@@ -28,10 +28,16 @@ def size_changes(clusters: NamedClusters, labels: Array) -> pl.DataFrame:
     now = np.bincount(labels, minlength=count) / max(len(labels), 1)
     # As for a model, new rows never count for more than the fitted ones.
     worth, rows = min(len(labels), fitted), []
-    for number, (name, old, new) in enumerate(zip(names_of(clusters.traits), before, now, strict=True)):
+    for number, (name, old, new) in enumerate(
+        zip(names_of(clusters.traits), before, now, strict=True)
+    ):
         p_value = min(count * p_of_shares(np.array([old]), np.array([new]), fitted, worth), 1.0)
         is_sure = p_value < COLUMNS_LEVEL
-        is_large = abs(new - old) >= _LARGE_DIFFERENCE or max(old, new) >= _LARGE_RATIO * min(old, new)
+        is_large = abs(new - old) >= _LARGE_DIFFERENCE or max(old, new) >= _LARGE_RATIO * min(
+            old, new
+        )
         change = ("grew" if new > old else "shrank") if is_sure else ""
-        rows.append((number, name, float(old), float(new), p_value, change, bool(is_sure and is_large)))
+        rows.append(
+            (number, name, float(old), float(new), p_value, change, bool(is_sure and is_large))
+        )
     return pl.DataFrame(rows, SIZE_TYPES, orient="row")

@@ -16,13 +16,15 @@ from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
 from manifit._workflow.map.novelty import GROUP
 from manifit._workflow.map.placing import Judged, NewPoints
-from manifit._workflow.map.residuals import leverages, shared_shares
+from manifit._workflow.map.residuals import shared_shares
 from manifit._workflow.map.table_map import TableMap
 from manifit._workflow.points import encoder_and_reducer
 
 _MOST_ROWS = 20_000
 _HIGH = 0.95  # the quantile of the fitted rows' novelty that most of a neighbourhood must pass
-_LEAST_SHARED = 0.01  # of the squared residuals, beyond what rows of a known kind may share
+# New rows of a known kind share more of their squared residuals than the fitted ones did, since the
+# components miss a part of each kind. That part grows with the components for each fitted row.
+_LEAST_SHARED, _MISSED = 0.02, 0.3
 
 
 def sample_of(mapped: TableMap, found: Judged) -> Array:
@@ -54,7 +56,7 @@ def unfamiliar_groups(
     usual = 0.0 if mapped.novelty is None else np.median(mapped.novelty)
     is_odd = (np.median(novelty[around], axis=1) > high) & (novelty > usual)
     if encoded is not None:
-        is_odd |= _share_a_residual(mapped, points, found, sample, encoded, around)
+        is_odd |= _share_a_residual(mapped, encoded, around)
     is_odd |= novelty > 1
     links = directed(others, (is_odd[:, None] & is_odd[others]).astype(np.int8))
     links.eliminate_zeros()
@@ -69,19 +71,12 @@ def unfamiliar_groups(
     return groups
 
 
-def _share_a_residual(
-    mapped: TableMap, points: NewPoints, found: Judged, sample: Array, encoded: Matrix, around: Array
-) -> Array:
+def _share_a_residual(mapped: TableMap, encoded: Matrix, around: Array) -> Array:
     """Return whether each sampled row shares a residual with the rows ``around`` it."""
     scale, reducer = mapped._novelty, encoder_and_reducer(mapped.encoder_)[1]
     assert scale is not None
     assert reducer is not None
-    # The components know a kind of row only as well as its fitted rows could teach them. What they
-    # miss of it is shared too, and is about the leverage of those rows.
-    reference, is_new = mapped.estimator_._reference, found.located.known < 0
-    of_fitted, missed = leverages(reference.rows, reducer), np.zeros(len(is_new))
-    missed[is_new] = of_fitted[found.located.neighbors.indices[:, : reference.n_neighbors]].mean(1)
-    limits = scale.shared_limit + _LEAST_SHARED + missed[sample][around].mean(axis=1)
+    limit = scale.shared_limit + _LEAST_SHARED + _MISSED * reducer.n_components_ / reducer.n_samples_
 
     def shares(centre: Array) -> tuple[Array, Array]:
         return shared_shares(encoded, around, reducer, centre, scale.residual_floor)
@@ -92,7 +87,7 @@ def _share_a_residual(
         # Harmony sees only the components, so what a batch adds outside them is taken off here.
         among_all, with_first = shares(_mean(encoded))
         among_all, with_first = shares(_mean(encoded[among_all <= np.median(among_all)]))
-    return (among_all > limits) & (with_first > among_all / 3)
+    return (among_all > limit) & (with_first > among_all / 3)
 
 
 def _mean(rows: Matrix) -> Array:
