@@ -130,7 +130,7 @@ def many_rows(batches: int) -> Iterator[Row]:
     work = f"100,000 rows × 50 in {batches} batches"
     yield speed(work, seconds, "harmonypy", peer_seconds, 5 if batches == 3 else None)
     for name, labels in (("batches", batch), ("kinds (less is better)", kinds)):
-        a, b = (lisi(found[:10_000], labels[:10_000]) for found in (ours, theirs))
+        a, b = (lisi(found[:4000], labels[:4000]) for found in (ours, theirs))
         yield Row(f"… LISI of the {name}", f"{a:.3f}", f"harmonypy {b:.3f}", f"{a - b:+.3f}")
 
 

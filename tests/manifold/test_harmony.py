@@ -117,14 +117,20 @@ def test_a_type_of_cell_that_one_batch_has_stays_apart():
 
 def test_says_how_well_the_batches_mixed(atlas, tmp_path):
     model = atlas[0]
-    assert model.mixing_before_ < 0.1 and model.mixing_ > 0.9 and model.converged_
+    assert model.mixing_before_ < 0.1 < 0.9 < model.mixing_
+    assert model.converged_
     manifit.save(model, tmp_path / "model")
     assert "3 batches, whose mixing went from 0.0" in str(manifit.describe(tmp_path / "model"))
 
 
 def test_many_batches_in_two_heaps_are_not_called_mixed():
     batch = np.arange(1000) % 20
-    assert Harmony(random_state=0).fit(R(1000, 3) + 9 * (batch[:, None] % 2), batch=batch).mixing_before_ < 0.6
+    assert (
+        Harmony(random_state=0)
+        .fit(R(1000, 3) + 9 * (batch[:, None] % 2), batch=batch)
+        .mixing_before_
+        < 0.6
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -141,7 +147,7 @@ def test_a_fitted_row_gets_the_same_bits_in_any_company(dtype, tmp_path):
 
 
 def test_the_same_bits_on_any_number_of_threads():
-    X, batch = R(6000, 20), np.arange(6000) % 2
+    X, batch = R(14_000, 20), np.arange(14_000) % 2
     one, three = (corrected(X, batch, n_jobs=n, epsilon_harmony=1) for n in (1, 3))
     np.testing.assert_array_equal(one, three)
 
@@ -198,7 +204,8 @@ def test_labels_match_however_they_were_read(atlas, batch):
 def test_missing_labels_make_a_batch(atlas, column):
     X, batch = atlas[1], column([None, 1, 2] * 300)
     model = Harmony(random_state=0).fit(X, batch=batch)
-    assert model.batches_.tolist() == ["", "1", "2"] and model.mixing_ > 0.9
+    assert model.batches_.tolist() == ["", "1", "2"]
+    assert model.mixing_ > 0.9
     expected = model.transform(X, batch=batch)[:1]
     np.testing.assert_array_equal(model.transform(X[:1], batch=[np.nan]), expected)
 
@@ -264,7 +271,8 @@ def test_a_pipeline_passes_the_batches_and_keeps_the_names(atlas):
     pipeline = make_pipeline(StandardScaler(), Harmony(random_state=0))
     frame = pl.DataFrame(X, schema=["a", "b"])
     found = pipeline.set_output(transform="polars").fit_transform(frame, harmony__batch=batch)
-    assert found.columns == ["a", "b"] and pipeline[-1].mixing_ > 0.9
+    assert found.columns == ["a", "b"]
+    assert pipeline[-1].mixing_ > 0.9
 
 
 def test_an_interrupted_fit_leaves_the_last_one_whole(atlas, monkeypatch):

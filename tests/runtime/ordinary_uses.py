@@ -136,6 +136,7 @@ def use_on_larger_data():
         fit_and_apply(manifit.LabelSpreading(), X[:, :8], 3)
         fit_and_apply(manifit.UMAP(n_epochs=2), X[:, :8], 2)
         fit_and_apply(manifit.PCA(2), words[:, :500], 2)
+        manifit.Harmony().fit(X[:300], batch=np.arange(300) % 2).transform(X[300:400])
         manifit.map_quality(X, X[:, :2])
         manifit.neighbor_graph(wide[:, :8] @ wide[:8], 10)
     manifit.TSNE(max_iter=2).fit(R(15_000, 3))

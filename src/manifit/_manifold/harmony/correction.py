@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifit._runtime.simd import aligned_zeros, exp, greatest, load, maximum, store, total, zeros
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel
+from manifit._runtime.simd import aligned_zeros, exp, greatest, load, maximum, store, total, zeros
 
 _WIDTH = 64  # lanes in a vector, which makes enough separate sums to keep the multipliers busy
 _LOWEST_LOGIT = -30  # Lower ones would make subnormal numbers, which are slow.
@@ -88,7 +88,5 @@ def _mix_offsets(
             mixed = zeros(out, _WIDTH)
             for cluster in range(len(offsets)):
                 if weights[cluster] > 1e-7:  # Less is lost in rounding, as the largest is 1.
-                    mixed += weights[cluster] * load(
-                        offsets, cluster * columns + first, _WIDTH
-                    )
+                    mixed += weights[cluster] * load(offsets, cluster * columns + first, _WIDTH)
             store(out, row * columns + first, mixed / mass)

@@ -25,7 +25,8 @@ from manifit._runtime.threads import parallel_map, serial_blas, spans, use_threa
 from manifit._runtime.warning import warn
 
 # The effects are means, which a sample fixes well: these rows in all, or these of each batch.
-_FITTED_ROWS, _FITTED_ROWS_OF_A_BATCH = 16_000, 600
+_FITTED_ROWS, _FITTED_ROWS_OF_A_BATCH = 200_000, 5000
+_ROWS_OF_A_NEW_BATCH = 16_000
 _BLOCK_ROWS = 2048
 _DOCS = """
 Parameters
@@ -223,7 +224,10 @@ class Harmony(OneToOneFeatureMixin, Transformer):
                 return self._corrected(X, [(np.arange(len(X)), self._effects_of_new(X))])
             known = {name: place for place, name in enumerate(self.batches_.tolist())}
             parts = [
-                (rows, self._effects(known[name]) if name in known else self._effects_of_new(X[rows]))
+                (
+                    rows,
+                    self._effects(known[name]) if name in known else self._effects_of_new(X[rows]),
+                )
                 for name, rows in rows_by_batch(batch, len(X)).items()
             ]
             return self._corrected(X, parts)
@@ -262,7 +266,7 @@ class Harmony(OneToOneFeatureMixin, Transformer):
     def _effects_of_new(self, X: Array) -> Effects:
         rng = np.random.default_rng(self._seed)
         reference = Outline(self._centres, self._cluster_sizes, self._spread, self._noise)
-        rows = self._scaled(sample_of(X, _FITTED_ROWS, rng))
+        rows = self._scaled(sample_of(X, _ROWS_OF_A_NEW_BATCH, rng))
         return effects_of_new(rows, reference, self._temperature, self._reach, self.alpha, rng)
 
     def _corrected(self, X: Array, parts: list[tuple[Array, Effects]]) -> Array:

@@ -28,7 +28,7 @@ def _name(label: Any) -> str:
     if isinstance(label, float | np.floating):
         if float(label).is_integer():
             return str(int(label))
-        if abs(label) < 1e30 and float(np.float32(label)) == label:
+        if abs(float(label)) < 1e30 and float(np.float32(label)) == label:
             label = np.float32(label)  # It prints as it was written, such as 0.1.
     text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
     if found := _EMPTY_ENDING.fullmatch(text):

@@ -83,10 +83,23 @@ def _far_apart(X: Array, count: int, rng: np.random.Generator) -> Array:
     return X[chosen]
 
 
+def _overlooked(X: Array, centres: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return more centres, among the rows that are furthest from theirs, as a rare kind is.
+
+    Each is halfway to such a row, since the row's own noise would keep its like from joining it.
+    """
+    own = centres[nearest_centres(X, centres)]
+    furthest = np.argsort(-np.square(X - own).sum(axis=1), kind="stable")
+    chosen = sample_of(furthest[: max(len(X) // 25, count)], count, rng)
+    return (X[chosen] + own[chosen]) / 2
+
+
 def kmeans(X: Array, count: int, rng: np.random.Generator) -> Outline:
     """Return up to ``count`` centres of the rows."""
-    centres = _far_apart(X, count, rng)
-    for _ in range(5):
+    centres = _far_apart(X, count - count // 5, rng)
+    for step in range(6):
+        if step == 2 and count >= 5:
+            centres = np.vstack([centres, _overlooked(X, centres, count // 5, rng)])
         centres, sizes, groups = group_means(X, nearest_centres(X, centres))
     kept = sizes >= min(FEWEST_ROWS, sizes.max())
     offsets = (X - centres[groups])[kept[groups]]

@@ -36,14 +36,18 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.draws import new_key
 from manifit._runtime.threads import parallel_map, parallel_reduce, spans
 
-_STEPS_IN_A_ROUND, _ROUNDS_FOR_NEW = 4, 6
+# The clusters settle on a sample: these rows in all, or these of each batch if that is more.
+_SAMPLE_ROWS, _SAMPLE_ROWS_OF_A_BATCH = 12_000, 400
+_STEPS_IN_A_ROUND = 4
+_TEMPERATURE = 60  # in variances of the noise, at sigma = 1
 _BLOCK_ROWS = 2048
 _LEAST_RIDGE = 2.0  # in rows, so that a batch's only row in a cluster is not put at its centre
 _LEAST_NOISE = 1e-4  # The rows have a scale of 1. Discrete ones may sit exactly on their centres.
 _FEWEST_TO_ANCHOR = 60
 _ABOUT_AS_NEAR = 2.0  # a ratio of squared distances
-_ABSENT, _SCARCE, _PRESENT = 0.15, 0.3, 0.5  # shares of a batch's expected rows in a cluster
+_ABSENT, _SCARCE, _PRESENT = 0.25, 0.3, 0.5  # shares of a batch's expected rows in a cluster
 _CLOSED_LOG_PRIOR = -10.0
+_POOLING = 0.2  # the share of the squared width within which clusters pool their rows
 
 
 class Settings(NamedTuple):
@@ -112,13 +116,16 @@ def _start(
     return _with_some_noise(fine._replace(spread=spread, noise=noise)), shifts
 
 
-def _open_clusters(counts: Array, centres: Array) -> Array:
+def _open_clusters(counts: Array, centres: Array, width: float) -> Array:
     """Return which clusters are open to each batch, given its corrected rows in each.
 
     A batch that is absent from a cluster either lacks that kind of row, or has it in another place.
     In the second case, the cluster's main batch is scarce where this one comes nearest.
     """
-    shares, totals = counts.sum(axis=1) / counts.sum(), counts.sum(axis=0)
+    shares, squares = counts.sum(axis=1) / counts.sum(), squared_distances(centres, centres)
+    # Close clusters pool their rows, so that one stray row decides nothing.
+    counts = counts @ np.exp(-squares / (_POOLING * width))
+    totals = counts.sum(axis=0)
     expected, owners = np.outer(shares, totals), counts.argmax(axis=0)
     is_absent = (counts < _ABSENT * expected) & (expected >= FEWEST_ROWS)
     # Small batches show nothing one by one, but they may all be absent together.
@@ -126,7 +133,6 @@ def _open_clusters(counts: Array, centres: Array) -> Array:
     is_absent |= (others < _ABSENT * others_expected) & (others_expected >= FEWEST_ROWS)
     is_absent[owners, np.arange(len(centres))] = False
     is_present, is_scarce = counts > _PRESENT * expected, counts < _SCARCE * expected - 1
-    squares = squared_distances(centres, centres)
     for batch in np.flatnonzero(is_absent.any(axis=1)):
         to_present = np.where(is_present[batch], squares, np.inf)
         is_near = to_present < _ABOUT_AS_NEAR * to_present.min(axis=1, keepdims=True)
@@ -147,6 +153,10 @@ class _Clustering:
         self.is_open = np.ones(self.offsets.shape[:2], bool)
         self.sizes = np.array([len(rows) for rows in batches])
         self._step_work = 10.0 * len(self.centres) * np.mean([rows.size for rows in batches])
+
+    def is_exclusive(self) -> Array:
+        """Return which clusters are closed to all batches but one. They tell nothing of effects."""
+        return (self.is_open.sum(axis=0) == 1) & (len(self.batches) > 1)
 
     def all_log_priors(self) -> Array:
         return np.where(self.is_open, self.log_priors, _CLOSED_LOG_PRIOR)
@@ -170,19 +180,22 @@ class _Clustering:
 
         ``counted`` says which rows count, if there is one batch.
         """
+        is_exclusive = self.is_exclusive()
 
         def of_block(batch: int, start: int, stop: int) -> Array:
             rows = self.batches[batch][start:stop]
             weights, squares = self._weights(batch, rows)
             # An outlier would drag its cluster's mean away from all the other rows.
             influence = 1 / (1 + np.square(np.minimum(squares / (10 * self.width), 1e9)))
+            # So would the rows of a kind that only this batch has, in the clusters beside theirs.
+            influence *= weights[is_exclusive].sum(axis=0) < 0.25
             if counted is not None:
                 influence *= counted[start:stop]
             weights *= influence
             return np.column_stack([weights @ rows, weights.sum(axis=1)])
 
         def of_batch(batch: int) -> Array:
-            blocks = spans(self.sizes[batch], _BLOCK_ROWS)
+            blocks = spans(len(self.batches[batch]), _BLOCK_ROWS)
             return parallel_reduce(lambda span: of_block(batch, *span), blocks)
 
         batches = range(len(self.batches))
@@ -192,7 +205,8 @@ class _Clustering:
 
     def regress(self, observed: Array, means: Array, ridge: Array, fixed_centres: bool) -> None:
         """Fit the shifts, the local effects and perhaps the centres, by alternating among them."""
-        kept = (self.is_open * observed / (observed + ridge)).astype(np.float32)
+        tells = self.is_open & ~self.is_exclusive()
+        kept = (tells * observed / (observed + ridge)).astype(np.float32)
         votes = (kept * ridge).astype(np.float32)  # With the local effects solved for.
         by_cluster = np.einsum("bk,bkj->kj", votes, means)
         by_batch = np.einsum("bk,bkj->bj", votes, means)
@@ -207,8 +221,8 @@ class _Clustering:
         self.offsets = shifts + kept[..., None] * (means - self.centres.astype(np.float32) - shifts)
 
 
-def _step(state: _Clustering, settings: Settings) -> None:
-    observed, means = state.totals()
+def _step(state: _Clustering, observed: Array, means: Array, settings: Settings) -> None:
+    """Fit the effects to these totals, and update the penalty on an uneven mix."""
     sizes = state.sizes[:, None] * state.is_open
     expected = sizes / sizes.sum(axis=0) * observed.sum(axis=0)
     state.regress(observed, means, np.maximum(settings.alpha * expected, _LEAST_RIDGE), False)
@@ -219,19 +233,26 @@ def _step(state: _Clustering, settings: Settings) -> None:
 
 def solve(batches: list[Array], settings: Settings, rng: np.random.Generator) -> Solution:
     """Return the clusters and the effects, given each batch's float32 rows at a scale near 1."""
-    reference, shifts = _start(batches, settings.clusters, rng)
-    temperature = 40 * settings.sigma * reference.noise
-    state = _Clustering(batches, reference, shifts, temperature)
+    most = max(_SAMPLE_ROWS // len(batches), _SAMPLE_ROWS_OF_A_BATCH)
+    samples = [sample_of(rows, most, rng) for rows in batches]
+    reference, shifts = _start(samples, settings.clusters, rng)
+    temperature = _TEMPERATURE * settings.sigma * reference.noise
+    state = _Clustering(samples, reference, shifts, temperature)
     rows, rounds, converged = state.corrected(), 0, False
     while rounds < settings.rounds and not converged:
         nearest = (nearest_centres(own, state.centres) for own in rows)
         counts = np.array([np.bincount(own, minlength=len(state.centres)) for own in nearest])
-        state.is_open = _open_clusters(counts, state.centres)
+        state.is_open = _open_clusters(counts, state.centres, reference.width)
         for _ in range(_STEPS_IN_A_ROUND):
-            _step(state, settings)
+            _step(state, *state.totals(), settings)
         before, rows, rounds = rows, state.corrected(), rounds + 1
         moved = sum(np.square(new - old).sum() for new, old in zip(rows, before, strict=True))
         converged = bool(moved / state.sizes.sum() <= settings.tolerance * reference.noise)
+    if max(map(len, batches)) > most:  # A sample's noise would be a new effect on the other rows.
+        state.batches = batches
+        observed, means = state.totals()
+        scale = (state.sizes / [*map(len, batches)])[:, None]  # The sample's balance is kept.
+        _step(state, observed * scale, means, settings)
     trust = _trust(state.sizes) * (len(batches) > 1)
     longest = np.square(trust[:, None] * state.shifts).sum(axis=1).max()
     return Solution(
@@ -246,7 +267,12 @@ def solve(batches: list[Array], settings: Settings, rng: np.random.Generator) ->
 
 
 def effects_of_new(
-    X: Array, reference: Outline, temperature: float, reach: float, alpha: float, rng: np.random.Generator
+    X: Array,
+    reference: Outline,
+    temperature: float,
+    reach: float,
+    alpha: float,
+    rng: np.random.Generator,
 ) -> Effects:
     """Return the effects that lay a new batch over the fixed clusters.
 
@@ -261,13 +287,14 @@ def effects_of_new(
     shift = best_shift(outline, reference, reach + reference.spread / len(X))
     state = _Clustering([X], reference, shift[None], temperature)
     groups = nearest_centres(X, outline.centres)
-    for _ in range(_ROUNDS_FOR_NEW):
+    limit = max(reference.width / 2, 2 * temperature)  # Soft centres keep away from a kind's edge.
+    for stiffness in (100, 100, 100, 1, 1):  # The shift settles before the local effects.
         means, sizes, places = group_means(state.corrected()[0], groups)
         squares = squared_distances(means, reference.centres).min(axis=1)
-        is_familiar = squares - reference.spread / sizes <= reference.width / 2
+        is_familiar = squares - reference.spread / sizes <= limit
         for _ in range(_STEPS_IN_A_ROUND):
             observed, means = state.totals(is_familiar[places])
             expected = len(X) * reference.shares[None]
             ridge = np.maximum(alpha * np.maximum(expected, observed), _LEAST_RIDGE)
-            state.regress(observed, means, ridge, fixed_centres=True)
+            state.regress(observed, means, stiffness * ridge, fixed_centres=True)
     return Effects(trust * state.offsets[0], log_priors)
