@@ -39,7 +39,7 @@ from manifit._runtime.threads import parallel_map, parallel_reduce, spans
 # The clusters settle on a sample: these rows in all, or these of each batch if that is more.
 _SAMPLE_ROWS, _SAMPLE_ROWS_OF_A_BATCH = 12_000, 400
 _STEPS_IN_A_ROUND = 4
-_TEMPERATURE = 60  # in variances of the noise, at sigma = 1
+_TEMPERATURE = 100  # in variances of the noise, at sigma = 1
 _BLOCK_ROWS = 2048
 _LEAST_RIDGE = 2.0  # in rows, so that a batch's only row in a cluster is not put at its centre
 _LEAST_NOISE = 1e-4  # The rows have a scale of 1. Discrete ones may sit exactly on their centres.
