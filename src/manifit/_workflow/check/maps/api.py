@@ -53,7 +53,7 @@ def check_map(mapped: TableMap, table: Table) -> MapCheck:
     encoded = None if points.squares is None else _encoded(mapped, table, sample)
     groups = unfamiliar_groups(mapped, points, found, sample, encoded)
     unfamiliar, notes = (groups >= 0) | (found.novelty > 1), []
-    findings = [_unfamiliar_finding(unfamiliar, groups, len(mapped.points))]
+    findings = [_unfamiliar_finding(unfamiliar, groups, mapped)]
     sizes = pl.DataFrame(schema=SIZE_TYPES)
     if found.levels:
         sizes = size_changes(main_of(mapped._levels()), main_of(found.levels).labels[~unfamiliar])
@@ -90,18 +90,20 @@ def _encoded(mapped: TableMap, table: Table, rows: Array) -> Matrix | None:
     return placing.stacked(blocks) if blocks else None
 
 
-def _unfamiliar_finding(unfamiliar: Array, groups: Array, fitted: int) -> Finding:
+def _unfamiliar_finding(unfamiliar: Array, groups: Array, mapped: TableMap) -> Finding:
+    expected = _USUALLY_NOVEL if mapped.novelty is None else float(np.mean(mapped.novelty > 1))
     count, share = int(unfamiliar.sum()), float(unfamiliar.mean())
     text = f"{counted(count, 'row')} ({share:.1%}) {'is' if count == 1 else 'are'} unfamiliar"
     if grouped := int((groups >= 0).sum()):
-        text += f", and {grouped:,} of them make {counted(groups.max() + 1, 'group')}"
+        text += f", {grouped:,} of them in {counted(groups.max() + 1, 'group')}"
     else:
-        text += f", against {_USUALLY_NOVEL:.0%} of the fitted rows"
+        text += f", against {expected:.1%} of the fitted rows"
     # The novelty's unit is itself a quantile of the fitted rows, so few of them leave it loose.
-    worth, usual = min(len(groups), fitted), _USUALLY_NOVEL + 3 / fitted
+    fitted = len(mapped.points)
+    worth, usual = min(len(groups), fitted), 2 * max(expected, _USUALLY_NOVEL) + 3 / fitted
     is_sure = bdtrc(round(share * worth) - 1, worth, min(usual, 1)) < TEST_LEVEL
     is_flagged = bool(grouped or (is_sure and share >= _MANY_NOVEL))
-    return Finding("unfamiliar", _USUALLY_NOVEL, share, None, text, is_flagged)
+    return Finding("unfamiliar", expected, share, None, text, is_flagged)
 
 
 def _sizes_finding(sizes: pl.DataFrame) -> Finding:

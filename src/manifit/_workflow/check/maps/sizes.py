@@ -10,6 +10,7 @@ from manifit._workflow.check.evidence import COLUMNS_LEVEL, p_of_shares
 
 # A sure change matters if a share has moved by so many points, or has doubled or halved.
 _LARGE_DIFFERENCE, _LARGE_RATIO = 0.05, 2
+_CROSSING = 0.5  # the share by which a cluster with no separation may grow or shrink by itself
 SIZE_TYPES = {
     "cluster": pl.Int64,
     "name": pl.String,
@@ -27,11 +28,13 @@ def size_changes(clusters: NamedClusters, labels: Array) -> pl.DataFrame:
     before = np.bincount(clusters.labels) / fitted
     now = np.bincount(labels, minlength=count) / max(len(labels), 1)
     # As for a model, new rows never count for more than the fitted ones.
-    worth, rows = min(len(labels), fitted), []
-    for number, (name, old, new) in enumerate(
-        zip(names_of(clusters.traits), before, now, strict=True)
-    ):
-        p_value = min(count * p_of_shares(np.array([old]), np.array([new]), fitted, worth), 1.0)
+    worth, rows, names = min(len(labels), fitted), [], names_of(clusters.traits)
+    # Where a border is no gap, new rows cross it more one way than the other, with no real change.
+    assert clusters.separation is not None
+    slack = before * _CROSSING * (1 - clusters.separation)
+    allowed = now.clip(before - slack, (before + slack).clip(max=1))
+    for number, (name, old, new) in enumerate(zip(names, before, now, strict=True)):
+        p_value = min(count * p_of_shares(allowed[[number]], now[[number]], fitted, worth), 1.0)
         is_sure = p_value < COLUMNS_LEVEL
         is_large = abs(new - old) >= _LARGE_DIFFERENCE or max(old, new) >= _LARGE_RATIO * min(
             old, new

@@ -14,7 +14,7 @@ from manifit._graph.weights import directed
 from manifit._manifold.clusters.leiden import largest_first
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
-from manifit._workflow.map.novelty import GROUP
+from manifit._workflow.map.novelty import GROUP, MOST_NOVEL
 from manifit._workflow.map.placing import Judged, NewPoints
 from manifit._workflow.map.residuals import shared_shares
 from manifit._workflow.map.table_map import TableMap
@@ -22,6 +22,8 @@ from manifit._workflow.points import encoder_and_reducer
 
 _MOST_ROWS = 20_000
 _HIGH = 0.95  # the quantile of the fitted rows' novelty that most of a neighbourhood must pass
+# A group must hold this share of the rows, or else lie this far beyond the limit, and further if small.
+_LARGE, _STRONG = 0.04, 1.25
 # New rows of a known kind share more of their squared residuals than the fitted ones did, since the
 # components miss a part of each kind. That part grows with the components for each fitted row.
 _LEAST_SHARED, _MISSED = 0.02, 0.3
@@ -50,20 +52,21 @@ def unfamiliar_groups(
     X, metric = points.X[sample], mapped.estimator_._reference.metric
     others = nearest(X, None, min(GROUP, len(sample)) - 1, metric, np.random.default_rng(0)).indices
     around = np.column_stack([np.arange(len(sample)), others])
-    novelty = found.novelty[sample]
-    high = 1.0 if mapped.novelty is None else min(np.quantile(mapped.novelty, _HIGH), 1)
-    # The row's own novelty must be above the usual too, since a small group has other neighbours.
-    usual = 0.0 if mapped.novelty is None else np.median(mapped.novelty)
-    is_odd = (np.median(novelty[around], axis=1) > high) & (novelty > usual)
+    # Each row's strength is 1 at the limit of what is usual, by whichever measure is higher.
+    strength = found.novelty[sample]
+    is_odd = _are_novel(strength, around, mapped.novelty)
     if encoded is not None:
-        is_odd |= _share_a_residual(mapped, encoded, around)
-    is_odd |= novelty > 1
+        shared = _shared_residuals(mapped, encoded, around)
+        is_odd, strength = is_odd | (shared > 1), np.maximum(strength, shared)
     links = directed(others, (is_odd[:, None] & is_odd[others]).astype(np.int8))
     links.eliminate_zeros()
     pieces = largest_first(connected_components(links, directed=False)[1], None)
     # A few stray rows touch each other by chance, and more so among many.
-    is_group = np.bincount(pieces) >= max(FEWEST_SHARING, np.log2(len(sample)))
-    groups[sample] = np.where(is_group[pieces] & is_odd, pieces, -1)
+    sizes, count = np.bincount(pieces), 0
+    for piece in np.flatnonzero(sizes >= FEWEST_SHARING):
+        is_large = sizes[piece] >= max(_LARGE * len(sample), GROUP)
+        if is_large or np.median(strength[pieces == piece]) >= _STRONG + np.log(len(sample)) / sizes[piece]:
+            groups[sample[pieces == piece]], count = count, count + 1
     rest = np.setdiff1d(np.flatnonzero(found.located.known < 0), sample)
     if len(rest) and groups.max() >= 0:
         closest = nearest(X, points.X[rest], 1, metric, np.random.default_rng(0)).indices[:, 0]
@@ -71,8 +74,20 @@ def unfamiliar_groups(
     return groups
 
 
-def _share_a_residual(mapped: TableMap, encoded: Matrix, around: Array) -> Array:
-    """Return whether each sampled row shares a residual with the rows ``around`` it."""
+def _are_novel(novelty: Array, around: Array, fitted: Array | None) -> Array:
+    """Return which rows are novel themselves, or fairly so and among rows that mostly are."""
+    if fitted is None:
+        return novelty > 1
+    usual, high = np.quantile(fitted, [0.5, _HIGH])
+    is_novel = (novelty > 1) | ((np.median(novelty[around], axis=1) > high) & (novelty > usual))
+    # Texts with no known word all lie together, so they are a group only if there are newly many.
+    is_unread, were_unread = novelty == MOST_NOVEL, np.mean(fitted == MOST_NOVEL)
+    is_newly_common = not were_unread or is_unread.mean() > 2 * were_unread + _LARGE
+    return is_novel if is_newly_common else is_novel & ~is_unread
+
+
+def _shared_residuals(mapped: TableMap, encoded: Matrix, around: Array) -> Array:
+    """Return how much each row shares of its residual with those ``around`` it. 1 is the limit."""
     scale, reducer = mapped._novelty, encoder_and_reducer(mapped.encoder_)[1]
     assert scale is not None
     assert reducer is not None
@@ -87,7 +102,7 @@ def _share_a_residual(mapped: TableMap, encoded: Matrix, around: Array) -> Array
         # Harmony sees only the components, so what a batch adds outside them is taken off here.
         among_all, with_first = shares(_mean(encoded))
         among_all, with_first = shares(_mean(encoded[among_all <= np.median(among_all)]))
-    return (among_all > limit) & (with_first > among_all / 3)
+    return np.where(with_first > among_all / 3, among_all / limit, 0)
 
 
 def _mean(rows: Matrix) -> Array:
