@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from manifit._graph import scan
-from manifit._graph.scan import GROUP
+from manifit._graph.codes import GROUP, Codes, codes_of, no_codes
 from manifit._runtime.arrays import Array
 from manifit._runtime.threads import parallel_spans
 
@@ -33,6 +33,7 @@ class Cells(NamedTuple):
     starts: Array
     centres: Array
     radii: Array
+    codes: Codes
 
 
 class Found(NamedTuple):
@@ -62,7 +63,8 @@ def search_cells(
     work = GROUP * cells.rows.size * (probes or count) / count
     size = int(np.clip(_TASK_WORK / work, 1, 256))
     plan = (min(probes or _FIRST_PROBES, count), probes is None)
-    arrays = (queries, own, tuple(groups), tuple(cells), _candidate_cells(cells, k, probes))
+    index = cells[:-1], tuple(cells.codes), _candidate_cells(cells, k, probes)
+    arrays = (queries, own, tuple(groups), *index)
     parallel_spans(scan.scan, len(groups.starts) - 1, size, *arrays, *plan, tuple(found))
     return found
 
@@ -87,7 +89,7 @@ def consecutive_groups(count: int) -> Groups:
 def brute_force(queries: Array, own: Array, X: Array, k: int) -> Found:
     """Return exact neighbours, by treating all the rows as one cell."""
     radius = np.array([np.inf], X.dtype)
-    one_cell = Cells(X, np.arange(len(X)), np.array([0, len(X)]), X[:1], radius)
+    one_cell = Cells(X, np.arange(len(X)), np.array([0, len(X)]), X[:1], radius, no_codes(X))
     return search_cells(queries, own, consecutive_groups(len(queries)), one_cell, k)
 
 
@@ -131,7 +133,8 @@ def _sorted_into_cells(X: Array, centres: Array, nearest_centres: Found) -> Cell
     np.maximum.at(squares, nearest_centres.indices[:, 0], nearest_centres.squared[:, 0])
     starts, rows = np.searchsorted(cell, np.arange(len(centres) + 1)), np.empty_like(X)
     parallel_spans(lambda a, b: X.take(order[a:b], 0, rows[a:b], "clip"), len(X), 1 << 15)
-    return Cells(rows, order, starts, centres, np.sqrt(squares).astype(X.dtype))
+    radii = np.sqrt(squares).astype(X.dtype)
+    return Cells(rows, order, starts, centres, radii, codes_of(rows, centres, cell))
 
 
 def _grouped(nearest_centres: Found) -> Groups:

@@ -151,7 +151,7 @@ def neighbor_graph(
     ----------
     Jégou, Douze and Schmid (2011). Product quantization for nearest neighbor search. IEEE
     Transactions on Pattern Analysis and Machine Intelligence 33(1). The search uses its inverted
-    file of k-means cells, and does not quantise the rows.
+    file of k-means cells. It quantises the rows only to rule some out, and never to rank them.
 
     Examples
     --------

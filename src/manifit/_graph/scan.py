@@ -1,16 +1,17 @@
 """Kernels that compare a group of queries with cells of rows and keep each query's nearest.
 
 Each query takes one lane of a vector, and rows are broadcast against it. Distances come from
-differences, never from ``|x|² + |y|² - 2xy``, so data far from the origin loses nothing.
+differences, never from ``|x|² + |y|² - 2xy``, so data far from the origin loses nothing. Rows that
+their ``codes`` rule out are skipped.
 """
 
 import numpy as np
 
+from manifit._graph.codes import GROUP, encode_queries, list_candidates
 from manifit._graph.shortlists import ROW_BITS, RUN, cut_back, key_distance, pack_key, write_least
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import (
-    LANES,
     at_most,
     load,
     lowest_bit,
@@ -23,8 +24,8 @@ from manifit._runtime.simd import (
     zeros,
 )
 
-GROUP = 2 * LANES
 _BATCH = 96  # rows between looks at the limits; a multiple of the 6 that are compared at once
+_PLAIN_VISITS = 3  # In the first few cells, most rows are near enough to one query or another.
 
 
 @subkernel
@@ -40,25 +41,27 @@ def _fill_tile(queries: Array, members: Array, tile: Array) -> None:
 
 
 @subkernel
-def _squared_distances(tile: Array, rows: Array, start: int, stop: int, out: Array) -> None:
-    """Write the squared distances from the tile's queries to row r in ``out[r - start]``.
+def _squared_distances(tile: Array, rows: Array, picks: Array, count: int, out: Array) -> None:
+    """Write the squared distances from the tile's queries to ``rows[picks[:count]]`` in ``out``.
 
     Six rows are compared at once, so ``out`` needs five spare rows at its end.
     """
-    last = stop - 1
-    for r in range(start, stop, 6):
-        x0, x1, x2 = rows[r], rows[min(r + 1, last)], rows[min(r + 2, last)]
-        x3, x4, x5 = rows[min(r + 3, last)], rows[min(r + 4, last)], rows[min(r + 5, last)]
+    last = count - 1
+    for r in range(0, count, 6):
+        x0, x1 = rows[picks[r]], rows[picks[min(r + 1, last)]]
+        x2, x3 = rows[picks[min(r + 2, last)]], rows[picks[min(r + 3, last)]]
+        x4, x5 = rows[picks[min(r + 4, last)]], rows[picks[min(r + 5, last)]]
         s0 = s1 = s2 = s3 = s4 = s5 = zeros(tile, GROUP)
-        ahead = (r + 12) * len(tile)
+        # Only consecutive rows are worth fetching ahead.
+        ahead, step = (picks[r] + 12) * len(tile), 6 if picks[last] - picks[0] == last else 0
         for j in range(len(tile)):
-            prefetch(rows, ahead + 6 * j)
+            prefetch(rows, ahead + step * j)
             q = load(tile, j * GROUP, GROUP)
             d0, d1, d2 = q - x0[j], q - x1[j], q - x2[j]
             s0, s1, s2 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2
             d3, d4, d5 = q - x3[j], q - x4[j], q - x5[j]
             s3, s4, s5 = s3 + d3 * d3, s4 + d4 * d4, s5 + d5 * d5
-        at = (r - start) * GROUP
+        at = r * GROUP
         store(out, at, s0)
         store(out, at + GROUP, s1)
         store(out, at + 2 * GROUP, s2)
@@ -73,67 +76,69 @@ def cell_costs(queries: Array, members: Array, centres: Array) -> Array:
     tile = np.empty((queries.shape[1], GROUP), queries.dtype)
     to_centres = np.empty((len(centres) + 5, GROUP), queries.dtype)
     costs = np.empty(len(centres), np.float32)
-    _cell_costs(queries, members, centres, tile, to_centres, costs)
+    every = np.arange(len(centres), dtype=np.int32)
+    _cell_costs(queries, members, centres, every, tile, to_centres, costs)
     return costs
 
 
 @subkernel
 def _cell_costs(
-    queries: Array, members: Array, centres: Array, tile: Array, to_centres: Array, costs: Array
+    queries: Array,
+    members: Array,
+    centres: Array,
+    nearby: Array,
+    tile: Array,
+    to_centres: Array,
+    costs: Array,
 ) -> None:
-    """Let a group vote on the cells: the lower a cell's cost, the sooner it is worth probing.
+    """Let a group vote on the ``nearby`` cells: the lower a cost, the sooner it is worth a probe.
 
     A query's vote falls with the eighth power of a centre's distance, measured against its
     second nearest centre (the nearest may be the query itself).
     """
     _fill_tile(queries, members, tile)
-    _squared_distances(tile, centres, 0, len(centres), to_centres)
+    _squared_distances(tile, centres, nearby, len(nearby), to_centres)
     nearest = second = zeros(tile, GROUP) + 1e37
-    for cell in range(len(centres)):
+    for cell in range(len(nearby)):
         squared = load(to_centres, cell * GROUP, GROUP)
         second = minimum(second, maximum(nearest, squared))
         nearest = minimum(nearest, squared)
     second = maximum(second, 1e-30)
-    for cell in range(len(centres)):
+    for cell in range(len(nearby)):
         vote = maximum(second / maximum(load(to_centres, cell * GROUP, GROUP), second), 1e-8)
         vote *= vote
         costs[cell] = 1 / total(vote * vote)
 
 
 @subkernel
-def _probe(
-    tile: Array,
-    rows: Array,
+def _offer(
+    batch: Array,
+    picks: Array,
+    size: int,
     row_ids: Array,
-    start: int,
-    stop: int,
     own: Array,
     lists: tuple[Array, Array, Array, int],
-    batch: Array,
 ) -> None:
-    """Offer ``rows[start:stop]`` to each query's list.
+    """Offer the rows ``picks[:size]``, at the squared distances in ``batch``, to each query's list.
 
     ``lists`` has the keys, with an equal part for each query; how many each has; the squared
     distance beyond which it wants no more; and the number that it needs.
     """
     keys, counts, limits, k = lists
     stride = len(keys) // GROUP
-    for first in range(start, stop, _BATCH):
-        last = min(first + _BATCH, stop)
-        _squared_distances(tile, rows, first, last, batch)
-        for r in range(np.uint64(last - first)):
-            hits = at_most(load(batch, r * np.uint64(GROUP), GROUP), load(limits, 0, GROUP))
-            while hits:
-                lane, row = np.uint64(lowest_bit(hits)), row_ids[np.uint64(first) + r]
-                hits &= hits - 1
-                at, count = np.int64(lane) * stride, counts[lane]
-                keys[np.uint64(at + count)] = pack_key(batch[r, lane], row)
-                count += row != own[lane]
-                if count == stride - RUN:
-                    end, greatest = cut_back(keys, at, at + count, k)
-                    # The margin lets a float64 tie through, though its key was rounded down.
-                    count, limits[lane] = end - at, key_distance(greatest) * (1 + 2e-7)
-                counts[lane] = count
+    for r in range(np.uint64(size)):
+        hits = at_most(load(batch, r * np.uint64(GROUP), GROUP), load(limits, 0, GROUP))
+        while hits:
+            lane, row = np.uint64(lowest_bit(hits)), row_ids[np.uint64(picks[r])]
+            hits &= hits - 1
+            at, count = np.int64(lane) * stride, counts[lane]
+            keys[np.uint64(at + count)] = pack_key(batch[r, lane], row)
+            count += row != own[lane]
+            if count == stride - RUN:
+                end, greatest = cut_back(keys, at, at + count, k)
+                # The margin lets a float64 tie through, though its key was rounded down.
+                count, limits[lane] = end - at, key_distance(greatest) * (1 + 2e-7)
+            counts[lane] = count
 
 
 @kernel(allocates=True)
@@ -144,6 +149,7 @@ def scan(
     own_rows: Array,
     groups: tuple[Array, Array, Array],
     cells: tuple[Array, Array, Array, Array, Array],
+    codes: tuple[Array, Array],
     candidates: Array,
     probes: int,
     exhaustive: bool,
@@ -157,34 +163,30 @@ def scan(
     """
     members, group_starts, homes = groups
     indices, squared = found
-    rows, row_ids, cell_starts, all_centres, radii = cells
-    k, nearby = indices.shape[1], candidates[0]
-    centres = np.empty((len(nearby), rows.shape[1]), rows.dtype)
+    rows, row_ids, cell_starts, centres, radii = cells
+    k, width = indices.shape[1], candidates.shape[1]
     tile = np.empty((rows.shape[1], GROUP), rows.dtype)
-    to_centres = np.empty((len(centres) + 5, GROUP), rows.dtype)
-    batch = np.empty((_BATCH, GROUP), rows.dtype)
-    limits, costs = np.empty(GROUP, rows.dtype), np.empty(len(centres), np.float32)
+    to_centres = np.empty((width + 5, GROUP), rows.dtype)
+    batch, picks = np.empty((_BATCH, GROUP), rows.dtype), np.empty(_BATCH + 3, np.int32)
+    query_words = np.empty((codes[0].shape[1] - 1, GROUP), np.int32)
+    query_codes = query_words, np.empty((3, GROUP), rows.dtype)
+    limits, costs = np.empty(GROUP, rows.dtype), np.empty(width, np.float32)
     stride = 2 * k + 4 + RUN
     keys, nearest = np.empty(GROUP * stride, np.int64), np.empty(k + 1, np.int64)
-    by_cost, best = np.empty(len(centres) + RUN, np.int64), np.empty(probes + 1, np.int64)
+    by_cost, best = np.empty(width + RUN, np.int64), np.empty(probes + 1, np.int64)
     own, counts = np.empty(GROUP, np.int64), np.empty(GROUP, np.int64)
     for g in range(start, stop):
         group = members[group_starts[g] : group_starts[g + 1]]
-        if g == start or (len(candidates) > 1 and homes[g] != homes[g - 1]):
-            nearby = candidates[homes[g] if len(candidates) > 1 else 0]
-            for cell in range(len(nearby)):
-                centre = all_centres[nearby[cell]]
-                for j in range(len(centre)):
-                    centres[cell, j] = centre[j]
-        _cell_costs(queries, group, centres, tile, to_centres, costs)
-        for cell in range(len(centres)):
+        nearby = candidates[homes[g] if len(candidates) > 1 else 0]
+        _cell_costs(queries, group, centres, nearby, tile, to_centres, costs)
+        for cell in range(width):
             by_cost[cell] = pack_key(costs[cell], cell)
-        write_least(by_cost, np.int64(0), len(centres), best)
+        write_least(by_cost, np.int64(0), width, best)
         for lane in range(GROUP):
             counts[lane] = 0
             limits[lane] = np.inf if lane < len(group) else -1
             own[lane] = own_rows[group[min(lane, len(group) - 1)]]
-        for visit in range(probes + len(centres)):
+        for visit in range(probes + width):
             cell = best[visit] & ROW_BITS if visit < probes else visit - probes
             if visit >= probes and not exhaustive and _fewest_found(counts, len(group)) >= k:
                 break
@@ -192,7 +194,18 @@ def scan(
             reach = (sqrt(load(limits, 0, GROUP)) + radii[nearby[cell]]) * 1.0001
             if costs[cell] >= 0 and at_most(load(to_centres, cell * GROUP, GROUP), reach * reach):
                 first, last = cell_starts[nearby[cell]], cell_starts[nearby[cell] + 1]
-                _probe(tile, rows, row_ids, first, last, own, (keys, counts, limits, k), batch)
+                by_codes = len(codes[0]) > 0 and visit >= _PLAIN_VISITS
+                if by_codes:
+                    encode_queries(tile, centres[nearby[cell]], to_centres[cell], query_codes)
+                for at in range(first, last, _BATCH):
+                    size = min(_BATCH, last - at)
+                    if by_codes:
+                        size = list_candidates(query_codes, codes, at, at + size, limits, picks)
+                    else:
+                        for r in range(size):
+                            picks[r] = at + r
+                    _squared_distances(tile, rows, picks, size, batch)
+                    _offer(batch, picks, size, row_ids, own, (keys, counts, limits, k))
             costs[cell] = -1  # visited
         for lane in range(len(group)):
             write_least(keys, lane * stride, lane * stride + counts[lane], nearest)
