@@ -43,3 +43,17 @@ def test_a_gram_matrix_in_float32_is_off_by_only_its_rounding(columns):
     mean = X.mean(axis=0)
     found = gram(HeldRows(X), mean, np.float32) / len(X)
     np.testing.assert_allclose(found, np.cov(X.T, bias=True), atol=3e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("common", [0, 1, 16, 37])
+def test_the_gram_matrix_of_unsorted_sparse_rows_with_some_common_columns(common, dtype):
+    rng = np.random.default_rng(common)
+    shares = rng.permutation(np.where(np.arange(400) < common, 0.5, 0.03))
+    X = (rng.poisson(3, (900, 400)) * (rng.random((900, 400)) < shares)).astype(dtype)
+    centre, weight = rng.random(400), rng.integers(0, 3, len(X)) / 3
+    order = rng.permutation(400)
+    given = sparse.csr_array(X[:, order])[:, np.argsort(order)]
+    found = gram(HeldRows(given, weight=weight), centre)
+    np.testing.assert_allclose(found, (X - centre).T * weight @ (X - centre), atol=1e-9)
+    np.testing.assert_array_equal(given.toarray(), X)

@@ -9,6 +9,7 @@ from scipy import sparse
 from manifit._rows.gram import upper_gram
 from manifit._rows.products import combinations
 from manifit._rows.rows import Block, Rows, add_each, dense, row_range
+from manifit._rows.sparse_gram import upper_sparse_gram
 from manifit._rows.storage import storage_of
 from manifit._runtime.arrays import Array, Matrix, read_only
 from manifit._runtime.errors import InputError
@@ -16,7 +17,6 @@ from manifit._runtime.jit import kernel
 from manifit._runtime.threads import spans
 
 _KERNEL_VALUES = 1 << 17  # A smaller block is not worth compiling a kernel for.
-_STRIP_VALUES = 1 << 16
 
 
 class Columns(NamedTuple):
@@ -141,33 +141,7 @@ def _upper_gram_of_block(X: Matrix, centre: Array, weight: Array, dtype: Any) ->
     if not sparse.issparse(X) or X.nnz * 8 >= rows * columns:
         scaled = centred(X, centre, weight)
         return scaled.T @ scaled
-    # Cancellation needs a column whose mean is large beside its spread, and such a column is mostly
-    # filled. Those columns are centred directly, at little cost in storage, and the others by
-    # correcting the product afterwards.
-    shift = np.where(np.bincount(X.indices, minlength=columns) * 2 > rows, centre, 0.0)
-    shifted = X - sparse.csr_array(np.ones((rows, 1))) @ sparse.csr_array(shift[None])
-    shifted.sum_duplicates()  # It sorts each row's columns.
-    rest = centre - shift
-    halfway = weight @ shifted - weight.sum() / 2 * rest
-    upper = np.transpose([halfway, rest]) @ -np.array([rest, halfway])
-    csr = shifted.data, shifted.indices.astype(np.uint32), shifted.indptr.astype(np.uint64)
-    _add_sparse_gram(csr, weight.astype(np.float64), csr[2][:-1].copy(), upper)
-    return upper
-
-
-@kernel
-def _add_sparse_gram(csr: tuple[Array, ...], weight: Array, cursors: Array, upper: Array) -> None:
-    """Add each row's products to the upper triangle, in strips that stay in the cache."""
-    (values, columns, starts), strip = csr, max(_STRIP_VALUES // len(upper), 16)
-    for stop in range(strip, len(upper) + strip, strip):
-        for i in range(len(weight)):
-            at, end = cursors[i], starts[i + 1]
-            while at < end and columns[at] < stop:
-                sums, value = upper[columns[at]], weight[i] * values[at]
-                for other in range(at, end):
-                    sums[columns[other]] += value * values[other]
-                at += np.uint64(1)
-            cursors[i] = at
+    return upper_sparse_gram(X, centre, weight)
 
 
 def gram(rows: Rows, centre: Array, dtype: Any = np.float64) -> Array:
