@@ -79,5 +79,8 @@ def run() -> Iterator[Row]:
     sizes = np.geomspace(100, 10_000, 20).astype(int)
     blobs = make_blobs(sizes, 30, random_state=0)[0].astype(np.float32)
     yield from beside_umap_learn(f"20 unequal clusters, {len(blobs):,} × 30", blobs)
+    yield from beside_umap_learn("5,000 rows of F70", X[:5000])
+    yield from beside_umap_learn("10,000 rows of F70", X[:10_000])
+    yield from beside_umap_learn("7,500 photo patches", photo_patches(7500))
     yield from beside_igraph(X)
     yield from a_million_rows()

@@ -13,6 +13,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from manifit import UMAP, InputError, map_quality, neighbor_graph
 from manifit._manifold.umap import layout
+from manifit._manifold.umap.curve import curve_for, power
 from tests.oracles import R
 
 
@@ -57,23 +58,25 @@ def test_the_graph_is_the_published_one(k, union_share):
 
 
 def test_the_default_curve_has_the_constants_of_umap_learn():
-    assert layout.curve_for(0.1, 1.0) == pytest.approx((1.5769, 0.8951), abs=1e-3)
+    assert curve_for(0.1, 1.0) == pytest.approx((1.5769, 0.8951), abs=1e-3)
 
 
 def test_the_fast_power_is_within_its_stated_error():
     for exponent in np.float32([0.5, 0.895, 1.9]):
         x = np.geomspace(1e-12, 1e12, 500, dtype=np.float32)
-        found = [layout.power(value, exponent) for value in x]
+        found = [power(value, exponent) for value in x]
         np.testing.assert_allclose(found, x.astype(float) ** float(exponent), rtol=3e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_edges_are_drawn_in_proportion_to_their_weights(seed):
     W = sparse.random_array((50, 50), density=0.3, format="csr", rng=seed).power(3)
-    starts, rows, chances = layout._alias_tables(W)
+    starts, rows, chances, weights = layout._alias_tables(W, with_weights=True)
+    np.testing.assert_array_equal(rows, layout._alias_tables(W)[1])
     owners, drawn = np.repeat(np.arange(50), np.diff(starts)), np.zeros((50, 50))
     np.add.at(drawn, (owners, rows[:, 0]), chances.clip(max=1))
     np.add.at(drawn, (owners, rows[:, 1]), 1 - chances.clip(max=1))
+    np.testing.assert_allclose(weights, W.toarray()[owners[:, None], rows], rtol=1e-6)
     expected = W.toarray() / W.sum(axis=1)[:, None]
     np.testing.assert_allclose(drawn / np.diff(starts)[:, None], expected, atol=1e-5)
 
@@ -81,7 +84,7 @@ def test_edges_are_drawn_in_proportion_to_their_weights(seed):
 @pytest.mark.parametrize("region", [16_384, 80])
 def test_the_descent_ends_as_low_as_a_plain_one(region, digits, monkeypatch):
     monkeypatch.setattr(layout, "_REGION", region)
-    X, curve = digits[0][:200], layout.curve_for(0.1, 1.0)
+    X, curve = digits[0][:200], curve_for(0.1, 1.0)
     start = UMAP(n_epochs=0, random_state=0).fit_transform(X)
     model = UMAP(random_state=0).fit(X)
     W = model.graph_.toarray()
@@ -184,7 +187,7 @@ def test_a_bad_parameter_is_named(options, message):
         UMAP(**options).fit(R(30, 3))
 
 
-@pytest.mark.parametrize("name", ["densmap", "output_metric", "precomputed_knn", "unique"])
+@pytest.mark.parametrize("name", ["output_metric", "precomputed_knn", "unique"])
 def test_a_parameter_that_only_umap_learn_has_is_refused_by_name(name):
     with pytest.raises(TypeError, match=name):
         UMAP(**{name: True})

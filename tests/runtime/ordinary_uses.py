@@ -48,7 +48,7 @@ VARIANTS = {
     "SVC": [{}, {"kernel": "linear", "C": 10.0}, {"probability": True, "temperature": "auto"}],
     "TSNE": [{}, {"n_components": 3}, {"metric": "cosine"}],
     "ThresholdNetwork": [BINARY],
-    "UMAP": [{"n_epochs": 2}, {"n_epochs": 2, "n_components": 3}],
+    "UMAP": [{"n_epochs": 2}, {"n_epochs": 2, "n_components": 3, "densmap": True}],
 }
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "score_samples")
 
@@ -136,6 +136,7 @@ def use_on_larger_data():
         fit_and_apply(manifit.LabelSpreading(), X[:, :8], 3)
         fit_and_apply(manifit.UMAP(n_epochs=2), X[:, :8], 2)
         fit_and_apply(manifit.PCA(2), words[:, :500], 2)
+        fit_and_apply(manifit.PCA(2), sparse.hstack([words[:, :500], X[:1500, :2]], "csr"), 2)
         manifit.map_quality(X, X[:, :2])
         manifit.neighbor_graph(wide[:, :8] @ wide[:8], 10)
     manifit.TSNE(max_iter=2).fit(R(15_000, 3))

@@ -46,3 +46,5 @@ class MapMethod(NamedTuple):
     wants_few_columns: bool = True  # Wide rows are then reduced to principal components first.
     # For a method that can resume: refuses, before any long work, a checkpoint of other rows.
     check_checkpoint: Callable[[Matrix, MapSettings], object] | None = None
+    # Where methods share a class of estimator: whether a fitted one is of this method.
+    recognises: Callable[[Any], bool] = lambda model: True

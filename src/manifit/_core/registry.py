@@ -77,6 +77,7 @@ MODEL_NAMES = (*MODELS, BLEND)
 MAPS = {
     "tsne": "_manifold.methods",
     "umap": "_manifold.methods",
+    "densmap": "_manifold.methods",
     "lle": "_manifold.methods",
     "eigenmaps": "_manifold.methods",
     "pca": "_manifold.methods",

@@ -1,6 +1,7 @@
 """The methods of ``manifit map``."""
 
 from collections.abc import Callable
+from functools import partial
 
 from manifit._core.map_method import FittedMap, MapMethod, MapSettings
 from manifit._graph.neighbors import NeighborGraph
@@ -34,10 +35,14 @@ def _tsne(
 
 
 def _umap(
-    X: Matrix, graph: NeighborGraph, settings: MapSettings, report: ReportProgress
+    X: Matrix,
+    graph: NeighborGraph,
+    settings: MapSettings,
+    report: ReportProgress,
+    densmap: bool = False,
 ) -> FittedMap:
     model = UMAP(max(settings.neighbors or 15, 2), metric=graph.metric, random_state=settings.seed)
-    model.set_params(callback=lambda epoch, epochs, _: report(epoch, epochs))
+    model.set_params(densmap=densmap, callback=lambda epoch, epochs, _: report(epoch, epochs))
     points = model.fit_transform(X, graph=graph)
     return FittedMap(model.set_params(callback=None), points)
 
@@ -81,7 +86,15 @@ MAP_METHODS = {
         graph_neighbors=lambda settings: settings.neighbors or max(int(3 * settings.perplexity), 1),
         check_checkpoint=lambda X, settings: checkpoint_of(_new_tsne(settings), X),
     ),
-    "umap": MapMethod("UMAP", UMAP, _umap),
+    "umap": MapMethod("UMAP", UMAP, _umap, recognises=lambda model: not model.densmap),
+    "densmap": MapMethod(
+        "densMAP",
+        UMAP,
+        partial(_umap, densmap=True),
+        caveat="Rows that are drawn loosely vary more than rows that are drawn tightly, though not "
+        "in proportion. The gaps between clusters do not measure anything in the data.",
+        recognises=lambda model: bool(model.densmap),
+    ),
     "lle": MapMethod(
         "LLE",
         LocallyLinearEmbedding,

@@ -14,7 +14,9 @@ ADDED: dict[int, dict[str, dict[str, Json]]] = {
         "conformal_scores": {"reach": {"float": "inf"}},
         "decision": {"costs": None},
     },
-    5: {},
+    5: {
+        "UMAP": {"rad_orig_": None, "rad_emb_": None},
+    },
 }
 
 

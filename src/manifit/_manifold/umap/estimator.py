@@ -22,13 +22,16 @@ from manifit._core.validation import (
     require_length,
 )
 from manifit._graph.neighborhoods import Neighborhoods
-from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
+from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph, nearest
 from manifit._graph.search import Neighbors
 from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
 from manifit._manifold.tsne.start import given_start, pca_start
-from manifit._manifold.umap.layout import Forces, curve_for, descend
+from manifit._manifold.umap.curve import curve_for
+from manifit._manifold.umap.density import DensityTerm, local_radii, target_radii
+from manifit._manifold.umap.layout import Forces, descend
 from manifit._manifold.umap.memberships import fuzzy_graph, supervised_graph
+from manifit._manifold.umap.placement import place_by_density
 from manifit._manifold.umap.start import spectral_start
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.draws import new_key
@@ -38,10 +41,14 @@ from manifit._runtime.spelling import neighbors_option
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
-_MANY_ROWS = 10_000  # Past these, the default number of epochs falls.
 _SPECTRAL = ("spectral", "auto", "tswspectral", "recursive")
+_DENSITY_EPOCHS = 100  # that densMAP adds by default
 _REPORT_EVERY = 10  # epochs
 _PLACING_UNIT = 0.1  # about the distance between neighbours on the map, as a share of ``spread``
+
+
+def _default_epochs(rows: int) -> int:
+    return 500 if rows <= 4000 else 300 if rows <= 10_000 else 100
 
 
 def _commonest(codes: Array, data: Neighborhoods) -> Array:
@@ -57,7 +64,7 @@ class UMAP(NeighborMap):
 
     It has the parameters and the objective of umap-learn. Unlike there, one seed gives one map on
     any number of threads, and equal rows get equal coordinates. Of umap-learn's options it lacks
-    densMAP, other output metrics and numeric targets. A parameter that it lacks is refused by name.
+    other output metrics and numeric targets. A parameter that it lacks is refused by name.
 
     Parameters
     ----------
@@ -69,7 +76,8 @@ class UMAP(NeighborMap):
     metric_kwds : dict, default=None
         Arguments for the metric, such as ``{"p": 3}``.
     n_epochs : int, default=None
-        The passes over the graph. None means 500, or 100 past 10,000 rows.
+        The passes over the graph. None means 500, or 300 past 4,000 rows, or 100 past 10,000.
+        densMAP takes 100 more.
     learning_rate : float, default=1.0
         The first epoch's rate. It falls to zero, as the square of the epochs that are left.
     init : {"spectral", "pca", "random"} or array, default="spectral"
@@ -94,6 +102,17 @@ class UMAP(NeighborMap):
         How labels are compared.
     target_weight : float, default=0.5
         How strongly labels supervise the map, from 0 to 1. At 1, no edge joins two classes.
+    densmap : bool, default=False
+        Whether to draw dense groups of rows small and sparse ones large, as densMAP does. Fewer
+        neighbours then stay together. Unlike umap-learn's, such a map can place new rows.
+    dens_lambda : float, default=2.0
+        The weight of the correlation between the rows' local radii in the data and on the map.
+    dens_frac : float, default=0.3
+        That correlation counts once the learning rate has fallen to this share of its first value.
+    dens_var_shift : float, default=0.1
+        It is added to the variance of the map's radii, which steadies the correlation.
+    output_dens : bool, default=False
+        Whether ``fit_transform`` returns ``(embedding_, rad_orig_, rad_emb_)``, for any UMAP.
     low_memory : bool, default=True
         Accepted from umap-learn's code, with no effect.
     transform_seed : int, default=42
@@ -111,6 +130,9 @@ class UMAP(NeighborMap):
         The rows' coordinates.
     graph_ : sparse matrix
         The edges' weights, among the distinct rows in the order of their first appearance.
+    rad_orig_, rad_emb_ : ndarray of shape (n_rows,) or None
+        Each row's local radius in the data and on the map: the logarithm of its weighted mean
+        squared distance to its neighbours there. They need ``densmap`` or ``output_dens``.
     n_neighbors_ : int
         The size of neighbourhood that was used. It is less than asked if the rows are too few.
     n_iter_ : int
@@ -122,6 +144,9 @@ class UMAP(NeighborMap):
     McInnes, Healy and Melville (2018). UMAP: uniform manifold approximation and projection for
     dimension reduction. arXiv:1802.03426.
 
+    Narayan, Berger and Cho (2021). Assessing single-cell transcriptomic variability through
+    density-preserving data visualization. Nature Biotechnology 39.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -131,7 +156,9 @@ class UMAP(NeighborMap):
     True
     """
 
-    _stored = NeighborMap._stored | stored("graph_", "n_neighbors_", "n_iter_")
+    _stored = NeighborMap._stored | stored(
+        "graph_", "n_neighbors_", "n_iter_", "rad_orig_", "rad_emb_"
+    )
     _reported = ("n_neighbors_",)
     _pairwise_parameters = ("metric",)
 
@@ -155,6 +182,11 @@ class UMAP(NeighborMap):
         b: float | None = None,
         target_metric: str = "categorical",
         target_weight: float = 0.5,
+        densmap: bool = False,
+        dens_lambda: float = 2.0,
+        dens_frac: float = 0.3,
+        dens_var_shift: float = 0.1,
+        output_dens: bool = False,
         low_memory: bool = True,
         transform_seed: int = 42,
         verbose: bool = False,
@@ -179,6 +211,11 @@ class UMAP(NeighborMap):
         self.b = b
         self.target_metric = target_metric
         self.target_weight = target_weight
+        self.densmap = densmap
+        self.dens_lambda = dens_lambda
+        self.dens_frac = dens_frac
+        self.dens_var_shift = dens_var_shift
+        self.output_dens = output_dens
         self.low_memory = low_memory
         self.transform_seed = transform_seed
         self.verbose = verbose
@@ -206,16 +243,42 @@ class UMAP(NeighborMap):
             codes = None if y is None else self._label_codes(y, X.shape[0])
             data = Neighborhoods(X, graph, self.metric, search_rng, self.metric_kwds)
             self.graph_, self.n_neighbors_, self.n_iter_ = sparse.csr_array((1, 1)), 1, 0
+            self.rad_orig_: Array | None = None
+            self.rad_emb_: Array | None = None
+            wants_radii = self.densmap or self.output_dens
             if data.all_equal:
                 self._store_single_point(data)
+                if wants_radii:
+                    self.rad_orig_, self.rad_emb_ = np.full((2, X.shape[0]), -np.inf)
                 return self
             found = data.take(self._neighbor_count(data))
             W = fuzzy_graph(found, self.local_connectivity, self.set_op_mix_ratio)
+            self.graph_ = W  # The radii come from W, since labels do not change the data's density.
             if codes is not None:
-                W = supervised_graph(W, _commonest(codes, data), self.target_weight)
-            self.graph_ = W
-            self._store_map(self._layout(data, forces, rng), data, found)
+                self.graph_ = supervised_graph(W, _commonest(codes, data), self.target_weight)
+            points = self._layout(data, forces, self._density_term(found, W), rng)
+            self._store_map(points, data, found)
+            if wants_radii:
+                self.rad_orig_ = local_radii(found, W)[data.inverse]
+                self.rad_emb_ = self._radii_on_map(points, rng)[data.inverse]
         return self
+
+    def fit_transform(
+        self, X: MatrixLike, y: Any = None, *, graph: NeighborGraph | None = None
+    ) -> Any:
+        """Fit the map, and return the rows' coordinates, as a copy of ``embedding_``.
+
+        With ``output_dens``, return a tuple of those, ``rad_orig_`` and ``rad_emb_``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_features)
+            The rows to map, in any form that :meth:`fit` takes.
+        y : array of shape (n_rows,), default=None
+            Classes that supervise the map, as for :meth:`fit`.
+        """
+        points = super().fit_transform(X, y, graph=graph)
+        return (points, self.rad_orig_, self.rad_emb_) if self.output_dens else points
 
     def _checked_forces(self) -> Forces:
         """Check every parameter that needs no data, and return the objective's constants."""
@@ -230,7 +293,12 @@ class UMAP(NeighborMap):
             raise InputError(f"min_dist is {self.min_dist}, but spread is only {self.spread}")
         for name in ("learning_rate", "local_connectivity", "repulsion_strength"):
             check_number(name, getattr(self, name), 0, 1e6)
-        for name in ("set_op_mix_ratio", "target_weight"):
+        for name in ("dens_lambda", "dens_var_shift"):
+            check_number(name, getattr(self, name), 0, 1e6)
+        for name in ("densmap", "output_dens"):
+            if (value := getattr(self, name)) not in (False, True):
+                raise InputError(f"{name} must be True or False, not {value!r}")
+        for name in ("set_op_mix_ratio", "target_weight", "dens_frac"):
             check_number(name, getattr(self, name), 0, 1)
         check_choice("target_metric", self.target_metric, ("categorical",))
         check_callback(self.callback)
@@ -284,12 +352,29 @@ class UMAP(NeighborMap):
         start = (start - start.min(axis=0)) / np.ptp(start, axis=0).clip(1e-300)
         return 10 * start + rng.normal(scale=1e-4, size=shape)  # Points that coincide cannot repel.
 
-    def _layout(self, data: Neighborhoods, forces: Forces, rng: np.random.Generator) -> Array:
+    def _density_term(self, found: Neighbors, W: Matrix) -> DensityTerm | None:
+        if not self.densmap:
+            return None
+        settings = map(float, (self.dens_lambda, self.dens_frac, self.dens_var_shift))
+        return DensityTerm(target_radii(found, W), *settings)
+
+    def _radii_on_map(self, points: Array, rng: np.random.Generator) -> Array:
+        """Return the local radii of the distinct rows' points, among their nearest points."""
+        found = nearest(points, None, self.n_neighbors_ - 1, "euclidean", rng)
+        return local_radii(found, fuzzy_graph(found, 1.0, 1.0))
+
+    def _layout(
+        self,
+        data: Neighborhoods,
+        forces: Forces,
+        density: DensityTerm | None,
+        rng: np.random.Generator,
+    ) -> Array:
         """Run the descent, and report its progress on the way."""
         points, epochs = self._start(data, rng), self.n_epochs
         if epochs is None:
-            epochs = 500 if len(data) <= _MANY_ROWS else 100
-        steps = descend(self.graph_, points, forces, epochs, self.learning_rate, rng)
+            epochs = _default_epochs(len(data)) + (_DENSITY_EPOCHS if density else 0)
+        steps = descend(self.graph_, points, forces, epochs, self.learning_rate, rng, density)
         for self.n_iter_, current in enumerate(steps, 1):
             if self.n_iter_ % _REPORT_EVERY and self.n_iter_ < epochs:
                 continue
@@ -304,6 +389,11 @@ class UMAP(NeighborMap):
         return placement.NEIGHBORS
 
     def _place(self, X: Matrix, found: Neighbors, points: Array) -> Array:
+        if self.densmap and self.rad_emb_ is not None:
+            fitted, map_radii = self._reference, self.rad_emb_[self._reference.kept]
+            own = found.distances[:, : fitted.n_neighbors].mean(axis=1, dtype=np.float64)
+            wanted = np.interp(own, np.sort(fitted.radii), np.sort(map_radii))
+            return place_by_density(found, points, map_radii, wanted)
         # The placement is t-SNE's, and expects neighbours to lie about one unit apart.
         unit = _PLACING_UNIT * self.spread
         return placement.place(found, points / unit) * unit

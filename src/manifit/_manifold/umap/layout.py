@@ -13,6 +13,8 @@ The points are divided into regions of the start, and one thread moves one regio
 regions where the last epoch left them, so the result does not depend on the threads. Within a
 region an edge pulls both its ends together. Across a border it pulls only the end that drew it,
 twice as far. That has the same mean, but lets clumps drift, so it would be a poor rule for all.
+
+densMAP adds the term of ``density.py`` in the last epochs. It acts along the edges that are drawn.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,15 +23,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import curve_fit
 from scipy.spatial import KDTree
 
+from manifit._manifold.umap.curve import power
+from manifit._manifold.umap.density import DensityGradient, DensityTerm, stretch
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.draws import child_key, new_key, subkey, uniform
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.threads import parallel_spans
 
 _BLOCK, _REGION = 256, 16_384  # the points that step together, and the most in one thread's task
+_SHARED_ROWS = 4000  # From here on, an epoch is long enough to share between two threads.
 _ONE, _MOST_GRADIENT = np.float32(1), np.float32(4)
 
 
@@ -42,48 +46,61 @@ class Forces(NamedTuple):
     negatives: int  # the random rows that repel, for each edge
 
 
-def curve_for(min_dist: float, spread: float) -> tuple[float, float]:
-    """Return the a and b whose q best fits 1 up to ``min_dist``, and a decay after that."""
-    d = np.linspace(0, 3, 300)
-    wanted = np.exp(-(d - min_dist / spread).clip(0))
-    a, b = curve_fit(lambda d, a, b: 1 / (1 + a * d ** (2 * b)), d[1:], wanted[1:])[0]
-    return float(a / spread ** (2 * b)), float(b)
-
-
 def descend(
-    W: Matrix, start: Array, forces: Forces, epochs: int, rate: float, rng: np.random.Generator
+    W: Matrix,
+    start: Array,
+    forces: Forces,
+    epochs: int,
+    rate: float,
+    rng: np.random.Generator,
+    density: DensityTerm | None = None,
 ) -> Iterator[Callable[[], Array]]:
     """Yield a function after each epoch, which returns the points as they then are."""
     n, key = len(start), new_key(rng)
     nearby = KDTree(start, leafsize=_BLOCK, compact_nodes=False).indices
     W, places = W[nearby][:, nearby], np.argsort(nearby)
     rounds = max(round(float((degrees := W.sum(axis=1)).mean())), 1)
-    edges = *_alias_tables(W), (degrees / rounds).astype(np.float32)
+    edges = *_alias_tables(W, density is not None), (degrees / rounds).astype(np.float32)
     both = np.array([start[nearby].T] * 2, np.float32, order="C")  # before an epoch, and after it
     order = np.resize(rng.permutation(n).astype(np.int32), n + _BLOCK)
-    regions = 1 << (n // _REGION).bit_length()
+    regions = max(1 << (n // _REGION).bit_length(), 2 if n > _SHARED_ROWS else 1)
+    gradient, density_factors = None, np.empty((0, 2), np.float32)
+    if density:
+        reordered = density._replace(radii=density.radii[nearby])
+        gradient = DensityGradient(W, reordered, forces.a, forces.b)
 
     def one_region(first: int, last: int, *step: Any) -> None:
-        room = np.empty((3 * start.shape[1] + 2, _BLOCK), np.float32), np.empty(_BLOCK, np.uint32)
+        room = np.zeros((3 * start.shape[1] + 5, _BLOCK), np.float32), np.empty(_BLOCK, np.uint32)
         _move(first, last, edges, (*forces, rounds), room, *step)
 
     for epoch in range(epochs):
+        before, share = both[1 - epoch % 2], (1 - epoch / epochs) ** 2
+        if gradient and share <= gradient.term.share:
+            density_factors = gradient.factors(before)
         # A run of these rows is a random sample, which needs no gathering.
-        positions = both, epoch % 2, both[1 - epoch % 2].take(order, axis=1), order
-        step = np.float32(rate * (1 - epoch / epochs) ** 2), child_key(key, epoch)
+        positions = both, epoch % 2, before.take(order, axis=1), order
+        step = density_factors, np.float32(rate * share), child_key(key, epoch)
         parallel_spans(one_region, n, -(-n // regions), positions, *step)
         yield partial(both[epoch % 2].T.take, places, 0)
 
 
-def _alias_tables(W: Matrix) -> tuple[Array, Array, Array]:
-    """Return Walker's tables: each row's slots, and a slot's two rows and chance of the first."""
+def _alias_tables(W: Matrix, with_weights: bool = False) -> tuple[Array, Array, Array, Array]:
+    """Return Walker's tables, which give each row a slot for each of its edges.
+
+    They are where each row's slots start; the far ends of a slot's two edges; the chance of the
+    first; and, if they are wanted, the two edges' weights.
+    """
     if not (counts := np.diff(W.indptr)).all():  # Every row needs a slot, though it never moves.
         W = sparse.csr_array(W + sparse.diags_array((counts == 0).astype(np.float32)))
     starts, counts = W.indptr.astype(np.int64), np.diff(W.indptr)
     chances = (W.data * np.repeat(counts / W.sum(axis=1), counts)).astype(np.float32)
-    rows = np.repeat(W.indices.astype(np.int32)[:, None], 2, axis=1)
-    parallel_spans(_fill_slots, len(counts), 1 << 16, starts, rows, chances)
-    return starts, rows, chances
+    ends = W.indices.astype(np.int32, copy=False)
+    # An edge is known by its far end, unless its weight must be looked up too.
+    pairs = np.repeat((np.arange(W.nnz, dtype=np.int32) if with_weights else ends)[:, None], 2, 1)
+    parallel_spans(_fill_slots, len(counts), 1 << 16, starts, pairs, chances)
+    if with_weights:
+        return starts, ends[pairs], chances, W.data.astype(np.float32)[pairs]
+    return starts, pairs, chances, np.empty((0, 2), np.float32)
 
 
 @kernel
@@ -104,21 +121,6 @@ def _fill_slots(first: int, last: int, starts: Array, rows: Array, chances: Arra
                 poor = rich
 
 
-@subkernel
-def power(x: np.float32, exponent: np.float32) -> np.float32:
-    """Return a positive x to a power, within 0.3%, in a way that vectorises.
-
-    A float's bits, read as an integer, are nearly its logarithm. A cubic corrects each direction.
-    """
-    log = np.float32(np.float32(x).view(np.int32)) * np.float32(2.0**-23) - np.float32(127)
-    part = log - np.floor(log)
-    log = exponent * (log + part * (_ONE - part) * (np.float32(0.4228) - np.float32(0.1563) * part))
-    log = min(max(log, np.float32(-100)), np.float32(100))
-    part = log - np.floor(log)
-    log -= part * (_ONE - part) * (np.float32(0.3043) + np.float32(0.0787) * part)
-    return np.int32((log + np.float32(127)) * np.float32(2.0**23)).view(np.float32)
-
-
 @kernel
 def _move(
     first: int,
@@ -127,45 +129,54 @@ def _move(
     forces: tuple[float, float, float, int, int],
     room: tuple[Array, Array],
     positions: tuple[Array, int, Array, Array],
+    density: Array,
     rate: np.float32,
     key: int,
 ) -> None:
-    """Take one epoch's steps for the region of points from ``first`` to ``last``."""
-    (starts, rows, chances, strengths), (both, fresh, shuffled, order) = edges, positions
+    """Take one epoch's steps for the region of points from ``first`` to ``last``.
+
+    ``density`` has the factors of densMAP's term, or no rows while that does not count.
+    """
+    strengths, (both, fresh, shuffled, order) = edges[-1], positions
     a, b, repulsion = np.float32(forces[0]), np.float32(forces[1]), np.float32(forces[2])
     (scratch, partners), (_, axes, n), (negatives, rounds) = room, both.shape, forces[3:]
     y, offsets, pulls = scratch[:axes], scratch[axes : 2 * axes], scratch[2 * axes : 3 * axes]
-    factors, phases, two, new = scratch[-1], scratch[-2], np.float32(2), both[fresh]
+    factors, phases, stretches = scratch[-1], scratch[-2], scratch[-3]
+    weights, spare = scratch[-4], scratch[-5]
+    two, new, old = np.float32(2), both[fresh], both[1 - fresh]
     low, width = np.uint32(first), np.uint32(last - first)
     for axis in range(axes):
         for i in range(np.uint64(first), np.uint64(last)):
-            new[axis, i] = both[1 - fresh, axis, i]
+            new[axis, i] = old[axis, i]
     for block in range(first, last, _BLOCK):
         at, count = np.uint64(block), np.uint64(min(_BLOCK, last - block))
         steps, own_key = strengths[block:], subkey(key, block)
         for k in range(count):
             phases[k] = uniform(own_key, np.int64(k))
         for turn in range(rounds):
-            # Evenly spaced draws visit a point's edges more regularly than independent ones would.
-            for k in range(count):
-                size = np.int32(starts[at + k + np.uint64(1)] - starts[at + k])
-                draw = (np.float32(turn) + phases[k]) / np.float32(rounds) * np.float32(size)
-                whole = min(np.int32(draw), np.int32(size - 1))
-                slot = np.uint64(starts[at + k] + whole)
-                partners[k] = rows[slot, np.uint64(draw - np.float32(whole) >= chances[slot])]
+            _draw_partners(edges, at, count, phases, turn, rounds, (partners, weights), spare)
             for axis in range(axes):
                 for k in range(count):
                     is_outside = np.uint32(partners[k] - low) >= width
+                    offsets[axis, k] = both[np.uint64(fresh ^ is_outside), axis, partners[k]]
+                for k in range(count):
                     y[axis, k] = new[axis, at + k]
-                    other = both[np.uint64(fresh ^ is_outside), axis, partners[k]]
-                    offsets[axis, k] = y[axis, k] - other
+                    offsets[axis, k] = y[axis, k] - offsets[axis, k]
             _squares(offsets, count, factors)
+            if len(density):
+                for k in range(count):
+                    stretches[k] = density[at + k, 0] + density[partners[k], 0]
+                    spare[k] = density[at + k, 1] + density[partners[k], 1]
+                for k in range(count):
+                    stretches[k] = stretch(factors[k], weights[k], stretches[k], spare[k], a, b)
             for k in range(count):
                 rise = a * power(factors[k], b)
                 factors[k] = -two * b * rise / (factors[k] * (_ONE + rise))
             for axis in range(axes):
                 for k in range(count):
-                    pulls[axis, k] = rate * steps[k] * _clipped(factors[k] * offsets[axis, k])
+                    gradient = _clipped(factors[k] * offsets[axis, k])
+                    gradient += _clipped(stretches[k] * offsets[axis, k])
+                    pulls[axis, k] = rate * steps[k] * gradient
                     y[axis, k] += pulls[axis, k]
             for negative in range(negatives):
                 run = np.uint64(subkey(own_key, turn * negatives + negative)) % np.uint64(n)
@@ -180,13 +191,44 @@ def _move(
                 for axis in range(axes):
                     for k in range(count):
                         y[axis, k] += rate * steps[k] * _clipped(factors[k] * offsets[axis, k])
+            for k in range(count):  # Each edge now pulls its far end, or else its near end again.
+                is_outside = np.uint32(partners[k] - low) >= width
+                partners[k] = np.uint32(at + k) if is_outside else partners[k]
+                spare[k] = _ONE if is_outside else -_ONE
             for axis in range(axes):
                 for k in range(count):
                     new[axis, at + k] = y[axis, k]
                 for k in range(count):
-                    is_outside = np.uint32(partners[k] - low) >= width
-                    moved = at + k if is_outside else np.uint64(partners[k])
-                    new[axis, moved] += np.float32(2 * is_outside - 1) * pulls[axis, k]
+                    new[axis, partners[k]] += spare[k] * pulls[axis, k]
+
+
+@subkernel
+def _draw_partners(
+    edges: tuple[Array, ...],
+    at: np.uint64,
+    count: np.uint64,
+    phases: Array,
+    turn: int,
+    rounds: int,
+    out: tuple[Array, Array],
+    fractions: Array,
+) -> None:
+    """Draw an edge for ``count`` points from ``at`` on, and write its far end and any weight.
+
+    Evenly spaced draws visit a point's edges more regularly than independent ones would.
+    """
+    (starts, rows, chances, weights, _), (partners, drawn_weights) = edges, out
+    for k in range(count):
+        size = np.int32(starts[at + k + np.uint64(1)] - starts[at + k])
+        draw = (np.float32(turn) + phases[k]) / np.float32(rounds) * np.float32(size)
+        whole = min(np.int32(draw), np.int32(size - 1))
+        partners[k], fractions[k] = whole, draw - np.float32(whole)
+    for k in range(count):
+        slot = np.uint64(starts[at + k] + partners[k])
+        side = np.uint64(fractions[k] >= chances[slot])
+        partners[k] = rows[slot, side]
+        if len(weights):
+            drawn_weights[k] = weights[slot, side]
 
 
 @subkernel

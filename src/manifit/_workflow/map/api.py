@@ -48,7 +48,7 @@ def map_table(
     ----------
     data : path, Table, data frame, AnnData, array, sparse matrix or list of dicts
         The rows. They may hold text, dates and missing values.
-    method : {"tsne", "umap", "lle", "eigenmaps", "pca"} or a sequence of them, default="tsne"
+    method : {"tsne", "umap", "densmap", "lle", "eigenmaps", "pca"} or a sequence, default="tsne"
         Several share one neighbour search and one page. New rows are placed on the first.
     clusters : bool, default=False
         Whether to find clusters, and name them. ``resolution`` and ``traits`` imply it.

@@ -210,7 +210,8 @@ class TableMap(TransformerMixin, TableEstimator):
         around = super()._around(model)
         if not hasattr(around, "maps_"):
             last, methods = around.estimator_, {n: registry.map_method(n) for n in registry.MAPS}
-            names = (name for name, own in methods.items() if isinstance(last, own.estimator))
+            of_class = (name for name, own in methods.items() if isinstance(last, own.estimator))
+            names = (name for name in of_class if methods[name].recognises(last))
             around.method, around.qualities_ = next(names, type(last).__name__.lower()), {}
             around.maps_ = {around.method: last.embedding_} if hasattr(last, "embedding_") else {}
         return around

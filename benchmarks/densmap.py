@@ -1,0 +1,52 @@
+"""densMAP beside umap-learn's. The local radii are measured with the code of neither."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import umap
+from sklearn.neighbors import NearestNeighbors
+
+import manifit
+from benchmarks.data import f70, photo_patches
+from benchmarks.measure import Row, speed, timed
+from benchmarks.quality import recall
+from benchmarks.uniform_maps import no_lower
+
+PEERS = ["umap-learn", "pynndescent"]
+
+
+def surroundings(X: np.ndarray, new: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The log mean squared distance to the 15 nearest rows of X, and the ten nearest of them."""
+    distances, indices = NearestNeighbors(n_neighbors=15).fit(X).kneighbors(new)
+    return np.log(np.mean(distances**2, axis=1)), indices[:, :10]
+
+
+def beside_umap_learn(name: str, X: np.ndarray, target: float | None) -> Iterator[Row]:
+    seconds, ours = timed(lambda: manifit.UMAP(densmap=True, random_state=0).fit_transform(X))
+    peer_seconds, theirs = timed(lambda: umap.UMAP(densmap=True, n_jobs=-1).fit_transform(X), 1)
+    yield speed(f"densMAP of {name}", seconds, "umap-learn", peer_seconds, target)
+    (radii, true), maps = surroundings(X), [surroundings(Y) for Y in (ours, theirs)]
+    correlations = (np.corrcoef(radii, own)[0, 1] for own, _ in maps)
+    yield no_lower("… correlation of the local radii with the data's", *correlations, 0)
+    a, b = (recall(true, found) for _, found in maps)
+    yield Row("… 10-neighbour recall", f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}")
+
+
+def new_rows(X: np.ndarray, new: np.ndarray) -> Iterator[Row]:
+    model = manifit.UMAP(densmap=True, random_state=0).fit(X)
+    seconds, placed = timed(lambda: model.transform(new))
+    work = f"placing {len(new):,} new rows of F70 among {len(X):,}"
+    yield Row(work, f"{seconds:.3g} s", "umap-learn cannot")
+    radii = surroundings(X, new)[0], surroundings(model.embedding_, placed)[0]
+    yield Row("… correlation of their local radii", f"{np.corrcoef(*radii)[0, 1]:.4f}")
+
+
+def run() -> Iterator[Row]:
+    warnings.simplefilter("ignore")
+    X = f70()[0]
+    manifit.UMAP(densmap=True).fit(X[:5000])  # compiles
+    umap.UMAP(densmap=True, n_jobs=-1, n_epochs=20).fit(X[:5000])
+    yield from beside_umap_learn("F70", X, 15)
+    yield from beside_umap_learn("20,000 photo patches", photo_patches(20_000), None)
+    yield from new_rows(X[:60_000], X[60_000:])
