@@ -56,13 +56,23 @@ def empty_result(queries: int, k: int) -> Found:
 
 
 def search_cells(
-    queries: Array, own: Array, groups: Groups, cells: Cells, k: int, probes: int | None = None
+    queries: Array,
+    own: Array,
+    groups: Groups,
+    cells: Cells,
+    k: int,
+    probes: int | None = None,
+    most_cost: float = 0.0,
 ) -> Found:
-    """Return the neighbours found in ``probes`` cells for each group. None searches exactly."""
+    """Return the neighbours found in ``probes`` cells for each group. None searches exactly.
+
+    Given a ``most_cost``, each group probes the cells within it, and ``probes`` is only their mean.
+    """
     found, count = empty_result(len(queries), k), len(cells.centres)
     work = GROUP * cells.rows.size * (probes or count) / count
     size = int(np.clip(_TASK_WORK / work, 1, 256))
-    plan = (min(probes or _FIRST_PROBES, count), probes is None)
+    fewest = 1 if most_cost else min(probes or _FIRST_PROBES, count)
+    plan = (fewest, most_cost, probes is None)
     index = cells[:-1], tuple(cells.codes), _candidate_cells(cells, k, probes)
     arrays = (queries, own, tuple(groups), *index)
     parallel_spans(scan.scan, len(groups.starts) - 1, size, *arrays, *plan, tuple(found))

@@ -93,7 +93,7 @@ def _cell_costs(
 ) -> None:
     """Let a group vote on the ``nearby`` cells: the lower a cost, the sooner it is worth a probe.
 
-    A query's vote falls with the eighth power of a centre's distance, measured against its
+    A query's vote falls with the sixteenth power of a centre's distance, measured against its
     second nearest centre (the nearest may be the query itself).
     """
     _fill_tile(queries, members, tile)
@@ -105,7 +105,8 @@ def _cell_costs(
         nearest = minimum(nearest, squared)
     second = maximum(second, 1e-30)
     for cell in range(len(nearby)):
-        vote = maximum(second / maximum(load(to_centres, cell * GROUP, GROUP), second), 1e-8)
+        vote = maximum(second / maximum(load(to_centres, cell * GROUP, GROUP), second), 1e-4)
+        vote *= vote
         vote *= vote
         costs[cell] = 1 / total(vote * vote)
 
@@ -151,15 +152,17 @@ def scan(
     cells: tuple[Array, Array, Array, Array, Array],
     codes: tuple[Array, Array],
     candidates: Array,
-    probes: int,
+    fewest_probes: int,
+    most_cost: float,
     exhaustive: bool,
     found: tuple[Array, Array],
 ) -> None:
     """Write the nearest rows and their squared distances, ascending, for a span of groups.
 
-    A group probes the ``probes`` best of its home cell's ``candidates``, of which all cells may
-    share one row. If ``exhaustive``, it goes on to every other that the triangle inequality cannot
-    rule out. No query finds its entry in ``own_rows``.
+    A group probes the best of its home cell's ``candidates``, of which all cells may share one row:
+    those that cost up to ``most_cost``, and at least ``fewest_probes``. If ``exhaustive``, it goes
+    on to every other that the triangle inequality cannot rule out. No query finds its entry in
+    ``own_rows``.
     """
     members, group_starts, homes = groups
     indices, squared = found
@@ -173,15 +176,18 @@ def scan(
     limits, costs = np.empty(GROUP, rows.dtype), np.empty(width, np.float32)
     stride = 2 * k + 4 + RUN
     keys, nearest = np.empty(GROUP * stride, np.int64), np.empty(k + 1, np.int64)
-    by_cost, best = np.empty(width + RUN, np.int64), np.empty(probes + 1, np.int64)
+    by_cost, best = np.empty(width + RUN, np.int64), np.empty(width + 1, np.int64)
     own, counts = np.empty(GROUP, np.int64), np.empty(GROUP, np.int64)
     for g in range(start, stop):
         group = members[group_starts[g] : group_starts[g + 1]]
         nearby = candidates[homes[g] if len(candidates) > 1 else 0]
         _cell_costs(queries, group, centres, nearby, tile, to_centres, costs)
+        probes = 0
         for cell in range(width):
             by_cost[cell] = pack_key(costs[cell], cell)
-        write_least(by_cost, np.int64(0), width, best)
+            probes += costs[cell] <= most_cost
+        probes = max(probes, fewest_probes)
+        write_least(by_cost, np.int64(0), width, best[: probes + 1])
         for lane in range(GROUP):
             counts[lane] = 0
             limits[lane] = np.inf if lane < len(group) else -1

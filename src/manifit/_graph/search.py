@@ -1,12 +1,14 @@
 """Euclidean nearest neighbours of dense rows, exact or approximate, through the index of ``cells``.
 
-A sample of exact searches shows how many cells an approximate search must probe. Wide rows are
+A sample of exact searches shows the highest cost of a cell that an approximate search must probe.
+A group among ill-defined cells then probes more of them than one in a clear clump. Wide rows are
 searched through short sketches, if a sample shows that neighbours stay near in them.
 
 An approximate result is accepted when its recall, on a fresh sample, is at least ``MIN_RECALL``.
 Otherwise the search probes more cells, and in the end is exact.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -153,39 +155,49 @@ def _approximate(
             queries[picked], own[picked], consecutive_groups(_SAMPLE), cells, k
         )
 
-    ranks = _probe_ranks(queries, groups, cells, *sample())
-    probes = _probes_needed(ranks)
-    while probes < len(cells.centres) * (0.6 if method == "auto" else 1):
+    count = len(cells.centres)
+    all_costs, needed = _sample_costs(queries, groups, cells, *sample())
+    most_cost = _cost_that_suffices(needed)
+    while (probes := _mean_probes(all_costs, most_cost)) < count * (0.6 if method == "auto" else 1):
         places, truth = sample()
-        fresh = _probe_ranks(queries, groups, cells, places, truth)
-        ranks = np.vstack([ranks, fresh])
-        if np.mean(fresh <= probes) < MIN_RECALL + 0.01:  # The search might be wasted.
-            probes = max(_probes_needed(ranks), probes + probes // 4 + 1)
+        fresh = _sample_costs(queries, groups, cells, places, truth)[1]
+        needed = np.vstack([needed, fresh])
+        if np.mean(fresh <= most_cost) < MIN_RECALL + 0.01:  # The search might be wasted.
+            most_cost = max(_cost_that_suffices(needed), _cost_of(all_costs, 1.25 * probes + 1))
             continue
-        found = search_cells(queries, own, groups, cells, k, probes)
+        found = search_cells(queries, own, groups, cells, k, probes, most_cost)
         recall = _recall(found.squared[groups.members[places]], truth)
         if recall >= MIN_RECALL:
             return found, recall
-        probes *= 2
+        most_cost = _cost_of(all_costs, 2 * probes)
     return search_cells(queries, own, groups, cells, k), 1.0
 
 
-def _probes_needed(ranks: Array) -> int:
-    return int(np.quantile(ranks, _TARGET_RECALL, method="higher"))
+def _cost_that_suffices(needed: Array) -> float:
+    """Return a cost that reaches enough of the neighbours, and each query's two nearest cells."""
+    return max(float(np.quantile(needed, _TARGET_RECALL, method="higher")), 1.0)
 
 
-def _probe_ranks(
+def _mean_probes(all_costs: Array, most_cost: float) -> int:
+    return math.ceil(np.count_nonzero(all_costs <= most_cost) / len(all_costs))
+
+
+def _cost_of(all_costs: Array, mean_probes: float) -> float:
+    """Return the cost up to which the groups probe this many cells, on average."""
+    return float(np.quantile(all_costs, min(mean_probes / all_costs.shape[1], 1), method="higher"))
+
+
+def _sample_costs(
     queries: Array, groups: Groups, cells: Cells, places: Array, truth: Found
-) -> Array:
-    """Return how many cells a group must probe to reach each of a sample's true neighbours."""
-    count = len(cells.centres)
+) -> tuple[Array, Array]:
+    """Return each sampled query's costs of all the cells, and of those of its true neighbours."""
     cell_of = np.empty(len(cells.row_ids), np.int64)
-    cell_of[cells.row_ids] = np.repeat(np.arange(count), np.diff(cells.starts))
-    group_of = np.searchsorted(groups.starts, places, side="right") - 1
+    cell_of[cells.row_ids] = np.repeat(np.arange(len(cells.centres)), np.diff(cells.starts))
 
-    def of_query(at: int) -> Array:
-        members = groups.members[groups.starts[group_of[at]] : groups.starts[group_of[at] + 1]]
-        costs = scan.cell_costs(queries, members, cells.centres)
-        return np.searchsorted(np.sort(costs), costs[cell_of[truth.indices[at]]], side="right")
+    def of_group(group: int) -> Array:
+        members = groups.members[groups.starts[group] : groups.starts[group + 1]]
+        return scan.cell_costs(queries, members, cells.centres)
 
-    return np.array(parallel_map(of_query, range(len(places))))
+    sampled = (np.searchsorted(groups.starts, places, side="right") - 1).tolist()
+    costs = np.array(parallel_map(of_group, sampled))
+    return costs, np.take_along_axis(costs, cell_of[truth.indices], axis=1)
