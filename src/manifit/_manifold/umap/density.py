@@ -32,7 +32,7 @@ class DensityTerm(NamedTuple):
 
     radii: Array  # as ``target_radii`` gives them
     weight: float  # λ
-    share: float  # of the descent, at its end
+    share: float  # of the first learning rate, from which on the term counts
     variance_shift: float
 
 

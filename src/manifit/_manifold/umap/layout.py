@@ -34,6 +34,7 @@ from manifit._runtime.threads import parallel_spans
 
 _BLOCK, _REGION = 256, 16_384  # the points that step together, and the most in one thread's task
 _SHARED_ROWS = 4000  # From here on, an epoch is long enough to share between two threads.
+_SETTLING = 1 / 16  # of the rate at which densMAP's term starts, for the last quarter of its epochs
 _ONE, _MOST_GRADIENT = np.float32(1), np.float32(4)
 
 
@@ -75,7 +76,8 @@ def descend(
 
     for epoch in range(epochs):
         before, share = both[1 - epoch % 2], (1 - epoch / epochs) ** 2
-        if gradient and share <= gradient.term.share:
+        # densMAP's factors serve two epochs each, until the last steps settle the neighbours.
+        if gradient and share <= gradient.term.share * (_SETTLING if epoch % 2 else 1):
             density_factors = gradient.factors(before)
         # A run of these rows is a random sample, which needs no gathering.
         positions = both, epoch % 2, before.take(order, axis=1), order
