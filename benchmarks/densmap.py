@@ -11,7 +11,6 @@ import manifit
 from benchmarks.data import f70, photo_patches
 from benchmarks.measure import Row, speed, timed
 from benchmarks.quality import recall
-from benchmarks.uniform_maps import no_lower
 
 PEERS = ["umap-learn", "pynndescent"]
 
@@ -27,8 +26,9 @@ def beside_umap_learn(name: str, X: np.ndarray, target: float | None) -> Iterato
     peer_seconds, theirs = timed(lambda: umap.UMAP(densmap=True, n_jobs=-1).fit_transform(X), 1)
     yield speed(f"densMAP of {name}", seconds, "umap-learn", peer_seconds, target)
     (radii, true), maps = surroundings(X), [surroundings(Y) for Y in (ours, theirs)]
-    correlations = (np.corrcoef(radii, own)[0, 1] for own, _ in maps)
-    yield no_lower("… correlation of the local radii with the data's", *correlations, 0)
+    a, b = (np.corrcoef(radii, own)[0, 1] for own, _ in maps)
+    figures = f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}"
+    yield Row("… correlation of the local radii with the data's", *figures, "no lower", a >= b)
     a, b = (recall(true, found) for _, found in maps)
     yield Row("… 10-neighbour recall", f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}")
 
