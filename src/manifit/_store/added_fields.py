@@ -17,6 +17,7 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
     5: {
         "TableMap": dict.fromkeys(["broad_clusters", "fine_clusters", "harmony_", "novelty_scale"]),
         "fitted_rows": {"left_out": None},
+        "UMAP": {"rad_orig_": None, "rad_emb_": None},
     },
 }
 
