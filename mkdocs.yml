@@ -31,6 +31,7 @@ nav:
   - Reasons, intervals and decisions: decisions.md
   - Does a model still hold?: checking.md
   - Tables: tables.md
+  - Outliers and new kinds: novelty.md
   - Single cells: single-cell.md
   - Text: text.md
   - Large data: large-data.md

@@ -50,6 +50,10 @@ def with_manifit(X: sparse.csr_matrix) -> Analysis:
     return Analysis(components, points, clusters)
 
 
+def in_one_call(X: sparse.csr_matrix) -> manifit.TableMap:
+    return manifit.map_table(sc.AnnData(X), "umap", clusters=True)
+
+
 def with_scanpy(X: sparse.csr_matrix) -> Analysis:
     cells = sc.AnnData(X.copy())
     sc.pp.normalize_total(cells, target_sum=1e4)
@@ -68,13 +72,17 @@ def run() -> Iterator[Row]:
     # scanpy calls this on PyNNDescent's result, which is now an array and lacks it.
     sparse.csr_array.getnnz = sparse.csr_matrix.getnnz
     X, kinds = counts(50_000)
-    for analyse in (with_manifit, with_scanpy):
+    for analyse in (with_manifit, in_one_call, with_scanpy):
         analyse(X[:9000])  # compiles
     seconds, ours = timed(lambda: with_manifit(X))
+    call_seconds, mapped = timed(lambda: in_one_call(X))
     peer_seconds, theirs = timed(lambda: with_scanpy(X))
     yield speed("50,000 cells × 2,000 genes", seconds, "scanpy", peer_seconds, 8)
     true = ten_nearest(theirs.components)
     a, b = (recall(true, ten_nearest(found.points)) for found in (ours, theirs))
     yield Row("… the map's 10-neighbour recall", f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}")
     a, b = (adjusted_rand_score(kinds, found.clusters) for found in (ours, theirs))
+    yield Row("… the clusters' accuracy, as an adjusted Rand index", f"{a:.3f}", f"{b:.3f}")
+    yield speed("the same, by `map_table`", call_seconds, "scanpy", peer_seconds, 8)
+    a = adjusted_rand_score(kinds, mapped.clusters)
     yield Row("… the clusters' accuracy, as an adjusted Rand index", f"{a:.3f}", f"{b:.3f}")

@@ -127,7 +127,7 @@ def test_a_bare_matrix_with_labels(digits):
     run("predict m X.npy -o p.csv")
     assert (pd.read_csv("p.csv").prediction == digits[1]).mean() > 0.99
     run("map X.npy --labels y.npy --method pca --coords xy.csv")
-    assert [*pd.read_csv("xy.csv")] == ["label", "map_1", "map_2"]
+    assert [*pd.read_csv("xy.csv")] == ["label", "map_1", "map_2", "novelty"]
 
 
 def test_a_rare_class_changes_the_metric():

@@ -12,6 +12,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from manifit import InputError, Leiden, neighbor_graph
 from manifit._manifold.clusters.leiden import leiden
+from manifit._manifold.clusters.separation import Borders
 from tests.oracles import R
 
 
@@ -136,3 +137,18 @@ def test_copies_do_not_shatter_blobs(spoil):
     X = spoil(make_blobs(6000, 3, centers=20 * np.eye(3), random_state=0)[0])
     labels = Leiden(0.2, random_state=0).fit(X).labels_
     assert adjusted_rand_score(X.argmax(axis=1), labels) == 1
+
+
+def test_islands_with_stray_rows_and_gaps_of_their_own_stand_apart(digits):
+    X, y = digits
+    model = Leiden(random_state=0).fit(X)
+    for digit in (0, 2, 4, 6, 7):
+        assert model.distinct_[np.bincount(model.labels_[y == digit]).argmax()]
+
+
+def test_separation_compares_the_closest_border_with_the_widest_cut():
+    """Three runs of a path, whose edges weigh 1, 8, 2 | 2 | 4, 4 | 1 | 5."""
+    weights = [1, 8, 2, 2, 4, 4, 1, 5]
+    W = sparse.csr_array(np.diag(weights, 1) + np.diag(weights, -1), dtype=float)
+    found = Borders.of(W, np.repeat([0, 1, 2], [4, 3, 2])).separation()
+    assert found == pytest.approx([1 - 2 / 8, 1 - 2 / 4, 1 - 1 / 5])

@@ -56,7 +56,11 @@ FORMAT_4 = {
     "exposure": (f"fit {EUROPEAN} --target weight --exposure price {BLEND}", SURE),
     "costs": (f"fit {EUROPEAN} --target late --cost yes=3 --rises price --model trees", SURE),
 }
-CASES = {1: FORMAT_1, 2: FORMAT_2, 3: FORMAT_3, 4: FORMAT_4}
+FORMAT_5 = {
+    "clusters": (f"map {EUROPEAN} --method densmap --clusters --batch gift", "new_shop.csv"),
+    "reduced": ("map wide.npy --method eigenmaps --clusters", "new_wide.npy"),
+}
+CASES = {1: FORMAT_1, 2: FORMAT_2, 3: FORMAT_3, 4: FORMAT_4, 5: FORMAT_5}
 
 
 def folder_of(version):

@@ -53,7 +53,7 @@ def test_code_is_refused_and_the_old_file_kept(model, path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 4', '"format": 5', "upgrade manifit"),
+        ('"format": 5', '"format": 6', "upgrade manifit"),
         ('"LogisticRegression"', '"os.system"', 'holds a "os.system"'),
         ('"LogisticRegression"', '"save"', 'holds a "save"'),
         ('"coef_"', '"predict"', "has no predict"),

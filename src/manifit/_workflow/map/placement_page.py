@@ -30,7 +30,7 @@ def write_placement(
     unplaced = np.full(len(new), -1)  # A map by PCA cannot give new rows a cluster.
     levels = [
         own._replace(labels=np.append(placed.get(own.column, unplaced), own.labels))
-        for own in differing(mapped._levels())
+        for own in differing(mapped._named_levels())
     ]
     columns = encodable_columns(table)
     added = [pl.Series(unused_name("origin", columns), np.where(is_new, "new", "fitted"))]

@@ -76,6 +76,14 @@ def stacked(blocks: Any) -> Matrix:
     return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
 
 
+def keeps_rows(mapped: "TableMap") -> bool:
+    """Return whether a map has fitted rows to compare new ones with."""
+    reference = getattr(mapped.estimator_, "_reference", None)
+    return (
+        isinstance(mapped.estimator_, NeighborMap) and getattr(reference, "rows", None) is not None
+    )
+
+
 def judged(mapped: "TableMap", points: NewPoints) -> Judged:
     """Search once for the fitted neighbours of rows, on a map that keeps its rows."""
     reference, levels = mapped.estimator_._reference, mapped._levels()
@@ -93,7 +101,7 @@ def placed_columns(mapped: "TableMap", table: Table, allow_missing: bool) -> dic
     points, last = points_of_new(mapped, table, allow_missing), mapped.estimator_
     places = last.transform(points.X)
     columns = coordinates(places.to_numpy() if isinstance(places, pl.DataFrame) else places)
-    if not isinstance(last, NeighborMap) or last._reference.rows is None:
+    if not keeps_rows(mapped):
         return columns | last._extra_columns(points.X)
     found = judged(mapped, points)
     return columns | {"novelty": found.novelty} | cluster_columns(found.levels)

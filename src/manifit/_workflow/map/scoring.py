@@ -31,12 +31,15 @@ def quality_of(
 
 def note_on_components(points: Array, graph: NeighborGraph, columns: int) -> str:
     """Say how many neighbours in the components the map keeps, which noise does not decide."""
-    k, rows = min(_SCORED_NEIGHBORS, graph.n_neighbors), slice(None, None, len(points) // _SCORED_ROWS + 1)
+    k, rows = (
+        min(_SCORED_NEIGHBORS, graph.n_neighbors),
+        slice(None, None, len(points) // _SCORED_ROWS + 1),
+    )
     drawn = nearest(points, points[rows], k + 1, "euclidean", np.random.default_rng(0)).indices
     kept = (graph.indices[rows, :k, None] == drawn[:, None]).any(axis=2).mean()
     return (
-        f"the scores are against all {columns:,} columns, noise included; of each row's {k} nearest "
-        f"in the components, the map keeps {kept:.0%}"
+        f"the scores are against all {columns:,} columns, noise included; of each row's {k} "
+        f"nearest in the components, the map keeps {kept:.0%}"
     )
 
 

@@ -303,13 +303,17 @@ class TableMap(TransformerMixin, TableEstimator):
     @property
     def traits(self) -> pl.DataFrame | None:
         """What sets each cluster apart."""
-        levels = self._levels()
+        levels = self._named_levels()
         return clustering.traits_table(clustering.main_of(levels)) if levels else None
 
     @property
     def novelty(self) -> Array | None:
         """How unlike the others each row is."""
         return None if self._novelty is None else self._novelty.fitted
+
+    def _named_levels(self) -> list[NamedClusters]:
+        """Return the levels, unless the map's file kept only the numbers of its clusters."""
+        return [] if self._traits is None else self._levels()
 
     def _levels(self) -> list[NamedClusters]:
         """Return the clusters of each level that the map has, with the broadest first."""
@@ -318,6 +322,7 @@ class TableMap(TransformerMixin, TableEstimator):
         for column, level in zip(clustering.LEVELS, (self._broad, main, self._fine), strict=True):
             if level is not None:
                 labels, stored_traits, separation = level
+                stored_traits = stored_traits or [[]] * (labels.max() + 1)
                 traits = [[Trait(*trait) for trait in own] for own in stored_traits]
                 distinct = self._distinct if level is main else separation >= DISTINCT
                 levels.append(NamedClusters(labels, traits, separation, distinct, column=column))
@@ -353,7 +358,7 @@ class TableMap(TransformerMixin, TableEstimator):
         if not self.maps_:
             raise InputError("this map holds no points to draw; pass new rows to predict(page=)")
         maps = {registry.map_method(name).title: points for name, points in self.maps_.items()}
-        levels = clustering.differing(self._levels())
+        levels = clustering.differing(self._named_levels())
         if path is not None and Path(path).suffix.lower() in files.FIGURES:
             from manifit._report.map_figure import write_maps  # Matplotlib is slow to import.
 
@@ -389,7 +394,7 @@ class TableMap(TransformerMixin, TableEstimator):
             title = [f"{registry.map_method(name).title}:"] if len(self.maps_) > 1 else []
             rows += [[*title, *score] for score in scores_of(quality)]
         tables = [text_table(rows, left=range(4))] if rows else []
-        if levels := self._levels():
+        if levels := self._named_levels():
             tables.append(clustering.clusters_in_words(levels))
         return "\n\n".join(tables)
 

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtrc
 
-from manifit._manifold.base import NeighborMap
 from manifit._report.check_page import Finding
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, counted, listing
@@ -37,10 +36,10 @@ _GROUP_TYPES = {
 
 def require_rows(mapped: TableMap) -> None:
     """Refuse a map that has no fitted rows to compare new ones with."""
-    last = mapped.estimator_
-    if not isinstance(last, NeighborMap) or last._reference.rows is None:
+    if not placing.keeps_rows(mapped):
+        name = type(mapped.estimator_).__name__
         raise InputError(
-            f"this {type(last).__name__} keeps none of its rows, so it cannot tell which new ones "
+            f"this {name} keeps none of its rows, so it cannot tell which new ones "
             f"resemble them; map the table with {option('method', 'umap')}, and check that"
         )
 

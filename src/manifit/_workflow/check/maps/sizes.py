@@ -30,8 +30,7 @@ def size_changes(clusters: NamedClusters, labels: Array) -> pl.DataFrame:
     # As for a model, new rows never count for more than the fitted ones.
     worth, rows, names = min(len(labels), fitted), [], names_of(clusters.traits)
     # Where a border is no gap, new rows cross it more one way than the other, with no real change.
-    assert clusters.separation is not None
-    slack = before * _CROSSING * (1 - clusters.separation)
+    slack = before * _CROSSING * (1 - (0 if clusters.separation is None else clusters.separation))
     allowed = now.clip(before - slack, (before + slack).clip(max=1))
     for number, (name, old, new) in enumerate(zip(names, before, now, strict=True)):
         p_value = min(count * p_of_shares(allowed[[number]], now[[number]], fitted, worth), 1.0)

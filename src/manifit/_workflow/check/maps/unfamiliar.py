@@ -22,7 +22,7 @@ from manifit._workflow.points import encoder_and_reducer
 
 _MOST_ROWS = 20_000
 _HIGH = 0.95  # the quantile of the fitted rows' novelty that most of a neighbourhood must pass
-# A group must hold this share of the rows, or else lie this far beyond the limit, and further if small.
+# A group holds this share of the rows, or else lies this far beyond the limit, and more if small.
 _LARGE, _STRONG = 0.04, 1.25
 # New rows of a known kind share more of their squared residuals than the fitted ones did, since the
 # components miss a part of each kind. That part grows with the components for each fitted row.
@@ -65,7 +65,10 @@ def unfamiliar_groups(
     sizes, count = np.bincount(pieces), 0
     for piece in np.flatnonzero(sizes >= FEWEST_SHARING):
         is_large = sizes[piece] >= max(_LARGE * len(sample), GROUP)
-        if is_large or np.median(strength[pieces == piece]) >= _STRONG + np.log(len(sample)) / sizes[piece]:
+        if (
+            is_large
+            or np.median(strength[pieces == piece]) >= _STRONG + np.log(len(sample)) / sizes[piece]
+        ):
             groups[sample[pieces == piece]], count = count, count + 1
     rest = np.setdiff1d(np.flatnonzero(found.located.known < 0), sample)
     if len(rest) and groups.max() >= 0:
@@ -91,7 +94,9 @@ def _shared_residuals(mapped: TableMap, encoded: Matrix, around: Array) -> Array
     scale, reducer = mapped._novelty, encoder_and_reducer(mapped.encoder_)[1]
     assert scale is not None
     assert reducer is not None
-    limit = scale.shared_limit + _LEAST_SHARED + _MISSED * reducer.n_components_ / reducer.n_samples_
+    limit = (
+        scale.shared_limit + _LEAST_SHARED + _MISSED * reducer.n_components_ / reducer.n_samples_
+    )
 
     def shares(centre: Array) -> tuple[Array, Array]:
         return shared_shares(encoded, around, reducer, centre, scale.residual_floor)
