@@ -63,7 +63,7 @@ def test_every_map_is_scored_and_places_new_rows(method):
     expected = trustworthiness(scale(frame), mapped[["map_1", "map_2"]], n_neighbors=10)
     assert re.search(r"trustworthiness +(\S+)", result.stdout)[1] == f"{expected:.3f}"
     assert ("chose" in result.stderr) == (method == "lle")
-    np.testing.assert_allclose(placed.iloc[:3, :5], mapped[:3])
+    np.testing.assert_allclose(placed.iloc[:3, :5], mapped.iloc[:3, :5])
     if method != "pca":
         assert placed.novelty.gt(1).tolist() == [False, False, False, True]
 

@@ -120,7 +120,7 @@ def test_a_file_in_the_old_layout():
     np.testing.assert_array_equal(table.matrix.toarray(), 2 * X.clip(0))
     run("map old.h5ad --method pca --color g3 --coords out.h5ad")
     out = anndata.read_h5ad("out.h5ad")
-    assert out.obs.to_dict("index") == {
+    assert out.obs.drop(columns="novelty").to_dict("index") == {
         f"c{i}": {"kind": "BT"[i % 2], "depth": i / 4} for i in range(60)
     }
     np.testing.assert_array_equal(out.obsp["distances"].toarray(), graph)
@@ -137,7 +137,7 @@ def test_all_of_the_input_is_kept_when_names_clash(cells):
     said = run(f"map in.h5ad {options} --coords out.h5ad").stderr
     before, after, out = contents("in.h5ad"), contents("out.h5ad"), anndata.read_h5ad("out.h5ad")
     assert {name: after[name] for name in before} == before
-    assert [*out.obs] == ["kind", "cluster", "cluster_2", "cluster_name"]
+    assert [*out.obs][:4] == ["kind", "cluster", "cluster_2", "cluster_name"]
     assert out.obsp[out.uns["neighbors_2"]["distances_key"]].nnz == 150 * 14
     for place in ('obsm["X_pca_2"]', 'obs["cluster_2"]', 'neighbors_key="neighbors_2"'):
         assert place in said
@@ -211,7 +211,7 @@ def test_a_missing_gene_takes_its_training_mean(cells, options, is_sparse, monke
     form = sparse.csr_matrix if is_sparse else np.asarray
     cells.X = form(X := cells.X.toarray().astype(float))
     cells.write_h5ad("in.h5ad")
-    run(f"map in.h5ad {options} --save m")
+    run(f"map in.h5ad {options} --no-normalize --save m")
     new = cells_of(12, seed=1)
     values = new.X.toarray().astype(float)
     values[:, :20] = X[:, :20].mean(axis=0)

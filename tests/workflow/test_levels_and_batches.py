@@ -70,6 +70,7 @@ def test_raw_counts_of_real_cells_give_their_lineages_and_their_types():
     assert adjusted_rand_score(known.column("celltype"), levels["cluster"]) > 0.7
 
 
+@pytest.mark.filterwarnings("ignore:new data lies far outside")
 def test_batches_are_removed_from_fitted_rows_and_from_new_ones():
     SHIFTED.filter(SITES != "east").write_csv("old.csv")
     SHIFTED.write_csv("all.csv")

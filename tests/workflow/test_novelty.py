@@ -113,8 +113,8 @@ def test_a_new_kind_is_found_and_named_by_the_command(atlas, tmp_path, monkeypat
 def test_clusters_that_grew_or_shrank_are_told(atlas):
     rows = ROWS.filter(IS_NEW & ((KINDS == 0) | ((KINDS < 3) & (np.arange(1200) % 8 == 1))))
     sizes = manifit.check(atlas, rows).clusters.filter("flagged")
-    changes = {name[:6]: change for name, change in sizes["name", "change"].rows()}
-    assert changes == {"high a": "grew", "high b": "shrank", "high c": "shrank"}
+    changes = {(name[:6], change) for name, change in sizes["name", "change"].rows()}
+    assert changes == {("high a", "grew"), ("high b", "shrank"), ("high c", "shrank")}
 
 
 @pytest.mark.parametrize("count", [1, 4, 7])

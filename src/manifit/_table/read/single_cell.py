@@ -143,11 +143,14 @@ def _values_of(matrix: Any) -> Any:
 def _looks_logged(matrix: Any) -> bool:
     """Return whether a matrix has fractions, and only values that a logarithm of counts can have.
 
-    Counts that were estimated have fractions too, but reach far higher.
+    Counts that were estimated have fractions too, but reach far higher. Above what our own
+    normalising can give, nearly all the values must be fractions.
     """
     values = _values_of(matrix)
-    in_range = values.min(initial=0) >= 0 and values.max(initial=0) < _LARGEST_LOGARITHM
-    return bool(in_range and (values != values.round()).any())
+    if values.min(initial=0) < 0 or not (largest := values.max(initial=0)) < _LARGEST_LOGARITHM:
+        return False
+    fractions = np.count_nonzero(values != values.round())
+    return bool(fractions > (0 if largest < np.log(_TOTAL + 2) else 0.9 * np.count_nonzero(values)))
 
 
 def normalized(counts: Any) -> Any:

@@ -57,8 +57,8 @@ def blocks_of(
         return _blocks_of_frame(columns, found, encoders, unused | dict(annotations or {}))
     names = getattr(X, "var_names", None) if names is None else names
     block, others = _matrix_block(X, names), annotations or {}
-    # Genes may be numbered too, but the user who named them knows what the numbers stand for.
-    is_numbered = names is None or (block.kind == NUMBER and len(_families(block.names)) == 1)
+    # Genes may be numbered too, but their counts are never negative.
+    is_numbered = names is None or (len(_families(block.names)) == 1 and block.values.min() < 0)
     if is_numbered and _is_embedding(block.values, others):
         return _in_place_of([block], others)
     return [block]

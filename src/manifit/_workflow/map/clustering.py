@@ -53,14 +53,15 @@ def levels_of_new(
     main = main_of(levels)
     labels = {MAIN: reference.vote(located, main.labels, VOTERS)}
     if len(levels) > 1:
-        labels[BROAD] = _parents(main, levels[0])[labels[MAIN]]
+        labels[BROAD] = parents(main, levels[0])[labels[MAIN]]
         of_neighbors = main.labels[reference.kept][located.neighbors.indices]
         voters = of_neighbors == labels[MAIN][located.known < 0, None]
         labels[FINE] = reference.vote(located, levels[-1].labels, VOTERS, voters)
     return [own._replace(labels=labels[own.column]) for own in levels]
 
 
-def _parents(clusters: NamedClusters, broader: NamedClusters) -> Array:
+def parents(clusters: NamedClusters, broader: NamedClusters) -> Array:
+    """Return the broader cluster that each cluster lies in."""
     return broader.labels[np.unique(clusters.labels, return_index=True)[1]]
 
 
@@ -95,7 +96,7 @@ def _in_words(clusters: NamedClusters, broader: NamedClusters | None) -> str:
     verdicts = zip(clusters.separation, clusters.are_doubtful(), strict=True)
     columns = {clusters.column: [*map(str, range(len(clusters.traits)))]}
     if broader:
-        columns["in broad"] = [*map(str, _parents(clusters, broader))]
+        columns["in broad"] = [*map(str, parents(clusters, broader))]
     columns["rows"] = [f"{size:,}" for size in np.bincount(clusters.labels)]
     columns["separation"] = [f"{own:.2f}{'?' if doubtful else ''}" for own, doubtful in verdicts]
     columns["name"] = names_of(clusters.traits)

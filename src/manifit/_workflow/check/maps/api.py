@@ -55,7 +55,7 @@ def check_map(mapped: TableMap, table: Table) -> MapCheck:
     findings = [_unfamiliar_finding(unfamiliar, groups, mapped)]
     sizes = pl.DataFrame(schema=SIZE_TYPES)
     if found.levels:
-        sizes = size_changes(main_of(mapped._levels()), main_of(found.levels).labels[~unfamiliar])
+        sizes = size_changes(mapped._levels(), found.levels, ~unfamiliar)
         findings.append(_sizes_finding(sizes))
     else:
         notes.append(f"a map with {option('clusters', True)} would also say which grew or shrank")
