@@ -136,6 +136,7 @@ def use_on_larger_data():
         fit_and_apply(manifit.LabelSpreading(), X[:, :8], 3)
         fit_and_apply(manifit.UMAP(n_epochs=2), X[:, :8], 2)
         fit_and_apply(manifit.PCA(2), words[:, :500], 2)
+        manifit.map_table(words[:150, :500].astype(np.float32), "umap", clusters=True)
         manifit.Harmony().fit(X[:300], batch=np.arange(300) % 2).transform(X[300:400])
         fit_and_apply(manifit.PCA(2), sparse.hstack([words[:, :500], X[:1500, :2]], "csr"), 2)
         manifit.map_quality(X, X[:, :2])

@@ -141,3 +141,10 @@ def test_a_map_of_wide_rows_is_scored_against_all_their_columns(form, monkeypatc
     sampled = quality.quality_of_wide_rows(form(rows), mapped.points, 0).row_recall
     assert_array_equal(sampled[sampled >= 0], expected.row_recall[sampled >= 0])
     assert (sampled >= 0).sum() == 256
+
+
+def test_the_products_of_sparse_rows_are_those_of_dense_ones():
+    rows = (R(70, 90) * (R(70, 90, seed=1) > 1)).astype(np.float32)
+    assert_allclose(
+        quality._products(rows[:9], sparse.csr_array(rows)), rows[:9] @ rows.T, atol=1e-5
+    )

@@ -34,6 +34,10 @@ def _tsne(
     return FittedMap(model.set_params(callback=None, checkpoint=None), points)
 
 
+def _umap_neighbors(settings: MapSettings) -> int:
+    return max(15, settings.neighbors or 0)
+
+
 def _umap(
     X: Matrix,
     graph: NeighborGraph,
@@ -86,13 +90,20 @@ MAP_METHODS = {
         graph_neighbors=lambda settings: settings.neighbors or max(int(3 * settings.perplexity), 1),
         check_checkpoint=lambda X, settings: checkpoint_of(_new_tsne(settings), X),
     ),
-    "umap": MapMethod("UMAP", UMAP, _umap, recognises=lambda model: not model.densmap),
+    "umap": MapMethod(
+        "UMAP",
+        UMAP,
+        _umap,
+        graph_neighbors=_umap_neighbors,
+        recognises=lambda model: not model.densmap,
+    ),
     "densmap": MapMethod(
         "densMAP",
         UMAP,
         partial(_umap, densmap=True),
         caveat="Rows that are drawn loosely vary more than rows that are drawn tightly, though not "
         "in proportion. The gaps between clusters do not measure anything in the data.",
+        graph_neighbors=_umap_neighbors,
         recognises=lambda model: bool(model.densmap),
     ),
     "lle": MapMethod(

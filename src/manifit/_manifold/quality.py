@@ -20,15 +20,15 @@ from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError
 from manifit._runtime.jit import kernel
-from manifit._runtime.simd import count_at_most, load
+from manifit._runtime.simd import count_at_most, load, store
 from manifit._runtime.threads import parallel_spans, use_threads
 
 _DEFAULT_NEIGHBORS = 10
 _GLOBAL_ROWS, _MOST_CANDIDATES = 500, 50_000
-_BLOCK_VALUES, _RUN = 1 << 21, 16
+_BLOCK_VALUES, _RUN, _PANEL = 1 << 21, 16, 64
 # Wide rows get this many multiplications, a sparse one counting as several. The fewest rows that
 # are scored give the recall to about 0.01.
-_WIDE_WORK, _SPARSE_COST, _FEWEST_SCORED = 10**10, 10, 256
+_WIDE_WORK, _SPARSE_COST, _FEWEST_SCORED = 10**10, 4, 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,16 +184,37 @@ def quality_of_wide_rows(X: Matrix, Y: Array, seed: int) -> MapQuality:
 
     def block(start: int, stop: int) -> None:
         own = sample[start:stop]
-        keys = np.ascontiguousarray((halves[:, None] - rows @ dense(rows[own]).T).T, np.float64)
+        keys = np.subtract(halves, _products(dense(rows[own]), rows), dtype=np.float64, order="C")
         keys[np.arange(len(own)), own] = np.inf
         true[own] = np.argpartition(keys, k, axis=1)[:, :k]
         limits = np.nextafter(np.take_along_axis(keys, mapped[own], axis=1), -np.inf)
         trust[own] = _rank_score((1 + _count_up_to(keys, limits) - k).clip(0), n)
 
-    parallel_spans(block, len(sample), int(np.clip(4 * _BLOCK_VALUES // n, 16, 128)))
+    parallel_spans(block, len(sample), _PANEL)
     recall[sample] = _recalls(true[sample], mapped[sample])
     continuity = _Ranking(Y, "euclidean", np.arange(n)).score(true, mapped, sample)
     return MapQuality(recall, trust, continuity, _distance_correlation(X, Y, "euclidean", rng), k)
+
+
+def _products(some: Array, rows: Matrix) -> Array:
+    """Return ``some @ rows.T``, for at most ``_PANEL`` dense rows."""
+    if not (sparse.issparse(rows) and rows.dtype == np.float32):
+        return (rows @ some.T).T
+    panel, products = (np.zeros((count, _PANEL), np.float32) for count in rows.shape[::-1])
+    panel[:, : len(some)] = some.T
+    columns, starts = rows.indices.astype(np.int32, copy=False), rows.indptr.astype(np.int64)
+    _multiply_by_panel((rows.data, columns, starts), panel, products)
+    return products[:, : len(some)].T
+
+
+@kernel
+def _multiply_by_panel(rows: tuple[Array, Array, Array], panel: Array, products: Array) -> None:
+    values, columns, starts = rows
+    for i in range(len(products)):
+        total = load(products, i * _PANEL, _PANEL)
+        for at in range(starts[i], starts[i + 1]):
+            total = total + load(panel, np.int64(columns[at]) * _PANEL, _PANEL) * values[at]
+        store(products, i * _PANEL, total)
 
 
 def _near_the_origin(X: Matrix) -> Matrix:
@@ -323,7 +344,7 @@ def _distance_correlation(X: Matrix, Y: Array, metric: str, rng: np.random.Gener
     if metric == "precomputed":
         in_data = X[np.ix_(rows, rows)].clip(0)
     else:
-        sample = _standardiser(X)(rows) if metric == "euclidean" else X[rows]
+        sample = _standardiser(X[rows])(slice(None)) if metric == "euclidean" else X[rows]
         in_data = distances_between(sample, sample, metric)
     pairs = np.triu_indices(len(rows), 1)
     ranks = [rankdata(D[pairs]) for D in (in_data, pairwise_distances(_standardiser(Y)(rows)))]
