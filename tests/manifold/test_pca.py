@@ -4,6 +4,7 @@ from scipy import sparse
 from sklearn import decomposition
 
 from manifit import PCA, InputError
+from manifit._graph.principal import _leading
 from tests.oracles import R
 
 
@@ -90,3 +91,12 @@ def test_tall_sparse_rows_give_the_variances_of_their_covariance_matrix():
     X = sparse.random_array((2500, 1100), density=0.1, format="csr", rng=0)
     model, expected = PCA(50).fit(X), np.linalg.eigvalsh(np.cov(X.toarray().T))[::-1][:50]
     np.testing.assert_allclose(model.explained_variance_, expected, rtol=1e-10)
+
+
+def test_a_few_axes_of_a_large_scatter_matrix_are_those_of_lapack():
+    rows = R(1600, 60) * np.geomspace(1, 3, 60)
+    scatter = rows @ rows.T
+    squares, axes = _leading(scatter, 10, 1e-8, np.random.default_rng(0))
+    vectors, singular, _ = np.linalg.svd(rows, full_matrices=False)
+    np.testing.assert_allclose(squares, singular[:10] ** 2)
+    np.testing.assert_allclose(np.abs(axes @ vectors[:, :10]), np.eye(10), atol=1e-7)

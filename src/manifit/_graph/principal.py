@@ -15,11 +15,12 @@ from manifit._graph.eigen import largest_eigenpairs, with_fixed_signs
 from manifit._rows.moments import Columns, column_moments, gram, gram_root, scatter_product
 from manifit._rows.rows import Block, HeldRows, Rows, dense, row_range
 from manifit._runtime.arrays import Array, Matrix
-from manifit._runtime.threads import spans
+from manifit._runtime.threads import serial_blas, spans
 
 _EPS = np.finfo(np.float64).eps
 # C holds a variance to about 1e-16 of the largest, so a smaller share has under 7 good digits.
 _RESOLVED = 1e-9
+_MOST_FOR_LAPACK = 1500
 _MOST_SPARSE_COLUMNS = 4000  # Past this, C could take far more memory than the rows do.
 
 
@@ -51,7 +52,7 @@ def principal_axes(rows: Rows, count: int, tol: float, rng: np.random.Generator)
         squares, axes, n_iter = largest_eigenpairs(product, start, count, tol / 10)
         images, floor = product(axes), 100 * _EPS * squares[0]
     else:
-        squares, axes, images, floor = _decomposed(rows, columns, count)
+        squares, axes, images, floor = _decomposed(rows, columns, count, tol, rng)
     residual = np.linalg.norm((images - squares[:, None] * axes) / squares[0], axis=1).max()
     # Rounding the input to its type gives an empty direction about this much variance.
     noise = n * np.finfo(rows.dtype).eps ** 2 * (axes**2 @ columns.size**2) / 4
@@ -71,7 +72,9 @@ def _suits_lanczos(rows: Rows, count: int) -> bool:
     return 30 * count * rows.n_values < rows.n_values**2 / rows.n_rows + rows.n_columns**3 / 6
 
 
-def _decomposed(rows: Rows, columns: Columns, count: int) -> tuple[Array, Array, Array, float]:
+def _decomposed(
+    rows: Rows, columns: Columns, count: int, tol: float, rng: np.random.Generator
+) -> tuple[Array, Array, Array, float]:
     """Decompose the scatter matrix, which is C times ``n - 1``.
 
     Return its eigenvalues, its eigenvectors, its products with those, and the level below which an
@@ -80,9 +83,7 @@ def _decomposed(rows: Rows, columns: Columns, count: int) -> tuple[Array, Array,
     n, d = rows.n_rows, rows.n_columns
     if n > d:
         scatter = gram(rows, columns.mean)
-        subset = (d - count, d - 1) if count * 4 < d else None
-        squares, axes = linalg.eigh(scatter, subset_by_index=subset, check_finite=False)
-        squares, axes = squares[::-1][:count], axes.T[::-1][:count]
+        squares, axes = _leading(scatter, count, tol, rng)
         varying = min(count, int(np.count_nonzero(columns.spread)))
         if squares[varying - 1] > _RESOLVED * squares[0]:
             return squares, axes, axes @ scatter, 100 * _EPS * squares[0]
@@ -90,6 +91,21 @@ def _decomposed(rows: Rows, columns: Columns, count: int) -> tuple[Array, Array,
     _, singular, axes = np.linalg.svd(root, full_matrices=False)
     floor = (singular[0] * _EPS * (np.sqrt(n) + np.sqrt(d))) ** 2
     return singular[:count] ** 2, axes[:count], axes[:count] @ root.T @ root, floor
+
+
+def _leading(
+    scatter: Array, count: int, tol: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return a symmetric matrix's largest eigenvalues, and their eigenvectors as rows."""
+    d = len(scatter)
+    # Lanczos on one thread is as quick here as LAPACK on several, which a busy machine slows badly.
+    if d > _MOST_FOR_LAPACK and count * 20 < d:
+        start = rng.normal(size=(min(count + 2, 16), d))
+        with serial_blas():
+            return largest_eigenpairs(lambda vectors: vectors @ scatter, start, count, tol / 10)[:2]
+    subset = (d - count, d - 1) if count * 4 < d else None
+    squares, axes = linalg.eigh(scatter, subset_by_index=subset, check_finite=False)
+    return squares[::-1][:count], axes.T[::-1][:count]
 
 
 def variance_left(rows: Rows, found: Axes) -> float:

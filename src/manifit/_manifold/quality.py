@@ -190,7 +190,7 @@ def quality_of_wide_rows(X: Matrix, Y: Array, seed: int) -> MapQuality:
         limits = np.nextafter(np.take_along_axis(keys, mapped[own], axis=1), -np.inf)
         trust[own] = _rank_score((1 + _count_up_to(keys, limits) - k).clip(0), n)
 
-    parallel_spans(block, len(sample), _PANEL)
+    parallel_spans(block, len(sample), int(np.clip(4 * _BLOCK_VALUES // n, 16, _PANEL)))
     recall[sample] = _recalls(true[sample], mapped[sample])
     continuity = _Ranking(Y, "euclidean", np.arange(n)).score(true, mapped, sample)
     return MapQuality(recall, trust, continuity, _distance_correlation(X, Y, "euclidean", rng), k)
