@@ -14,18 +14,34 @@ from manifit._core.stored import stored
 from manifit._core.validation import check_number, check_seed
 from manifit._losses.base import Loss
 from manifit._runtime.arrays import Array, MatrixLike, Seed, read_only
+from manifit._runtime.draws import new_key
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.simd import aligned_zeros
 from manifit._runtime.threads import parallel_spans, use_threads
 from manifit._table.encode.base import ColumnEncoder
+from manifit._table.read.sources import is_path
+from manifit._trees.batched.fitting import boost_in_batches, fit_binning, with_every_level
+from manifit._trees.batched.parquet import parquet_frames
+from manifit._trees.batched.pieces import Plan
+from manifit._trees.batched.survey import Survey
+from manifit._trees.batched.targets import Coding
 from manifit._trees.binning import MAX_BINS
-from manifit._trees.boosting import Problem, Schedule, boost, category_targets
+from manifit._trees.boosting import Boosted
 from manifit._trees.features import Binning, Inputs
 from manifit._trees.forest import TILE, add_trees, padded_rows
-from manifit._trees.growing import Rule
+from manifit._trees.growing import Schedule
 from manifit._trees.histograms import BLOCK
-from manifit._trees.inputs import directions_for, fit_inputs, level_counts, new_inputs
+from manifit._trees.in_memory import Problem, boost_in_memory
+from manifit._trees.inputs import (
+    directions_for,
+    encoder_settings,
+    fit_inputs,
+    level_counts,
+    new_inputs,
+    table_inputs,
+)
 from manifit._trees.unseen import Levels, mean_scores, unseen_levels
+from manifit._trees.workspace import Rule
 
 _FEWEST_TO_HOLD_OUT, _TREES_IF_FEWER = 30, 200  # With fewer rows, nothing stops the trees early.
 _MOST_HELD_OUT = 20_000  # rows, in each bag
@@ -36,7 +52,12 @@ _ROWS_FOR_DEPTHS = (700, 1500, 50_000, 300_000)  # The depth is 4, and one more 
 
 
 class BoostedTrees(Estimator):
-    """A subclass's ``fit`` reads the rows with ``_read``, and hands its target to ``_boost``."""
+    """A subclass's ``fit`` reads the rows with ``_read``, and hands its target to ``_boost``.
+
+    Rows that come in batches are surveyed instead, and go to ``_boost_batches``.
+    """
+
+    _fits_by_block = True
 
     _stored = stored(
         "n_iter_",
@@ -90,7 +111,7 @@ class BoostedTrees(Estimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _read(self, X: MatrixLike) -> Inputs:
+    def _check_parameters(self) -> None:
         check_number("max_iter", self.max_iter, 1, integer=True)
         check_number("l2_regularization", self.l2_regularization, 1e-6)
         check_number("validation_fraction", self.validation_fraction, 0, 0.5, above=True)
@@ -104,38 +125,78 @@ class BoostedTrees(Estimator):
             check_number("max_bins", self.max_bins, 2, MAX_BINS, integer=True)
         if self.n_bags != "auto":
             check_number("n_bags", self.n_bags, 1, 100, integer=True)
+
+    def _read(self, X: MatrixLike) -> Inputs:
+        self._check_parameters()
         return fit_inputs(self, X)
+
+    @property
+    def _n_classes(self) -> int:
+        return len(self.classes_) if is_classifier(self) else 0
+
+    def _directions(self, inputs: Inputs) -> Array:
+        """Return the monotone constraint of each column of numbers."""
+        found = directions_for(self.monotonic_cst, self, inputs.encoders, inputs.numbers.shape[1])
+        if (count := self._n_classes) > 2 and found.any():
+            raise InputError(f"monotonic_cst is for a number or two classes, and y has {count}")
+        return found
 
     def _boost(
         self, inputs: Inputs, target: Array, weight: Array, loss: Loss, held_out: Any = None
     ) -> None:
         """Grow the trees. ``held_out`` may give each bag's rows, in place of random ones."""
-        n_classes = len(self.classes_) if is_classifier(self) else 0
-        directions = directions_for(
-            self.monotonic_cst, self, inputs.encoders, inputs.numbers.shape[1]
-        )
-        if n_classes > 2 and directions.any():
-            raise InputError(f"monotonic_cst is for a number or two classes, and y has {n_classes}")
+        directions = self._directions(inputs)
         if not weight.all():
             kept = np.flatnonzero(weight)
+            if held_out is not None:
+                held_out = [np.searchsorted(kept, own[weight[own] > 0]) for own in held_out]
             inputs, target, weight = inputs.at(kept), target[kept], weight[kept]
         weight = weight / weight.max()
-        problem = Problem(inputs, target, weight / weight.mean(), loss, n_classes, directions)
+        problem = Problem(inputs, target, weight / weight.mean(), loss, self._n_classes, directions)
         rng, rows = check_seed(self.random_state), len(target)
-        bins = int(_unless_auto(self.max_bins, min(max(rows // 32, 128), MAX_BINS)))
-        targets = category_targets(problem) if inputs.codes else np.empty((rows, 0))
-        levels = level_counts(inputs.encoders)
+        targets = problem.category_targets() if inputs.codes else np.empty((rows, 0))
+        levels, bins = level_counts(inputs.encoders), self._most_bins(rows)
         self._binning = Binning.fit(inputs, levels, targets, problem.weight, bins, rng)
-        schedule = self._schedule(problem, held_out, rng)
-        boosted = boost(problem, self._binning, schedule, rng)
+        schedule, bags = self._schedule(rows), self._bags(rows)
+        if held_out is None and self.early_stopping and rows >= _FEWEST_TO_HOLD_OUT:
+            held_out = self._random_held_out(problem, bags, rng)
+        elif held_out is None:
+            held_out = [np.empty(0, int)]
+            if self.early_stopping:
+                schedule = schedule._replace(most_trees=min(self.max_iter, _TREES_IF_FEWER))
+        by_bag = [held_out[bag % len(held_out)] for bag in range(bags)]
+        self._keep(boost_in_memory(problem, self._binning, schedule, by_bag, rng), schedule)
+
+    def _boost_batches(self, survey: Survey, coding: Coding, rng: np.random.Generator) -> None:
+        """Grow the trees on rows that are never all in this process's memory."""
+        sample, rows = survey.features(), survey.rows
+        inputs = fit_inputs(self, sample)
+        if self._encoders:
+            self._encoders = with_every_level(survey, self._encoders, encoder_settings(self))
+            inputs = table_inputs(sample.to_dict(), self._encoders)
+        directions = self._directions(inputs)
+        parts = self._parts(rows) if self.early_stopping else 0
+        plan = Plan.of(survey, coding, inputs.encoders, parts, new_key(rng))
+        self._binning, means = fit_binning(survey, plan, inputs, self._most_bins(rows), rng)
+        del sample, inputs
+        schedule, features = self._schedule(rows), (self._binning, means, directions)
+        self._keep(
+            boost_in_batches(survey, plan, features, schedule, self._bags(rows), rng), schedule
+        )
+
+    def _keep(self, boosted: Boosted, schedule: Schedule) -> None:
         self._start, (self._features, self._cuts, self._values) = boosted.start, boosted.trees
         self.n_iter_, self.learning_rate_ = boosted.rounds, schedule.rule.rate
         self.validation_loss_curve_ = boosted.losses
 
-    def _rule(self, problem: Problem) -> tuple[Rule, float, float]:
-        """Return the rule, the last learning rate, and a tree's share of the blocks."""
-        rows, features = len(problem.target), int(self._binning.places.max()) + 1
-        multiclass = problem.n_classes > 2  # Each tree then fits more values, and overfits sooner.
+    def _most_bins(self, rows: int) -> int:
+        return int(_unless_auto(self.max_bins, min(max(rows // 32, 128), MAX_BINS)))
+
+    def _schedule(self, rows: int) -> Schedule:
+        """Return how the trees are grown on so many rows."""
+        features, blocks = int(self._binning.places.max()) + 1, self._binning.blocks
+        n_classes = self._n_classes
+        multiclass = n_classes > 2  # Each tree then fits more values, and overfits sooner.
         last_rate = _unless_auto(self.learning_rate, 0.1 if multiclass else 0.3)
         rate = _unless_auto(
             self.learning_rate, np.clip(0.04 * (rows / 4000) ** 0.25, 0.025, last_rate)
@@ -143,9 +204,9 @@ class BoostedTrees(Estimator):
         depth = 4 + np.searchsorted(_ROWS_FOR_DEPTHS[: 2 if multiclass else None], rows)
         feature_share = _unless_auto(self.max_features, min(0.35, 4 / math.sqrt(features or 1)))
         # Leaving out whole blocks saves their time, but there must be enough to choose among.
-        block_share = min(max(2 * feature_share, 4 / self._binning.blocks), 1)
+        block_share = min(max(2 * feature_share, 4 / blocks), 1)
         # The penalty counts in rows, and this is the Hessian of a row whose class is unknown.
-        hessian = (problem.n_classes - 1) / problem.n_classes**2 if problem.n_classes else 1.0
+        hessian = (n_classes - 1) / n_classes**2 if n_classes else 1.0
         rule = Rule(
             depth=int(_unless_auto(self.max_depth, depth)),
             rate=rate,
@@ -154,20 +215,15 @@ class BoostedTrees(Estimator):
             lane_share=feature_share / block_share,
             randomness=_RANDOMNESS,
         )
-        return rule, last_rate, block_share
+        a_tree = max(round(block_share * blocks), 1)
+        return Schedule(rule, last_rate, self.max_iter, self.n_iter_no_change, blocks, a_tree)
 
-    def _schedule(self, problem: Problem, held_out: Any, rng: np.random.Generator) -> Schedule:
-        """Decide the bags, and the rows that each holds out."""
-        rows, (rule, last_rate, block_share) = len(problem.target), self._rule(problem)
-        bags = int(_unless_auto(self.n_bags, self._usual_bags(rows, problem.n_classes)))
-        most_trees = self.max_iter
-        if held_out is None and self.early_stopping and rows >= _FEWEST_TO_HOLD_OUT:
-            held_out = self._random_held_out(problem, bags, rng)
-        elif held_out is None:
-            held_out = [np.empty(0, int)]
-            most_trees = min(most_trees, _TREES_IF_FEWER) if self.early_stopping else most_trees
-        by_bag = [held_out[bag % len(held_out)] for bag in range(bags)]
-        return Schedule(rule, last_rate, by_bag, most_trees, self.n_iter_no_change, block_share)
+    def _bags(self, rows: int) -> int:
+        return int(_unless_auto(self.n_bags, self._usual_bags(rows, self._n_classes)))
+
+    def _parts(self, rows: int) -> int:
+        """Return how many parts the rows are dealt into, of which each bag holds out one."""
+        return round(max(1 / self.validation_fraction, rows / _MOST_HELD_OUT))
 
     def _usual_bags(self, rows: int, classes: int) -> int:
         """Return as many bags as are cheap. Many classes need more trees, and each costs more."""
@@ -182,7 +238,7 @@ class BoostedTrees(Estimator):
     ) -> list[Array]:
         """Deal the rows, class by class, into parts of the wanted size; a bag holds out one."""
         order = rng.permutation(len(problem.target))
-        parts = round(max(1 / self.validation_fraction, len(order) / _MOST_HELD_OUT))
+        parts = self._parts(len(order))
         if problem.n_classes:
             order = order[np.argsort(problem.target[order], kind="stable")]
             # The only row of a class must train.
@@ -193,6 +249,8 @@ class BoostedTrees(Estimator):
         """Return the sum of the trees, with a column for each output."""
         check_is_fitted(self)
         self._check_shapes()
+        if is_path(X):
+            return np.concatenate([self._scores(frame) for frame in parquet_frames(X)])
         with use_threads(self.n_jobs):
             inputs, edges = new_inputs(self, X), self._binning.padded_edges()
             levels = self._binning.level_bins(inputs, edges) if inputs.shape[0] > TILE else ()

@@ -13,24 +13,33 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.supervised import Classifier, Regressor
 from manifit._core.targets import offset_by, scaled_target, without_offset
-from manifit._core.validation import check_one_target, check_weights, require_in_range
+from manifit._core.validation import check_one_target, check_seed, check_weights, require_in_range
+from manifit._losses.base import Loss
 from manifit._losses.classification import logistic_loss
 from manifit._losses.names import LOG_LINK_LOSSES, LOSS_DOCS, loss_of
+from manifit._rows.cluster import collected_together
 from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.threads import use_threads
 from manifit._trees.base import BoostedTrees
+from manifit._trees.batched.sources import is_batched
+from manifit._trees.batched.survey import surveyed
+from manifit._trees.batched.targets import class_coding, number_coding
 
 # Every method describes X in one of these two ways.
 _ROWS_DOCS = """
 Parameters
 ----------
 X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-    The rows to predict. A frame's columns are found by name.
+    The rows to predict. A frame's columns are found by name. The path of a Parquet file, or of a
+    folder of them, is read in batches.
 
 Parameters of fit
 -----------------
 X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
     The training rows. Values may be missing, and a frame may hold categories and dates.
+    A large memory-mapped array, a Dask collection, and the path of a Parquet file or of a folder
+    of them are read in batches. With a path or a Dask frame, y and any other values for each row
+    may be the names of its columns.
 """
 
 
@@ -172,7 +181,17 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts. A row of weight 0 is left out.
         """
-        return self._fit(X, y, sample_weight, offset=offset)
+        if not is_batched(X):
+            X, y, sample_weight, offset = collected_together(X, y, sample_weight, offset)
+            return self._fit(X, y, sample_weight, offset=offset)
+        self._check_parameters()
+        loss, given = loss_of(self), {"y": y, "sample_weight": sample_weight, "offset": offset}
+        with use_threads(self.n_jobs), surveyed(self, X, given, loss) as survey:
+            if survey.is_whole:
+                return self._fit(*survey.whole())
+            coding = number_coding(survey, loss)
+            self._boost_batches(survey, coding, check_seed(self.random_state))
+        return self._in_units(loss, coding.origin, coding.unit)
 
     def _fit(
         self, X: MatrixLike, y: Any, weight: Any = None, held_out: Any = None, offset: Any = None
@@ -186,6 +205,10 @@ class BoostedTreesRegressor(Regressor, BoostedTrees):
             target, weight = without_offset(loss, target, weight, offset)
             target, origin, unit = scaled_target(loss, target, weight)
             self._boost(inputs, target, weight, loss.in_units_of(unit), held_out)
+        return self._in_units(loss, origin, unit)
+
+    def _in_units(self, loss: Loss, origin: float, unit: float) -> Self:
+        """Record how to bring the trees' sums, and their losses, back to the target's units."""
         self._log_link = loss.log_link
         self._mean, self._scale = (float(np.log(unit)), 1.0) if loss.log_link else (origin, unit)
         # Errors and deviances are usually stated at twice the size that the solvers use.
@@ -284,7 +307,16 @@ class BoostedTreesClassifier(Classifier, BoostedTrees):
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees."""
-        return self._fit(X, y, sample_weight)
+        if not is_batched(X):
+            return self._fit(*collected_together(X, y, sample_weight))
+        self._check_parameters()
+        given = {"y": y, "sample_weight": sample_weight}
+        with use_threads(self.n_jobs), surveyed(self, X, given, None) as survey:
+            if survey.is_whole:
+                return self._fit(*survey.whole())
+            self.classes_, coding = class_coding(survey, self)
+            self._boost_batches(survey, coding, check_seed(self.random_state))
+        return self
 
     def _fit(self, X: MatrixLike, y: Any, sample_weight: Any = None, held_out: Any = None) -> Self:
         with use_threads(self.n_jobs):

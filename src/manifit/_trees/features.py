@@ -6,7 +6,7 @@ and, if its levels are few, a feature for each too. The features are sorted by t
 since eight share each histogram.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,9 +80,31 @@ class Binning:
         require_memory((rows + 2100) * columns, f"binning {rows:,} rows of {columns:,} columns")
         count = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // max(columns, 1), 2000))
         sample = np.sort(rng.choice(rows, count, replace=False)) if rows > count else slice(None)
-        picked = inputs.numbers[sample]
+        tables = [
+            level_table(codes, count, targets, weight)
+            for codes, count in zip(inputs.codes, levels, strict=True)
+        ]
+        statistics = (
+            ordered_features(codes, table, targets, weight, rng.permutation(rows))[sample]
+            for codes, table in zip(inputs.codes, tables, strict=True)
+        )
+        picked = inputs.numbers[sample], weight[sample]
+        return cls.of_sample(*picked, tables, statistics, targets.shape[1], most_bins, rng)
 
-        shares, parts = np.full(columns, np.nan), weight[sample] / weight[sample].sum()
+    @classmethod
+    def of_sample(
+        cls,
+        picked: Matrix,
+        weight: Array,
+        tables: list[Array],
+        statistics: Iterable[Array],
+        n_means: int,
+        most_bins: int,
+        rng: np.random.Generator,
+    ) -> "Binning":
+        """Choose the edges for a sample's numbers, and for its ``statistics`` in each category."""
+        columns = picked.shape[1]
+        shares, parts = np.full(columns, np.nan), weight / weight.sum()
 
         def some_edges(first: int, last: int) -> list[tuple[Array, int]]:
             by_column = np.ascontiguousarray(dense(picked[:, first:last]).T)
@@ -93,15 +115,10 @@ class Binning:
             return own
 
         found = [edges for part in parallel_spans(some_edges, columns, 32) for edges in part]
-        tables = [
-            level_table(codes, count, targets, weight)
-            for codes, count in zip(inputs.codes, levels, strict=True)
-        ]
-        for codes, table in zip(inputs.codes, tables, strict=True):
-            ordered = ordered_features(codes, table, targets, weight, rng.permutation(rows))
+        for ordered in statistics:
             for at, values in enumerate(ordered.T):
-                bins = _STATISTIC_BINS * (1 if at < targets.shape[1] else 2)
-                found.append(edges_for(values[sample], min(most_bins, bins)))
+                bins = _STATISTIC_BINS * (1 if at < n_means else 2)
+                found.append(edges_for(values, min(most_bins, bins)))
         counts, gap_bins = np.array([(len(edges), gap) for edges, gap in found], np.int64).T
         varies = (counts > 0) | (gap_bins == 0)
         places = np.full(len(found), -1)
@@ -115,7 +132,12 @@ class Binning:
         """The number of blocks that the features fill. There is at least one."""
         return max(int(self.places.max()), 0) // BLOCK + 1
 
-    def by_lane(self, values: Array) -> Array:
+    def lanes(self, directions: Array) -> tuple[Array, Array]:
+        """Return each feature's number of cuts, and its direction, given those of the numbers."""
+        directions = np.pad(directions, (0, len(self.places) - len(directions)))
+        return self._by_lane(self.edge_counts + 1), self._by_lane(directions)
+
+    def _by_lane(self, values: Array) -> Array:
         """Arrange a value for each column by the blocks and lanes of the features."""
         arranged = np.zeros(self.blocks * BLOCK, np.float32)
         arranged[self.places[self.places >= 0]] = values[self.places >= 0]

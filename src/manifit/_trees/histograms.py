@@ -38,22 +38,28 @@ def first_bound(level: int) -> int:
 
 
 @subkernel
-def fill_histograms(
-    words: Array, rows: tuple[Array, Array, Array], level: int, size: int, work: tuple[Array, ...]
-) -> None:
-    """Bring the histograms, of ``size`` floats each, from the level above down to this one.
-
-    ``rows`` holds each row's gradient and Hessian, the sampled rows in the order of their nodes,
-    and each chunk's bounds in that order. ``work`` holds the histograms, each node's count of rows,
-    and the slot that its histogram is in.
-    """
-    pairs, order, bounds = rows
-    histograms, counts, slots = work
-    at, parents = first_bound(level), max((1 << level) >> 1, 1)
+def count_rows(bounds: Array, level: int, counts: Array) -> None:
+    """Set each node's count of sampled rows, from each chunk's bounds."""
+    at = first_bound(level)
     for node in range(1 << level):
         counts[node] = 0
         for chunk in range(len(bounds)):
             counts[node] += bounds[chunk, at + node + 1] - bounds[chunk, at + node]
+
+
+@subkernel
+def sum_smaller_children(
+    words: Array, rows: tuple[Array, Array, Array], level: int, size: int, work: tuple[Array, ...]
+) -> None:
+    """Sum the histogram, of ``size`` floats, of the root or of each parent's smaller child.
+
+    ``rows`` holds each row's gradient and Hessian, the sampled rows in the order of their nodes,
+    and each chunk's bounds in that order. ``work`` holds the histograms, each node's count of rows,
+    and the slot that its histogram is in. The new histograms take the slots after their parents'.
+    """
+    pairs, order, bounds = rows
+    histograms, counts, slots = work
+    at, parents = first_bound(level), max((1 << level) >> 1, 1)
     for parent in range(parents - 1, -1, -1):
         small = _smaller_child(counts, parent, level)
         slots[small ^ 1] = slots[parent]
@@ -66,7 +72,13 @@ def fill_histograms(
             small = _smaller_child(counts, parent, level)
             own = order[bounds[chunk, at + small] : bounds[chunk, at + small + 1]]
             _add_rows(histograms, slots[small] * size, words, pairs, own)
-    for parent in range(parents if level else 0):
+
+
+@subkernel
+def subtract_siblings(level: int, size: int, work: tuple[Array, ...]) -> None:
+    """Turn each parent's histogram into that of its larger child."""
+    histograms, counts, slots = work
+    for parent in range((1 << level) >> 1):
         small = _smaller_child(counts, parent, level)
         source, goal = slots[small] * size, slots[small ^ 1] * size
         for offset in range(0, size if counts[small] else 0, _BIN):

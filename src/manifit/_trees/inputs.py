@@ -39,11 +39,15 @@ def fit_inputs(model: Any, X: MatrixLike) -> Inputs:
         refuse_types_for_matrix(model.types)
         return _matrix_inputs(model, X, reset=True)
     columns = as_frame(X).to_dict()
-    settings = EncoderSettings.unpooled(model.dates)._replace(text_components=TEXT_COMPONENTS)
-    model._encoders = fit_encoders(columns, model.types, settings)[1]
+    model._encoders = fit_encoders(columns, model.types, encoder_settings(model))[1]
     model.n_features_in_ = len(columns)
     model.feature_names_in_ = np.array([*columns], dtype=object)
     return table_inputs(columns, model._encoders)
+
+
+def encoder_settings(model: Any) -> EncoderSettings:
+    """Return the settings with which trees encode a frame that they are given as it is."""
+    return EncoderSettings.unpooled(model.dates)._replace(text_components=TEXT_COMPONENTS)
 
 
 def new_inputs(model: Any, X: MatrixLike) -> Inputs:

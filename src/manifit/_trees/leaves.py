@@ -27,12 +27,13 @@ def sample_rows(
     span: tuple[int, int],
     problem: tuple[KernelLoss, Array, Array, Array, Array, int],
     share: np.float32,
-    key: int,
+    draws: tuple[int, int],
     pairs: Array,
     order: Array,
 ) -> tuple[Any, Any, Any]:
     """Write each row's gradient and Hessian to ``pairs``, and a sample of the rows to ``order``.
 
+    ``draws`` holds a key, and what to add to a row's place to get its number among all the rows.
     Return where the sample ends, the sum of the squared gradients, and the sum of the Hessians.
     """
     (kind, parameter, _), widths, means, target, weight, output = problem
@@ -44,10 +45,10 @@ def sample_rows(
         pairs[i, 0], pairs[i, 1] = g * weight[i], h * weight[i]
         squares += pairs[i, 0] * pairs[i, 0]
         curvature += pairs[i, 1]
-    end = np.uint64(span[0])
+    end, (key, shift) = np.uint64(span[0]), draws
     for i in range(np.uint64(span[0]), np.uint64(span[1])):
         order[end] = i
-        end += np.uint64((weight[i] > 0) & (uniform(key, np.int64(i)) < share))
+        end += np.uint64((weight[i] > 0) & (uniform(key, np.int64(i) + shift) < share))
     return np.int64(end), squares, curvature
 
 
@@ -60,14 +61,14 @@ def split_rows(
     here, below = first_bound(level), first_bound(level + 1)
     for node in range(1 << level):
         start, stop = np.uint64(bounds[here + node]), np.uint64(bounds[here + node + 1])
-        lefts = rights = start
+        lefts, rights = start, np.uint64(0)
         for j in range(start, stop):
             row = order[j]
             goes_right = np.uint64(own[row] >> shift & np.uint64(255) > np.uint64(cut))
             order[lefts] = spare[rights] = row
             lefts, rights = lefts + (goes_right ^ np.uint64(1)), rights + goes_right
-        for j in range(rights - start):
-            order[lefts + j] = spare[start + j]
+        for j in range(rights):
+            order[lefts + j] = spare[j]
         bounds[below + 2 * node], bounds[below + 2 * node + 1] = start, lefts
         bounds[below + 2 * node + 2] = stop
 
@@ -191,12 +192,12 @@ def set_exponentials(
 
 
 @subkernel
-def held_out_loss(rows: Array, problem: tuple[KernelLoss, Array, Array, Array]) -> float:
-    """Return the weighted sum of the losses of some rows."""
-    loss, means, target, weight = problem
+def held_out_loss(rows: Array, weight: Array, problem: tuple[KernelLoss, Array, Array]) -> float:
+    """Return the sum of the losses of some rows, each times its own ``weight``."""
+    loss, means, target = problem
     total = 0.0
     for j in range(len(rows)):
         i = rows[j]
         output, wanted = (np.int64(target[i]), np.float32(1)) if len(means) > 1 else (0, target[i])
-        total += weight[i] * loss_value(loss, means[output, i], wanted)
+        total += weight[j] * loss_value(loss, means[output, i], wanted)
     return total

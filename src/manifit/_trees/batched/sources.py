@@ -1,0 +1,143 @@
+"""Cut a memory-mapped array, Parquet files or a Dask collection into ``Batches``."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from manifit._core.sources import file_spans
+from manifit._core.validation import in_memory, require_length, require_rows, require_target
+from manifit._rows.actors import ClusterRunner
+from manifit._rows.cluster import (
+    DaskRunner,
+    collected_together,
+    current_client,
+    delayed_blocks,
+    is_dask,
+    is_dask_array,
+    require_one_order,
+)
+from manifit._rows.partitions import LocalRunner, Runner
+from manifit._runtime.errors import InputError, unknown_name
+from manifit._table.frames import as_frame, is_frame
+from manifit._table.read.sources import is_path
+from manifit._trees.batched.batches import Batch, Batches
+from manifit._trees.batched.parquet import ParquetPart, parquet_parts
+
+
+def is_batched(X: Any) -> bool:
+    """Return whether the trees read ``X`` a batch at a time."""
+    return isinstance(X, Batches) or is_path(X) or is_dask(X) or bool(file_spans(X))
+
+
+@contextmanager
+def opened(model: Any, X: Any, given: dict[str, Any]) -> Iterator[tuple[Runner, Batches]]:
+    """Yield what runs the passes, and the batches with their lengths.
+
+    ``given`` has y, and any other values for each row, under the names of a ``Batch``'s fields.
+    """
+    if not isinstance(X, Batches):
+        require_target(given["y"], model)
+    is_lazy = is_dask(X) or (isinstance(X, Batches) and any(map(is_dask, _items(X.parts))))
+    wants_cluster = is_lazy or (isinstance(X, Batches) and X.on_cluster)
+    if wants_cluster and (client := current_client()):
+        with closing(ClusterRunner(client)) as on_cluster:
+            yield on_cluster, _batches(on_cluster, X, given)
+    else:
+        runner: Runner = DaskRunner() if is_lazy else LocalRunner()
+        yield runner, _batches(runner, X, given)
+
+
+def _items(parts: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
+    return (item for part in parts for item in part)
+
+
+def _batches(runner: Runner, X: Any, given: dict[str, Any]) -> Batches:
+    if isinstance(X, Batches):
+        parts = _kept(runner, X.parts)
+        lengths = X.lengths or runner.run([runner.defer(_rows_read, X.read, *own) for own in parts])
+        return X._replace(parts=parts, lengths=lengths)
+    lazy: dict[str, Sequence[Any]] = {}
+    if is_dask(X):
+        blocks, lazy, lengths = _dask_blocks(runner, X, given)
+    else:
+        given = dict(zip(given, collected_together(*given.values()), strict=True))
+        blocks = parquet_parts(X) if is_path(X) else [X[a:b] for a, b in file_spans(X)]
+        lengths = [own.rows if is_path(X) else len(own) for own in blocks]
+    require_rows(sum(lengths))
+    others = [lazy.get(name) or _cut(values, name, lengths) for name, values in given.items()]
+    return Batches(partial(_batch, [*given]), [*zip(blocks, *others, strict=True)], lengths)
+
+
+def _kept(runner: Runner, parts: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Return the parts, with all that is Dask's in them taken from one computation."""
+    kept = iter(runner.keep([*filter(is_dask, _items(parts))], np.nan))
+    return [tuple(next(kept) if is_dask(item) else item for item in part) for part in parts]
+
+
+def _dask_blocks(
+    runner: Runner, X: Any, given: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Sequence[Any]], Sequence[int]]:
+    """Return the blocks of X, those of the other Dask collections, and the blocks' lengths."""
+    if X.ndim != 2:
+        raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
+    by_row = {"X": X} | {k: v for k, v in given.items() if not (v is None or np.isscalar(v))}
+    for name, values in by_row.items():
+        if _has_known_lengths(X) and _has_known_lengths(values):
+            require_length(range(values.shape[0]), X.shape[0], name)
+            by_row[name] = values.rechunk({0: X.chunks[0]})
+    lazy = {name: delayed_blocks(values) for name, values in by_row.items() if is_dask(values)}
+    require_one_order(map(lazy.get, by_row))
+    for name, own in lazy.items():
+        if len(own) != len(lazy["X"]):
+            raise InputError(
+                f"the blocks of X and {name} do not line up: X has {len(lazy['X']):,} and {name} "
+                f"has {len(own):,}; take both from one frame"
+            )
+    columns = zip(*_kept(runner, [*zip(*lazy.values(), strict=True)]), strict=True)
+    kept: dict[str, Sequence[Any]] = dict(zip(lazy, columns, strict=True))
+    blocks = kept.pop("X")
+    if _has_known_lengths(X):
+        return blocks, kept, X.chunks[0]
+    return blocks, kept, runner.run([runner.defer(row_count, block) for block in blocks])
+
+
+def _has_known_lengths(values: Any) -> bool:
+    return is_dask_array(values) and values.ndim > 0 and not np.isnan(values.chunks[0]).any()
+
+
+def _cut(values: Any, name: str, lengths: Sequence[int]) -> list[Any]:
+    """Return each batch's share of values that are in this process, or of a column's name."""
+    if values is None or np.isscalar(values):
+        return [values] * len(lengths)
+    values = np.asarray(in_memory(values, name))
+    require_length(values, sum(lengths), name)
+    return [values[a:b] for a, b in pairwise([0, *accumulate(lengths)])]
+
+
+def row_count(X: Any) -> int:
+    """Return the number of rows in a frame or a matrix."""
+    return int(X.shape[0])
+
+
+def _rows_read(read: Any, *part: Any) -> int:
+    return row_count(read(*part).X)
+
+
+def _batch(fields: list[str], X: Any, *values: Any) -> Batch:
+    """Return a batch, in which each value that is a name has been taken out of X."""
+    X = X.read() if isinstance(X, ParquetPart) else X
+    given = dict(zip(fields, values, strict=True))
+    if named := {field: name for field, name in given.items() if isinstance(name, str)}:
+        if not is_frame(X):
+            raise InputError(f"{next(iter(named))} names a column, but X is a matrix; pass values")
+        columns = as_frame(X).to_dict()
+        for field, name in named.items():
+            if name not in columns:
+                raise unknown_name("column", name, columns)
+            given[field] = columns[name].to_numpy()
+        X = as_frame({name: own for name, own in columns.items() if name not in named.values()})
+    return Batch(X, **given)
