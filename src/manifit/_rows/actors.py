@@ -140,7 +140,8 @@ class ClusterRunner(DaskRunner):
         super().__init__()
         self._client = client
         self._own: list[Any] = []
-        self._kept: list[Any] = []  # These may be the caller's too, so they are never cancelled.
+        self._kept: list[Any] = []
+        self._members: list[Any] = []
 
     def keep(self, handles: Sequence[Any], size: float) -> Sequence[Any]:
         """Return handles whose values stay on the workers until a team is formed."""
@@ -199,7 +200,7 @@ class ClusterRunner(DaskRunner):
             )
             for address, own in sorted(by_worker.items())
         }
-        self._own += members.values()
+        self._members += members.values()
         team = Team(self._client, members)
         _release(futures)
         return team
@@ -207,8 +208,10 @@ class ClusterRunner(DaskRunner):
     def close(self) -> None:
         """Drop all that the fit has put on the workers, even if an error still refers to it."""
         if self._client.status == "running":
-            self._client.cancel(self._own)
-            _release(self._kept)
+            # An actor's handle holds on to it, so releasing would not do. Nothing else may be
+            # cancelled: the caller may want it too, and Dask cannot cancel what has been released.
+            self._client.cancel(self._members)
+            _release([*self._own, *self._kept])
 
 
 def _release(futures: Sequence[Any]) -> None:

@@ -205,7 +205,8 @@ class Survey:
     def features(self) -> Any:
         """Return the sample's X as a fit in memory would take it."""
         X = self.sample.X
-        return table_inputs(X.to_dict(), self.encoders) if self.encoders else X
+        with silenced():  # The encoders have seen only a sample, so new levels are no surprise.
+            return table_inputs(X.to_dict(), self.encoders) if self.encoders else X
 
     def whole(self) -> tuple[Any, Array, Array, list[Array] | None]:
         """Return the sample's X, y and weights, and any rows that are to be held out."""
