@@ -168,13 +168,18 @@ def test_a_fit_keeps_a_byte_for_each_cell_and_a_few_numbers_for_each_row(tmp_pat
 
 
 def test_bad_input_is_named(tmp_path):
-    model, spoilt = BoostedTreesRegressor(**QUICK), np.where(X == X[4321, 1], np.inf, X)
+    model, spoilt = BoostedTreesRegressor(**QUICK), np.where(X[4321, 1] == X, np.inf, X)
     pl.DataFrame({"size": X[:, 0], "cost": SCORE}).write_parquet(one := tmp_path / "1.parquet")
     pl.DataFrame({"cost": SCORE}).write_parquet(tmp_path / "2.parquet")
     (tmp_path / "empty").mkdir()
     (tmp_path / "rows.csv").write_text("a,b\n1,2\n")
     for arguments, message in [
         ((mapped(spoilt, tmp_path), SCORE), "infinity at row 4321, column 1"),
+        *(
+            ((in_parts(pl.DataFrame({"size": own}), SCORE), None), f'"size", row {at} ')
+            for at in range(4321, 4333)  # The sample has some of these rows.
+            for own in [np.where(np.arange(9000) == at, np.inf, X[:, 0])]
+        ),
         ((one, "cots"), "cost"),
         ((one, SCORE[1:]), "9,000 rows but y has 8,999"),
         ((one, "cost", np.zeros(9000)), "every sample_weight is zero"),

@@ -23,13 +23,13 @@ pytestmark = pytest.mark.slow
 ROWS = 120_000  # more than a sample holds
 X = R(ROWS, 11).astype(np.float32)
 SCORE = X[:, 0] * X[:, 1] + X[:, 2] + R(ROWS, seed=1)
+LOCAL = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
 SHORT = {"random_state": 0, "max_iter": 10, "max_depth": 4, "n_bags": 1}
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    local = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as found:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as found:
         yield found
 
 
@@ -116,18 +116,37 @@ def test_ctrl_c_in_mid_run_leaves_nothing_on_the_workers(client, monkeypatch):
         raise KeyboardInterrupt
 
     rows, model = (da.from_array(X, (30_000, -1)), SCORE), BoostedTreesRegressor(**SHORT)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as still_referred_to:
-        patch.setattr(sharing.SharedRows, "grow", interrupted)
+    monkeypatch.setattr(sharing.SharedRows, "grow", interrupted)
+    with pytest.raises(KeyboardInterrupt) as still_referred_to:
         model.fit(*rows)
+    monkeypatch.undo()
     assert_left_with(client, set())
     assert still_referred_to.traceback
     assert model.fit(*rows).n_iter_ == 10  # No worker's thread is still waiting.
 
 
-@pytest.mark.parametrize("victim", [1, 0])
-def test_a_killed_worker_ends_the_fit_with_an_error(client, monkeypatch, victim):
-    address, process = sorted(client.run(os.getpid).items())[victim]
+def test_a_killed_worker_ends_the_fit_with_an_error(client, monkeypatch):
+    address, process = max(client.run(os.getpid).items())  # The lead is left waiting for it.
     kill = getattr(signal, "SIGKILL", signal.SIGTERM)
     monkeypatch.setattr(fitting, "_report_trees", lambda count: count and os.kill(process, kill))
     with pytest.raises(InputError, match=f"{address} was lost.*fit again"):
         BoostedTreesRegressor(**SHORT | {"max_iter": 500}).fit(*spread(client, X, SCORE))
+    assert_left_with(client, set())
+
+
+def test_sums_pass_through_several_workers_and_no_worker_is_an_error(monkeypatch):
+    monkeypatch.setattr(actors, "_CHILDREN", 1)
+    monkeypatch.setattr(actors, "_SECONDS_WITHOUT_WORKERS", 0.3)
+    model = BoostedTreesRegressor(**SHORT)
+    parts = [*zip(*(np.split(own, [30_001, 70_000, 110_000]) for own in (X, SCORE)), strict=True)]
+    batches = Batches(Batch, parts, on_cluster=True)
+    threads = LocalCluster(n_workers=3, threads_per_worker=2, processes=False, **LOCAL)
+    with dask.config.set(scheduler=None), threads, Client(threads) as client:
+        found = clone(model).fit(batches, None)
+        assert_left_with(client, set())
+        threads.scale(0)
+        while client.nthreads():
+            time.sleep(0.05)
+        with pytest.raises(InputError, match="has no workers"):
+            model.fit(batches, None)
+    np.testing.assert_array_equal(found._cuts, in_one_process(model, X, SCORE)._cuts)

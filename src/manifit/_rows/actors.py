@@ -8,7 +8,6 @@ Dask answers no call to an actor that has been lost, so every wait here looks up
 
 import math
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -16,9 +15,10 @@ from typing import Any
 
 from manifit._rows.cluster import DaskRunner, Sealed
 from manifit._runtime.errors import InputError
-from manifit._runtime.threads import serial_blas, use_threads
+from manifit._runtime.threads import use_threads
 
 _CHILDREN = 4  # A member receives and adds up the answers of so many others.
+_UNEVEN = 1.05  # A worker keeps up to about this many times its share of the rows.
 _LOOK_SECONDS = 0.25
 _SECONDS_WITHOUT_WORKERS = 30  # A worker that was killed is usually started again within these.
 
@@ -52,7 +52,7 @@ class Member:
     def run(self, call: Sealed) -> Sealed:
         """Return ``function(self, *args)``, computed on all of the worker's threads."""
         function, args = call.value
-        with use_threads(self._worker.state.nthreads), serial_blas():
+        with use_threads(self._worker.state.nthreads):
             return Sealed(function(self, *args))
 
     def everywhere(
@@ -112,9 +112,11 @@ class Team:
     def _result(self, answer: Any) -> Any:
         try:
             return _awaited(answer, self._require_all)
-        except OSError as error:
+        except (OSError, RuntimeError) as error:  # Dask raises both for an actor that is gone.
             time.sleep(_LOOK_SECONDS)  # The scheduler may be the last to hear of it.
             self._require_all()
+            if not isinstance(error, OSError):
+                raise
             raise WorkerLostError.of("the connection to a Dask worker") from error
 
     def _require_all(self) -> None:
@@ -124,10 +126,11 @@ class Team:
                 raise WorkerLostError.of(f"the Dask worker at {address}")
 
 
-def _workers(client: Any) -> set[str]:
+def _workers(client: Any) -> dict[str, int]:
+    """Return each worker's number of threads, by its address."""
     try:
         if client.status == "running":
-            return {*client.nthreads()}
+            return client.nthreads()
     except OSError:
         pass
     raise WorkerLostError("the Dask scheduler was lost during the fit; connect and fit again")
@@ -183,14 +186,18 @@ class ClusterRunner(DaskRunner):
                     f"`dask worker {address}`"
                 )
 
-    def team(self, make: Callable[[Sequence[Any]], Any], handles: Sequence[Any]) -> Team:
-        """Compute the handles, and give each worker the state ``make(values)`` of those it has."""
-        futures, by_worker = self._computed(handles), defaultdict(list)
-        holders = self._client.who_has(futures)
-        for future in futures:
-            if not holders.get(future.key):
-                raise WorkerLostError.of("a Dask worker")
-            by_worker[min(holders[future.key])].append(future)
+    def team(
+        self, make: Callable[[Sequence[Any]], Any], handles: Sequence[Any], sizes: Sequence[int]
+    ) -> Team:
+        """Compute the handles, and give each worker the state ``make(values)`` of its share."""
+        futures = self._computed(handles)
+        found = self._client.who_has(futures)
+        holders = [min(found.get(future.key) or [""]) for future in futures]
+        if not (threads := _workers(self._client)):
+            raise WorkerLostError.of("a Dask worker")
+        by_worker: dict[str, list[Any]] = {}
+        for future, address in zip(futures, evened(holders, sizes, threads), strict=True):
+            by_worker.setdefault(address, []).append(future)
         _release(self._kept)
         # A worker has one thread for all its actors. Since members only ever wait for those with
         # later addresses, two fits at once cannot each wait for the other.
@@ -212,6 +219,21 @@ class ClusterRunner(DaskRunner):
             # cancelled: the caller may want it too, and Dask cannot cancel what has been released.
             self._client.cancel(self._members)
             _release([*self._own, *self._kept])
+
+
+def evened(holders: Sequence[str], sizes: Sequence[int], threads: dict[str, int]) -> list[str]:
+    """Return a worker for each value. That is its holder, unless the rest would wait for it."""
+    loads, places = dict.fromkeys(sorted(threads), 0), [*holders]
+    fair, spare = _UNEVEN * sum(sizes) / sum(threads.values()), []
+    for at, (holder, size) in enumerate(zip(holders, sizes, strict=True)):
+        if holder in loads and loads[holder] + size / 2 <= fair * threads[holder]:
+            loads[holder] += size
+        else:
+            spare.append(at)
+    for at in spare:
+        places[at] = min(loads, key=lambda worker: (loads[worker] + sizes[at]) / threads[worker])
+        loads[places[at]] += sizes[at]
+    return places
 
 
 def _release(futures: Sequence[Any]) -> None:

@@ -170,7 +170,8 @@ class BoostedTrees(Estimator):
     def _boost_batches(self, survey: Survey, coding: Coding, rng: np.random.Generator) -> None:
         """Grow the trees on rows that are never all in this process's memory."""
         sample, rows = survey.features(), survey.rows
-        inputs = fit_inputs(self, sample)
+        with survey.sample.numbering():
+            inputs = fit_inputs(self, sample)
         if self._encoders:
             self._encoders = with_every_level(survey, self._encoders, encoder_settings(self))
             inputs = table_inputs(sample.to_dict(), self._encoders)

@@ -45,9 +45,9 @@ from manifit._trees.leaves import (
 
 NOISE_STARTS = 4096
 # The duties of a call: to count the nodes' rows, to sum histograms, to choose splits and leaf
-# values, and to do the chunks' tasks.
-COUNT, SUM, CHOOSE, CHUNKS = 1, 2, 4, 8
-EVERY_DUTY = COUNT | SUM | CHOOSE | CHUNKS
+# values, to take all the rows down a split, and to do the rest of the chunks' tasks.
+COUNT, SUM, CHOOSE, DESCEND, CHUNKS = 1, 2, 4, 8, 16
+EVERY_DUTY = COUNT | SUM | CHOOSE | DESCEND | CHUNKS
 
 
 @kernel
@@ -77,9 +77,9 @@ def take_steps(
     (outputs, blocks, key), (features, cuts, values) = choices, trees
     (pairs, order, bounds), (bests, totals) = sample, messages
     count, tasks = blocks.shape
-    flushed = flush_subnormals(True)
+    chunks, flushed = len(bounds) if duties & (DESCEND | CHUNKS) else 0, flush_subnormals(True)
     while True:
-        step, task = next_task(counters, steps, tasks, len(bounds) if duties & CHUNKS else 0)
+        step, task = next_task(counters, steps, tasks, chunks)
         if step < 0:
             break
         step += first_step
@@ -106,10 +106,15 @@ def take_steps(
                     work, bins, lanes, by_block[2][task], by_block[3], settings
                 )
                 bests[task, 0], bests[task, 1], bests[task, 2] = gain, block * BLOCK + lane, cut
+        elif level >= 0 and duties == DESCEND:  # The split was taken in an earlier call.
+            descend(
+                span, words, np.int64(features[tree, level]), np.int64(cuts[tree, level]), nodes
+            )
         elif level >= 0:
             feature, cut = _best_of(bests)
             features[tree, level], cuts[tree, level] = feature, cut
-            descend(span, words, feature, cut, nodes)
+            if duties & DESCEND:
+                descend(span, words, feature, cut, nodes)
             if level < depth - 1:
                 split_rows(words, feature, cut, level, bounds[chunk], order, spare[thread])
             else:

@@ -1,6 +1,7 @@
 """The passes after the survey: for the categories' levels, for their means, and for the bins."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from manifit._table.encode.by_column import ENCODERS
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.frames import workable
 from manifit._trees.batched.pieces import Piece, Plan, Setup, padded, piece_of
-from manifit._trees.batched.sharing import SharedRows
+from manifit._trees.batched.sharing import Share, SharedRows
 from manifit._trees.batched.survey import Checked, Survey, joined_frames
 from manifit._trees.boosting import Boosted, boost
 from manifit._trees.categories import (
@@ -116,7 +117,7 @@ def boost_in_batches(
     pieces = survey.each(piece_of, plan, binning, means, bags)
     by_bag: Sequence[BinnedRows]
     if isinstance(survey.runner, ClusterRunner):
-        team = survey.runner.team(setup.joined, pieces)
+        team = survey.runner.team(partial(Share, setup), pieces, survey.lengths)
         by_bag = [SharedRows(team, bag) for bag in range(bags)]
     else:
         by_bag = setup.workspaces(_few_at_once(survey, pieces), [*map(padded, survey.lengths)])

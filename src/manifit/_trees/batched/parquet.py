@@ -15,7 +15,7 @@ from manifit._table.forking import using_polars
 from manifit._table.frames import as_frame
 from manifit._table.read.readers import explaining
 
-_PART_VALUES, _LEAST_ROWS = 1 << 22, 1024
+_PART_VALUES, _LEAST_ROWS = 1 << 21, 1024
 _SUFFIXES = (".parquet", ".parq", ".pq")
 # pandas and Dask store an index with no name under these. It would tell the rows' order.
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -45,8 +45,6 @@ def parquet_parts(source: Any) -> list[ParquetPart]:
 
     A subfolder with a name such as ``year=2024`` gives its files that column.
     """
-    from pyarrow import parquet  # It is slow to import.
-
     using_polars()
     top = Path(source).expanduser().absolute()
     files = _files_in(top) if top.is_dir() else [top]
@@ -58,8 +56,9 @@ def parquet_parts(source: Any) -> list[ParquetPart]:
                 "convert it, or pass a frame, such as read_table(path).frame"
             )
         with explaining(path.name):
-            names, about = _scan(path).collect_schema().names(), parquet.read_metadata(path)
-        if not about.num_rows:
+            scan = _scan(path)
+            names, rows = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
+        if not rows:
             continue
         found = {name for name in names if not _INDEX.fullmatch(name)}
         wanted = wanted or (found, path)
@@ -68,10 +67,9 @@ def parquet_parts(source: Any) -> list[ParquetPart]:
                 f"only one of {wanted[1].name} and {path.name} has {listing(odd)}; every file in "
                 "the folder needs the same columns"
             )
-        groups = [about.row_group(group).num_rows for group in range(about.num_row_groups)]
         own = {name: cells[at : at + 1] for name, cells in constants.items()}
         size = max(_PART_VALUES // max(len(names), 1), _LEAST_ROWS)
-        parts += [ParquetPart(path, a, b - a, own) for a, b in _cut(groups, size)]
+        parts += [ParquetPart(path, a, b - a, own) for a, b in spans(rows, size)]
     if not parts:
         raise InputError(f"{top.name} has no rows")
     return parts
@@ -116,15 +114,3 @@ def _folder_columns(top: Path, files: list[Path]) -> dict[str, pl.Series]:
         exact = (own for own in numbers if own.cast(pl.String).equals(text))
         columns[name] = next(exact, text)
     return columns
-
-
-def _cut(groups: list[int], size: int) -> Iterator[tuple[int, int]]:
-    """Yield spans of at most ``size`` rows. They join small row groups, and split large ones."""
-    first = last = 0
-    for rows in [*groups, size + 1]:
-        if last > first and last + rows - first > size:
-            pieces = -(-(last - first) // size)
-            for a, b in spans(last - first, -(-(last - first) // pieces)):
-                yield first + a, first + b
-            first = last
-        last += rows

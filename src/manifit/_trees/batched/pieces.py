@@ -111,10 +111,6 @@ class Setup(NamedTuple):
     blocks_a_tree: int
     keys: list[int]  # for each bag
 
-    def joined(self, pieces: Sequence[Piece]) -> list[Workspace]:
-        """Return the workspaces of pieces that are all at hand."""
-        return self.workspaces(pieces, [len(piece.target) for piece in pieces])
-
     def workspaces(self, pieces: Iterable[Piece], lengths: Sequence[int]) -> list[Workspace]:
         """Return the workspaces of pieces that may come one by one, and be dropped once copied."""
         starts, blocks = np.cumsum([0, *lengths]), len(self.lanes[0])

@@ -29,7 +29,7 @@ from manifit._rows.partitions import Runner
 from manifit._rows.rows import stacked
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import new_key
-from manifit._runtime.errors import InputError
+from manifit._runtime.errors import CellError, InputError
 from manifit._runtime.progress import listener
 from manifit._runtime.warning import silenced
 from manifit._table.encode.base import ColumnEncoder
@@ -49,6 +49,14 @@ class Checked(NamedTuple):
     weight: Array
     validates: Array
     numbers: Array  # of the rows, among all the rows
+
+    @contextmanager
+    def numbering(self) -> Iterator[None]:
+        """Make an error in a cell of these rows name its row among all the rows."""
+        try:
+            yield
+        except CellError as error:
+            raise CellError(error.column, int(self.numbers[error.row]), error.fault) from None
 
     def at(self, rows: Array) -> "Checked":
         """Return a copy of some of the rows, which does not keep the others in memory."""
@@ -75,8 +83,7 @@ class Reader(NamedTuple):
             require_finite(X := as_matrix(X), "X", allow_missing=True)
         weight = weight_vector(weight, rows)
         if self.loss is None:
-            labels, codes = check_labels(y, rows, "the fit")
-            y = labels[codes]
+            y = _labels(y, rows)
         else:
             require_in_range(self.loss, y := check_one_target(y, rows, "the fit"))
             y, weight = without_offset(self.loss, y, weight, offset)
@@ -88,12 +95,25 @@ class Reader(NamedTuple):
         return found if weight.all() else found.at(np.flatnonzero(weight))
 
 
+def _labels(y: Any, rows: int) -> Array:
+    """Return checked labels. Whole numbers and text need no search, which is slow on many rows."""
+    if (values := np.asarray(y)).shape == (rows,) and not isinstance(y, list | tuple):
+        if values.dtype.kind in "biuU":
+            return values
+        if values.dtype == object and {*map(type, values.tolist())} == {str}:
+            return values.astype(str)
+    labels, codes = check_labels(y, rows, "the fit")
+    return labels[codes]
+
+
 def _visit(job: tuple[Any, ...], first_row: int, *part: Any) -> Any:
     reader, function, args = job
     with counting_from(first_row), silenced():
         if (rows := reader.checked(part)) is None:
             return None
-        return function(rows._replace(numbers=rows.numbers + first_row), *args)
+        rows = rows._replace(numbers=rows.numbers + first_row)
+        with rows.numbering():
+            return function(rows, *args)
 
 
 class Totals(NamedTuple):
@@ -117,7 +137,7 @@ def _totals(rows: Checked, all_rows: int, is_class: bool, key: int) -> Totals:
     draws = np.random.default_rng([key, rows.numbers[0]]).random(len(rows.y))
     sample = rows.at(np.flatnonzero(draws * all_rows < _sample_size(rows.X.shape[1])))
     if is_class:
-        labels, codes = np.unique(rows.y, return_inverse=True)
+        codes = np.searchsorted(labels := np.unique(rows.y), rows.y)
         points = labels, np.bincount(codes, rows.weight), np.bincount(codes)
     else:
         points = _extremes_and_mean(rows)
@@ -205,7 +225,8 @@ class Survey:
     def features(self) -> Any:
         """Return the sample's X as a fit in memory would take it."""
         X = self.sample.X
-        with silenced():  # The encoders have seen only a sample, so new levels are no surprise.
+        # The encoders have seen only some rows, so new levels are no surprise.
+        with silenced(), self.sample.numbering():
             return table_inputs(X.to_dict(), self.encoders) if self.encoders else X
 
     def whole(self) -> tuple[Any, Array, Array, list[Array] | None]:
