@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 from manifit import BoostedTreesClassifier, BoostedTreesRegressor, InputError
 from manifit._rows import actors
-from manifit._trees.batched import fitting, sharing
+from manifit._trees.batched import fitting
 from manifit._trees.batched.batches import Batch, Batches
 from tests.oracles import R
 
@@ -111,12 +111,15 @@ def test_a_workers_error_names_the_row(client):
 
 
 def test_ctrl_c_in_mid_run_leaves_nothing_on_the_workers(client, monkeypatch):
-    def interrupted(self, run):
-        self._team._members[0].run(actors.Sealed((sharing._lead_run, (0, run))))
-        raise KeyboardInterrupt
+    def interrupted(answer, look_up):
+        if runs:
+            raise KeyboardInterrupt
+        return awaited(answer, look_up)
 
+    runs, awaited = [], actors._awaited
     rows, model = (da.from_array(X, (30_000, -1)), SCORE), BoostedTreesRegressor(**SHORT)
-    monkeypatch.setattr(sharing.SharedRows, "grow", interrupted)
+    monkeypatch.setattr(actors, "_awaited", interrupted)
+    monkeypatch.setattr(fitting, "_report_trees", runs.append)
     with pytest.raises(KeyboardInterrupt) as still_referred_to:
         model.fit(*rows)
     monkeypatch.undo()
@@ -140,7 +143,9 @@ def test_sums_pass_through_several_workers_and_no_worker_is_an_error(monkeypatch
     model = BoostedTreesRegressor(**SHORT)
     parts = [*zip(*(np.split(own, [30_001, 70_000, 110_000]) for own in (X, SCORE)), strict=True)]
     batches = Batches(Batch, parts, on_cluster=True)
-    threads = LocalCluster(n_workers=3, threads_per_worker=2, processes=False, **LOCAL)
+    threads = LocalCluster(
+        n_workers=3, threads_per_worker=2, processes=False, protocol="tcp", **LOCAL
+    )
     with dask.config.set(scheduler=None), threads, Client(threads) as client:
         found = clone(model).fit(batches, None)
         assert_left_with(client, set())

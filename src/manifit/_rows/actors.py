@@ -19,7 +19,8 @@ from manifit._runtime.threads import use_threads
 
 _CHILDREN = 4  # A member receives and adds up the answers of so many others.
 _UNEVEN = 1.05  # A worker keeps up to about this many times its share of the rows.
-_LOOK_SECONDS = 0.25
+_LOOK_SECONDS, _STOP_SECONDS = 0.25, 2
+_STOPPED = "the fit was stopped"
 _SECONDS_WITHOUT_WORKERS = 30  # A worker that was killed is usually started again within these.
 
 
@@ -41,13 +42,17 @@ class Member:
     def __init__(self, make: Sealed, *parts: Any) -> None:
         from distributed import get_worker
 
-        self._worker = get_worker()
+        self._worker, self._is_stopped = get_worker(), False
         self._children: list[Any] = []
         self.state = make.value(parts)
 
     def adopt(self, children: Sealed) -> None:
         """Take the actors that this one calls."""
         self._children = children.value
+
+    async def stop(self) -> None:
+        """End any call at its next message. As a coroutine, this does not queue behind it."""
+        self._is_stopped = True
 
     def run(self, call: Sealed) -> Sealed:
         """Return ``function(self, *args)``, computed on all of the worker's threads."""
@@ -59,6 +64,8 @@ class Member:
         self, function: Callable[..., Any], combine: Callable[[Any, Any], Any], *args: Any
     ) -> Any:
         """Return ``function(state, *args)`` of this member and all below it, combined in order."""
+        if self._is_stopped:
+            raise InputError(_STOPPED)
         call = Sealed((Member.everywhere, (function, combine, *args)))
         answers = [child.run(call) for child in self._children]
         total = function(self.state, *args)
@@ -69,7 +76,7 @@ class Member:
     def _require_wanted(self) -> None:
         """Stop waiting once the client has let go of the team, as it does after any failure."""
         if not any(actor is self for actor in [*self._worker.state.actors.values()]):
-            raise InputError("the fit was stopped")
+            raise InputError(_STOPPED)
 
 
 def _awaited(answer: Any, look_up: Callable[[], None]) -> Any:
@@ -107,7 +114,14 @@ class Team:
             answer = self._members[0].run(Sealed((function, args)))
         except RuntimeError as error:  # Dask already knows that it is lost.
             raise WorkerLostError.of(f"the Dask worker at {next(iter(self._futures))}") from error
-        return self._result(answer).value
+        try:
+            return self._result(answer).value
+        except (KeyboardInterrupt, SystemExit):
+            # Otherwise the lead would call members that are gone, and Dask would log each failure.
+            with suppress(Exception):
+                self._members[0].stop().result(timeout=_STOP_SECONDS)
+                answer.result(timeout=_STOP_SECONDS)
+            raise
 
     def _result(self, answer: Any) -> Any:
         try:
@@ -150,7 +164,7 @@ class ClusterRunner(DaskRunner):
         """Return handles whose values stay on the workers until a team is formed."""
         from distributed import futures_of
 
-        kept = self._client.persist([*handles])
+        kept = self._client.persist([*handles]) if handles else []
         self._kept += futures_of(kept)
         return kept
 
