@@ -84,10 +84,8 @@ def fit_binning(
         staged_features(*own, random_stages(len(target), rng))
         for own in zip(sample.codes, tables, means, strict=True)
     )
-    numbers = sample.numbers
-    if sample.encoders:  # A third level that a given encoder lacks must not have an edge.
-        numbers = np.where(numbers == -np.inf, 0, numbers)
-    return Binning.of_sample(numbers, weight, tables, statistics, n_means, most_bins, rng), means
+    binning = Binning.of_sample(sample.numbers, weight, tables, statistics, n_means, most_bins, rng)
+    return binning, means
 
 
 def _level_sums(rows: Checked, plan: Plan) -> tuple[Array, ...]:

@@ -41,6 +41,8 @@ def opened(model: Any, X: Any, given: dict[str, Any]) -> Iterator[tuple[Runner, 
     """
     if not isinstance(X, Batches):
         require_target(given["y"], model)
+    elif extra := [name for name, values in given.items() if values is not None]:
+        raise InputError(f"each batch brings its own {extra[0]}, so pass None for it")
     is_lazy = is_dask(X) or (isinstance(X, Batches) and any(map(is_dask, _items(X.parts))))
     wants_cluster = is_lazy or (isinstance(X, Batches) and X.on_cluster)
     if wants_cluster and (client := current_client()):

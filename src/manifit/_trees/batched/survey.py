@@ -224,10 +224,13 @@ class Survey:
 
     def features(self) -> Any:
         """Return the sample's X as a fit in memory would take it."""
-        X = self.sample.X
+        if not self.encoders:
+            return self.sample.X
         # The encoders have seen only some rows, so new levels are no surprise.
         with silenced(), self.sample.numbering():
-            return table_inputs(X.to_dict(), self.encoders) if self.encoders else X
+            inputs = table_inputs(self.sample.X.to_dict(), self.encoders)
+        # A third level is minus infinity, which must not get an edge of its own.
+        return inputs._replace(numbers=np.where(inputs.numbers == -np.inf, 0, inputs.numbers))
 
     def whole(self) -> tuple[Any, Array, Array, list[Array] | None]:
         """Return the sample's X, y and weights, and any rows that are to be held out."""
