@@ -13,10 +13,11 @@ import pytest
 from distributed import Client, LocalCluster, wait
 from sklearn.base import clone
 
-from manifit import BoostedTreesClassifier, BoostedTreesRegressor, InputError
+from manifit import BoostedTreesClassifier, BoostedTreesRegressor, InputError, compare
 from manifit._rows import actors
 from manifit._trees.batched import fitting
 from manifit._trees.batched.batches import Batch, Batches
+from manifit._workflow.compare.large import source
 from tests.oracles import R
 
 pytestmark = pytest.mark.slow
@@ -155,3 +156,16 @@ def test_sums_pass_through_several_workers_and_no_worker_is_an_error(monkeypatch
         with pytest.raises(InputError, match="has no workers"):
             model.fit(batches, None)
     np.testing.assert_array_equal(found._cuts, in_one_process(model, X, SCORE)._cuts)
+
+
+def test_a_comparison_of_a_large_folder_leaves_its_rows_to_the_workers(
+    client, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(source, "_MOST_GATHERED_CELLS", 0)
+    monkeypatch.setattr(source, "_sample_rows", lambda columns: 2000)
+    monkeypatch.setattr(source.PartReader, "rows", None)  # Only the workers still have it.
+    frame = pd.DataFrame(X[:, :3], columns=[*"abc"]).assign(y=SCORE)
+    dd.from_pandas(frame, npartitions=4).to_parquet(tmp_path)
+    found = compare(tmp_path, "y", models=["ridge", "trees"], shuffle=True)
+    assert [*found._scaled.models] == ["ridge", "trees"]
+    assert found.trials[0].score > 0.62  # The noise allows two thirds.

@@ -27,7 +27,10 @@ app = typer.Typer(
 
 
 File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A table or a matrix; - is standard input.")
+    Path,
+    typer.Argument(
+        metavar="FILE", help="A table, a matrix or a folder of Parquet files; - is standard input."
+    ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by --save.")]
 Ignore = Annotated[
@@ -260,7 +263,8 @@ def fit(
         ),
     ] = None,
     scheduler: Annotated[
-        str | None, option("Run the folds on this Dask cluster.", metavar="ADDRESS")
+        str | None,
+        option("Run the folds, or hold a large table, on this Dask cluster.", metavar="ADDRESS"),
     ] = None,
     random_state: Seed = 0,
     text_model: TextModel = None,

@@ -36,7 +36,7 @@ from manifit._rows.cluster import (
     is_dask_array,
     require_one_order,
 )
-from manifit._rows.partitions import LocalRunner, Partition, PartitionedRows, Runner
+from manifit._rows.partitions import LocalRunner, Partition, PartitionedRows, Parts, Runner
 from manifit._rows.rows import HeldRows, Rows
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
 from manifit._runtime.errors import InputError, counted, owner_name
@@ -56,7 +56,7 @@ def file_spans(X: MatrixLike) -> list[tuple[int, int]]:
 
 
 def _is_partitioned(X: MatrixLike) -> bool:
-    return is_dask(X) or bool(file_spans(X))
+    return isinstance(X, Parts) or is_dask(X) or bool(file_spans(X))
 
 
 def _stored_alike(X: MatrixLike, *others: Any) -> list[Any]:
@@ -86,7 +86,7 @@ def regression_rows(
         y = check_targets(y, X.shape[0], estimator)
         return HeldRows(X, y.reshape(len(y), -1), check_weights(sample_weight, len(y))), y.ndim == 1
     require_target(y, estimator)
-    targets: Any = y if is_dask(y) else np.asarray(in_memory(y, "y"))
+    targets: Any = y if isinstance(y, Parts) or is_dask(y) else np.asarray(in_memory(y, "y"))
     rows = _Source(X, estimator, y=targets, sample_weight=sample_weight).rows(_regression_targets)
     return rows, targets.ndim == 1
 
@@ -178,6 +178,8 @@ def _lengths(collection: Any, handles: Sequence[Any], runner: Runner) -> list[in
 
     They have to be computed for a frame, and for an array that was made from one.
     """
+    if isinstance(collection, Parts):
+        return [*collection.lengths]
     if is_dask_array(collection) and not np.isnan(collection.chunks[0]).any():
         return [*collection.chunks[0]]
     return [*runner.run([runner.defer(_length, handle) for handle in handles])]
@@ -193,14 +195,17 @@ class _Source:
         self._columns = list(getattr(X, "columns", ()))
         self.runner: Runner = DaskRunner() if is_dask(X) else LocalRunner()
         given = {k: v for k, v in {"X": X, **others}.items() if not (v is None or np.isscalar(v))}
-        lazy = {name: delayed_blocks(values) for name, values in given.items() if is_dask(values)}
-        require_one_order(map(lazy.get, given))
+        if isinstance(X, Parts):
+            self.runner, lazy = X.runner, {name: [*own.handles] for name, own in given.items()}
+        else:
+            lazy = {name: delayed_blocks(own) for name, own in given.items() if is_dask(own)}
+            require_one_order(map(lazy.get, given))
         blocks = lazy.pop("X", None) or [X[a:b] for a, b in file_spans(X)]
         # A frame's size is unknown. NaN is below no limit, so a frame is not kept in local memory.
-        self._size = np.nan if self._columns else X.size * max(X.dtype.itemsize, 4)
+        self._size = np.nan if hasattr(X, "columns") else X.size * max(X.dtype.itemsize, 4)
         matrices = [self.runner.defer(as_matrix, block) for block in blocks]
         self._X, kept = self.runner.keep([matrices, lazy], self._size)  # from one computation
-        lengths = _lengths(X, self._X, self.runner) if is_dask(X) else [*map(len, blocks)]
+        lengths = _lengths(X, self._X, self.runner) if not file_spans(X) else [*map(len, blocks)]
         self._spans = [*pairwise([0, *accumulate(lengths)])]
         self.n_rows = sum(lengths)
         require_rows(self.n_rows)
@@ -259,8 +264,12 @@ def _require_finite_block(columns: Sequence[object], X: Matrix) -> None:
 
 def _columns_only(X: Any) -> Any:
     """Return a stand-in for X that has no rows, from which an estimator records X's columns."""
-    if not hasattr(X, "columns"):
+    if not len(getattr(X, "columns", ())):
         return np.empty((0, X.shape[1]))
+    if isinstance(X, Parts):
+        import polars  # It is slow to import, and has been by whoever named the columns.
+
+        return polars.DataFrame(schema=[*X.columns])
     import pandas  # A Dask frame is made of pandas frames, so it is installed.
 
     return pandas.DataFrame(columns=X.columns)

@@ -6,6 +6,7 @@ solver's process needs no memory that grows with the rows.
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,6 +53,22 @@ class LocalRunner:
 
 
 Runner = LocalRunner | DaskRunner
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A matrix, or a value for each row, as a runner's handles on blocks of these ``lengths``."""
+
+    runner: Runner
+    handles: Sequence[Any]
+    lengths: Sequence[int]
+    shape: tuple[int, ...]
+    columns: Sequence[str] = ()
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
 
 
 class Partition(NamedTuple):

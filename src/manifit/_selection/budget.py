@@ -1,7 +1,9 @@
 """The time that a whole comparison may take, from its start to its report."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 
 from manifit._runtime.clock import working_time
 
@@ -20,6 +22,12 @@ class Budget:
     def left(self) -> float:
         """Return the seconds that are left, or 0."""
         return max(self._began + self.seconds - working_time(), 0)
+
+    def part(self, share: float) -> "Budget":
+        """Return a budget of the same name that ends once this share of what is left is spent."""
+        part = copy(self)
+        part._began -= (1 - share) * self.left() if math.isfinite(self.seconds) else 0
+        return part
 
     @contextmanager
     def uncut(self, step: str) -> Iterator[None]:

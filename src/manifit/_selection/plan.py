@@ -181,9 +181,13 @@ class FoldPlan:
         One or two large folds are dealt into several parts, whose scores show their noise.
         """
         folds, rows = self.fold_numbers(), self.tested_rows()
-        each = -(-FOLDS // len(self.splits)) if self.spare_splits and len(self.splits) < 3 else 1
+        is_lone = len(self.splits) == 1
+        are_few = is_lone or (bool(self.spare_splits) and len(self.splits) < 3)
+        each = -(-FOLDS // len(self.splits)) if are_few else 1
         if self.grouping is not None:
-            return folds * each + np.unique(self.grouping.keys[rows], False, True)[1] % each
+            keys = np.unique(self.grouping.keys[rows], return_inverse=True)[1]
+            if keys.max() or not is_lone:
+                return folds * each + keys % each
         order = np.random.default_rng(0).permutation(len(rows))
         if self.classes is not None:  # Each part gets its share of each class.
             order = order[np.argsort(self.y[rows[order]], kind="stable")]

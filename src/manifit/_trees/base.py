@@ -19,9 +19,9 @@ from manifit._runtime.errors import InputError, counted
 from manifit._runtime.simd import aligned_zeros
 from manifit._runtime.threads import parallel_spans, use_threads
 from manifit._table.encode.base import ColumnEncoder
+from manifit._table.read.parquet_parts import parquet_frames
 from manifit._table.read.sources import is_path
 from manifit._trees.batched.fitting import boost_in_batches, fit_binning, with_every_level
-from manifit._trees.batched.parquet import parquet_frames
 from manifit._trees.batched.pieces import Plan
 from manifit._trees.batched.survey import Survey
 from manifit._trees.batched.targets import Coding

@@ -34,7 +34,7 @@ _LEAST_PROGRESS = 0.003  # the share by which the loss must fall within the pati
 _FAR_LOSS = 10  # times a typical row's
 # An average of bags overfits later than one bag does, so it keeps this many times the best count.
 _OVERSHOOT = 1.3
-_KEPT_TIME = 0.35  # Under a time limit, the trees stop with this share of it left, for predicting.
+KEPT_TIME = 0.35  # Under a time limit, the trees stop with this share of it left, for predicting.
 
 
 class Boosted(NamedTuple):
@@ -63,7 +63,7 @@ def boost(
     work = tree_work(rows, schedule.blocks_a_tree, len(start))
     usual_count = int(np.clip(CALL_WORK / work + 1, schedule.fewest_a_run, _MOST_TREES_A_RUN))
     runs: list[list[Trees]] = []
-    losses, seconds_kept = np.empty(0), _KEPT_TIME * time_left()
+    losses, seconds_kept = np.empty(0), KEPT_TIME * time_left()
     while len(losses) < schedule.most_trees:
         progress(len(losses))
         count = min(usual_count, schedule.most_trees - len(losses))

@@ -21,13 +21,14 @@ import polars as pl
 from manifit._core.validation import counting_from
 from manifit._runtime.files import STANDARD_INPUT, file_size, open_file, read_bytes
 from manifit._table.forking import using_polars
-from manifit._table.read.columnar import read_json_lines, table_of_scan
+from manifit._table.read.columnar import read_json_lines, table_of, table_of_scan
 from manifit._table.read.decoding import as_utf8
 from manifit._table.read.delimited import Dialect, read_delimited
 from manifit._table.read.libsvm import read_libsvm
 from manifit._table.read.matrices import from_array
 from manifit._table.read.not_data import Totals
 from manifit._table.read.options import Options
+from manifit._table.read.parquet_parts import parquet_parts
 from manifit._table.read.readers import (
     GZIP,
     HDF5,
@@ -63,7 +64,9 @@ def read_batches(path: Path, options: Options) -> Iterator[Table]:
     start = b""
     if size:
         start = read_bytes(path, 8)
-    if start.startswith((b"PAR1\x15", b"ARROW1\0")):
+    if path.is_dir():
+        tables = _folder(path, options)
+    elif start.startswith((b"PAR1\x15", b"ARROW1\0")):
         tables = _columnar(path, start, options)
     elif start.startswith(b"\x93NUMPY"):
         tables = _arrays(path)
@@ -78,6 +81,13 @@ def read_batches(path: Path, options: Options) -> Iterator[Table]:
 
 def _numbered(table: Table, first: int) -> Table:
     return replace(table, _place=lambda row: place_by_number(first + row))
+
+
+def _folder(path: Path, options: Options) -> Iterator[Table]:
+    first = 0
+    for part in parquet_parts(path):
+        yield _numbered(table_of(part.read(), path.name, options), first)
+        first += part.rows
 
 
 def _columnar(path: Path, start: bytes, options: Options) -> Iterator[Table]:

@@ -21,7 +21,7 @@ from manifit._runtime.files import STANDARD_INPUT, PathLike, file_size, read_byt
 from manifit._runtime.memory import memory_limit, require_memory
 from manifit._runtime.spelling import option
 from manifit._table.forking import using_polars
-from manifit._table.read.columnar import read_arrow, read_json_lines, read_parquet
+from manifit._table.read.columnar import read_arrow, read_json_lines, read_parquet, table_of
 from manifit._table.read.decoding import as_utf8, encoding_notes
 from manifit._table.read.delimited import read_delimited
 from manifit._table.read.excel import read_excel
@@ -96,7 +96,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        The file. ``"-"`` is standard input.
+        The file, or a folder of Parquet files. ``"-"`` is standard input.
     labels : str or path, default=None
         A second file whose columns are joined by row. A bare vector is called ``"label"``.
     features : sequence of str, default=None
@@ -206,6 +206,10 @@ def explaining(source: str) -> Iterator[None]:
 
 def _read(path: Path, options: Options) -> Table:
     using_polars()
+    if path.is_dir():
+        from manifit._table.read.parquet_parts import whole_folder  # It imports this module.
+
+        return table_of(whole_folder(path), source_name(path), options)
     # An .h5ad is left to its library to open, which saves a copy of a large file.
     in_place = path.suffix == ".h5ad" and read_bytes(path, len(HDF5)) == HDF5
     data = HDF5 if in_place else _content(path)

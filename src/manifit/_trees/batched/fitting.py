@@ -18,9 +18,10 @@ from manifit._table.encode.base import ColumnEncoder, EncoderSettings
 from manifit._table.encode.by_column import ENCODERS
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.frames import workable
+from manifit._table.stacking import joined_frames
 from manifit._trees.batched.pieces import Piece, Plan, Setup, padded, piece_of
 from manifit._trees.batched.sharing import Share, SharedRows
-from manifit._trees.batched.survey import Checked, Survey, joined_frames
+from manifit._trees.batched.survey import Checked, Survey
 from manifit._trees.boosting import Boosted, boost
 from manifit._trees.categories import (
     STAGES,

@@ -23,9 +23,9 @@ from manifit._rows.cluster import (
 from manifit._rows.partitions import LocalRunner, Runner
 from manifit._runtime.errors import InputError, unknown_name
 from manifit._table.frames import as_frame, is_frame
+from manifit._table.read.parquet_parts import ParquetPart, parquet_parts
 from manifit._table.read.sources import is_path
 from manifit._trees.batched.batches import Batch, Batches
-from manifit._trees.batched.parquet import ParquetPart, parquet_parts
 
 
 def is_batched(X: Any) -> bool:
@@ -44,13 +44,18 @@ def opened(model: Any, X: Any, given: dict[str, Any]) -> Iterator[tuple[Runner, 
     elif extra := [name for name, values in given.items() if values is not None]:
         raise InputError(f"each batch brings its own {extra[0]}, so pass None for it")
     is_lazy = is_dask(X) or (isinstance(X, Batches) and any(map(is_dask, _items(X.parts))))
-    wants_cluster = is_lazy or (isinstance(X, Batches) and X.on_cluster)
-    if wants_cluster and (client := current_client()):
-        with closing(ClusterRunner(client)) as on_cluster:
-            yield on_cluster, _batches(on_cluster, X, given)
-    else:
-        runner: Runner = DaskRunner() if is_lazy else LocalRunner()
+    with runner_for(is_lazy, isinstance(X, Batches) and X.on_cluster) as runner:
         yield runner, _batches(runner, X, given)
+
+
+@contextmanager
+def runner_for(is_lazy: bool, on_cluster: bool) -> Iterator[Runner]:
+    """Yield what runs passes over parts that are Dask's, or that any open cluster is to read."""
+    if (is_lazy or on_cluster) and (client := current_client()):
+        with closing(ClusterRunner(client)) as runner:
+            yield runner
+    else:
+        yield DaskRunner() if is_lazy else LocalRunner()
 
 
 def _items(parts: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
@@ -62,16 +67,26 @@ def _batches(runner: Runner, X: Any, given: dict[str, Any]) -> Batches:
         parts = _kept(runner, X.parts)
         lengths = X.lengths or runner.run([runner.defer(_rows_read, X.read, *own) for own in parts])
         return X._replace(parts=parts, lengths=lengths)
+    return Batches(partial(_batch, [*given]), *paired_parts(runner, X, given))
+
+
+def paired_parts(
+    runner: Runner, X: Any, given: dict[str, Any], keeps: bool = True
+) -> tuple[list[tuple[Any, ...]], Sequence[int]]:
+    """Return each part of X with its share of the ``given`` values, and the parts' lengths.
+
+    Unless it ``keeps`` them, each pass computes Dask's parts anew.
+    """
     lazy: dict[str, Sequence[Any]] = {}
     if is_dask(X):
-        blocks, lazy, lengths = _dask_blocks(runner, X, given)
+        blocks, lazy, lengths = _dask_blocks(runner, X, given, keeps)
     else:
         given = dict(zip(given, collected_together(*given.values()), strict=True))
         blocks = parquet_parts(X) if is_path(X) else [X[a:b] for a, b in file_spans(X)]
         lengths = [own.rows if is_path(X) else len(own) for own in blocks]
     require_rows(sum(lengths))
     others = [lazy.get(name) or _cut(values, name, lengths) for name, values in given.items()]
-    return Batches(partial(_batch, [*given]), [*zip(blocks, *others, strict=True)], lengths)
+    return [*zip(blocks, *others, strict=True)], lengths
 
 
 def _kept(runner: Runner, parts: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
@@ -81,7 +96,7 @@ def _kept(runner: Runner, parts: Sequence[tuple[Any, ...]]) -> list[tuple[Any, .
 
 
 def _dask_blocks(
-    runner: Runner, X: Any, given: dict[str, Any]
+    runner: Runner, X: Any, given: dict[str, Any], keeps: bool
 ) -> tuple[Sequence[Any], dict[str, Sequence[Any]], Sequence[int]]:
     """Return the blocks of X, those of the other Dask collections, and the blocks' lengths."""
     if X.ndim != 2:
@@ -99,7 +114,8 @@ def _dask_blocks(
                 f"the blocks of X and {name} do not line up: X has {len(lazy['X']):,} and {name} "
                 f"has {len(own):,}; take both from one frame"
             )
-    columns = zip(*_kept(runner, [*zip(*lazy.values(), strict=True)]), strict=True)
+    parts = [*zip(*lazy.values(), strict=True)]
+    columns = zip(*(_kept(runner, parts) if keeps else parts), strict=True)
     kept: dict[str, Sequence[Any]] = dict(zip(lazy, columns, strict=True))
     blocks = kept.pop("X")
     if _has_known_lengths(X):

@@ -34,6 +34,7 @@ from manifit._runtime.progress import listener
 from manifit._runtime.warning import silenced
 from manifit._table.encode.base import ColumnEncoder
 from manifit._table.frames import as_frame, is_frame
+from manifit._table.stacking import copied_rows, joined_frames
 from manifit._trees.batched.batches import Batch
 from manifit._trees.batched.sources import opened, row_count
 from manifit._trees.inputs import table_inputs
@@ -60,9 +61,7 @@ class Checked(NamedTuple):
 
     def at(self, rows: Array) -> "Checked":
         """Return a copy of some of the rows, which does not keep the others in memory."""
-        X = self.X[rows]
-        if isinstance(X, pl.DataFrame) and pl.String in X.dtypes:
-            X = pl.DataFrame.deserialize(X.serialize())  # Text would share the batch's buffers.
+        X = copied_rows(self.X, rows) if isinstance(self.X, pl.DataFrame) else self.X[rows]
         return Checked(X, *(values[rows] for values in self[1:]))
 
 
@@ -155,30 +154,6 @@ def _extremes_and_mean(rows: Checked) -> tuple[Array, Array, Array]:
     total = weight[others].sum()
     mean = y[others] @ (weight[others] / total)
     return np.r_[y[ends], mean], np.r_[weight[ends], total], np.r_[rows.numbers[ends], -1]
-
-
-def joined_frames(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Return the frames' rows in one frame, in which each column has a type that suits them all."""
-    columns = {}
-    for name in frames[0].columns:
-        parts = [frame.get_column(name).alias("cells") for frame in frames]
-        # A part with no values says nothing of the column's type.
-        kinds = {own.dtype for own in parts if own.null_count() < len(own)} or {parts[0].dtype}
-        if len(kinds) == 1 or any(kind in (pl.Enum, pl.Categorical) for kind in kinds):
-            kind = kinds.pop() if len(kinds) == 1 else pl.String
-            parts = [own.cast(kind) if own.count() else _empty(len(own), kind) for own in parts]
-        try:
-            whole = pl.concat([own.to_frame() for own in parts], how="vertical_relaxed")
-        except pl.exceptions.PolarsError as error:
-            raise InputError(
-                f'column "{name}" has other types in some batches than in others; cast it to one'
-            ) from error
-        columns[name] = whole.to_series().rechunk()
-    return pl.DataFrame(columns)
-
-
-def _empty(rows: int, kind: Any) -> pl.Series:
-    return pl.Series("cells", [], kind).extend_constant(None, rows)
 
 
 @dataclass

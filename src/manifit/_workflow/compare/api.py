@@ -1,6 +1,7 @@
 """``manifit.compare``."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from manifit._core.validation import check_number
@@ -16,6 +17,8 @@ from manifit._table.names import as_names
 from manifit._table.read.options import Options
 from manifit._workflow import files
 from manifit._workflow.compare.comparison import compare_models
+from manifit._workflow.compare.large.sampling import sample_of
+from manifit._workflow.compare.large.source import ROLES, opened_if_large
 from manifit._workflow.compare.result import Comparison
 from manifit._workflow.compare.settings import BUDGET, CompareSettings
 from manifit._workflow.compare.test_rows import read_test
@@ -58,6 +61,9 @@ def compare(
     Each model is tuned and fitted inside each of five folds, or of fewer if the table is large.
     Unless you name the models, one stops once it can neither win nor improve the blend. While a
     Dask client is open, the folds run on its cluster. Ctrl-C keeps the models that have finished.
+
+    A large Parquet file, folder or Dask collection is never read whole. The models then race on a
+    sample, those that scale are fitted to all but some held-out rows, and the findings say so.
 
     Parameters
     ----------
@@ -128,7 +134,7 @@ def compare(
     n_jobs : int, default=None
         The number of threads. The default is as many as BLAS may use.
     scheduler : str, default=None
-        The address of a Dask cluster to run the folds on.
+        The address of a Dask cluster to run the folds on, or to hold the rows of a large table.
     hover : str or sequence of str, default=()
         Columns for the report to show beside those that the model uses, such as an identifier.
     output : str or path, default=None
@@ -154,9 +160,6 @@ def compare(
     check_number("random_state", random_state, 0, 2**32 - 1, integer=True)
     check_number("budget", 1 if budget == float("inf") else budget, above=True)
     options, allowance = Options.of(**reading), Budget(budget, listener().began)
-    X, y, groups, time, sample_weight, exposure = collected_together(
-        X, y, groups, time, sample_weight, exposure
-    )
     settings = CompareSettings(
         y,
         groups=groups,
@@ -186,11 +189,7 @@ def compare(
         belonging = f"{option('test_labels')} belong to the rows of {option('test')}"
         raise InputError(f"{belonging}; name that file too")
     with connected(scheduler), use_threads(n_jobs), recording(passed_on=True) as warnings:
-        with allowance.uncut("reading the table"):
-            table = files.read_data(X, options)
-            shown = [table.column(name).name for name in as_names(hover)]
-            test_table = None if test is None else read_test(test, test_labels, table)
-        found = compare_models(table, X, settings, test_table, shown, warnings, allowance)
+        found = _compared(X, options, settings, (test, test_labels), hover, warnings, allowance)
     listener().notes(found.notes)
     with allowance.uncut("saving the model"):
         files.save_model(found.model, save)
@@ -203,3 +202,28 @@ def compare(
         found.notes.append(overrun)
         listener().say(overrun)
     return found
+
+
+def _compared(
+    X: Any,
+    options: Options,
+    settings: CompareSettings,
+    test: tuple[Any, PathLike | None],
+    hover: str | Sequence[str],
+    warnings: Mapping[str, Any],
+    budget: Budget,
+) -> Comparison:
+    """Read the table, or a sample of one that is too large, and compare the models on it."""
+    by_row = {role: getattr(settings, role) for role in ROLES}
+    with ExitStack() as stack:
+        with budget.uncut("reading the table"):
+            if large := stack.enter_context(opened_if_large(X, options, by_row)):
+                sample = sample_of(large, settings)
+                table, X = sample.problem.table, None
+            else:
+                X, *values = collected_together(X, *by_row.values())
+                settings = settings._replace(**dict(zip(by_row, values, strict=True)))
+                table, sample = files.read_data(X, options), None
+            shown = [table.column(name).name for name in as_names(hover)]
+            test_table = None if test[0] is None else read_test(*test, table)
+        return compare_models(table, X, settings, test_table, shown, warnings, budget, sample)

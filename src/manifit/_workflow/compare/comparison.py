@@ -24,11 +24,11 @@ from manifit._runtime.warning import about, silenced, warn
 from manifit._selection.blend.trial import blend_trial, final_blend
 from manifit._selection.budget import Budget
 from manifit._selection.distributed_trials import run_on_cluster
-from manifit._selection.entrants import Entrants, Model, entrants_for, task_of
+from manifit._selection.entrants import Entrants, Model, entrants_for
 from manifit._selection.external import ExternalEstimator
 from manifit._selection.fitting import Entrant
 from manifit._selection.plan import FoldPlan
-from manifit._selection.problem import Problem, problem_of
+from manifit._selection.problem import Problem
 from manifit._selection.race import FEWEST_ROWS, Race
 from manifit._selection.ranking import ranked
 from manifit._selection.trials import (
@@ -43,12 +43,15 @@ from manifit._table.frames import frame_of
 from manifit._table.leaks import warn_of_leaks
 from manifit._table.table import Table, has_column, naming_places
 from manifit._workflow.compare.diagnosis import ReportInputs
+from manifit._workflow.compare.large.sampling import Sample
+from manifit._workflow.compare.large.scaling import with_all_rows
 from manifit._workflow.compare.result import Comparison
 from manifit._workflow.compare.settings import CompareSettings
 from manifit._workflow.compare.test_rows import TestTable, rows_to_test
 from manifit._workflow.description import describe
 
 _REFIT_SHARE = 0.7  # of the time that the folds have left
+_SAMPLE_SHARE = 0.35  # of the time, with which the models race on a sample of a large table
 _REFIT_FOLDS = 1.5  # A fit to all the rows takes at least as long as so many folds.
 
 
@@ -60,10 +63,15 @@ def compare_models(
     hover: list[str],
     warnings: Mapping[str, Any],
     budget: Budget,
+    sample: Sample | None = None,
 ) -> Comparison:
-    """Do the work of ``compare``. The caller's own data is for any external estimators."""
+    """Do the work of ``compare``. The caller's own data is for any external estimators.
+
+    The table may be that of a ``sample`` of a large one.
+    """
     with budget.uncut("checking the columns"):
-        problem = _problem(table, settings)
+        problem = sample.problem if sample else settings.problem(table)
+        _check_problem(problem.plan, settings)
         test_rows = test and rows_to_test(test, problem)
     plan = problem.plan
     # Each family has its own encoding, so these features would only take up memory.
@@ -75,12 +83,18 @@ def compare_models(
         plan = replace(plan, metric=replace(plan.metric, **chosen._asdict()))
         problem = problem._replace(plan=plan)
     _require_in_range(problem, entrants)
-    outcome, members = _cross_validate(entrants, problem, as_given, budget)
+    race, scaled = _race_of(entrants, plan, sample), None
+    if sample is None:
+        outcome = _cross_validate(entrants, problem, as_given, budget, race, current_client())
+    else:
+        outcome = _cross_validate(entrants, problem, None, budget.part(_SAMPLE_SHARE), race, None)
+        outcome, scaled = with_all_rows(outcome, entrants, sample._replace(problem=problem), budget)
+    outcome, members = _with_blend(outcome, entrants, plan, race)
     trials = ranked(outcome.trials)
     best = next(trial for trial in trials if trial.name not in entrants.external)
 
     listener().progress(f"{best.name}, on all rows")
-    fitted = _refitted(best, members, entrants, plan, budget)
+    fitted = _refitted(best, members, entrants, plan, budget, scaled.models if scaled else {})
     with budget.uncut("fitting the intervals and the decision"):
         model, held_out, fold_models = _winner(fitted, best, table, problem, settings)
     with about(best.name):
@@ -96,8 +110,18 @@ def compare_models(
     notes = [*table.notes, *problem.target.notes, *model.notes_]
     notes = [note for note in notes if not problem.monotone or note != problem.monotone.in_words]
     notes += filter(None, [entrants.loss and entrants.loss.in_words(), problem.folds_note])
+    model.notes_ += [scaled.note_on(best.name, fitted[1])] if scaled else []
+    numbers = sample.numbers if sample else np.arange(len(table))
     inputs = ReportInputs(
-        problem, settings, best, held_out, fold_models, descriptions, hover, outcome.interrupted
+        problem,
+        settings,
+        best,
+        held_out,
+        fold_models,
+        descriptions,
+        hover,
+        numbers,
+        outcome.interrupted,
     )
     return Comparison(
         metric=plan.metric.name,
@@ -110,32 +134,15 @@ def compare_models(
         warnings=[*warnings],
         code=_for_winner(settings, best, members, entrants).code(table._origin),
         _inputs=inputs,
+        _scaled=scaled,
     )
 
 
-def _problem(table: Table, settings: CompareSettings) -> Problem:
-    """Return the problem, and warn of any column that gives its target away."""
-    if settings.text_model is not None:
-        listener().progress("embedding the texts")
-    problem = problem_of(
-        table,
-        settings.y,
-        groups=settings.groups,
-        time=settings.time,
-        ignore=settings.ignore,
-        types=settings.types,
-        task=settings.task or task_of(settings.models),
-        aims=settings.aims(),
-        shuffle=settings.shuffle,
-        seed=settings.random_state,
-        degree=settings.degree,
-        text_model=settings.text_model,
-    )
-    plan = problem.plan
+def _check_problem(plan: FoldPlan, settings: CompareSettings) -> None:
+    """Check any threshold, and warn of any column that gives the target away."""
     given_decision(plan, settings.threshold)  # A fault in it should not wait for the long work.
     if plan.kinds:
         warn_of_leaks(plan.X, plan.kinds, plan.y, plan.classes is not None)
-    return problem
 
 
 def _require_in_range(problem: Problem, entrants: Entrants) -> None:
@@ -149,22 +156,36 @@ def _require_in_range(problem: Problem, entrants: Entrants) -> None:
                 raise CellError(target.name, int(target.rows[at]), fault)
 
 
+def _race_of(entrants: Entrants, plan: FoldPlan, sample: Sample | None) -> Race | None:
+    """Return the race, unless the models were named, the rows are few, or a cluster runs them."""
+    if entrants.were_named or len(plan.y) < FEWEST_ROWS or (current_client() and not sample):
+        return None
+    raced = {name: own for name, own in entrants.recipes.items() if name not in entrants.given}
+    return Race(plan, raced, entrants.members)
+
+
 def _cross_validate(
-    entrants: Entrants, problem: Problem, as_given: Any, budget: Budget
-) -> tuple[Outcome, list[Trial]]:
-    """Return the trials of the leaderboard, and those of the blend's members."""
+    entrants: Entrants,
+    problem: Problem,
+    as_given: Any,
+    budget: Budget,
+    race: Race | None,
+    client: Any,
+) -> Outcome:
+    """Try each model, on the cluster of any ``client``."""
     models: dict[str, Entrant] = {**entrants.recipes}
     if entrants.external:
         X = _safe_indexing(_features_as_given(problem, as_given), problem.target.rows)
         models |= {name: ExternalEstimator(own, X) for name, own in entrants.external.items()}
-    plan, race = problem.plan, None
-    if client := current_client():
-        outcome = run_on_cluster(client, models, plan, budget)
-    else:
-        if not entrants.were_named and len(plan.y) >= FEWEST_ROWS:
-            raced = {n: own for n, own in entrants.recipes.items() if n not in entrants.given}
-            race = Race(plan, raced, entrants.members)
-        outcome = run_trials(models, plan, budget, race)
+    if client:
+        return run_on_cluster(client, models, problem.plan, budget)
+    return run_trials(models, problem.plan, budget, race)
+
+
+def _with_blend(
+    outcome: Outcome, entrants: Entrants, plan: FoldPlan, race: Race | None
+) -> tuple[Outcome, list[Trial]]:
+    """Return the trials of the leaderboard, and those of the blend's members."""
     members = [trial for trial in outcome.trials if trial.name in entrants.members]
     why = "it needs two models that finished"
     if race and members and not (plan.is_small() or outcome.interrupted):  # Refits are costly.
@@ -183,13 +204,23 @@ def _cross_validate(
 
 
 def _refitted(
-    best: Trial, members: list[Trial], entrants: Entrants, plan: FoldPlan, budget: Budget
+    best: Trial,
+    members: list[Trial],
+    entrants: Entrants,
+    plan: FoldPlan,
+    budget: Budget,
+    scaled: Mapping[str, Pipeline],
 ) -> Pipeline:
-    """Return the winner fitted to all the rows or, with no time for that, the last fold's."""
+    """Return the winner fitted to all the rows or, with no time for that, the last fold's.
+
+    The ``scaled`` models have been fitted to a large table, of which the plan has a sample.
+    """
 
     def refit(name: str) -> Pipeline:
         return plan.fit_to_all_rows(entrants.recipes[name])
 
+    if scaled and best.name in (*scaled, BLEND):  # A few more rows would add nothing to these.
+        return best._models[-1]
     if best.name == next(iter(entrants.recipes)):
         with budget.uncut(f"the first model, {best.name}"):
             return refit(best.name)

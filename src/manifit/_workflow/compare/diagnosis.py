@@ -50,6 +50,7 @@ class ReportInputs(NamedTuple):
     fold_models: Sequence[Any]  # that gave those predictions
     descriptions: dict[str, Description]
     hover: list[str]  # the columns to show beside those that the model uses
+    row_numbers: Array  # in the whole table, from 0, of the rows of the problem's table
     interrupted: bool
 
 
@@ -152,7 +153,11 @@ def _rounded(values: Array) -> Array:
 
 def _row_numbers(inputs: ReportInputs, picks: Array) -> Array:
     """Return the number of some tested rows in the table, counted from 1."""
-    return inputs.problem.target.rows[inputs.best._rows[picks]] + 1
+    return inputs.row_numbers[_table_rows(inputs, picks)] + 1
+
+
+def _table_rows(inputs: ReportInputs, picks: Array) -> Array:
+    return inputs.problem.target.rows[inputs.best._rows[picks]]
 
 
 def _tested_rows(
@@ -160,7 +165,7 @@ def _tested_rows(
 ) -> pl.DataFrame:
     """Return some tested rows' errors, and their cells in the named columns."""
     columns = {name: as_column(values[picks], name) for name, values in errors.items()}
-    rows = _row_numbers(inputs, picks) - 1
+    rows = _table_rows(inputs, picks)
     for name in names:
         if not is_vector(column := inputs.problem.table.column(name)):
             columns[unused_name(name, columns)] = column[rows]

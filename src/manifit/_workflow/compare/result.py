@@ -26,6 +26,7 @@ from manifit._selection.trials import Trial
 from manifit._workflow.compare import held_out
 from manifit._workflow.compare.answer import answer_of, tenths_of
 from manifit._workflow.compare.diagnosis import ReportInputs, class_ranks, diagnose
+from manifit._workflow.compare.large.scaling import Scaled
 
 _LEAST_REPORT_SECONDS = 30  # for a report that is asked for after the comparison
 
@@ -70,6 +71,7 @@ class Comparison:
     warnings: list[str]
     code: str
     _inputs: ReportInputs
+    _scaled: Scaled | None = None  # if the table was too large to hold
 
     @property
     def best(self) -> str:
@@ -92,6 +94,7 @@ class Comparison:
         """The best model's decision for each row, from the fold that tested it, or null.
 
         If a large table did not need all of its folds, the others are run when this is first read.
+        Of a table that was too large to hold, only the held-out rows have one.
         """
         return self._predictions.clone()
 
@@ -99,8 +102,8 @@ class Comparison:
     def _predictions(self) -> pl.Series:
         problem = self._inputs.problem
         tested, decided = held_out.of_every_fold(self.model, self._inputs.held_out, problem.plan)
-        places = np.full(len(problem.table), np.nan)
-        places[problem.target.rows[tested]] = np.arange(len(tested))
+        places = np.full(self._scaled.rows if self._scaled else len(problem.table), np.nan)
+        places[self._inputs.row_numbers[problem.target.rows[tested]]] = np.arange(len(tested))
         predicted = pl.Series("prediction", decided.tolist())
         return predicted[pl.Series(places, nan_to_null=True).cast(pl.UInt32)]
 
@@ -129,9 +132,10 @@ class Comparison:
         return lines + [f"{name}: {self.skipped[name]}" for name in others]
 
     def _doubts(self) -> list[str]:
-        """Say if shuffled folds would have flattered the scores, or if no model is of any use."""
-        flattery = self._inputs.problem.flattery
-        lines = [flattery.in_words()] if flattery else []
+        """Say what saw a sample, if shuffling would have flattered, or if no model is of use."""
+        flattery, scaled = self._inputs.problem.flattery, self._scaled
+        lines = scaled.in_words(self.trials) if scaled else []
+        lines += [flattery.in_words()] if flattery else []
         if is_level(self.trials[0], self.baseline):
             lines.append("No model is clearly better than ignoring the features.")
         return lines
@@ -268,13 +272,14 @@ class Comparison:
             "skipped": self.skipped or None,
             "folds": flattery and flattery.in_words(),
             "monotonic": monotone and monotone.in_words,
+            "sample": self._scaled and self._scaled.as_json(),
             "test_score": self.test_score,
             "threshold": cut and cut._asdict(),
             "weights": self.model.estimator_.weights_ if self.best == BLEND else None,
         }
         return {
             "task": target.task,
-            "rows": len(target.values),
+            "rows": self._scaled.rows if self._scaled else len(target.values),
             "metric": self.metric,
             "best": self.best,
             "models": self.to_frame().head(-1).to_dicts(),

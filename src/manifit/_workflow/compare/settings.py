@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifit._runtime.progress import listener
 from manifit._selection.aims import Aims
-from manifit._selection.entrants import Model
+from manifit._selection.entrants import Model, task_of
+from manifit._selection.problem import Problem, problem_of
 from manifit._table.reading import ReadCall
+from manifit._table.table import Table
 
 BUDGET = 300.0
 _WIDTH = 92
@@ -42,6 +45,25 @@ class CompareSettings(NamedTuple):
     def aims(self) -> Aims:
         """Return those that say what a good model is."""
         return Aims(*(getattr(self, name, None) for name in Aims._fields))
+
+    def problem(self, table: Table) -> Problem:
+        """Return what is to be predicted in a table, and from what."""
+        if self.text_model is not None:
+            listener().progress("embedding the texts")
+        return problem_of(
+            table,
+            self.y,
+            groups=self.groups,
+            time=self.time,
+            ignore=self.ignore,
+            types=self.types,
+            task=self.task or task_of(self.models),
+            aims=self.aims(),
+            shuffle=self.shuffle,
+            seed=self.random_state,
+            degree=self.degree,
+            text_model=self.text_model,
+        )
 
     def code(self, origin: ReadCall | None) -> str:
         """Return this call as Python. What the caller had in memory appears as a variable."""

@@ -10,10 +10,12 @@ import polars as pl
 
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.files import read_bytes
+from manifit._runtime.memory import require_memory
 from manifit._runtime.threads import spans
 from manifit._table.forking import using_polars
 from manifit._table.frames import as_frame
 from manifit._table.read.readers import explaining
+from manifit._table.stacking import joined_frames
 
 _PART_VALUES, _LEAST_ROWS = 1 << 21, 1024
 _SUFFIXES = (".parquet", ".parq", ".pq")
@@ -73,6 +75,14 @@ def parquet_parts(source: Any) -> list[ParquetPart]:
     if not parts:
         raise InputError(f"{top.name} has no rows")
     return parts
+
+
+def whole_folder(folder: Path) -> pl.DataFrame:
+    """Return all the rows of a folder's files."""
+    parts = parquet_parts(folder)
+    rows, columns = sum(part.rows for part in parts), len(_scan(parts[0].path).collect_schema())
+    require_memory(16 * rows * columns, f"the {rows:,} rows of {folder.name}")
+    return joined_frames([part.read() for part in parts])
 
 
 def parquet_frames(source: Any) -> Iterator[pl.DataFrame]:

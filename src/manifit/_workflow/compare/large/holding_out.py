@@ -1,0 +1,130 @@
+"""Which rows of a large table are held out. Each part decides alone, and always in the same way."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from manifit._core.validation import as_matrix
+from manifit._graph.identity import row_hashes
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import InputError
+from manifit._selection.folds import sortable_times
+from manifit._selection.problem import Problem
+from manifit._table.columns import flat
+from manifit._table.frames import frame_of, workable
+from manifit._table.table import Table, reading_of
+from manifit._table.text import levels
+
+# A row trains, or stops the boosting, or is scored; or else it would give a scored row away.
+TRAINS, VALIDATES, IS_SCORED, IS_UNUSED = range(4)
+_ENOUGH_GROUPS, _SHARE_OF_FEW_GROUPS = 200, 0.1
+_LEAST_STRETCH = 0.02  # of the rows, since a very short stretch of time says little of the next
+_NEARLY_DISTINCT = 0.9
+
+
+def draws_of(values: pl.DataFrame, seed: int) -> Array:
+    """Return a number from 0 to 1 for each row, which looks random, and which equal rows share."""
+    return (values.hash_rows(seed).to_numpy() >> np.uint64(11)) / 2.0**53
+
+
+def row_draws(numbers: Array, seed: int) -> Array:
+    """Return such a number for each of the rows with these numbers."""
+    return draws_of(pl.DataFrame({"row": numbers.astype(np.int64)}), seed)
+
+
+def group_draws(table: Table, name: str, seed: int) -> Array:
+    """Return such a number for each row, which the rows of one group share."""
+    return draws_of(levels(flat(table.column(name))).to_frame(), seed)
+
+
+class HoldOut(NamedTuple):
+    """The rule. A row's *unit* is its group, or else the row with its copies.
+
+    Units whose draws are below the first of ``unit_cuts`` are scored, and those below the second
+    validate. With a ``time``, the rows from the first of ``time_cuts`` on are scored, and those
+    from the second validate. With both, a row must meet both conditions.
+    """
+
+    seed: int
+    groups: str | None
+    time: str | None
+    content: Sequence[str] | None = None  # the columns by which copies are known; none for a matrix
+    unit_cuts: tuple[float, float] = (0, 0)
+    time_cuts: tuple[float, float] = (math.inf, math.inf)
+
+    @classmethod
+    def of(cls, problem: Problem, numbers: Array, share: float, seed: int) -> "HoldOut":
+        """Choose the cuts on a random sample, so that about this share of the rows is scored."""
+        table, rule = problem.table, cls(seed, problem.groups, problem.time)
+        by_content = cls(seed, None, None, [*problem.survey.schema.columns])
+        # Among few kinds of row, equal ones recur by nature, and are no copies.
+        if len(np.unique(by_content._unit_draws(table, numbers))) >= _NEARLY_DISTINCT * len(table):
+            rule = rule._replace(content=by_content.content)
+        share = math.sqrt(share) if problem.groups and problem.time else share
+        if problem.time:
+            times = rule.times(table)
+            cuts = _cuts(-times[~np.isnan(times)], max(share, _LEAST_STRETCH), 1, problem.time)
+            rule = rule._replace(time_cuts=(-cuts[0], -cuts[1]))
+        if problem.groups:
+            draws = rule._unit_draws(table, numbers)
+            fewest = min(math.ceil(_SHARE_OF_FEW_GROUPS * len(np.unique(draws))), _ENOUGH_GROUPS)
+            return rule._replace(unit_cuts=_cuts(draws, share, fewest, problem.groups))
+        return rule if problem.time else rule._replace(unit_cuts=(share, 2 * share))
+
+    def roles(self, table: Table, numbers: Array) -> Array:
+        """Return what each row of a table is for."""
+        bands = []
+        if self.groups or not self.time:
+            bands.append(np.searchsorted(self.unit_cuts, self._unit_draws(table, numbers)))
+        if self.time:  # A row with no time sorts last, and so trains.
+            bands.append(np.searchsorted(np.negative(self.time_cuts), -self.times(table)))
+        by_band = np.array([IS_SCORED, VALIDATES, TRAINS])
+        return np.where(bands[0] == bands[-1], by_band[bands[0]], IS_UNUSED)
+
+    def times(self, table: Table) -> Array:
+        """Return a number that rises with each row's time, or NaN."""
+        column = table.column(str(self.time))
+        return sortable_times(column, reading_of(table).dates).cast(pl.Float64).to_numpy()
+
+    def _unit_draws(self, table: Table, numbers: Array) -> Array:
+        if self.groups:
+            return group_draws(table, self.groups, self.seed)
+        if self.content is None:
+            return row_draws(numbers, self.seed)
+        if not self.content:
+            hashes = row_hashes(as_matrix(table.features()))
+            return draws_of(pl.DataFrame({"row": hashes}), self.seed)
+        return draws_of(
+            frame_of([_comparable(table.column(name)) for name in self.content]), self.seed
+        )
+
+    def in_words(self) -> str:
+        """Say what the scored rows are."""
+        groups = f'whole groups of "{self.groups}"' if self.groups else ""
+        latest = f'among the latest in "{self.time}"' if self.time else ""
+        return ", and ".join(filter(None, [groups, latest])) or "drawn at random"
+
+
+def _comparable(column: pl.Series) -> pl.Series:
+    """Return a column whose cells hash alike in every part, whatever type each part gave it."""
+    cells = workable(column)
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64).alias(column.name)
+    return (cells if cells.dtype.is_nested() else cells.cast(pl.String)).alias(column.name)
+
+
+def _cuts(keys: Array, share: float, fewest: int, name: str) -> tuple[float, float]:
+    """Return the last keys of the two lowest bands. Each has this share, and so many keys."""
+    distinct, counts = np.unique(keys, return_counts=True)
+    if len(distinct) < 3:
+        raise InputError(
+            f'column "{name}" has fewer than three values, and a large table needs some to score '
+            "on, some to validate on, and some to train on"
+        )
+    shares = np.cumsum(counts) / len(keys)
+    first = min(max(int(np.searchsorted(shares, share)), fewest - 1), len(distinct) - 3)
+    second = max(int(np.searchsorted(shares, shares[first] + share)), first + fewest)
+    return float(distinct[first]), float(distinct[min(second, len(distinct) - 2)])

@@ -1,0 +1,161 @@
+"""``compare`` on tables that count as too large to hold, with the limits set low."""
+
+import json
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression
+
+import manifit
+from manifit._rows import cluster
+from manifit._table.read import parquet_parts
+from manifit._trees.batched import survey
+from manifit._workflow.compare.large import holding_out, source
+from manifit._workflow.compare.large.holding_out import IS_SCORED, TRAINS, VALIDATES
+from tests.commands import run
+from tests.oracles import R
+
+ROWS, SAMPLE = 24_000, 2000
+X, NOISE = R(ROWS, 3), R(ROWS, seed=1)
+SHOPS = np.random.default_rng(0).integers(600, size=ROWS)
+TABLE = pl.DataFrame(X, [*"abc"])
+
+
+@pytest.fixture(autouse=True)
+def _small_limits(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(source, "_MOST_GATHERED_CELLS", 0)
+    monkeypatch.setattr(source, "_sample_rows", lambda columns: SAMPLE)
+    monkeypatch.setattr(survey, "_SAMPLE_ROWS", SAMPLE)
+
+
+@pytest.fixture
+def _never_whole(monkeypatch):
+    def refuse(*arguments):
+        raise AssertionError("the table was collected")
+
+    monkeypatch.setattr(parquet_parts, "whole_folder", refuse)
+    monkeypatch.setattr(cluster, "_joined", refuse)
+
+
+def folder(frame):
+    """Three files of unequal sizes, and one with no rows."""
+    Path("rows").mkdir()
+    for at, (start, stop) in enumerate([(0, 5000), (5000, 5000), (5000, 17_000), (17_000, ROWS)]):
+        frame[start:stop].write_parquet(f"rows/part{at}.parquet")
+    return "rows"
+
+
+def held_out_rows(found):
+    return np.flatnonzero(found.predictions.is_not_null())
+
+
+@pytest.mark.usefixtures("_never_whole")
+def test_the_command_fits_a_folder_and_learns_levels_that_its_sample_lacks():
+    y = X[:, 0] * X[:, 1] + 2 * R(600, seed=2)[SHOPS] + NOISE / 4
+    rows = TABLE.with_columns(shop=np.char.add("shop", SHOPS.astype(str)), y=y)
+    flags = "--target y --model trees --model ridge --shuffle --json --save model"
+    found = json.loads(run(f"fit {folder(rows)} {flags}").stdout)
+    assert (found["rows"], found["best"]) == (ROWS, "trees")
+    assert found["sample"]["fitted_to_all"] == ["ridge", "trees"]
+    assert found["models"][0]["score"] > 0.9
+    assert "on a sample of" in Path("report.html").read_text()
+    assert len(manifit.load("model").schema_.categories[0].levels) >= 600
+    run("predict model rows -o predicted.parquet")
+    assert np.corrcoef(pl.read_parquet("predicted.parquet")["prediction"], y)[0, 1] > 0.96
+
+
+@pytest.mark.usefixtures("_never_whole")
+@pytest.mark.parametrize("form", ["folder", "frame", "array"])
+def test_a_line_is_that_of_all_the_rows_that_are_not_held_out(form, monkeypatch):
+    y, rules = np.where(np.arange(ROWS) % 50 == 0, np.nan, X @ [1, 2, 3] + NOISE), []
+    roles = holding_out.HoldOut.roles
+    monkeypatch.setattr(holding_out.HoldOut, "roles", lambda *a: rules.append(a[0]) or roles(*a))
+    frame = dd.from_pandas(TABLE.with_columns(y=y).to_pandas(), npartitions=3)
+    data = {
+        "folder": lambda: (folder(TABLE), y),
+        "frame": lambda: (frame[[*"abc"]], frame["y"]),
+        "array": lambda: (da.from_array(X, (7000, 3)), da.from_array(y, 5000)),
+    }
+    found = manifit.compare(*data[form](), models=["linear"])
+    is_fitted = roles(rules[0], manifit.Table(TABLE), np.arange(ROWS)) != IS_SCORED
+    is_fitted &= ~np.isnan(y)
+    assert is_fitted.mean() > 0.9
+    assert not is_fitted[held_out_rows(found)].any()
+    expected = LinearRegression().fit(X[is_fitted], y[is_fitted])
+    assert_allclose(found.model[-1].coef_, expected.coef_, rtol=1e-9)
+    assert "less those held out" in found.model.notes_[-1]
+
+
+@pytest.mark.parametrize(
+    "by", [{"groups": "shop"}, {"time": "day"}, {"groups": "shop", "time": "day"}]
+)
+def test_held_out_rows_respect_groups_and_time(by):
+    rows = TABLE.with_columns(shop=SHOPS, day=np.arange(ROWS) // 100, y=X[:, 0] + NOISE)
+    found = manifit.compare(folder(rows), "y", models=["ridge"], **by)
+    table, rule = manifit.Table(rows), holding_out.HoldOut.of
+    problem = found._inputs.problem
+    roles = rule(problem, np.arange(len(problem.table)), 0.04, 0).roles(table, np.arange(ROWS))
+    train, test = (problem.table.frame[own] for own in problem.plan.splits[0])
+    by_role = [rows.filter(roles == role) for role in (TRAINS, VALIDATES, IS_SCORED)]
+    for earlier, later in [(train, test), by_role[:2], by_role[1:]]:
+        assert "groups" not in by or not {*earlier["shop"]} & {*later["shop"]}
+        assert "time" not in by or earlier["day"].max() < later["day"].min()
+    assert_array_equal(rows[held_out_rows(found)]["a"], test["a"])
+
+
+def test_entities_that_a_random_sample_would_hide_are_kept_together():
+    person = np.random.default_rng(0).permutation(ROWS) // 4
+    traits = pl.DataFrame(R(ROWS // 4, 3)[person] + X / 100, [*"abc"])
+    rows = traits.with_columns(person=person, y=R(ROWS // 4, seed=3)[person])
+    found = manifit.compare(folder(rows), "y", models=["ridge"])
+    assert found.model.groups == "person"
+    assert 'whole groups of "person"' in found.findings[0]
+
+
+def test_copies_are_held_out_together():
+    rows = TABLE.with_columns(y=NOISE)[np.arange(ROWS) % (ROWS - 3000)]
+    problem = manifit.compare(folder(rows), "y", models=["ridge"])._inputs.problem
+    train, test = (problem.table.frame[own]["a"] for own in problem.plan.splits[0])
+    assert not {*train} & {*test}
+
+
+def test_a_class_that_one_part_has_in_a_few_rows_is_learnt():
+    y = np.where(X[:, 0] + NOISE > 0, "yes", "no").astype(object)
+    y[-6:] = "rare"
+    rows = TABLE.with_columns(y=pl.Series(y.tolist()), w=np.arange(ROWS) % 3)
+    found = manifit.compare(folder(rows), "y", models=["trees", "logistic"], sample_weight="w")
+    assert found.model.classes_.tolist() == ["no", "rare", "yes"]
+    assert found.trials[0].score > 0.7
+
+
+@pytest.mark.parametrize("aims", [{"exposure": "years"}, {"metric": "rmsle"}, {"quantile": 0.9}])
+def test_aims_hold_on_all_the_rows(aims):
+    years = 1 + np.arange(ROWS) % 3 * ("exposure" in aims)
+    y = np.random.default_rng(0).poisson(years * np.exp(3 + np.abs(X[:, 0]) / 2))
+    rows = TABLE.with_columns(years=years, y=y)
+    found = manifit.compare(folder(rows), "y", models=["trees"], **aims)
+    assert "Fitted to all the other rows: trees" in found.findings[1]
+    predicted = found.model.predict(rows)
+    if "quantile" in aims:
+        assert np.mean(y <= predicted) == pytest.approx(0.9, abs=0.03)
+    else:
+        assert predicted.sum() == pytest.approx(y.sum(), rel=0.04)
+
+
+def test_a_bad_cell_outside_the_sample_is_named_by_its_row():
+    rows = TABLE.with_columns(y=NOISE, w=np.where(np.arange(ROWS) == 20_001, -1, 1))
+    with pytest.raises(manifit.InputError, match=r'"w", row 20001 .* cannot be negative'):
+        manifit.compare(folder(rows), "y", models=["trees"], sample_weight="w")
+
+
+def test_a_small_folder_is_read_whole(monkeypatch):
+    monkeypatch.setattr(source, "_MOST_GATHERED_CELLS", 10**9)
+    assert manifit.read_table(folder(TABLE)).frame.equals(TABLE)
+    found = manifit.compare("rows", "a", models=["ridge"])
+    assert not any("sample" in line for line in found.findings)
