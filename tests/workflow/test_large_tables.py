@@ -15,7 +15,7 @@ import manifit
 from manifit._rows import cluster
 from manifit._table.read import parquet_parts
 from manifit._trees.batched import survey
-from manifit._workflow.compare.large import holding_out, source
+from manifit._workflow.compare.large import holding_out, scaling, source
 from manifit._workflow.compare.large.holding_out import IS_SCORED, TRAINS, VALIDATES
 from tests.commands import run
 from tests.oracles import R
@@ -89,7 +89,7 @@ def test_a_line_is_that_of_all_the_rows_that_are_not_held_out(form, monkeypatch)
     assert not is_fitted[held_out_rows(found)].any()
     expected = LinearRegression().fit(X[is_fitted], y[is_fitted])
     assert_allclose(found.model[-1].coef_, expected.coef_, rtol=1e-9)
-    assert "less those held out" in found.model.notes_[-1]
+    assert "linear to all the other rows" in found.model.notes_[-1]
 
 
 @pytest.mark.parametrize(
@@ -159,3 +159,18 @@ def test_a_small_folder_is_read_whole(monkeypatch):
     assert manifit.read_table(folder(TABLE)).frame.equals(TABLE)
     found = manifit.compare("rows", "a", models=["ridge"])
     assert not any("sample" in line for line in found.findings)
+
+
+def test_a_network_gains_from_all_the_rows():
+    y = np.sin(2 * X[:, 0]) * X[:, 1] + NOISE / 2
+    found = manifit.compare(folder(TABLE.with_columns(y=y)), "y", models=["mlp"])
+    assert found.trials[0].score > found._scaled.sample_scores["mlp"]
+    assert found.model[-1].anneal  # A clone is fitted as the sample's network was.
+
+
+@pytest.mark.parametrize(("room", "words"), [(400_000, "% of the other rows"), (0, "no memory")])
+def test_trees_take_as_many_rows_as_the_memory_holds(room, words, monkeypatch):
+    monkeypatch.setattr(scaling, "memory_left", lambda: scaling._READING_BYTES + room)
+    found = manifit.compare(folder(TABLE.with_columns(y=X[:, 0] * X[:, 1])), "y", models=["trees"])
+    assert words in " ".join(found.findings)
+    assert found.trials[0].score > 0.9

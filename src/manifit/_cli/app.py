@@ -16,6 +16,7 @@ from manifit._cli.portability import arguments, print_any_character
 from manifit._cli.reading import option, reads_table
 from manifit._cli.stopping import stopping_cleanly
 from manifit._core.registry import MAPS, MODEL_NAMES
+from manifit._runtime.memory import spare_addresses
 
 app = typer.Typer(
     add_completion=False,
@@ -465,5 +466,6 @@ def main() -> None:
     gc.disable()
     atexit.register(gc.freeze)
     print_any_character()
+    spare_addresses()
     with stopping_cleanly():
         app(arguments(), prog_name="manifit", windows_expand_args=False)

@@ -162,11 +162,13 @@ class ClusterRunner(DaskRunner):
 
     def keep(self, handles: Sequence[Any], size: float) -> Sequence[Any]:
         """Return handles whose values stay on the workers until a team is formed."""
+        from dask.base import unpack_collections
         from distributed import futures_of
 
-        kept = self._client.persist([*handles]) if handles else []
+        found, repack = unpack_collections(*handles)
+        kept = self._client.persist(found) if found else []
         self._kept += futures_of(kept)
-        return kept
+        return repack(kept)
 
     def run(self, handles: Sequence[Any]) -> Sequence[Any]:
         """Compute and return the handles' values."""

@@ -45,6 +45,31 @@ def memory_limit() -> float:
     return min(limit for limit in limits if limit > 0)  # A negative limit means that there is none.
 
 
+def memory_left() -> float:
+    """Return the limit, less what this process has taken, where the system tells that."""
+    if not os.access(status := "/proc/self/statm", os.R_OK):
+        return memory_limit()
+    import resource
+
+    addresses, _, _, _, _, data, _ = map(int, Path(status).read_text().split())
+    page, most_addresses = os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]
+    left = memory_limit() - data * page
+    return min(left, most_addresses - addresses * page) if most_addresses > 0 else left
+
+
+def spare_addresses() -> None:
+    """Under ``ulimit``, have Polars give back the addresses that it frees, which count as memory.
+
+    It reads this setting as it is imported.
+    """
+    if sys.platform == "linux":
+        import resource
+
+        kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA
+        if any(resource.getrlimit(kind)[0] > 0 for kind in kinds):
+            os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false")
+
+
 def require_memory(size: float, what: str, remedy: str = "use fewer rows or columns") -> None:
     """Raise an error that names ``what`` and the ``remedy``, if ``size`` bytes cannot fit."""
     if size > _ALWAYS_FITS and size > (limit := memory_limit()):

@@ -75,6 +75,11 @@ class Piece(NamedTuple):
     sampled: Array
 
 
+def row_bytes(blocks: int, outputs: int, bags: int = 1) -> int:
+    """Return the memory that a fit keeps for each row, with so many blocks of features."""
+    return 8 * blocks + bags * (_ROW_BYTES + 8 * (outputs - 1))
+
+
 def padded(rows: int) -> int:
     """Return the length of the piece that a batch of so many rows makes."""
     return rows + -rows % ROW_MULTIPLE
@@ -114,9 +119,9 @@ class Setup(NamedTuple):
     def workspaces(self, pieces: Iterable[Piece], lengths: Sequence[int]) -> list[Workspace]:
         """Return the workspaces of pieces that may come one by one, and be dropped once copied."""
         starts, blocks = np.cumsum([0, *lengths]), len(self.lanes[0])
-        rows, state = int(starts[-1]), len(self.keys) * (_ROW_BYTES + 8 * (len(self.start) - 1))
+        rows, size = int(starts[-1]), row_bytes(blocks, len(self.start), len(self.keys))
         remedy = "use fewer columns, or more machines with Dask"
-        require_memory(rows * (8 * blocks + state), f"the bins of {rows:,} rows", remedy)
+        require_memory(rows * size, f"the bins of {rows:,} rows", remedy)
         words = np.empty((blocks, rows), np.uint64)
         target, weight = np.empty(rows, np.float32), np.empty(rows, np.float32)
         first_rows, sampled, held_out = [], [], []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from manifit._core.validation import as_matrix
 from manifit._graph.identity import row_hashes
@@ -14,7 +15,7 @@ from manifit._runtime.errors import InputError
 from manifit._selection.folds import sortable_times
 from manifit._selection.problem import Problem
 from manifit._table.columns import flat
-from manifit._table.frames import frame_of, workable
+from manifit._table.frames import frame_of
 from manifit._table.table import Table, reading_of
 from manifit._table.text import levels
 
@@ -97,23 +98,16 @@ class HoldOut(NamedTuple):
         if not self.content:
             hashes = row_hashes(as_matrix(table.features()))
             return draws_of(pl.DataFrame({"row": hashes}), self.seed)
-        return draws_of(
-            frame_of([_comparable(table.column(name)) for name in self.content]), self.seed
-        )
+        # The cells must hash alike in every part, whatever type each part gave them.
+        cells = frame_of([*map(table.column, self.content)])
+        as_text = cs.categorical() | cs.enum()
+        return draws_of(cells.cast({cs.numeric(): pl.Float64, as_text: pl.String}), self.seed)
 
     def in_words(self) -> str:
         """Say what the scored rows are."""
         groups = f'whole groups of "{self.groups}"' if self.groups else ""
         latest = f'among the latest in "{self.time}"' if self.time else ""
         return ", and ".join(filter(None, [groups, latest])) or "drawn at random"
-
-
-def _comparable(column: pl.Series) -> pl.Series:
-    """Return a column whose cells hash alike in every part, whatever type each part gave it."""
-    cells = workable(column)
-    if cells.dtype.is_numeric():
-        return cells.cast(pl.Float64).alias(column.name)
-    return (cells if cells.dtype.is_nested() else cells.cast(pl.String)).alias(column.name)
 
 
 def _cuts(keys: Array, share: float, fewest: int, name: str) -> tuple[float, float]:

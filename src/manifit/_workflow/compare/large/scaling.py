@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from copy import copy
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
@@ -15,8 +15,11 @@ from manifit._linear.elastic_net import ElasticNet
 from manifit._linear.elastic_net_cv import ElasticNetCV, LassoCV
 from manifit._linear.ridge import Ridge
 from manifit._linear.ridge_cv import RidgeCV
+from manifit._neural.mlp.supervised import SupervisedNetwork
+from manifit._rows.cluster import current_client
 from manifit._runtime.clock import working_time
 from manifit._runtime.errors import is_interrupt
+from manifit._runtime.memory import memory_left
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import OutOfTimeError, time_limit
@@ -28,7 +31,9 @@ from manifit._selection.log_target import inner_of
 from manifit._selection.plan import FoldPlan, pipeline_of
 from manifit._selection.ranking import is_level, ranked
 from manifit._selection.trials import Outcome, Trial, announce, trial_of
+from manifit._trees.batched.pieces import row_bytes
 from manifit._trees.boosting import KEPT_TIME
+from manifit._workflow.compare.large.networks import trained_further
 from manifit._workflow.compare.large.sampling import Sample
 from manifit._workflow.compare.large.training_rows import (
     batches_for_trees,
@@ -37,12 +42,14 @@ from manifit._workflow.compare.large.training_rows import (
 )
 
 _FITTING_SHARE = 0.9  # of the time that is left. The rest is for the intervals and the report.
+_READING_BYTES = 100e6  # that the parts take while they are read and binned
 
 
 class Scaled(NamedTuple):
     """The ``models`` that were fitted to all the rows, and what the others saw."""
 
     models: dict[str, Pipeline]
+    fitted_to: dict[str, str]  # the rows that each of those had, in words
     sample_scores: dict[str, float]  # of those models, when they too had only the sample
     unscaled: dict[str, str]  # why a model that could have had all the rows did not
     rows: int
@@ -57,10 +64,9 @@ class Scaled(NamedTuple):
             f"raced, on a sample of {self.sampled:,}. Every score is for {self.scored:,} held-out "
             f"rows, which are {self.scored_rows}."
         ]
-        for name, score in self.sample_scores.items():
-            lines.append(
-                f"Fitted to all the other rows: {name}, which scored {score:.4f} with the sample."
-            )
+        for name, rows in self.fitted_to.items():
+            before = f"With the sample it scored {self.sample_scores[name]:.4f}."
+            lines.append(f"Fitted to {rows}: {name}. {before}")
         if others := [own.name for own in trials if own.name not in (*self.models, BLEND)]:
             lines.append(f"Fitted only to the sample: {', '.join(others)}.")
         return lines + [
@@ -70,10 +76,8 @@ class Scaled(NamedTuple):
     def note_on(self, name: str, estimator: Any) -> str:
         """Return what a saved model says of the rows that it was fitted to."""
         members = [*getattr(estimator, "estimators_", [name])]
-        if not (whole := [own for own in members if own in self.models]):
-            return f"fitted to a sample of the table's {self.rows:,} rows"
-        fitted = f"fitted to the table's {self.rows:,} rows, less those held out"
-        return fitted if whole == members else f"{', '.join(whole)}: {fitted}; the rest to a sample"
+        parts = (f"{own} to {self.fitted_to.get(own, 'a sample')}" for own in members)
+        return f"of the table's {self.rows:,} rows, some were held out; fitted {'; '.join(parts)}"
 
     def as_json(self) -> dict[str, Any]:
         """Return the same facts for a program."""
@@ -88,7 +92,7 @@ def with_all_rows(
     plan.forget_features()
     sampled, scored = map(len, plan.splits[0])
     rows, kind = sample.large.rows, sample.rule.in_words()
-    scaled = Scaled({}, {}, {}, rows, sampled, scored, kind)
+    scaled = Scaled({}, {}, {}, {}, rows, sampled, scored, kind)
     names = _worth_all_rows(outcome.trials, entrants, plan)
     for at, name in enumerate(names):
         seconds = _FITTING_SHARE * budget.left() / (len(names) - at)
@@ -96,39 +100,48 @@ def with_all_rows(
             scaled.unscaled[name] = "after Ctrl-C"
             continue
         try:
-            whole = _trial_on_all_rows(entrants.recipes[name], trials[name], sample, seconds)
+            whole, fitted_to = _trial_on_all_rows(
+                entrants.recipes[name], trials[name], sample, seconds
+            )
         except OutOfTimeError:
             scaled.unscaled[name] = f"since there was no time for more; raise {option('budget')}"
+        except MemoryError:
+            scaled.unscaled[name] = "since there was no memory for more"
         except (KeyboardInterrupt, SystemError) as error:
             if not is_interrupt(error):
                 raise
             outcome, scaled.unscaled[name] = outcome._replace(interrupted=True), "after Ctrl-C"
         else:
             announce(whole)
-            # Trees that the budget has cut short may be worse than the sample's.
-            was_cut = entrants.recipes[name].encoding == FOR_TREES and whole.seconds > 0.9 * seconds
-            if was_cut and whole.score < trials[name].score:
-                fault = f"since with all the rows it had time to reach only {whole.score:.4f}"
-                scaled.unscaled[name] = f"{fault}; raise {option('budget')}"
+            # The budget may have cut it short, and sorted files can mislead a network.
+            if whole.score < trials[name].score and not isinstance(
+                inner_of(whole._models[0][1]), LinearModel
+            ):
+                fault = f"since with more rows it reached only {whole.score:.4f} in its time"
+                scaled.unscaled[name] = fault
                 continue
             scaled.models[name], scaled.sample_scores[name] = whole._models[0], trials[name].score
-            trials[name] = whole
+            trials[name], scaled.fitted_to[name] = whole, fitted_to
     return outcome._replace(trials=[*trials.values()]), scaled
 
 
 def _worth_all_rows(trials: list[Trial], entrants: Entrants, plan: FoldPlan) -> list[str]:
-    """Return the trees, after any linear models that were named, or else one that may win.
+    """Return the trees, after any lines and networks that were named, or else that may win.
 
-    A line gains little from more rows, and each of its passes reads the whole table.
+    Each pass of those reads the whole table, and a line gains little from more rows.
     """
     own = [trial for trial in ranked(trials) if trial.name in entrants.recipes]
     lines = [trial for trial in own if _is_a_line_that_scales(entrants.recipes[trial.name], plan)]
+    networks = [
+        trial for trial in own if isinstance(inner_of(trial._models[0][1]), SupervisedNetwork)
+    ]
+    networks = [trial for trial in networks if trial.name not in entrants.given]
     if entrants.were_named:
-        lines = [trial for trial in lines if trial.name not in entrants.unlisted]
+        others = [trial for trial in (*lines, *networks) if trial.name not in entrants.unlisted]
     else:
-        lines = [trial for trial in lines[:1] if trial is own[0] or is_level(own[0], trial)]
+        others = [t for t in (*lines[:1], *networks) if t is own[0] or is_level(own[0], t)]
     trees = [trial for trial in own if entrants.recipes[trial.name].encoding == FOR_TREES]
-    return [trial.name for trial in (*lines, *trees)]
+    return [trial.name for trial in (*others, *trees)]
 
 
 def _is_a_line_that_scales(recipe: Recipe, plan: FoldPlan) -> bool:
@@ -141,18 +154,22 @@ def _is_a_line_that_scales(recipe: Recipe, plan: FoldPlan) -> bool:
     return is_tuned or (isinstance(model, LinearModel) and model._fits_by_block)
 
 
-def _trial_on_all_rows(recipe: Recipe, on_sample: Trial, sample: Sample, seconds: float) -> Trial:
+def _trial_on_all_rows(
+    recipe: Recipe, on_sample: Trial, sample: Sample, seconds: float
+) -> tuple[Trial, str]:
+    """Return the trial, and the rows that it was fitted to, in words."""
     listener().progress(f"{recipe.name}, on all rows")
     began, plan, (encoder, fitted) = working_time(), sample.problem.plan, on_sample._models[0]
-    are_trees = recipe.encoding == FOR_TREES
+    are_trees, share = recipe.encoding == FOR_TREES, 1.0
     # The trees keep a share of their limit for predicting, which here takes next to none.
     with about(recipe.name), time_limit(seconds / (1 - KEPT_TIME) if are_trees else seconds):
         if are_trees:
-            encoder = copy(encoder)
-            encoder._encoders = [*encoder._encoders]
-            encoder = with_common_levels(encoder, sample)
+            encoder = with_common_levels(deepcopy(encoder), sample)
+            share = _share_that_fits(inner_of(fitted), sample)
             model = clone(inner_of(recipe.estimator))
-            model.fit(batches_for_trees(sample, fitted, encoder), None)
+            model.fit(batches_for_trees(sample, fitted, encoder, share), None)
+        elif isinstance(inner_of(fitted), SupervisedNetwork):
+            model, share = trained_further(inner_of(fitted), fitted, encoder, sample)
         else:
             X, y, weight = parts_for_a_line(sample, fitted, encoder)
             model = _with_chosen_penalty(inner_of(fitted), len(plan.splits[0][0]) / X.shape[0])
@@ -164,7 +181,21 @@ def _trial_on_all_rows(recipe: Recipe, on_sample: Trial, sample: Sample, seconds
     with silenced():  # The sample's model has warned of the same rows.
         found = plan.predictions(model, encoder.transform(plan.X[plan.splits[0][1]]))
     result = FoldResult(found, working_time() - began, pipeline_of(encoder, model))
-    return trial_of(recipe.name, [result], plan)
+    rows = "all the other rows"
+    if share < 1:
+        limit = "the memory holds" if are_trees else f"{option('budget')} allows"
+        rows = f"{math.floor(100 * share)}% of the other rows, which is what {limit}"
+    return trial_of(recipe.name, [result], plan), rows
+
+
+def _share_that_fits(sampled: Any, sample: Sample) -> float:
+    """Return the share of the rows that there is room for, in trees like the ``sampled`` ones."""
+    if current_client():
+        return 1.0
+    size = row_bytes(sampled._binning.blocks, len(sampled._start))
+    if (rows := (memory_left() - _READING_BYTES) / size) < 2 * sample.large.sample_rows:
+        raise MemoryError
+    return min(rows / sample.large.rows, 1.0)
 
 
 def _with_chosen_penalty(fitted: Any, sampled_share: float) -> Any:

@@ -1,4 +1,4 @@
-"""A large table's training rows, a part at a time, as trees and linear models take them."""
+"""A large table's training rows, a part at a time, as each family of models takes them."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -25,9 +25,11 @@ from manifit._table.table import Table
 from manifit._table.text import as_text
 from manifit._trees.batched.batches import Batch, Batches
 from manifit._trees.encoder import TreeEncoder
-from manifit._workflow.compare.large.holding_out import TRAINS, VALIDATES, HoldOut
+from manifit._workflow.compare.large.holding_out import TRAINS, VALIDATES, HoldOut, row_draws
 from manifit._workflow.compare.large.sampling import Sample
 from manifit._workflow.compare.large.source import Rows, on_part
+
+_READING_BYTES = 150e6  # that the parts take while they are read and binned
 
 
 class _Aim(NamedTuple):
@@ -42,6 +44,7 @@ class _Aim(NamedTuple):
     exposure: str | None
     logs: LogTargetRegressor | None
     weight_unit: float = 1.0
+    share: float = 1.0  # of the training rows, that are used
 
     @classmethod
     def of(cls, sample: Sample, model: Any) -> "_Aim":
@@ -66,6 +69,8 @@ def _batch(rows: Rows, table: Table, aim: _Aim) -> Batch:
     roles = aim.rule.roles(table, rows.numbers)
     known, y = truth_like(table.column(aim.target), aim.classes, aim.codes)
     is_used = np.isin(roles[known], (TRAINS, VALIDATES))
+    if aim.share < 1:
+        is_used &= row_draws(rows.numbers[known], aim.rule.seed + 4) < aim.share
     if aim.classes is not None:  # A class that has only one row is left out, as in memory.
         is_used, y = is_used & (y >= 0), aim.classes[y]
     truth = aim.truth(table, known, y)
@@ -78,10 +83,10 @@ def _batch(rows: Rows, table: Table, aim: _Aim) -> Batch:
     return Batch(aim.schema.align(table), targets, weight, None, roles == VALIDATES)
 
 
-def batches_for_trees(sample: Sample, model: Any, encoder: TreeEncoder) -> Batches:
-    """Return the rows for the trees of a ``model``, which may take the target's logarithm."""
-    large = sample.large
-    read = partial(on_part, (large.reader, _batch, (_Aim.of(sample, model),)))
+def batches_for_trees(sample: Sample, model: Any, encoder: TreeEncoder, share: float) -> Batches:
+    """Return this share of the rows for the trees of a ``model``, which may take logarithms."""
+    large, aim = sample.large, _Aim.of(sample, model)._replace(share=share)
+    read = partial(on_part, (large.reader, _batch, (aim,)))
     return Batches(read, large.parts, large.lengths, encoder._encoders, on_cluster=True)
 
 
@@ -130,10 +135,12 @@ def parts_for_a_line(sample: Sample, model: Any, encoder: Any) -> tuple[Parts, P
     targets = [*(runner.run(targets) if is_local else runner.keep(targets, 0))]
     lengths = runner.run([runner.defer(_count, own) for own in targets])
     filled = [at for at, length in enumerate(lengths) if length]
-    features, lengths = large.each(_used_features, aim, encoder), [*filter(None, lengths)]
+    features, lengths = training_parts(sample, model, encoder), [*filter(None, lengths)]
     specimen = encoder.transform(sample.problem.plan.X[:1])
     shape, names = (sum(lengths), specimen.shape[1]), getattr(specimen, "columns", ())
-    X = Parts(runner, [features[at] for at in filled], lengths, shape, names)
+    X = Parts(
+        runner, [runner.defer(itemgetter(0), features[at]) for at in filled], lengths, shape, names
+    )
     y, weight = (
         Parts(
             runner, [runner.defer(itemgetter(k), targets[at]) for at in filled], lengths, shape[:1]
@@ -143,15 +150,21 @@ def parts_for_a_line(sample: Sample, model: Any, encoder: Any) -> tuple[Parts, P
     return X, y, weight if aim.weight or aim.exposure else None
 
 
+def training_parts(sample: Sample, model: Any, encoder: Any) -> list[Any]:
+    """Return a handle on each part's features, targets and weights."""
+    return sample.large.each(_used_rows, _Aim.of(sample, model), encoder)
+
+
+def _used_rows(rows: Rows, table: Table, aim: _Aim, encoder: Any) -> tuple[Any, Array, Array]:
+    batch = _batch(rows, table, aim)
+    used = np.flatnonzero(batch.sample_weight)
+    return encoder.transform(batch.X)[used], batch.y[used], batch.sample_weight[used]
+
+
 def _used_targets(rows: Rows, table: Table, aim: _Aim) -> tuple[Array, Array]:
     batch = _batch(rows, table, aim)
     is_used = batch.sample_weight > 0
     return batch.y[is_used], batch.sample_weight[is_used]
-
-
-def _used_features(rows: Rows, table: Table, aim: _Aim, encoder: Any) -> Any:
-    batch = _batch(rows, table, aim)
-    return encoder.transform(batch.X)[np.flatnonzero(batch.sample_weight)]
 
 
 def _count(targets: tuple[Array, Array]) -> int:
