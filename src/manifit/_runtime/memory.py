@@ -51,10 +51,12 @@ def memory_left() -> float:
         return memory_limit()
     import resource
 
-    addresses, _, _, _, _, data, _ = map(int, Path(status).read_text().split())
-    page, most_addresses = os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]
-    left = memory_limit() - data * page
-    return min(left, most_addresses - addresses * page) if most_addresses > 0 else left
+    addresses, resident, _, _, _, data, _ = (
+        int(pages) * os.sysconf("SC_PAGE_SIZE") for pages in Path(status).read_text().split()
+    )
+    taken = {resource.RLIMIT_AS: addresses, resource.RLIMIT_DATA: data}
+    limits = ((resource.getrlimit(kind)[0], size) for kind, size in taken.items())
+    return min([memory_limit() - resident, *(limit - size for limit, size in limits if limit > 0)])
 
 
 def spare_addresses() -> None:

@@ -110,6 +110,10 @@ class Race:
                 )
         return None
 
+    def forget_samples(self) -> None:
+        """Free the samples and their features."""
+        self._samples.clear()
+
     def _sample(self, size: int) -> FoldPlan:
         if size not in self._samples:
             test = self._plan.tested_rows()[self._tested]

@@ -18,7 +18,7 @@ from manifit._trees.inputs import table_inputs
 from manifit._trees.leaves import ROW_MULTIPLE
 from manifit._trees.workspace import SAMPLED_ROWS, Data, Workspace
 
-_ROW_BYTES = 25  # beside the bins: a target, a weight, a gradient, a Hessian, a place and a node
+_ROW_BYTES = 29  # a target, a weight, a score, a mean, a gradient, a Hessian, a place and a node
 
 
 class Dealt(NamedTuple):

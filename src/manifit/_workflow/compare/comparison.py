@@ -88,6 +88,8 @@ def compare_models(
         outcome = _cross_validate(entrants, problem, as_given, budget, race, current_client())
     else:
         outcome = _cross_validate(entrants, problem, None, budget.part(_SAMPLE_SHARE), race, None)
+        if race:
+            race.forget_samples()
         outcome, scaled = with_all_rows(outcome, entrants, sample._replace(problem=problem), budget)
     outcome, members = _with_blend(outcome, entrants, plan, race)
     trials = ranked(outcome.trials)

@@ -4,7 +4,7 @@ A first sample decides the target, and any groups or time. A second then respect
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ from manifit._workflow.compare.large.holding_out import (
     group_draws,
     row_draws,
 )
-from manifit._workflow.compare.large.source import LargeTable, Rows
+from manifit._workflow.compare.large.source import LargeTable, PartReader, Rows
 from manifit._workflow.compare.settings import CompareSettings
 
 _SCORED_SHARE = 0.5  # of the sample's rows, that are held out beside it
@@ -61,7 +61,9 @@ def sample_of(large: LargeTable, given: CompareSettings) -> Sample:
     settings: Any = given._replace(**large.roles, ignore=[*given.ignore, *apart])  # type: ignore[arg-type]
     seed, share = settings.random_state, large.sample_rows / large.rows
     listener().progress("drawing a sample")
-    rows = _gathered(large, _random_rows, share, seed + 1)
+    reader, runner = large.reader, large.runner
+    handles = [runner.defer(_random_rows, reader, share, seed + 1, *part) for part in large.parts]
+    rows = Rows.joined(runner.run(handles))
     with silenced():  # The final sample gives the same warnings.
         first = settings.problem(large.reader.table(rows))
         if not (settings.shuffle or first.groups or first.time):
@@ -85,11 +87,8 @@ def sample_of(large: LargeTable, given: CompareSettings) -> Sample:
     return Sample(large, _split(problem, rule, rows.numbers, first), rule, rows.numbers)
 
 
-def _gathered(large: LargeTable, function: Callable[..., Rows], *args: Any) -> Rows:
-    return Rows.joined(large.runner.run(large.each(function, *args)))
-
-
-def _random_rows(rows: Rows, table: Table, share: float, seed: int) -> Rows:
+def _random_rows(reader: PartReader, share: float, seed: int, *part: Any) -> Rows:
+    rows = reader.rows(*part)
     return rows.at(np.flatnonzero(row_draws(rows.numbers, seed) < share))
 
 
@@ -107,7 +106,8 @@ def _with_hidden_groups(large: LargeTable, problem: Problem, settings: CompareSe
     suspects = [n for n, (own, rows) in counts.items() if _MANY_ENTITIES * len(table) < own < rows]
     share = _PROBED_SHARE * large.sample_rows / large.rows
     for name in sorted(suspects, key=lambda name: -counts[name][0])[:_MOST_SUSPECTS]:
-        rows = _gathered(large, _whole_groups, name, share, settings.random_state + 2)
+        handles = large.each(_whole_groups, name, share, settings.random_state + 2)
+        rows = Rows.joined(large.runner.run(handles))
         try:
             found = settings.problem(large.reader.table(rows))
         except InputError:  # A sample that is too thin shows nothing.
