@@ -33,6 +33,8 @@ def by_distinct(text: pl.Series, function: Callable[[pl.Series], pl.Series]) -> 
 
 def as_text(column: pl.Series) -> pl.Series:
     """Return the cells as text, with null for a number that is NaN."""
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("polars")
     return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
 
 
