@@ -36,6 +36,15 @@ class NamedClusters(NamedTuple):
         """Return, for each cluster, whether it is known not to stand apart."""
         return [False] * len(self.traits) if self.distinct is None else (~self.distinct).tolist()
 
+    def parents(self, broader: "NamedClusters") -> Array:
+        """Return, for each cluster, the broader one that holds most of its rows."""
+        shape, known = (
+            (len(self.traits), len(broader.traits)),
+            (self.labels >= 0) & (broader.labels >= 0),
+        )
+        cells = np.ravel_multi_index((self.labels[known], broader.labels[known]), shape)
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape).argmax(axis=1)
+
     def anchors(self, points: Array) -> list[int | None]:
         """Return the row that each name stands on, or None for a cluster that has no rows here.
 

@@ -31,16 +31,8 @@ def packed_levels(levels: Sequence[NamedClusters], taken: set[str]) -> list[dict
             "word": level.column.removeprefix(_MAIN).strip("_"),
             "codes": packed_counts(np.where(level.labels < 0, count, level.labels)),
             "labels": level.titles or [*map(str, range(count))],
-            "parents": broader and _parents(level, broader),
+            "parents": broader and level.parents(broader).tolist(),
             "clusters": level.for_page(),
         }
         packed.append(content)
     return packed
-
-
-def _parents(level: NamedClusters, broader: NamedClusters) -> list[int]:
-    """Return, for each cluster, the broader one that holds most of its rows."""
-    counts = np.zeros((len(level.traits), len(broader.traits)), int)
-    known = (level.labels >= 0) & (broader.labels >= 0)
-    np.add.at(counts, (level.labels[known], broader.labels[known]), 1)
-    return counts.argmax(axis=1).tolist()

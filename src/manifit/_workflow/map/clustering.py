@@ -7,6 +7,7 @@ import polars as pl
 
 from manifit._graph.reference import NewRows, Reference
 from manifit._report.clusters import NamedClusters
+from manifit._report.levels import main_level
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import counted
 from manifit._runtime.spelling import option
@@ -19,7 +20,7 @@ VOTERS = 15  # fitted rows, that give a new row its cluster
 
 def main_of(levels: Sequence[NamedClusters]) -> NamedClusters:
     """Return the level of the column ``cluster``, which is all that an older map has."""
-    return levels[len(levels) // 2]
+    return levels[main_level(levels)]
 
 
 def differing(levels: Sequence[NamedClusters]) -> list[NamedClusters]:
@@ -53,16 +54,11 @@ def levels_of_new(
     main = main_of(levels)
     labels = {MAIN: reference.vote(located, main.labels, VOTERS)}
     if len(levels) > 1:
-        labels[BROAD] = parents(main, levels[0])[labels[MAIN]]
+        labels[BROAD] = main.parents(levels[0])[labels[MAIN]]
         of_neighbors = main.labels[reference.kept][located.neighbors.indices]
         voters = of_neighbors == labels[MAIN][located.known < 0, None]
         labels[FINE] = reference.vote(located, levels[-1].labels, VOTERS, voters)
     return [own._replace(labels=labels[own.column]) for own in levels]
-
-
-def parents(clusters: NamedClusters, broader: NamedClusters) -> Array:
-    """Return the broader cluster that each cluster lies in."""
-    return broader.labels[np.unique(clusters.labels, return_index=True)[1]]
 
 
 def traits_table(clusters: NamedClusters) -> pl.DataFrame:
@@ -96,7 +92,7 @@ def _in_words(clusters: NamedClusters, broader: NamedClusters | None) -> str:
     verdicts = zip(clusters.separation, clusters.are_doubtful(), strict=True)
     columns = {clusters.column: [*map(str, range(len(clusters.traits)))]}
     if broader:
-        columns["in broad"] = [*map(str, parents(clusters, broader))]
+        columns["in broad"] = [*map(str, clusters.parents(broader))]
     columns["rows"] = [f"{size:,}" for size in np.bincount(clusters.labels)]
     columns["separation"] = [f"{own:.2f}{'?' if doubtful else ''}" for own, doubtful in verdicts]
     columns["name"] = names_of(clusters.traits)

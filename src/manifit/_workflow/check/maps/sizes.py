@@ -9,7 +9,7 @@ from manifit._report.clusters import NamedClusters
 from manifit._runtime.arrays import Array
 from manifit._table.traits import names_of
 from manifit._workflow.check.evidence import COLUMNS_LEVEL, p_of_shares
-from manifit._workflow.map.clustering import main_of, parents
+from manifit._workflow.map.clustering import main_of
 
 # A sure change matters if a share has moved by so many points, or has doubled or halved.
 _LARGE_DIFFERENCE, _LARGE_RATIO = 0.05, 2
@@ -34,7 +34,7 @@ def size_changes(
     if len(fitted) > 1:
         # Rows that cross between the parts of an island cannot explain a change in the whole.
         whole = _changes(fitted[0], new[0].labels[is_counted])
-        of_parent = (own[parents(main, fitted[0])] for own in whole)
+        of_parent = (own[main.parents(fitted[0])] for own in whole)
         parent_before, parent_now, parent_p_values = of_parent
         agrees = (now - before) * (parent_now - parent_before) > 0
         p_values = np.where(agrees, np.minimum(p_values, parent_p_values), p_values)
