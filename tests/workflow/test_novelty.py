@@ -55,7 +55,7 @@ def test_residuals_and_their_shared_parts_are_those_of_the_definition(form):
     assert_allclose(found, (residuals**2).sum(axis=1))
     products = np.einsum("gik,gjk->gij", residuals[groups], residuals[groups])
     typical = np.einsum("gii->g", products) / 5
-    among_all, with_first = shared_shares(form(rows), groups, pca, pca.mean_, 0)
+    among_all, with_first = shared_shares(form(rows), groups, pca.components_, pca.mean_, 0)
     assert_allclose(among_all, products[:, ~np.eye(5, dtype=bool)].mean(axis=1) / typical)
     assert_allclose(with_first, products[:, 0, 1:].mean(axis=1) / typical)
 

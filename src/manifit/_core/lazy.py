@@ -46,6 +46,11 @@ def row_by_row(method: Method) -> Method:
     return cast(Method, apply)
 
 
+def as_one_part(X: Any) -> Any:
+    """Return a Dask collection with all its rows in one block, for a method that needs them all."""
+    return X.rechunk(-1) if is_dask_array(X) else X.repartition(npartitions=1)
+
+
 def lazy_beside_lazy_y(fit_transform: Method) -> Method:
     """Let a ``fit_transform`` answer lazily if X and y are both Dask collections.
 

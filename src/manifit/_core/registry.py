@@ -34,6 +34,7 @@ PARTS = {
     "log_target": "_selection.log_target.LogTargetRegressor",
     "logistic_evidence": "_linear.inference.models.LogisticEvidence",
     "novelty_scale": "_workflow.map.novelty.NoveltyScale",
+    "usual_cells": "_workflow.map.usual.UsualCells",
     "number_column": "_table.encode.numeric.NumberEncoder",
     "optimiser_state": "_neural.training.Optimiser",
     "reading_settings": "_table.reading.Reading",

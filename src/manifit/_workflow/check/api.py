@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from manifit._core.candidate import FEWEST_SHARING
 from manifit._core.predictions import Predictions
+from manifit._manifold.base import NeighborMap
 from manifit._model.fitting.summaries import MOST_ROWS, sampled_rows
 from manifit._model.parts import steps_of
 from manifit._model.table_model import TableModel
@@ -122,8 +123,8 @@ def _checkable(model: Any) -> TableModel | TableMap:
     if is_fitted(last) and not hasattr(last, "predict"):
         require_rows(mapped := whole(model))
         return mapped
-    if isinstance(last, TableMap):
-        raise InputError("this TableMap is not fitted; fit it first")
+    if isinstance(last, TableMap | NeighborMap):
+        raise InputError(f"this {type(last).__name__} is not fitted; fit it first")
     try:
         return predicting(model)
     except NotFittedError:

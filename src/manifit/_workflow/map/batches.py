@@ -63,6 +63,13 @@ def new_batches(harmony: Harmony, table: Table, name: str) -> tuple[pl.Series | 
     return labels, [f'{listing(new, 3)} is new in "{name}"; its rows are {together}'] if new else []
 
 
+def are_known(harmony: Harmony, labels: pl.Series | None) -> bool:
+    """Return whether all of some new rows are from fitted batches."""
+    return labels is not None and {*rows_by_batch(labels, len(labels))} <= {
+        *harmony.batches_.tolist()
+    }
+
+
 def one_batch_notes(table: Table, clusters: Array, corrected: str | None) -> list[str]:
     """Count the clusters that are nearly all one batch.
 

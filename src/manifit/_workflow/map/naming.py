@@ -16,14 +16,17 @@ def traits_by_level(
     ignore: Sequence[str],
     kinds: Mapping[str, str],
     batches: Array | None = None,
+    hidden: Sequence[str] = (),
 ) -> list[list[list[Trait]]]:
     """Return what sets each cluster apart in the matrix, or in the columns of these ``kinds``.
 
     ``levels`` are nested, with the broadest first. They and ``batches`` hold codes from 0. If the
-    features are an embedding, the table's text and its other columns give the traits.
+    features are an embedding, the table's text and its other columns give the traits, except
+    for those that are ``hidden``.
     """
     features = table.features(ignore)
     if kinds:
         features = frame_of([features.get_column(name) for name in kinds])
-    others = {name: own for name, own in encodable_columns(table).items() if name not in kinds}
+    left_out = {*kinds, *hidden}
+    others = {name: own for name, own in encodable_columns(table).items() if name not in left_out}
     return nested_traits(blocks_of(features, table._matrix_columns, kinds, others), levels, batches)

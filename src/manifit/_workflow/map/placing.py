@@ -4,16 +4,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
+from sklearn import config_context
 
 from manifit._core.validation import check_new_rows
 from manifit._graph.reference import NewRows
 from manifit._manifold.base import NeighborMap
 from manifit._model.emptied import not_warning_of
 from manifit._report.clusters import NamedClusters
-from manifit._rows.rows import dense
-from manifit._runtime.arrays import Array, Matrix
+from manifit._rows.rows import dense, stacked
+from manifit._runtime.arrays import Array
+from manifit._runtime.errors import listing
 from manifit._runtime.progress import listener
+from manifit._runtime.spelling import option
+from manifit._runtime.warning import warn
 from manifit._table.table import Table, naming_places
 from manifit._workflow.map.batches import new_batches
 from manifit._workflow.map.clustering import VOTERS, cluster_columns, levels_of_new
@@ -31,7 +34,8 @@ class NewPoints(NamedTuple):
     X: Any
     squares: Array | None  # of the residuals outside the components, if there are any
     unknown: dict[str, Array]  # for each text, the rows with no known word
-    batches: pl.Series | None
+    unseen: dict[str, Array]  # for some columns, the rows with a value that no fitted row had
+    batches: pl.Series | None = None
 
 
 class Judged(NamedTuple):
@@ -45,35 +49,33 @@ class Judged(NamedTuple):
 def points_of_new(mapped: "TableMap", table: Table, allow_missing: bool = False) -> NewPoints:
     """Encode and reduce the rows, and remove the effects of their batches."""
     absent = mapped.schema_.absent(table) if allow_missing else ()
-    with naming_places(table), not_warning_of(absent):
-        aligned = (mapped.schema_.align(own, allow_missing) for own in mapped.schema_.blocks(table))
-        points, *others = (_reduced(mapped, columns) for columns in aligned)
+    with naming_places(table), not_warning_of(absent), config_context(transform_output="default"):
+        points, *others = (
+            _reduced(mapped, block, allow_missing) for block in mapped.schema_.blocks(table)
+        )
     if others:  # Only a matrix comes in blocks, and it has no text.
-        X, squares, _, _ = zip(points, *others, strict=True)
-        squares = None if points.squares is None else np.concatenate(squares)  # type: ignore[assignment]
-        points = NewPoints(stacked(X), squares, {}, None)  # type: ignore[arg-type]
+        X, squares, *_ = zip(points, *others, strict=True)
+        joined = None if points.squares is None else np.concatenate(squares)
+        points = NewPoints(stacked(X), joined, {}, {})
     if mapped.harmony_ is None:
         return points
     batches, notes = new_batches(mapped.harmony_, table, str(mapped.batch))
     listener().notes(notes)
     corrected = mapped.harmony_.transform(dense(points.X), batch=batches)
-    return points._replace(X=corrected, batches=batches)
+    return points._replace(X=np.asarray(corrected), batches=batches)
 
 
-def _reduced(mapped: "TableMap", columns: Any) -> NewPoints:
+def _reduced(mapped: "TableMap", table: Table, allow_missing: bool) -> NewPoints:
+    columns = mapped.schema_.align(table, allow_missing)
     if mapped._novelty is None:  # The encoder may be any pipeline of the caller's.
-        return NewPoints(mapped.encoder_.transform(columns), None, {}, None)
+        return NewPoints(mapped.encoder_.transform(columns), None, {}, {})
     encoder, reducer = encoder_and_reducer(mapped.encoder_)
     unknown = unknown_texts(encoder, columns, encoded := encoder.transform(columns))
+    unseen = mapped._novelty.usual.unseen(mapped.schema_, table, columns)
     if reducer is None:
-        return NewPoints(encoded, None, unknown, None)
+        return NewPoints(encoded, None, unknown, unseen)
     X = reducer.transform(encoded)
-    return NewPoints(X, squared_residuals(encoded, X, reducer.mean_), unknown, None)
-
-
-def stacked(blocks: Any) -> Matrix:
-    """Return blocks of rows, dense or sparse, as one matrix."""
-    return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+    return NewPoints(X, squared_residuals(encoded, X, reducer.mean_), unknown, unseen)
 
 
 def keeps_rows(mapped: "TableMap") -> bool:
@@ -92,7 +94,9 @@ def judged(mapped: "TableMap", points: NewPoints) -> Judged:
     if mapped._novelty is None:
         novelty = reference.novelty(located)
     else:
-        novelty = mapped._novelty.novelty(reference, located, points.squares, points.unknown)
+        novelty = mapped._novelty.novelty(
+            reference, located, points.squares, points.unknown, points.unseen
+        )
     return Judged(located, novelty, levels_of_new(levels, reference, located) if levels else [])
 
 
@@ -100,9 +104,14 @@ def placed_columns(mapped: "TableMap", table: Table, allow_missing: bool) -> dic
     """Return what ``manifit predict`` writes of new rows."""
     points, last = points_of_new(mapped, table, allow_missing), mapped.estimator_
     places = last.transform(points.X)
-    columns = coordinates(places.to_numpy() if isinstance(places, pl.DataFrame) else places)
+    columns = coordinates(places.to_numpy() if hasattr(places, "to_numpy") else places)
     if not keeps_rows(mapped):
         return columns | last._extra_columns(points.X)
+    if varied := [name for name in points.unseen if name not in mapped.schema_.columns]:
+        warn(
+            f"{listing(varied, 3)} never varied in the fit, so rows with another value there count "
+            f"as novel; if that means nothing, pass {option('drop', varied[0])}"
+        )
     found = judged(mapped, points)
     return columns | {"novelty": found.novelty} | cluster_columns(found.levels)
 

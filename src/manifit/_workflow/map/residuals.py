@@ -41,9 +41,9 @@ def if_left_out(squares: Array, components: Array, reducer: PCA) -> Array:
 
 
 def shared_shares(
-    X: Matrix, groups: Array, reducer: PCA, centre: Array, floor: float
+    X: Matrix, groups: Array, axes: Array, centre: Array, floor: float
 ) -> tuple[Array, Array]:
-    """Return how much of their squared residuals the rows of each group have in common.
+    """Return how much of their squared residuals outside some ``axes`` a group's rows share.
 
     ``groups`` has a few numbers of rows in each line. Noise cancels in a group's mean, and a
     difference that they share stays. The second array has that share between a group's first row
@@ -53,7 +53,7 @@ def shared_shares(
     X, groups, k = X[used], np.searchsorted(used, groups), groups.shape[1]
 
     def squares(rows: Matrix) -> Array:
-        return squared_residuals(rows, project(rows, centre, reducer.components_), centre)
+        return squared_residuals(rows, project(rows, centre, axes), centre)
 
     def squared_sums(members: Array) -> Array:
         count = members.shape[1]

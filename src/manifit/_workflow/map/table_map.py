@@ -5,32 +5,34 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
+from sklearn import config_context
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from manifit._core import registry
 from manifit._core.charts import Embedding, Figure
 from manifit._core.docstrings import UNSUPERVISED, shared_docs
-from manifit._core.lazy import row_by_row
-from manifit._core.map_method import MapMethod, MapSettings
+from manifit._core.lazy import as_one_part, row_by_row
+from manifit._core.map_method import MapSettings
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
-from manifit._core.validation import check_choice, check_matrix, check_number
-from manifit._graph.neighbors import NeighborGraph, check_neighbor_count, neighbor_graph
+from manifit._core.validation import check_number
+from manifit._graph.neighbors import NeighborGraph
 from manifit._manifold.base import NeighborMap
-from manifit._manifold.clusters.estimator import DEFAULT_NEIGHBORS, Leiden
+from manifit._manifold.clusters.estimator import Leiden
 from manifit._manifold.clusters.separation import DISTINCT
 from manifit._manifold.harmony.estimator import Harmony
 from manifit._manifold.quality import MapQuality
 from manifit._model.parts import ROWS, TableEstimator
 from manifit._report.clusters import NamedClusters
 from manifit._report.pages import Page
+from manifit._rows.cluster import is_dask
 from manifit._runtime.arrays import Array, Matrix
-from manifit._runtime.errors import InputError, listing
+from manifit._runtime.errors import InputError
 from manifit._runtime.files import PathLike
 from manifit._runtime.progress import listener
-from manifit._runtime.spelling import option
 from manifit._runtime.text_tables import text_table
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording
@@ -45,6 +47,7 @@ from manifit._workflow import files
 from manifit._workflow.map import clustering, placing
 from manifit._workflow.map.batches import batch_codes, batch_labels, fit_harmony, one_batch_notes
 from manifit._workflow.map.drawing import Drawing, View, page_of, view_of
+from manifit._workflow.map.methods import checked_methods, shared_graph
 from manifit._workflow.map.naming import traits_by_level
 from manifit._workflow.map.novelty import NoveltyScale
 from manifit._workflow.map.scoring import note_on_components, quality_of, scores_of
@@ -181,13 +184,16 @@ class TableMap(TransformerMixin, TableEstimator):
         settings = MapSettings(
             self.distance, self.perplexity, self.neighbors, checkpoint, self.random_state
         )
-        methods, has_clusters = self._checked_methods(settings), self.resolution is not None
+        methods, has_clusters = checked_methods(self.method, settings), self.resolution is not None
+        check_number("perplexity", self.perplexity, above=True)
+        check_number("resolution", self.resolution or 0, 0, 1e9)
+        check_number("random_state", self.random_state, 0, 2**32 - 1, integer=True)
         self.maps_, self.qualities_, estimators, remarks = {}, {}, [], {}
-        with use_threads(self.n_jobs):
+        with use_threads(self.n_jobs), config_context(transform_output="default"):
             # The clusters must not depend on the method.
             reduce = has_clusters or any(method.wants_few_columns for method in methods.values())
             points, X, notes = self._points(table, view.aside, reduce)
-            graph = _shared_graph(X, [*methods.values()], settings, has_clusters)
+            graph = shared_graph(X, [*methods.values()], settings, has_clusters)
             # A map of corrected rows is not meant to keep the distances that the batches made.
             rows = points.encoded if self.harmony_ is None else X
             for name, method in methods.items():
@@ -203,9 +209,14 @@ class TableMap(TransformerMixin, TableEstimator):
                     self.qualities_[name] = quality_of(rows, X, fitted.points, graph, settings)
             if rows is not X:
                 notes.append(note_on_components(self.points, graph, rows.shape[1]))
-            self._novelty = NoveltyScale.of(points, table, view.aside, X, graph, self.random_state)
+            batches = None if self.batch is None else batch_codes(batch_labels(table, self.batch))
+            self._novelty = NoveltyScale.of(
+                points, table, view.aside, X, graph, batches, self.random_state
+            )
             if has_clusters:
-                notes += self._find_clusters(X, graph, table, view.aside, points.schema.columns)
+                notes += self._find_clusters(
+                    X, graph, table, view.aside, points.schema.columns, batches
+                )
         self._keep(reading_of(table), points.schema, points.encoder, estimators[0])
         listener().notes(notes)
         kinds = points.schema.kinds
@@ -232,21 +243,14 @@ class TableMap(TransformerMixin, TableEstimator):
         self.harmony_, X, notes = fit_harmony(points.X, table, self.batch, self.random_state)
         return points, X, [*points.notes, *notes]
 
-    def _checked_methods(self, settings: MapSettings) -> dict[str, MapMethod]:
-        for name in (names := as_names(self.method) or [str(self.method)]):
-            check_choice("method", name, registry.MAPS)
-        check_number("perplexity", self.perplexity, above=True)
-        check_number("resolution", self.resolution or 0, 0, 1e9)
-        check_number("random_state", self.random_state, 0, 2**32 - 1, integer=True)
-        methods = {name: registry.map_method(name) for name in names}
-        if settings.checkpoint and not any(own.check_checkpoint for own in methods.values()):
-            able = [m.title for m in map(registry.map_method, registry.MAPS) if m.check_checkpoint]
-            fault = f"{option('checkpoint')} is for {' and '.join(able)}"
-            raise InputError(f"{fault}; {listing(names)} has no steps to resume")
-        return methods
-
     def _find_clusters(
-        self, X: Matrix, graph: NeighborGraph, table: Table, aside: list[str], kinds: dict[str, str]
+        self,
+        X: Matrix,
+        graph: NeighborGraph,
+        table: Table,
+        aside: list[str],
+        kinds: dict[str, str],
+        batches: Array | None,
     ) -> list[str]:
         """Find and name the clusters of each level, and return notes on their batches."""
         listener().progress("clusters")
@@ -254,7 +258,6 @@ class TableMap(TransformerMixin, TableEstimator):
             self.resolution or 0.0, n_neighbors=self.neighbors, random_state=self.random_state
         )
         levels = leiden._fit_levels(X, graph, is_nested=True)
-        batches = None if self.batch is None else batch_codes(batch_labels(table, self.batch))
         traits = traits_by_level(table, [own.labels for own in levels], aside, kinds, batches)
         self._broad, (self._labels, self._traits, self._separation), self._fine = (
             (level.labels, [[*map(tuple, own)] for own in of_level], level.separation)
@@ -328,17 +331,45 @@ class TableMap(TransformerMixin, TableEstimator):
                 levels.append(NamedClusters(labels, traits, separation, distinct, column=column))
         return levels
 
-    @row_by_row
+    @property
+    def steps(self) -> list[tuple[str, Any]]:
+        """The fitted steps with their names. That of ``harmony_`` takes the rows' ``batch``."""
+        *first, last = super().steps
+        return [*first, *([("harmony", self.harmony_)] if self.harmony_ else []), last]
+
     def transform(self, X: Any) -> Array:
         """Place rows on the map, which does not move.
+
+        A map with batches takes a Dask collection as one part, to place a new batch as a whole.
 
         Returns
         -------
         ndarray of shape (n_rows, 2)
             The columns ``map_1`` and ``map_2`` of :func:`predict`, which adds their novelty.
         """
-        with use_threads(self.n_jobs):
+        if self.harmony_ is None:
+            return self._places_by_part(X)
+        return self._places_by_part(as_one_part(X)) if is_dask(X) else self._places(X)
+
+    @row_by_row
+    def _places_by_part(self, X: Any) -> Array:
+        return self._places(X)
+
+    def _places(self, X: Any) -> Array:
+        with use_threads(self.n_jobs), config_context(transform_output="default"):
             return self.estimator_.transform(placing.points_of_new(self, self._read(X)).X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the columns of :meth:`transform`, as ``set_output`` gives them.
+
+        Parameters
+        ----------
+        input_features : array of str, default=None
+            Not used.
+        """
+        check_is_fitted(self)
+        count = len(self.estimator_.get_feature_names_out())
+        return np.array([f"map_{axis + 1}" for axis in range(count)], object)
 
     def page(self, path: PathLike | None = None) -> Page | None:
         """Make the offline page of ``manifit map``. That of a loaded map has no columns to show.
@@ -415,20 +446,3 @@ class TableMap(TransformerMixin, TableEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: own for name, own in super().__getstate__().items() if name != "_drawing"}
-
-
-def _shared_graph(
-    X: Matrix, methods: Sequence[MapMethod], settings: MapSettings, has_clusters: bool
-) -> NeighborGraph:
-    """Search once, for as many neighbours as any method or the clusters need."""
-    for method in methods:
-        if method.check_checkpoint:
-            method.check_checkpoint(check_matrix(X), settings)
-    listener().progress("neighbours")
-    if settings.neighbors is not None:
-        check_neighbor_count(settings.neighbors, X.shape[0])
-    wanted = [method.graph_neighbors(settings) for method in methods]
-    if has_clusters:
-        wanted.append(settings.neighbors or DEFAULT_NEIGHBORS)
-    count = min(max(wanted), X.shape[0] - 1)
-    return neighbor_graph(X, count, metric=settings.distance, random_state=settings.seed)

@@ -1,25 +1,27 @@
 """The steps of a map's check."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 from scipy.special import bdtrc
+from sklearn import config_context
 
 from manifit._report.check_page import Finding
+from manifit._rows.rows import stacked
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, counted, listing
 from manifit._runtime.spelling import option
-from manifit._table.names import as_names
-from manifit._table.table import Table, has_column
-from manifit._table.traits import names_of
+from manifit._table.table import Table
 from manifit._workflow.check.drift import DRIFT_TYPES
 from manifit._workflow.check.evidence import TEST_LEVEL
+from manifit._workflow.check.maps.columns import ColumnChanges, new_levels
+from manifit._workflow.check.maps.naming import group_names
 from manifit._workflow.check.maps.result import MapCheck
 from manifit._workflow.check.maps.sizes import SIZE_TYPES, size_changes
-from manifit._workflow.check.maps.unfamiliar import sample_of, unfamiliar_groups
+from manifit._workflow.check.maps.unfamiliar import Residuals, sample_of, unfamiliar_groups
 from manifit._workflow.map import placing
-from manifit._workflow.map.batches import batch_codes
 from manifit._workflow.map.clustering import full_names, main_of
-from manifit._workflow.map.naming import traits_by_level
 from manifit._workflow.map.table_map import TableMap
 from manifit._workflow.points import encoder_and_reducer
 
@@ -44,24 +46,24 @@ def require_rows(mapped: TableMap) -> None:
         )
 
 
+@config_context(transform_output="default")
 def check_map(mapped: TableMap, table: Table) -> MapCheck:
     """Compare a table's rows with those of the map."""
     points = placing.points_of_new(mapped, table, allow_missing=True)
-    found = placing.judged(mapped, points)
-    sample = sample_of(mapped, found)
-    encoded = None if points.squares is None else _encoded(mapped, table, sample)
-    groups = unfamiliar_groups(mapped, points, found, sample, encoded)
+    changes = ColumnChanges.of(mapped, table, points)
+    # A value that is new in every row is reported once, so that it hides no other difference.
+    unseen = {name: own for name, own in points.unseen.items() if name not in changes.replaced}
+    found = placing.judged(mapped, points := points._replace(unseen=unseen))
+    groups, names = _groups(mapped, table, points, found, [*changes.absent, *changes.emptied])
     unfamiliar, notes = (groups >= 0) | (found.novelty > 1), []
-    findings = [_unfamiliar_finding(unfamiliar, groups, mapped)]
+    # A change in the columns comes first, since it may be the cause of the others.
+    findings = [*changes.findings(), _unfamiliar_finding(unfamiliar, groups, mapped)]
     sizes = pl.DataFrame(schema=SIZE_TYPES)
     if found.levels:
         sizes = size_changes(mapped._levels(), found.levels, ~unfamiliar)
-        findings.append(_sizes_finding(sizes))
+        findings.append(_sizes_finding(sizes, bool(unfamiliar.all())))
     else:
         notes.append(f"a map with {option('clusters', True)} would also say which grew or shrank")
-    if absent := sorted(mapped.schema_.absent(table)):
-        text = f"the rows lack {counted(len(absent), 'column')} of the map ({listing(absent, 3)})"
-        findings.append(Finding("columns", 0, len(absent), None, text, True))
     if mapped._novelty is None:
         notes.append("this map judges rows by their points alone; map the table again to see more")
     return MapCheck(
@@ -72,13 +74,40 @@ def check_map(mapped: TableMap, table: Table) -> MapCheck:
         notes=notes,
         unfamiliar=unfamiliar,
         group=groups,
-        groups=_named_groups(mapped, table, points, found, groups),
+        groups=_groups_table(found, groups, names),
         clusters=sizes,
         _source=table.source,
     )
 
 
-def _encoded(mapped: TableMap, table: Table, rows: Array) -> Matrix | None:
+def _groups(
+    mapped: TableMap,
+    table: Table,
+    points: placing.NewPoints,
+    found: placing.Judged,
+    lacking: list[str],
+) -> tuple[Array, list[str]]:
+    """Return each row's group or -1, and the groups' names, with the largest first."""
+    levels, encoded = new_levels(mapped, table, points), partial(_encoded, mapped, table)
+    of_levels = np.full(len(table), -1)
+    for group, rows in enumerate(levels.values()):
+        of_levels[rows] = group
+    if mapped._novelty is not None and points.unseen:
+        # Neighbours that each have another rare level are no group.
+        searched = mapped.estimator_._reference, found.located, points.squares, points.unknown
+        found = found._replace(novelty=mapped._novelty.novelty(*searched, unseen={}))
+    sample, residuals = sample_of(mapped, found, of_levels < 0), None
+    if points.squares is not None and len(sample):
+        residuals = Residuals.of(mapped, encoded(sample), lacking)
+    groups = unfamiliar_groups(mapped, points, found, sample, residuals)
+    groups[of_levels >= 0] = -1
+    names = group_names(mapped, table, groups, points.batches, encoded) if groups.max() >= 0 else []
+    groups, names = np.where(of_levels >= 0, of_levels + len(names), groups), [*names, *levels]
+    order = np.argsort(-np.bincount(groups[groups >= 0]), kind="stable")
+    return np.append(np.argsort(order), -1)[groups], [names[group] for group in order]
+
+
+def _encoded(mapped: TableMap, table: Table, rows: Array) -> Matrix:
     """Return some of the rows as the components take them."""
     encoder, blocks, start = encoder_and_reducer(mapped.encoder_)[0], [], 0
     for block in mapped.schema_.blocks(table):
@@ -86,7 +115,7 @@ def _encoded(mapped: TableMap, table: Table, rows: Array) -> Matrix | None:
         if len(own):
             blocks.append(encoder.transform(mapped.schema_.align(block, True)[own]))
         start += len(block)
-    return placing.stacked(blocks) if blocks else None
+    return stacked(blocks)
 
 
 def _unfamiliar_finding(unfamiliar: Array, groups: Array, mapped: TableMap) -> Finding:
@@ -105,7 +134,7 @@ def _unfamiliar_finding(unfamiliar: Array, groups: Array, mapped: TableMap) -> F
     return Finding("unfamiliar", expected, share, None, text, is_flagged)
 
 
-def _sizes_finding(sizes: pl.DataFrame) -> Finding:
+def _sizes_finding(sizes: pl.DataFrame, has_no_rows: bool) -> Finding:
     flagged, parts = sizes.filter("flagged"), []
     for change in ("grew", "shrank"):
         if numbers := flagged.filter(change=change)["cluster"].to_list():
@@ -114,28 +143,13 @@ def _sizes_finding(sizes: pl.DataFrame) -> Finding:
             )
     moved = float((sizes["now"] - sizes["before"]).abs().sum() / 2)
     text = ", and ".join(parts) or "no cluster's share of the familiar rows has changed much"
+    if has_no_rows:
+        text, moved = "no row is familiar, so there are no shares to compare", 0.0
     return Finding("clusters", 0.0, moved, None, text, bool(parts))
 
 
-def _named_groups(
-    mapped: TableMap, table: Table, points: placing.NewPoints, found: placing.Judged, groups: Array
-) -> pl.DataFrame:
-    """Return a row for each group. Its name says what sets it apart from the other new rows."""
-    if not (count := int(groups.max()) + 1):
-        return pl.DataFrame(schema=_GROUP_TYPES)
-    kinds = {
-        table.column(name).name: kind
-        for name, kind in mapped.schema_.columns.items()
-        if has_column(table, name)
-    }
-    aside = [
-        name
-        for name in (*as_names(mapped.ignore), *as_names(mapped.batch))
-        if has_column(table, name)
-    ]
-    batches = None if points.batches is None else batch_codes(points.batches)
-    labels = np.where(groups < 0, count, groups)
-    names = names_of(traits_by_level(table, [labels], aside, kinds, batches)[0][:count])
+def _groups_table(found: placing.Judged, groups: Array, names: list[str]) -> pl.DataFrame:
+    """Return a row for each group, with the cluster that the map would place it in."""
     rows = []
     for group, name in enumerate(names):
         members, placed_in = groups == group, None
