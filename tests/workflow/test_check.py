@@ -354,7 +354,7 @@ def test_the_page_keeps_names_as_text_and_holds_no_cell():
     assert not any(f"{own:,.1f}" in text for own in NEW["income"].nlargest(5))
 
 
-def test_a_plain_estimator_gets_its_score_and_a_map_is_refused():
+def test_a_plain_estimator_gets_its_score_and_a_pca_is_refused():
     X, y = NEW[["income", "visits"]], NEW["risk"]
     found = check(model := Ridge().fit(X, y), (X, y))
     assert (found.score, len(found.drift)) == (pytest.approx(model.score(X, y)), 0)
@@ -364,7 +364,7 @@ def test_a_plain_estimator_gets_its_score_and_a_map_is_refused():
     assert check(model, X.assign(risk=y, town=NEW["town"])).score == found.score
     with pytest.raises(InputError, match="not fitted"):
         check(Ridge(), X)
-    with pytest.raises(InputError, match="this is a map"):
+    with pytest.raises(InputError, match="keeps none of its rows"):
         check(manifit.PCA(1).fit(X), X)
 
 
@@ -388,8 +388,8 @@ def test_the_command_prints_writes_and_exits_with_1_on_a_flag(judge, tmp_path, m
     assert (found["flagged"], found["drift"][0]["column"]) == (True, "income")
     assert found["findings"]["decisions"]["flagged"]
     run("check model same.csv -o same.csv", status=2)
-    done = run("check", STORE / "format3/commands/clusters.manifit", "same.csv", status=2)
-    assert "this is a map" in done.stderr
+    done = run("check", STORE / "format3/commands/clusters.manifit", "same.csv", status=1)
+    assert "the rows lack" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -125,3 +125,8 @@ def test_a_file_of_new_texts_is_named_by_the_words_that_the_map_lacks():
     mapped = manifit.map_table({"note": notes}, "umap", types={"note": "text"})
     new = {"note": ["quokka"] * 27 + ["quokka smith"] * 3}
     assert manifit.check(mapped, new).groups["name"].to_list() == ["quokka"]
+
+
+def test_a_description_names_the_column_of_batches(wide):
+    assert "PCA → Harmony → UMAP" in str(manifit.describe(wide))
+    assert '"site"' in str(manifit.describe(wide))

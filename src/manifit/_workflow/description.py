@@ -52,7 +52,7 @@ def describe(model: Any) -> Description:
 def _described(model: Any, label: Any = None) -> Description:
     """Describe a model. Coefficients of two classes are for ``label``, or the model's own class."""
     is_whole = isinstance(model, TableEstimator) and model._is_fitted()
-    steps = (steps_of(model.encoder_, model.estimator_) if is_whole else steps_of(model)) or [model]
+    steps = (steps_of(*model) if is_whole else steps_of(model)) or [model]
     first, last, names = steps[0], steps[-1], [type(step).__name__ for step in steps]
     if not all(map(is_fitted, steps)):
         return Description([" → ".join(names), repr(last)], partial(dict, steps=names))
@@ -62,6 +62,8 @@ def _described(model: Any, label: Any = None) -> Description:
         last, names = last.estimator_, [*names[:-1], type(last.estimator_).__name__, "exp"]
     for_class, model = partial(_described, model), whole(model)
     facts = [" → ".join(names), *_input_facts(model), *last._output_facts(), *_use_facts(model)]
+    if getattr(model, "harmony_", None) is not None:
+        facts.insert(2, f'it removes the effect of the batches in "{model.batch}"')
     described = Description(facts, partial(_interface, model, names), last._findings())
     if not isinstance(last, LinearModel):
         return described
