@@ -113,9 +113,9 @@ def test_a_column_of_durations_can_be_taken_for_batches(batch):
     assert manifit.map_table(rows, "pca", batch=batch, clusters=True).clusters is not None
 
 
-def test_a_constant_is_the_same_in_another_spelling():
-    fitted = FITTED.with_columns(dose=pl.lit(0.1, pl.Float32), code=pl.lit("007"))
-    new = NEW.with_columns(dose=float(np.float32(0.1)), code=7)
+def test_a_constant_may_change_its_spelling_and_one_that_labels_the_file_its_value():
+    fitted = FITTED.with_columns(dose=pl.lit("0.00"), year=2023)
+    new = NEW.with_columns(dose=0, year=2024)
     assert not manifit.check(manifit.map_table(fitted, "eigenmaps"), new).flagged
 
 

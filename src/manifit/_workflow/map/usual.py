@@ -18,7 +18,8 @@ from manifit._table.schema import Schema
 from manifit._table.table import Table, has_column
 from manifit._table.text import MISSING_SPELLINGS, levels
 
-_DATE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}"
+# Any other constant mostly labels its file, as a year or a site does.
+_NEVER = ("0", "false", "no")
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,20 @@ class UsualCells:
 
     columns: list[str]
     filled: list[str]  # the used columns in which most cells had a value
-    constants: dict[str, str]  # the value of each column that never varied
+    constants: dict[str, str]  # the value of each column that was always 0, false or no
     closed: list[str]  # the categories that had too few rare levels for a new one to be expected
 
     _stored = stored("columns", "filled", "constants", "closed")
 
     @classmethod
     def of(cls, table: Table, schema: Schema) -> "UsualCells":
-        """Describe the fitted rows. A constant date is left out, as later files have others."""
+        """Describe the fitted rows."""
         filled = [name for name in schema.columns if empty_share(table.column(name)) < 0.5]
         constants = {}
         for name in (name for name, kind in schema.kinds.items() if kind == CONSTANT):
             if _is_plain(table.column(name)):
                 value = _values(table.column(name).head(1))
-                if value[0] is not None and not value.str.contains(_DATE)[0]:
+                if value[0] in _NEVER:
                     constants[name] = value[0]
         closed = [own.name for own in schema.categories if not (own.has_pool or own.rare_share)]
         return cls(table.frame.columns, filled, constants, closed)
@@ -79,7 +80,7 @@ def _is_plain(column: pl.Series) -> bool:
 
 
 def _differs(cells: pl.Series, value: str) -> pl.Series:
-    """Return which cells have another value. Numbers that are equal as float32 count as one."""
+    """Return which cells have another value. A number may be spelt in any way."""
     numbers, number = (own.cast(pl.Float32, strict=False) for own in (cells, pl.Series([value])))
     return ((cells != value) & (numbers != number).fill_null(True)).fill_null(False)
 
