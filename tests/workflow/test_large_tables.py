@@ -14,6 +14,7 @@ from sklearn.linear_model import LinearRegression
 import manifit
 from manifit._rows import cluster
 from manifit._table.read import parquet_parts
+from manifit._table.stacking import joined_frames
 from manifit._trees.batched import survey
 from manifit._workflow.compare.large import holding_out, scaling, source
 from manifit._workflow.compare.large.holding_out import IS_SCORED, TRAINS, VALIDATES
@@ -66,6 +67,8 @@ def test_the_command_fits_a_folder_and_learns_levels_that_its_sample_lacks():
     assert found["models"][0]["score"] > 0.9
     assert "on a sample of" in Path("report.html").read_text()
     assert len(manifit.load("model").schema_.categories[0].levels) >= 600
+    rows.write_parquet("rows.parquet")
+    run("check model rows.parquet")  # It finds no change, though the sample lacks some levels.
     run("predict model rows -o predicted.parquet")
     assert np.corrcoef(pl.read_parquet("predicted.parquet")["prediction"], y)[0, 1] > 0.96
 
@@ -174,3 +177,37 @@ def test_trees_take_as_many_rows_as_the_memory_holds(room, words, monkeypatch):
     found = manifit.compare(folder(TABLE.with_columns(y=X[:, 0] * X[:, 1])), "y", models=["trees"])
     assert words in " ".join(found.findings)
     assert found.trials[0].score > 0.9
+
+
+@pytest.mark.parametrize(("originals", "is_numbered"), [(1000, False), (6000, True)])
+def test_many_copies_and_numbered_copies_are_held_out_together(originals, is_numbered):
+    order = np.random.default_rng(0).permutation(ROWS)
+    rows = TABLE.with_columns(y=NOISE)[order % originals]
+    rows = rows.with_columns(ticket=7 * order) if is_numbered else rows
+    problem = manifit.compare(folder(rows), "y", models=["ridge"])._inputs.problem
+    train, test = (problem.table.frame[own]["a"] for own in problem.plan.splits[0])
+    assert not {*train} & {*test}
+
+
+def test_a_file_for_each_day_with_the_day_as_text_and_no_target_yet_in_the_last():
+    Path("days").mkdir()
+    for day, rows in enumerate(TABLE.with_columns(y=NOISE).iter_slices(1200), 1):
+        y = pl.col("y") if day < 18 else pl.lit(None, pl.Float64)
+        rows.with_columns(day=pl.lit(f"{day:02}/03/2020"), y=y).write_parquet(f"days/{day}.parquet")
+    found = manifit.compare("days", "y", models=["ridge"], time="day")
+    assert {*held_out_rows(found) // 1200 + 1} == {17}
+
+
+def test_a_class_that_only_held_out_rows_have_is_named():
+    y = np.array(["a", "b", "c"])[np.digitize(X[:, 0] + NOISE, [-1, 1])].astype(object)
+    y[-200:] = "a new one"
+    rows = TABLE.with_columns(y=pl.Series(y.tolist()), day=np.arange(ROWS) // 100)
+    found = manifit.compare(folder(rows), "y", models=["trees"], time="day")
+    assert found.model.classes_.tolist() == ["a", "b", "c"]
+    assert 'Only held-out rows have the classes "a new one"' in found.findings[1]
+
+
+def test_an_empty_column_in_one_file_does_not_turn_the_others_into_text():
+    cells = [pl.Series([1]), pl.Series([None], dtype=pl.String), pl.Series([0.5])]
+    joined = joined_frames([own.to_frame("x") for own in cells])
+    assert joined["x"].to_list() == [1, None, 0.5]

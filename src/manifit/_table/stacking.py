@@ -27,6 +27,9 @@ def joined_frames(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
         if len(kinds) == 1 or any(kind in (pl.Enum, pl.Categorical) for kind in kinds):
             kind = kinds.pop() if len(kinds) == 1 else pl.String
             parts = [own.cast(kind) if own.count() else _empty(len(own), kind) for own in parts]
+        else:
+            kind = next(own.dtype for own in parts if own.count())
+            parts = [own if own.count() else _empty(len(own), kind) for own in parts]
         try:
             whole = pl.concat([own.to_frame() for own in parts], how="vertical_relaxed")
         except pl.exceptions.PolarsError as error:

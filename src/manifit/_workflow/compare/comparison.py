@@ -44,7 +44,7 @@ from manifit._table.leaks import warn_of_leaks
 from manifit._table.table import Table, has_column, naming_places
 from manifit._workflow.compare.diagnosis import ReportInputs
 from manifit._workflow.compare.large.sampling import Sample
-from manifit._workflow.compare.large.scaling import with_all_rows
+from manifit._workflow.compare.large.scaling import recount_levels, with_all_rows
 from manifit._workflow.compare.result import Comparison
 from manifit._workflow.compare.settings import CompareSettings
 from manifit._workflow.compare.test_rows import TestTable, rows_to_test
@@ -99,6 +99,9 @@ def compare_models(
     fitted = _refitted(best, members, entrants, plan, budget, scaled.models if scaled else {})
     with budget.uncut("fitting the intervals and the decision"):
         model, held_out, fold_models = _winner(fitted, best, table, problem, settings)
+        if scaled:
+            with silenced():
+                recount_levels(model, scaled, plan.X)
     with about(best.name):
         descriptions = {best.name: describe(model)}
     for name in (trial.name for trial in trials if trial is not best):

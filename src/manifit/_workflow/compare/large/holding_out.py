@@ -12,10 +12,13 @@ from manifit._core.validation import as_matrix
 from manifit._graph.identity import row_hashes
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
-from manifit._selection.folds import sortable_times
+from manifit._selection.copies import _counts_rows, originals_of
 from manifit._selection.problem import Problem
-from manifit._table.columns import flat
-from manifit._table.frames import frame_of
+from manifit._table.columns import date_text, flat, moments
+from manifit._table.columns import numbers as as_numbers
+from manifit._table.dates import date_order, last_year_of
+from manifit._table.frames import frame_of, workable
+from manifit._table.kinds import DATE, kind_of
 from manifit._table.table import Table, reading_of
 from manifit._table.text import levels
 
@@ -55,25 +58,30 @@ class HoldOut(NamedTuple):
     content: Sequence[str] | None = None  # the columns by which copies are known; none for a matrix
     unit_cuts: tuple[float, float] = (0, 0)
     time_cuts: tuple[float, float] = (math.inf, math.inf)
+    # If the time is a date, the order of its text and its last year. One part cannot tell these.
+    date_rules: tuple[str | None, int | None] | None = None
 
     @classmethod
     def of(cls, problem: Problem, numbers: Array, share: float, seed: int) -> "HoldOut":
         """Choose the cuts on a random sample, so that about this share of the rows is scored."""
-        table, rule = problem.table, cls(seed, problem.groups, problem.time)
-        by_content = cls(seed, None, None, [*problem.survey.schema.columns])
-        # Among few kinds of row, equal ones recur by nature, and are no copies.
-        if len(np.unique(by_content._unit_draws(table, numbers))) >= _NEARLY_DISTINCT * len(table):
-            rule = rule._replace(content=by_content.content)
+        table, known = problem.table, problem.target.rows
+        rule = cls(seed, problem.groups, problem.time)
+        if not (problem.groups or problem.time):
+            rule = rule._replace(content=_columns_of_copies(problem, numbers))
         share = math.sqrt(share) if problem.groups and problem.time else share
         if problem.time:
-            times = rule.times(table)
+            rule = rule._replace(date_rules=_date_rules(table, problem.time))
+            times = rule.times(table)[known]  # The latest rows may not have a target yet.
             cuts = _cuts(-times[~np.isnan(times)], max(share, _LEAST_STRETCH), 1, problem.time)
             rule = rule._replace(time_cuts=(-cuts[0], -cuts[1]))
-        if problem.groups:
-            draws = rule._unit_draws(table, numbers)
-            fewest = min(math.ceil(_SHARE_OF_FEW_GROUPS * len(np.unique(draws))), _ENOUGH_GROUPS)
-            return rule._replace(unit_cuts=_cuts(draws, share, fewest, problem.groups))
-        return rule if problem.time else rule._replace(unit_cuts=(share, 2 * share))
+            if not problem.groups:
+                return rule
+        draws = rule._unit_draws(table, numbers)[known]
+        units = len(np.unique(draws))
+        if not problem.groups and units >= _NEARLY_DISTINCT * len(draws):
+            return rule._replace(unit_cuts=(share, 2 * share))
+        fewest = min(math.ceil(_SHARE_OF_FEW_GROUPS * units), _ENOUGH_GROUPS)
+        return rule._replace(unit_cuts=_cuts(draws, share, fewest, str(problem.groups)))
 
     def roles(self, table: Table, numbers: Array) -> Array:
         """Return what each row of a table is for."""
@@ -88,7 +96,9 @@ class HoldOut(NamedTuple):
     def times(self, table: Table) -> Array:
         """Return a number that rises with each row's time, or NaN."""
         column = table.column(str(self.time))
-        return sortable_times(column, reading_of(table).dates).cast(pl.Float64).to_numpy()
+        if self.date_rules:
+            return moments(column, *self.date_rules)[0].dt.epoch("us").cast(pl.Float64).to_numpy()
+        return as_numbers(column).cast(pl.Float64).to_numpy()
 
     def _unit_draws(self, table: Table, numbers: Array) -> Array:
         if self.groups:
@@ -108,6 +118,30 @@ class HoldOut(NamedTuple):
         groups = f'whole groups of "{self.groups}"' if self.groups else ""
         latest = f'among the latest in "{self.time}"' if self.time else ""
         return ", and ".join(filter(None, [groups, latest])) or "drawn at random"
+
+
+def _columns_of_copies(problem: Problem, numbers: Array) -> list[str] | None:
+    """Return the columns in which copies are equal, or None if equal rows recur by nature."""
+    table, plan, kinds = problem.table, problem.plan, problem.survey.schema.columns
+    originals = originals_of(plan.X, kinds, plan.y, plan.classes is not None)
+    # Copies may differ in a running number.
+    shared = [n for n, kind in kinds.items() if not _counts_rows(workable(plan.X[n]), kind)]
+    for content in (shared or [*kinds], [*kinds]):
+        draws = HoldOut(0, None, None, content)._unit_draws(table, numbers)[problem.target.rows]
+        if len(np.unique(draws)) >= _NEARLY_DISTINCT * len(np.unique(originals)):
+            return content
+    return None
+
+
+def _date_rules(table: Table, name: str) -> tuple[str | None, int | None] | None:
+    """Return how to read a column of dates, or None if it has numbers."""
+    column = table.column(name)
+    if column.dtype in (pl.Date, pl.Datetime):
+        return reading_of(table).dates, None
+    if kind_of(column) != DATE:
+        return None
+    text = date_text(column)
+    return date_order(text) or reading_of(table).dates, last_year_of(text)
 
 
 def _cuts(keys: Array, share: float, fewest: int, name: str) -> tuple[float, float]:

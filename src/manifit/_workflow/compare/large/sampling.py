@@ -13,8 +13,9 @@ import polars as pl
 
 from manifit._core.candidate import Grouping
 from manifit._runtime.arrays import Array
-from manifit._runtime.errors import InputError, counted
+from manifit._runtime.errors import InputError, counted, listing
 from manifit._runtime.progress import listener
+from manifit._runtime.spelling import option
 from manifit._runtime.warning import silenced
 from manifit._selection.problem import Problem
 from manifit._table.columns import numbers
@@ -32,17 +33,22 @@ from manifit._workflow.compare.large.source import LargeTable, PartReader, Rows
 from manifit._workflow.compare.settings import CompareSettings
 
 _SCORED_SHARE = 0.5  # of the sample's rows, that are held out beside it
+_FEWEST_SCORED = 10
 _FEWEST_OF_A_CLASS = 20  # A class with fewer rows in the sample gets up to so many more.
 _MANY_ENTITIES, _MOST_SUSPECTS, _PROBED_SHARE = 0.02, 2, 0.2  # The shares are of the sample's rows.
 
 
 class Sample(NamedTuple):
-    """The ``problem`` of the sampled and the scored rows, which have these ``numbers``."""
+    """The ``problem`` of the sampled and the scored rows, which have these ``numbers``.
+
+    Held-out rows of the ``unseen_classes``, which no training row has, are not among them.
+    """
 
     large: LargeTable
     problem: Problem
     rule: HoldOut
     numbers: Array
+    unseen_classes: list[str]
 
 
 class _Draw(NamedTuple):
@@ -69,11 +75,13 @@ def sample_of(large: LargeTable, given: CompareSettings) -> Sample:
         if not (settings.shuffle or first.groups or first.time):
             first = _with_hidden_groups(large, first, settings)
     rule = HoldOut.of(first, rows.numbers, _SCORED_SHARE * share, seed)
-    counts = np.bincount(rule.roles(first.table, rows.numbers), minlength=IS_SCORED + 1).clip(1)
+    roles = rule.roles(first.table, rows.numbers)
+    counts = np.bincount(roles, minlength=IS_SCORED + 1).clip(1)
     chances = share * len(rows.numbers) * np.array([1, _SCORED_SHARE]) / counts[[TRAINS, IS_SCORED]]
     target, common = first.target.name, None
     if first.plan.classes is not None:
-        sizes = Counter(levels(workable(first.table.column(target))).drop_nulls())
+        training = first.table.column(target).filter(roles == TRAINS)
+        sizes = Counter(levels(workable(training)).drop_nulls())
         common = [level for level, size in sizes.items() if size >= _FEWEST_OF_A_CLASS]
     found = large.runner.run(
         large.each(_drawn, _Draw(rule, chances[0], chances[1], target, common))
@@ -83,8 +91,13 @@ def sample_of(large: LargeTable, given: CompareSettings) -> Sample:
     rows = Rows.joined([drawn, needed.at(np.flatnonzero(~np.isin(needed.numbers, drawn.numbers)))])
     groups = [rule.groups] if rule.groups else []
     plain = {"groups": None, "time": None, "shuffle": True, "ignore": [*settings.ignore, *groups]}
-    problem = settings._replace(**plain).problem(large.reader.table(rows))
-    return Sample(large, _split(problem, rule, rows.numbers, first), rule, rows.numbers)
+    settings = settings._replace(**plain)
+    problem = settings.problem(large.reader.table(rows))
+    unseen, their_rows = _unseen_classes(problem, rule, rows.numbers)
+    if unseen:
+        rows = rows.at(np.delete(np.arange(len(rows.numbers)), their_rows))
+        problem = settings._replace(task=problem.target.task).problem(large.reader.table(rows))
+    return Sample(large, _split(problem, rule, rows.numbers, first), rule, rows.numbers, unseen)
 
 
 def _random_rows(reader: PartReader, share: float, seed: int, *part: Any) -> Rows:
@@ -138,12 +151,28 @@ def _needed(target: pl.Series, common_classes: Sequence[str] | None) -> Array:
     return np.sort(rare.group_by("level").head(_FEWEST_OF_A_CLASS)["row"].to_numpy().astype(int))
 
 
+def _unseen_classes(problem: Problem, rule: HoldOut, row_numbers: Array) -> tuple[list[str], Array]:
+    """Return the classes that only scored rows have, and those rows. No model can learn them."""
+    y, rows = problem.plan.y, problem.target.rows
+    if problem.plan.classes is None:
+        return [], rows[:0]
+    is_scored = rule.roles(problem.table, row_numbers)[rows] == IS_SCORED
+    is_unseen = ~np.isin(y, np.unique(y[~is_scored]))
+    unseen = [*map(str, np.unique(y[is_unseen]))]
+    if unseen and np.sum(is_scored & ~is_unseen) < _FEWEST_SCORED:
+        raise InputError(
+            f"the held-out rows, which are {rule.in_words()}, have classes that no other rows "
+            f"have: {listing(unseen)}; to hold out random rows, pass {option('shuffle', True)}"
+        )
+    return unseen, rows[is_unseen]
+
+
 def _split(problem: Problem, rule: HoldOut, row_numbers: Array, first: Problem) -> Problem:
     """Return the problem with one fold, whose test rows are the scored ones."""
     table, rows, grouping = problem.table, problem.target.rows, None
     is_scored = rule.roles(table, row_numbers)[rows] == IS_SCORED
     train, test = np.flatnonzero(~is_scored), np.flatnonzero(is_scored)
-    if len(test) < 10 or len(np.unique(problem.plan.y[train])) < 2:
+    if len(test) < _FEWEST_SCORED or len(np.unique(problem.plan.y[train])) < 2:
         raise InputError(
             f"too few of the held-out rows, which are {rule.in_words()}, or of the others have a "
             f'target in "{problem.target.name}"; leave out the rows that lack one'

@@ -5,20 +5,23 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from manifit._core.candidate import FOR_TREES, Recipe
+from manifit._core.candidate import FEWEST_SHARING, FOR_TREES, Recipe
 from manifit._core.linear_model import LinearModel
 from manifit._core.registry import BLEND
 from manifit._linear.elastic_net import ElasticNet
 from manifit._linear.elastic_net_cv import ElasticNetCV, LassoCV
 from manifit._linear.ridge import Ridge
 from manifit._linear.ridge_cv import RidgeCV
+from manifit._model.measures import categories_of, level_codes
+from manifit._model.table_model import TableModel
 from manifit._neural.mlp.supervised import SupervisedNetwork
 from manifit._rows.cluster import current_client
 from manifit._runtime.clock import working_time
-from manifit._runtime.errors import is_interrupt
+from manifit._runtime.errors import is_interrupt, listing
 from manifit._runtime.memory import memory_left
 from manifit._runtime.progress import listener
 from manifit._runtime.spelling import option
@@ -33,6 +36,7 @@ from manifit._selection.ranking import is_level, ranked
 from manifit._selection.trials import Outcome, Trial, announce, trial_of
 from manifit._trees.batched.pieces import row_bytes
 from manifit._trees.boosting import KEPT_TIME
+from manifit._trees.encoder import TreeEncoder
 from manifit._workflow.compare.large.networks import trained_further
 from manifit._workflow.compare.large.sampling import Sample
 from manifit._workflow.compare.large.training_rows import (
@@ -56,6 +60,7 @@ class Scaled(NamedTuple):
     sampled: int
     scored: int
     scored_rows: str  # what they are
+    unseen_classes: list[str]  # that only held-out rows have
 
     def in_words(self, trials: Sequence[Trial]) -> list[str]:
         """Say what saw a sample."""
@@ -64,6 +69,11 @@ class Scaled(NamedTuple):
             f"raced, on a sample of {self.sampled:,}. Every score is for {self.scored:,} held-out "
             f"rows, which are {self.scored_rows}."
         ]
+        if self.unseen_classes:
+            lines.append(
+                f"Only held-out rows have the classes {listing(self.unseen_classes)}. The model "
+                "never predicts them, and the scores leave those rows out."
+            )
         for name, rows in self.fitted_to.items():
             before = f"With the sample it scored {self.sample_scores[name]:.4f}."
             lines.append(f"Fitted to {rows}: {name}. {before}")
@@ -92,7 +102,7 @@ def with_all_rows(
     plan.forget_features()
     sampled, scored = map(len, plan.splits[0])
     rows, kind = sample.large.rows, sample.rule.in_words()
-    scaled = Scaled({}, {}, {}, {}, rows, sampled, scored, kind)
+    scaled = Scaled({}, {}, {}, {}, rows, sampled, scored, kind, sample.unseen_classes)
     names = _worth_all_rows(outcome.trials, entrants, plan)
     for at, name in enumerate(names):
         seconds = _FITTING_SHARE * budget.left() / (len(names) - at)
@@ -117,12 +127,27 @@ def with_all_rows(
             if whole.score < trials[name].score and not isinstance(
                 inner_of(whole._models[0][1]), LinearModel
             ):
-                fault = f"since with more rows it reached only {whole.score:.4f} in its time"
+                fault = f"since with more rows it reached only {whole.score:.4f}"
                 scaled.unscaled[name] = fault
                 continue
             scaled.models[name], scaled.sample_scores[name] = whole._models[0], trials[name].score
             trials[name], scaled.fitted_to[name] = whole, fitted_to
     return outcome._replace(trials=[*trials.values()]), scaled
+
+
+def recount_levels(model: TableModel, scaled: Scaled, X: Any) -> None:
+    """Count the sample's rows plainly in each category whose levels came from all the rows.
+
+    The usual count takes a level with few rows for one that was nearly too rare to be known, and
+    ``check`` would then find a change in the very table that was fitted.
+    """
+    encoders = [own[0] for own in scaled.models.values() if isinstance(own[0], TreeEncoder)]
+    levels = model.summaries_.levels
+    for name, category in categories_of(model).items():
+        if not category.is_code and any(category in own._encoders for own in encoders):
+            single = len(levels[name]) - 3
+            counts = np.bincount(level_codes(category, X[name], single), minlength=single + 3)
+            levels[name] = np.where(counts < FEWEST_SHARING, 0, counts).tolist()
 
 
 def _worth_all_rows(trials: list[Trial], entrants: Entrants, plan: FoldPlan) -> list[str]:
