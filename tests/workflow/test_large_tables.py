@@ -16,7 +16,7 @@ from manifit._rows import cluster
 from manifit._table.read import parquet_parts
 from manifit._table.stacking import joined_frames
 from manifit._trees.batched import survey
-from manifit._workflow.compare.large import holding_out, scaling, source
+from manifit._workflow.compare.large import holding_out, scaling, source, training_rows
 from manifit._workflow.compare.large.holding_out import IS_SCORED, TRAINS, VALIDATES
 from tests.commands import run
 from tests.oracles import R
@@ -211,3 +211,21 @@ def test_an_empty_column_in_one_file_does_not_turn_the_others_into_text():
     cells = [pl.Series([1]), pl.Series([None], dtype=pl.String), pl.Series([0.5])]
     joined = joined_frames([own.to_frame("x") for own in cells])
     assert joined["x"].to_list() == [1, None, 0.5]
+
+
+def test_no_scored_row_is_fitted_when_the_files_differ_in_type(monkeypatch):
+    rows, fitted = TABLE.with_columns(floor=SHOPS % 30, y=NOISE), []
+    folder(rows)
+    rows[:5000].cast({"floor": pl.String}).write_parquet("rows/part0.parquet")
+    batch_of = training_rows._batch
+
+    def watched(part, *others):
+        batch = batch_of(part, *others)
+        fitted.extend(part.numbers[batch.sample_weight > 0])
+        return batch
+
+    monkeypatch.setattr(training_rows, "_batch", watched)
+    scored = held_out_rows(manifit.compare("rows", "y", models=["ridge"]))
+    assert len(scored) == pytest.approx(SAMPLE / 2, rel=0.2)
+    assert len({*fitted}) > 0.9 * ROWS
+    assert not {*fitted} & {*scored}

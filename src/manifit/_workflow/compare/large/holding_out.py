@@ -108,9 +108,9 @@ class HoldOut(NamedTuple):
         if not self.content:
             hashes = row_hashes(as_matrix(table.features()))
             return draws_of(pl.DataFrame({"row": hashes}), self.seed)
-        # The cells must hash alike in every part, whatever type each part gave them.
+        # Copies should hash alike in every part, whatever type each part gave their cells.
         cells = frame_of([*map(table.column, self.content)])
-        as_text = cs.categorical() | cs.enum()
+        cells, as_text = cells.with_columns(cs.datetime().dt.epoch()), cs.categorical() | cs.enum()
         return draws_of(cells.cast({cs.numeric(): pl.Float64, as_text: pl.String}), self.seed)
 
     def in_words(self) -> str:

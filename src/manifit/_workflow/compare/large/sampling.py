@@ -86,18 +86,21 @@ def sample_of(large: LargeTable, given: CompareSettings) -> Sample:
     found = large.runner.run(
         large.each(_drawn, _Draw(rule, chances[0], chances[1], target, common))
     )
-    drawn, needed = (Rows.joined(own) for own in zip(*found, strict=True))
+    *by_part, scored_by_part = zip(*found, strict=True)
+    # The parts' own word is kept, since joining them may change a column's type, and so its draws.
+    (drawn, needed), scored = map(Rows.joined, by_part), np.concatenate(scored_by_part)
     needed = needed.at(_needed(large.reader.table(needed).column(target), common))
     rows = Rows.joined([drawn, needed.at(np.flatnonzero(~np.isin(needed.numbers, drawn.numbers)))])
     groups = [rule.groups] if rule.groups else []
     plain = {"groups": None, "time": None, "shuffle": True, "ignore": [*settings.ignore, *groups]}
     settings = settings._replace(**plain)
     problem = settings.problem(large.reader.table(rows))
-    unseen, their_rows = _unseen_classes(problem, rule, rows.numbers)
+    unseen, their_rows = _unseen_classes(problem, rule, np.isin(rows.numbers, scored))
     if unseen:
         rows = rows.at(np.delete(np.arange(len(rows.numbers)), their_rows))
         problem = settings._replace(task=problem.target.task).problem(large.reader.table(rows))
-    return Sample(large, _split(problem, rule, rows.numbers, first), rule, rows.numbers, unseen)
+    problem = _split(problem, rule, np.isin(rows.numbers, scored), first)
+    return Sample(large, problem, rule, rows.numbers, unseen)
 
 
 def _random_rows(reader: PartReader, share: float, seed: int, *part: Any) -> Rows:
@@ -130,13 +133,14 @@ def _with_hidden_groups(large: LargeTable, problem: Problem, settings: CompareSe
     return problem
 
 
-def _drawn(rows: Rows, table: Table, draw: _Draw) -> tuple[Rows, Rows]:
-    """Return a part's random rows, and those of its training rows that the sample may need."""
+def _drawn(rows: Rows, table: Table, draw: _Draw) -> tuple[Rows, Rows, Array]:
+    """Return a part's random rows, training rows that may be needed, and scored rows' numbers."""
     roles, draws = draw.rule.roles(table, rows.numbers), row_draws(rows.numbers, draw.rule.seed + 3)
     chances = np.select([roles == TRAINS, roles == IS_SCORED], [draw.of_training, draw.of_scored])
     training = np.flatnonzero(roles == TRAINS)
     needed = training[_needed(table.column(draw.target)[training], draw.common_classes)]
-    return rows.at(np.flatnonzero(draws < chances)), rows.at(needed)
+    drawn = np.flatnonzero(draws < chances)
+    return rows.at(drawn), rows.at(needed), rows.numbers[drawn[roles[drawn] == IS_SCORED]]
 
 
 def _needed(target: pl.Series, common_classes: Sequence[str] | None) -> Array:
@@ -151,12 +155,12 @@ def _needed(target: pl.Series, common_classes: Sequence[str] | None) -> Array:
     return np.sort(rare.group_by("level").head(_FEWEST_OF_A_CLASS)["row"].to_numpy().astype(int))
 
 
-def _unseen_classes(problem: Problem, rule: HoldOut, row_numbers: Array) -> tuple[list[str], Array]:
+def _unseen_classes(problem: Problem, rule: HoldOut, is_scored: Array) -> tuple[list[str], Array]:
     """Return the classes that only scored rows have, and those rows. No model can learn them."""
     y, rows = problem.plan.y, problem.target.rows
     if problem.plan.classes is None:
         return [], rows[:0]
-    is_scored = rule.roles(problem.table, row_numbers)[rows] == IS_SCORED
+    is_scored = is_scored[rows]
     is_unseen = ~np.isin(y, np.unique(y[~is_scored]))
     unseen = [*map(str, np.unique(y[is_unseen]))]
     if unseen and np.sum(is_scored & ~is_unseen) < _FEWEST_SCORED:
@@ -167,11 +171,10 @@ def _unseen_classes(problem: Problem, rule: HoldOut, row_numbers: Array) -> tupl
     return unseen, rows[is_unseen]
 
 
-def _split(problem: Problem, rule: HoldOut, row_numbers: Array, first: Problem) -> Problem:
+def _split(problem: Problem, rule: HoldOut, is_scored: Array, first: Problem) -> Problem:
     """Return the problem with one fold, whose test rows are the scored ones."""
     table, rows, grouping = problem.table, problem.target.rows, None
-    is_scored = rule.roles(table, row_numbers)[rows] == IS_SCORED
-    train, test = np.flatnonzero(~is_scored), np.flatnonzero(is_scored)
+    train, test = np.flatnonzero(~is_scored[rows]), np.flatnonzero(is_scored[rows])
     if len(test) < _FEWEST_SCORED or len(np.unique(problem.plan.y[train])) < 2:
         raise InputError(
             f"too few of the held-out rows, which are {rule.in_words()}, or of the others have a "
