@@ -1,6 +1,7 @@
 """``compare`` on tables that count as too large to hold, with the limits set low."""
 
 import json
+import re
 from pathlib import Path
 
 import dask.array as da
@@ -119,6 +120,14 @@ def test_entities_that_a_random_sample_would_hide_are_kept_together():
     found = manifit.compare(folder(rows), "y", models=["ridge"])
     assert found.model.groups == "person"
     assert 'whole groups of "person"' in found.findings[0]
+
+
+def test_rows_that_groups_and_time_leave_unused_are_owned_up_to():
+    rows = TABLE.with_columns(shop=SHOPS, day=np.arange(ROWS) // 100, y=X[:, 0] + NOISE)
+    found = manifit.compare(folder(rows), "y", models=["ridge"], groups="shop", time="day")
+    # A fifth of the groups and of the days is scored, and a fifth validates: 1 - 2 / 25 - 9 / 25.
+    share = re.search(r"except about (\d+)% of the table", found.findings[1])[1]
+    assert int(share) == pytest.approx(56, abs=5)
 
 
 def test_copies_are_held_out_together():

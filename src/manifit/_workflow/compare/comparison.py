@@ -115,7 +115,9 @@ def compare_models(
     notes = [*table.notes, *problem.target.notes, *model.notes_]
     notes = [note for note in notes if not problem.monotone or note != problem.monotone.in_words]
     notes += filter(None, [entrants.loss and entrants.loss.in_words(), problem.folds_note])
-    model.notes_ += [scaled.note_on(best.name, fitted[1])] if scaled else []
+    if scaled:
+        notes.append("these notes count only the sampled rows")
+        model.notes_.append(scaled.note_on(best.name, fitted[1]))
     numbers = sample.numbers if sample else np.arange(len(table))
     inputs = ReportInputs(
         problem,

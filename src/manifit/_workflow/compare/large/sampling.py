@@ -24,6 +24,7 @@ from manifit._table.table import Table
 from manifit._table.text import levels
 from manifit._workflow.compare.large.holding_out import (
     IS_SCORED,
+    IS_UNUSED,
     TRAINS,
     HoldOut,
     group_draws,
@@ -49,6 +50,7 @@ class Sample(NamedTuple):
     rule: HoldOut
     numbers: Array
     unseen_classes: list[str]
+    unused_share: float  # of the rows, that are not held out and yet would give those away
 
 
 class _Draw(NamedTuple):
@@ -100,7 +102,7 @@ def sample_of(large: LargeTable, given: CompareSettings) -> Sample:
         rows = rows.at(np.delete(np.arange(len(rows.numbers)), their_rows))
         problem = settings._replace(task=problem.target.task).problem(large.reader.table(rows))
     problem = _split(problem, rule, np.isin(rows.numbers, scored), first)
-    return Sample(large, problem, rule, rows.numbers, unseen)
+    return Sample(large, problem, rule, rows.numbers, unseen, float(np.mean(roles == IS_UNUSED)))
 
 
 def _random_rows(reader: PartReader, share: float, seed: int, *part: Any) -> Rows:

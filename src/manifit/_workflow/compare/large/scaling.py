@@ -87,7 +87,10 @@ class Scaled(NamedTuple):
         """Return what a saved model says of the rows that it was fitted to."""
         members = [*getattr(estimator, "estimators_", [name])]
         parts = (f"{own} to {self.fitted_to.get(own, 'a sample')}" for own in members)
-        return f"of the table's {self.rows:,} rows, some were held out; fitted {'; '.join(parts)}"
+        return (
+            f"of the table's {self.rows:,} rows, some were held out; fitted {'; '.join(parts)}; "
+            "the other notes count only the sampled rows"
+        )
 
     def as_json(self) -> dict[str, Any]:
         """Return the same facts for a program."""
@@ -206,11 +209,21 @@ def _trial_on_all_rows(
     with silenced():  # The sample's model has warned of the same rows.
         found = plan.predictions(model, encoder.transform(plan.X[plan.splits[0][1]]))
     result = FoldResult(found, working_time() - began, pipeline_of(encoder, model))
+    return trial_of(recipe.name, [result], plan), _rows_in_words(sample, share, are_trees)
+
+
+def _rows_in_words(sample: Sample, share: float, are_trees: bool) -> str:
+    """Say which rows a model had, if it saw this share of those that it may learn from."""
     rows = "all the other rows"
     if share < 1:
         limit = "the memory holds" if are_trees else f"{option('budget')} allows"
         rows = f"{math.floor(100 * share)}% of the other rows, which is what {limit}"
-    return trial_of(recipe.name, [result], plan), rows
+    if sample.unused_share:
+        rows += (
+            f", except about {sample.unused_share:.0%} of the table that shares a group or a time "
+            "with held-out rows"
+        )
+    return rows
 
 
 def _share_that_fits(sampled: Any, sample: Sample) -> float:
