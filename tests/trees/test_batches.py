@@ -14,8 +14,9 @@ from sklearn.metrics import log_loss
 import manifit
 from manifit import BoostedTreesClassifier, BoostedTreesRegressor, InputError
 from manifit._core import sources
+from manifit._table.read import parquet_parts
 from manifit._trees import base
-from manifit._trees.batched import parquet, survey
+from manifit._trees.batched import survey
 from manifit._trees.batched.batches import Batch, Batches
 from manifit._trees.categories import STAGES, staged_sums, staged_tables
 from manifit._trees.encoder import TreeEncoder
@@ -31,7 +32,7 @@ WEIGHT = np.arange(9000) % 3.0
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(survey, "_SAMPLE_ROWS", 1500)
-    monkeypatch.setattr(parquet, "_PART_VALUES", 1)
+    monkeypatch.setattr(parquet_parts, "_PART_VALUES", 1)
     monkeypatch.setattr(sources, "_LARGE_FILE", 0)
     monkeypatch.setattr(sources, "_MAX_ROWS", 2001)
 

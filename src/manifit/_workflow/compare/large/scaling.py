@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -17,6 +17,7 @@ from manifit._linear.elastic_net_cv import ElasticNetCV, LassoCV
 from manifit._linear.ridge import Ridge
 from manifit._linear.ridge_cv import RidgeCV
 from manifit._model.measures import categories_of, level_codes
+from manifit._model.summaries import Summaries
 from manifit._model.table_model import TableModel
 from manifit._neural.mlp.supervised import SupervisedNetwork
 from manifit._rows.cluster import current_client
@@ -145,7 +146,7 @@ def recount_levels(model: TableModel, scaled: Scaled, X: Any) -> None:
     ``check`` would then find a change in the very table that was fitted.
     """
     encoders = [own[0] for own in scaled.models.values() if isinstance(own[0], TreeEncoder)]
-    levels = model.summaries_.levels
+    levels = cast(Summaries, model.summaries_).levels
     for name, category in categories_of(model).items():
         if not category.is_code and any(category in own._encoders for own in encoders):
             single = len(levels[name]) - 3
