@@ -68,7 +68,7 @@ def test_several_maps_figures_and_new_rows():
     assert (
         "PCA:    recall" in run(f"{line} --image 2x2 --hover WARD --coords xy.csv --save m").stdout
     )
-    assert [*pd.read_csv("xy.csv")][-4:] == ["map_1", "map_2", "pca_1", "pca_2"]
+    assert [*pd.read_csv("xy.csv")][-5:] == ["map_1", "map_2", "pca_1", "pca_2", "novelty"]
     run(f"{line} -o f.png"), run(f"{line} -o f.svg")
     assert matplotlib.image.imread("f.png").shape[1] > 2000
     assert "<svg" in Path("f.svg").read_text()

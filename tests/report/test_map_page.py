@@ -99,7 +99,7 @@ def test_the_command_keeps_every_column_and_each_maps_own_warnings(show_map, tmp
     expect(page.locator("#map-notes")).to_contain_text("mean nothing; raise --neighbors")
     search(page, "constant = same")
     saved = downloaded(page)
-    assert saved.columns == ["row_2", "row", "map_1", "constant", "map_1_2", "map_2"]
+    assert saved.columns == ["row_2", "row", "map_1", "constant", "novelty", "map_1_2", "map_2"]
     assert saved[table.columns].equals(table)
 
 

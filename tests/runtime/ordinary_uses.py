@@ -48,7 +48,7 @@ VARIANTS = {
     "SVC": [{}, {"kernel": "linear", "C": 10.0}, {"probability": True, "temperature": "auto"}],
     "TSNE": [{}, {"n_components": 3}, {"metric": "cosine"}],
     "ThresholdNetwork": [BINARY],
-    "UMAP": [{"n_epochs": 2}, {"n_epochs": 2, "n_components": 3, "densmap": True}],
+    "UMAP": [{"n_epochs": 2}, {"n_epochs": 8, "n_components": 3, "densmap": True}],
 }
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "score_samples")
 

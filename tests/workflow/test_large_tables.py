@@ -70,6 +70,7 @@ def test_the_command_fits_a_folder_and_learns_levels_that_its_sample_lacks():
     assert len(manifit.load("model").schema_.categories[0].levels) >= 600
     rows.write_parquet("rows.parquet")
     run("check model rows.parquet")  # It finds no change, though the sample lacks some levels.
+    assert "a random sample of the 24,000 rows" in run("check model rows").stderr
     run("predict model rows -o predicted.parquet")
     assert np.corrcoef(pl.read_parquet("predicted.parquet")["prediction"], y)[0, 1] > 0.96
 

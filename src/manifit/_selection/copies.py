@@ -27,9 +27,9 @@ def originals_of(X: Any, kinds: dict[str, str], y: Array, has_classes: bool) -> 
     """Return, for each row, the number of the first row that it is a copy of, or else its own."""
     own = np.arange(len(y))
     if kinds:
-        X = frame_of([workable(c) for c in X if not _counts_rows(workable(c), kinds[c.name])])
+        X = frame_of([workable(c) for c in X if not counts_rows(workable(c), kinds[c.name])])
     elif X.shape[1] <= _NARROW and not sparse.issparse(X):
-        X = frame_of([c for c in pl.DataFrame(X, orient="row") if not _counts_rows(c, "")])
+        X = frame_of([c for c in pl.DataFrame(X, orient="row") if not counts_rows(c, "")])
     if not X.shape[1]:
         return own
     is_frame = isinstance(X, pl.DataFrame)
@@ -50,7 +50,7 @@ def originals_of(X: Any, kinds: dict[str, str], y: Array, has_classes: bool) -> 
     return originals if len(np.unique(originals)) >= _FEWEST_ORIGINALS else own
 
 
-def _counts_rows(column: pl.Series, kind: str) -> bool:
+def counts_rows(column: pl.Series, kind: str) -> bool:
     """Return whether a column may be a running number or a time, in which copies differ."""
     is_whole = column.dtype.is_integer() or (
         column.dtype.is_float() and (column.head(100) == column.head(100).round()).all()

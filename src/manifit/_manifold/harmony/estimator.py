@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from manifit._core.charts import Figure, bar_chart
 from manifit._core.docstrings import shared_docs
 from manifit._core.estimator import Transformer
+from manifit._core.lazy import as_one_part, row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
@@ -18,6 +19,7 @@ from manifit._manifold.harmony.labels import rows_by_batch
 from manifit._manifold.harmony.mixing import SAMPLE_ROWS, mixing_of
 from manifit._manifold.harmony.outlines import Outline, sample_of
 from manifit._manifold.harmony.solver import Settings, Solution, effects_of_new, solve
+from manifit._rows.cluster import collected_together, is_dask
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed, read_only
 from manifit._runtime.draws import new_key
 from manifit._runtime.errors import InputError, counted
@@ -216,6 +218,9 @@ class Harmony(OneToOneFeatureMixin, Transformer):
         ndarray of shape (n_samples, n_features)
             The corrected rows.
         """
+        if is_dask(X) and batch is None:
+            return self._lazily(as_one_part(X))
+        X, batch = collected_together(X, batch)
         with use_threads(self.n_jobs), serial_blas():
             X = _dense(check_new_rows(X, self))
             if batch is None:
@@ -231,6 +236,10 @@ class Harmony(OneToOneFeatureMixin, Transformer):
                 for name, rows in rows_by_batch(batch, len(X)).items()
             ]
             return self._corrected(X, parts)
+
+    @row_by_row
+    def _lazily(self, X: MatrixLike) -> Array:
+        return self.transform(X)
 
     def _settings(self) -> Settings:
         check_number("theta", self.theta, 0, 100)

@@ -7,6 +7,7 @@ What the first piece settles, such as the separator and the decimal mark, holds 
 import codecs
 import gzip
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -64,7 +65,7 @@ def read_batches(path: Path, options: Options) -> Iterator[Table]:
     start = b""
     if size:
         start = read_bytes(path, 8)
-    if path.is_dir():
+    if os.path.isdir(path):
         tables = _folder(path, options)
     elif start.startswith((b"PAR1\x15", b"ARROW1\0")):
         tables = _columnar(path, start, options)

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import sys
 import zipfile
@@ -206,7 +207,7 @@ def explaining(source: str) -> Iterator[None]:
 
 def _read(path: Path, options: Options) -> Table:
     using_polars()
-    if path.is_dir():
+    if os.path.isdir(path):  # Unlike a path's own method, this never raises.
         from manifit._table.read.parquet_parts import whole_folder  # It imports this module.
 
         return table_of(whole_folder(path), source_name(path), options)

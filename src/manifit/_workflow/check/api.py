@@ -24,7 +24,7 @@ from manifit._runtime.warning import silenced
 from manifit._table.columns import flat
 from manifit._table.read.options import Options
 from manifit._table.read.sources import with_column
-from manifit._table.table import Table, has_column, naming_places
+from manifit._table.table import Table, has_column, naming_places, with_notes
 from manifit._table.text import as_text
 from manifit._workflow import files
 from manifit._workflow.check.answers import answer_findings, answer_shares
@@ -42,6 +42,8 @@ from manifit._workflow.check.truth import (
     labelled_rows,
     target_name,
 )
+from manifit._workflow.compare.large.sampling import random_sample
+from manifit._workflow.compare.large.source import opened_if_large
 from manifit._workflow.map.table_map import TableMap
 from manifit._workflow.models import is_fitted, loaded, predicting, whole
 
@@ -99,11 +101,11 @@ def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any)
     """
     options = Options.of(**reading)
     is_pair = isinstance(data, tuple) and len(data) == 2 and not isinstance(data[1], Mapping)
-    data, y = collected_together(*data) if is_pair else (collected(data), None)
+    data, y = collected_together(*data) if is_pair else (data, None)
     files.check_page(output)
     files.check_files([output], inputs=[model, data, options.labels])
     model = _checkable(loaded(model))
-    table = files.read_data(data, model._following(options))
+    table = _rows_of(data, model._following(options), may_sample=isinstance(model, TableModel))
     listener().notes(table.notes)
     table, target = with_column(table, y, "y")
     # The findings say all that the model's warnings of unusual rows would.
@@ -116,6 +118,15 @@ def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any)
         found.page(output)
         listener().say(f"wrote {output}")
     return found
+
+
+def _rows_of(data: Any, options: Options, may_sample: bool) -> Table:
+    """Return the table, or a random sample of one that is too large to hold."""
+    with opened_if_large(data if may_sample else None, options, {}) as large:
+        if large is None:
+            return files.read_data(collected(data), options)
+        table = large.reader.table(random_sample(large, seed=0))
+    return with_notes(table, f"checked on a random sample of the {large.rows:,} rows")
 
 
 def _checkable(model: Any) -> TableModel | TableMap:

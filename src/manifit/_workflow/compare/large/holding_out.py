@@ -12,7 +12,7 @@ from manifit._core.validation import as_matrix
 from manifit._graph.identity import row_hashes
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
-from manifit._selection.copies import _counts_rows, originals_of
+from manifit._selection.copies import counts_rows, originals_of
 from manifit._selection.problem import Problem
 from manifit._table.columns import date_text, flat, moments
 from manifit._table.columns import numbers as as_numbers
@@ -125,7 +125,7 @@ def _columns_of_copies(problem: Problem, numbers: Array) -> list[str] | None:
     table, plan, kinds = problem.table, problem.plan, problem.survey.schema.columns
     originals = originals_of(plan.X, kinds, plan.y, plan.classes is not None)
     # Copies may differ in a running number.
-    shared = [n for n, kind in kinds.items() if not _counts_rows(workable(plan.X[n]), kind)]
+    shared = [n for n, kind in kinds.items() if not counts_rows(workable(plan.X[n]), kind)]
     for content in (shared or [*kinds], [*kinds]):
         draws = HoldOut(0, None, None, content)._unit_draws(table, numbers)[problem.target.rows]
         if len(np.unique(draws)) >= _NEARLY_DISTINCT * len(np.unique(originals)):

@@ -69,9 +69,7 @@ def sample_of(large: LargeTable, given: CompareSettings) -> Sample:
     settings: Any = given._replace(**large.roles, ignore=[*given.ignore, *apart])  # type: ignore[arg-type]
     seed, share = settings.random_state, large.sample_rows / large.rows
     listener().progress("drawing a sample")
-    reader, runner = large.reader, large.runner
-    handles = [runner.defer(_random_rows, reader, share, seed + 1, *part) for part in large.parts]
-    rows = Rows.joined(runner.run(handles))
+    rows = random_sample(large, seed + 1)
     with silenced():  # The final sample gives the same warnings.
         first = settings.problem(large.reader.table(rows))
         if not (settings.shuffle or first.groups or first.time):
@@ -103,6 +101,13 @@ def sample_of(large: LargeTable, given: CompareSettings) -> Sample:
         problem = settings._replace(task=problem.target.task).problem(large.reader.table(rows))
     problem = _split(problem, rule, np.isin(rows.numbers, scored), first)
     return Sample(large, problem, rule, rows.numbers, unseen, float(np.mean(roles == IS_UNUSED)))
+
+
+def random_sample(large: LargeTable, seed: int) -> Rows:
+    """Return about ``sample_rows`` of the rows."""
+    runner, share = large.runner, large.sample_rows / large.rows
+    handles = [runner.defer(_random_rows, large.reader, share, seed, *own) for own in large.parts]
+    return Rows.joined(runner.run(handles))
 
 
 def _random_rows(reader: PartReader, share: float, seed: int, *part: Any) -> Rows:

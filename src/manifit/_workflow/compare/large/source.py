@@ -1,5 +1,6 @@
 """A large Parquet file, folder or Dask collection, as parts that are read again for each pass."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -156,9 +157,9 @@ def _may_be_large(X: Any, options: Options) -> bool:
         return False
     if not is_path(X):
         return is_dask(X) and getattr(X, "ndim", 0) == 2
-    if Path(X).is_dir():
+    if os.path.isdir(X):
         return True
-    if not Path(X).is_file() or read_bytes(X, 5) != b"PAR1\x15":
+    if not os.path.isfile(X) or read_bytes(X, 5) != b"PAR1\x15":
         return False
     try:
         return bool(
