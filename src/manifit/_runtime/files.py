@@ -125,6 +125,14 @@ def load_array(stream: Any, size: int) -> Array:
     return np.lib.format.read_array(stream, allow_pickle=False)
 
 
+def is_folder(path: PathLike) -> bool:
+    """Return whether the path leads to a folder. One that cannot be looked up does not."""
+    try:
+        return Path(path).is_dir()
+    except OSError:
+        return False
+
+
 def file_size(path: Path) -> int | None:
     """Return the bytes in a regular file, or None for a pipe or a path that leads to no file."""
     try:

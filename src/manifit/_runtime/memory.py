@@ -69,7 +69,8 @@ def spare_addresses() -> None:
 
         kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA
         if any(resource.getrlimit(kind)[0] > 0 for kind in kinds):
-            os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false")
+            given = os.environ.get(name := "_RJEM_MALLOC_CONF")  # A parent's Polars sets it too.
+            os.environ[name] = f"{given},retain:false" if given else "retain:false"
 
 
 def require_memory(size: float, what: str, remedy: str = "use fewer rows or columns") -> None:

@@ -7,7 +7,6 @@ What the first piece settles, such as the separator and the decimal mark, holds 
 import codecs
 import gzip
 import io
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -20,7 +19,7 @@ import numpy as np
 import polars as pl
 
 from manifit._core.validation import counting_from
-from manifit._runtime.files import STANDARD_INPUT, file_size, open_file, read_bytes
+from manifit._runtime.files import STANDARD_INPUT, file_size, is_folder, open_file, read_bytes
 from manifit._table.forking import using_polars
 from manifit._table.read.columnar import read_json_lines, table_of, table_of_scan
 from manifit._table.read.decoding import as_utf8
@@ -65,7 +64,7 @@ def read_batches(path: Path, options: Options) -> Iterator[Table]:
     start = b""
     if size:
         start = read_bytes(path, 8)
-    if os.path.isdir(path):
+    if is_folder(path):
         tables = _folder(path, options)
     elif start.startswith((b"PAR1\x15", b"ARROW1\0")):
         tables = _columnar(path, start, options)

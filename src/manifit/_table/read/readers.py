@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import os
 import re
 import sys
 import zipfile
@@ -18,7 +17,7 @@ from typing import Any
 import polars as pl
 
 from manifit._runtime.errors import InputError, unknown_name
-from manifit._runtime.files import STANDARD_INPUT, PathLike, file_size, read_bytes
+from manifit._runtime.files import STANDARD_INPUT, PathLike, file_size, is_folder, read_bytes
 from manifit._runtime.memory import memory_limit, require_memory
 from manifit._runtime.spelling import option
 from manifit._table.forking import using_polars
@@ -207,7 +206,7 @@ def explaining(source: str) -> Iterator[None]:
 
 def _read(path: Path, options: Options) -> Table:
     using_polars()
-    if os.path.isdir(path):  # Unlike a path's own method, this never raises.
+    if is_folder(path):
         from manifit._table.read.parquet_parts import whole_folder  # It imports this module.
 
         return table_of(whole_folder(path), source_name(path), options)

@@ -1,6 +1,5 @@
 """A large Parquet file, folder or Dask collection, as parts that are read again for each pass."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from manifit._rows.cluster import is_dask
 from manifit._rows.partitions import Runner
 from manifit._rows.rows import stacked
 from manifit._runtime.arrays import Array
-from manifit._runtime.files import read_bytes
+from manifit._runtime.files import file_size, is_folder, read_bytes
 from manifit._runtime.memory import memory_limit
 from manifit._runtime.progress import listener
 from manifit._runtime.warning import silenced
@@ -157,9 +156,9 @@ def _may_be_large(X: Any, options: Options) -> bool:
         return False
     if not is_path(X):
         return is_dask(X) and getattr(X, "ndim", 0) == 2
-    if os.path.isdir(X):
+    if is_folder(X):
         return True
-    if not os.path.isfile(X) or read_bytes(X, 5) != b"PAR1\x15":
+    if not file_size(Path(X)) or read_bytes(X, 5) != b"PAR1\x15":
         return False
     try:
         return bool(
