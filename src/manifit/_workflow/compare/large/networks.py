@@ -18,6 +18,7 @@ from manifit._workflow.compare.large.training_rows import training_parts
 _STEP_ROWS, _MOST_PARTS = 120_000, 4
 _FEWEST_STEPS = 12  # over which the rate can fall smoothly
 _FIRST_RATE = 0.5  # of the one with which the sample's fit began
+_MOST_GROWTH = 4  # of the batch size
 _USED_TIME = 0.9
 
 
@@ -35,7 +36,10 @@ def trained_further(network: Any, outer: Any, encoder: Any, sample: Sample) -> t
     rng, parts = np.random.default_rng(sample.rule.seed), training_parts(sample, outer, encoder)
     order = np.concatenate([rng.permutation(len(parts)) for _ in range(epochs)])
     steps, network = spans(len(order), together), deepcopy(network)
-    network.set_params(anneal=False, alpha=given["alpha"] * share)
+    # With steps to spare, larger batches leave less noise. ``alpha`` is a penalty for one batch.
+    growth = min(math.isqrt(int(1 / share)), _MOST_GROWTH)
+    batch_size, alpha = growth * given["batch_size"], growth * given["alpha"] * share
+    network.set_params(anneal=False, batch_size=batch_size, alpha=alpha)
     began, allowed, seen = working_time(), _USED_TIME * time_left(), 1.0
     for done, (first, last) in enumerate(steps):
         listener().progress("training the network", done, len(steps))
