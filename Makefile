@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TESTS)
 
 .PHONY: demo quick test javascript lint docs pictures bench wheel test-bounds test-generic test-lowest
 

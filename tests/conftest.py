@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 
@@ -48,6 +49,7 @@ SLOW = (
     "workflow/test_explain.py",
     "workflow/test_export.py",
 )
+FEW_BUT_LONG = ("test_wheel.py", "test_tsne_at_scale.py", "test_cluster.py", "test_hosting.py")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -55,6 +57,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.removeprefix("tests/").startswith(SLOW):
             item.add_marker("slow")
+    # The longest files go first, so that no process is left to run one alone at the end.
+    sizes = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.name not in FEW_BUT_LONG, -sizes[item.path]))
 
 
 @pytest.hookimpl(wrapper=True)
