@@ -15,7 +15,7 @@ from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_matrix, check_new_rows, check_number, check_seed
 from manifit._manifold.harmony.correction import Effects, corrections
-from manifit._manifold.harmony.labels import rows_by_batch
+from manifit._manifold.harmony.labels import codes_of, rows_by_batch
 from manifit._manifold.harmony.mixing import SAMPLE_ROWS, mixing_of
 from manifit._manifold.harmony.outlines import Outline, sample_of
 from manifit._manifold.harmony.solver import Settings, Solution, effects_of_new, solve
@@ -298,9 +298,7 @@ class Harmony(OneToOneFeatureMixin, Transformer):
         return result
 
     def _measure_mixing(self, X: Array, groups: list[Array], rng: np.random.Generator) -> None:
-        codes = np.empty(len(X), np.intp)
-        for code, rows in enumerate(groups):
-            codes[rows] = code
+        codes = codes_of(groups)
         # A random order keeps ties among equal rows from favouring one batch.
         chosen = rng.choice(len(X), min(len(X), SAMPLE_ROWS), replace=False)
         before, codes = X[chosen], codes[chosen]

@@ -64,3 +64,11 @@ def rows_by_batch(batch: Any, rows: int) -> dict[str, Array]:
     found = np.fromiter(map(code_of.__getitem__, labels), np.intp, rows)
     order, ends = np.argsort(found, kind="stable"), np.cumsum(np.bincount(found))
     return dict(zip(codes, np.split(order, ends[:-1]), strict=True))
+
+
+def codes_of(groups: list[Array]) -> Array:
+    """Return each row's batch as a number from 0, given the rows of each batch."""
+    codes = np.empty(sum(map(len, groups)), np.intp)
+    for code, rows in enumerate(groups):
+        codes[rows] = code
+    return codes

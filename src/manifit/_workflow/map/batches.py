@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from manifit._manifold.harmony.estimator import Harmony
-from manifit._manifold.harmony.labels import rows_by_batch
+from manifit._manifold.harmony.labels import codes_of, rows_by_batch
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.errors import InputError, counted, listing
@@ -33,10 +33,7 @@ def batch_labels(table: Table, name: str) -> pl.Series:
 
 def batch_codes(labels: pl.Series) -> Array:
     """Return each row's batch as a number from 0."""
-    codes = np.empty(len(labels), np.intp)
-    for code, rows in enumerate(rows_by_batch(labels, len(labels)).values()):
-        codes[rows] = code
-    return codes
+    return codes_of([*rows_by_batch(labels, len(labels)).values()])
 
 
 def fit_harmony(X: Matrix, table: Table, name: str, seed: int) -> tuple[Harmony, Array, list[str]]:
@@ -58,16 +55,19 @@ def new_batches(harmony: Harmony, table: Table, name: str) -> tuple[pl.Series | 
     together = "laid over the fitted rows as a group, so they need to be many and of several kinds"
     if not has_column(table, name):
         return None, [f'there is no column "{name}", so the rows are one new batch, {together}']
-    labels, known = batch_labels(table, name), {*harmony.batches_.tolist()}
-    new = [own for own in rows_by_batch(labels, len(labels)) if own not in known]
+    labels = batch_labels(table, name)
+    new = _unknown_batches(harmony, labels)
     return labels, [f'{listing(new, 3)} is new in "{name}"; its rows are {together}'] if new else []
 
 
 def are_known(harmony: Harmony, labels: pl.Series | None) -> bool:
     """Return whether all of some new rows are from fitted batches."""
-    return labels is not None and {*rows_by_batch(labels, len(labels))} <= {
-        *harmony.batches_.tolist()
-    }
+    return labels is not None and not _unknown_batches(harmony, labels)
+
+
+def _unknown_batches(harmony: Harmony, labels: pl.Series) -> list[str]:
+    known = {*harmony.batches_.tolist()}
+    return [name for name in rows_by_batch(labels, len(labels)) if name not in known]
 
 
 def one_batch_notes(table: Table, clusters: Array, corrected: str | None) -> list[str]:

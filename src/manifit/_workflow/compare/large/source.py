@@ -128,7 +128,7 @@ def opened_if_large(
     if is_path(X):
         parts = parquet_parts(X)
         columns = parts[0]._replace(rows=1).read().width
-        if not _is_large(sum(part.rows for part in parts), columns, Path(X).is_dir()):
+        if not _is_large(sum(part.rows for part in parts), columns, is_folder(X)):
             yield None
             return
     with runner_for(is_dask(X), on_cluster=True) as runner:

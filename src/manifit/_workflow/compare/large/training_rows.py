@@ -29,8 +29,6 @@ from manifit._workflow.compare.large.holding_out import TRAINS, VALIDATES, HoldO
 from manifit._workflow.compare.large.sampling import Sample
 from manifit._workflow.compare.large.source import Rows, on_part
 
-_READING_BYTES = 150e6  # that the parts take while they are read and binned
-
 
 class _Aim(NamedTuple):
     """What a worker needs to read a part's target as the sample's was read."""
