@@ -49,6 +49,7 @@ SLOW = (
     "workflow/test_explain.py",
     "workflow/test_export.py",
 )
+LOCAL = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
 FEW_BUT_LONG = ("test_wheel.py", "test_tsne_at_scale.py", "test_cluster.py", "test_hosting.py")
 
 
@@ -77,3 +78,23 @@ def digits():
     from sklearn.datasets import load_digits
 
     return load_digits(return_X_y=True)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A Dask cluster of two real processes."""
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as found:
+        yield found
+
+
+@pytest.fixture
+def client(cluster):
+    import dask
+    from distributed import Client
+
+    # A client that is closed early leaves itself in the configuration.
+    with dask.config.set(scheduler=None), Client(cluster) as found:
+        found.wait_for_workers(2)  # An earlier test may have killed one.
+        yield found

@@ -12,7 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import LocalCluster
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
@@ -24,6 +24,7 @@ from manifit._core import sources
 from manifit._rows import partitions
 from manifit._runtime.threads import thread_count
 from tests.commands import run
+from tests.conftest import LOCAL
 from tests.oracles import R
 from tests.test_estimators import EXPECTED, every_estimator, problem, seeded
 
@@ -31,7 +32,6 @@ X = R(3000, 6) * [1, 10, 0.1, 1, 1, 1] + [0, 100, 0, 0, 0, 5]
 SCORE = X @ [1, 0.1, 5, 0, -1, 0] - 10 + R(3000, seed=1)
 LABELS = np.array(["low", "mid", "top"])[np.digitize(SCORE, [-1, 1])]
 WEIGHT = np.random.default_rng(0).integers(0, 3, 3000).astype(float)
-LOCAL = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
 MODELS = [
     manifit.LinearRegression(),
     manifit.LinearRegression(positive=True, fit_intercept=False),
@@ -43,19 +43,6 @@ MODELS = [
     manifit.LogisticRegression("l1", C=0.02, tol=1e-9),
     manifit.LogisticRegression(firth=True),
 ]
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as found:
-        yield found
-
-
-@pytest.fixture
-def client(cluster):
-    # A client that is closed early leaves itself in the configuration.
-    with dask.config.set(scheduler=None), Client(cluster) as found:
-        yield found
 
 
 def blocks(values, size=700):

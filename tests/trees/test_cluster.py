@@ -18,27 +18,14 @@ from manifit._rows import actors
 from manifit._trees.batched import fitting
 from manifit._trees.batched.batches import Batch, Batches
 from manifit._workflow.compare.large import source
+from tests.conftest import LOCAL
 from tests.oracles import R
 
 pytestmark = pytest.mark.slow
 ROWS = 120_000  # more than a sample holds
 X = R(ROWS, 11).astype(np.float32)
 SCORE = X[:, 0] * X[:, 1] + X[:, 2] + R(ROWS, seed=1)
-LOCAL = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
 SHORT = {"random_state": 0, "max_iter": 10, "max_depth": 4, "n_bags": 1}
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as found:
-        yield found
-
-
-@pytest.fixture
-def client(cluster):
-    with dask.config.set(scheduler=None), Client(cluster) as found:
-        found.wait_for_workers(2)
-        yield found
 
 
 def spread(client, *arrays):
@@ -133,9 +120,11 @@ def test_a_killed_worker_ends_the_fit_with_an_error(client, monkeypatch):
     address, process = max(client.run(os.getpid).items())  # The lead is left waiting for it.
     kill = getattr(signal, "SIGKILL", signal.SIGTERM)
     monkeypatch.setattr(fitting, "_report_trees", lambda count: count and os.kill(process, kill))
+    rows = [*spread(client, X, SCORE)]
+    callers_own = {key for key, holders in client.who_has().items() if address not in holders}
     with pytest.raises(InputError, match=f"{address} was lost.*fit again"):
-        BoostedTreesRegressor(**SHORT | {"max_iter": 500}).fit(*spread(client, X, SCORE))
-    assert_left_with(client, set())
+        BoostedTreesRegressor(**SHORT | {"max_iter": 500}).fit(*rows)
+    assert_left_with(client, callers_own)
 
 
 def test_sums_pass_through_several_workers_and_no_worker_is_an_error(monkeypatch):
