@@ -43,7 +43,6 @@ from manifit._runtime.warning import warn
 
 _SPECTRAL = ("spectral", "auto", "tswspectral", "recursive")
 _DENSITY_EPOCHS = 100  # that densMAP adds by default
-_REPORT_EVERY = 10  # epochs
 _PLACING_UNIT = 0.1  # about the distance between neighbours on the map, as a share of ``spread``
 
 
@@ -375,10 +374,7 @@ class UMAP(NeighborMap):
         if epochs is None:
             epochs = _default_epochs(len(data)) + (_DENSITY_EPOCHS if density else 0)
         steps = descend(self.graph_, points, forces, epochs, self.learning_rate, rng, density)
-        for self.n_iter_, current in enumerate(steps, 1):
-            if self.n_iter_ % _REPORT_EVERY and self.n_iter_ < epochs:
-                continue
-            points = current()
+        for self.n_iter_, points in steps:
             if self.verbose:
                 print(f"UMAP: epoch {self.n_iter_} of {epochs}", file=sys.stderr)
             if self.callback and self.callback(self.n_iter_, epochs, points[data.inverse]):

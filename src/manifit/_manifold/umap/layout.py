@@ -17,23 +17,26 @@ twice as far. That has the same mean, but lets clumps drift, so it would be a po
 densMAP adds the term of ``density.py`` in the last epochs. It acts along the edges that are drawn.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from manifit._manifold.umap.curve import power
+from manifit._manifold.umap.curve import powers
 from manifit._manifold.umap.density import DensityGradient, DensityTerm, stretch
 from manifit._runtime.arrays import Array, Matrix
-from manifit._runtime.draws import child_key, new_key, subkey, uniform
+from manifit._runtime.draws import new_key, subkey, uniform
 from manifit._runtime.jit import kernel, subkernel
-from manifit._runtime.threads import parallel_spans
+from manifit._runtime.lockstep import finish_task, in_lockstep, next_task
+from manifit._runtime.simd import aligned_zeros
+from manifit._runtime.threads import parallel_spans, thread_count
 
 _BLOCK, _REGION = 256, 16_384  # the points that step together, and the most in one thread's task
 _SHARED_ROWS = 4000  # From here on, an epoch is long enough to share between two threads.
+_REPORT_EVERY = 10  # epochs
+_CALL_WORK = 40_000_000  # One kernel call takes epochs until it has found about so many offsets.
 _SETTLING = 1 / 16  # of the rate at which densMAP's term starts, for the last quarter of its epochs
 _ONE, _MOST_GRADIENT = np.float32(1), np.float32(4)
 
@@ -55,8 +58,8 @@ def descend(
     rate: float,
     rng: np.random.Generator,
     density: DensityTerm | None = None,
-) -> Iterator[Callable[[], Array]]:
-    """Yield a function after each epoch, which returns the points as they then are."""
+) -> Iterator[tuple[int, Array]]:
+    """Yield the number of epochs so far and the points, after every tenth epoch and the last."""
     n, key = len(start), new_key(rng)
     nearby = KDTree(start, leafsize=_BLOCK, compact_nodes=False).indices
     W, places = W[nearby][:, nearby], np.argsort(nearby)
@@ -70,20 +73,26 @@ def descend(
         reordered = density._replace(radii=density.radii[nearby])
         gradient = DensityGradient(W, reordered, forces.a, forces.b)
 
-    def one_region(first: int, last: int, *step: Any) -> None:
-        room = np.zeros((3 * start.shape[1] + 5, _BLOCK), np.float32), np.empty(_BLOCK, np.uint32)
-        _move(first, last, edges, (*forces, rounds), room, *step)
-
-    for epoch in range(epochs):
-        before, share = both[1 - epoch % 2], (1 - epoch / epochs) ** 2
-        # densMAP's factors serve two epochs each, until the last steps settle the neighbours.
-        if gradient and share <= gradient.term.share * (_SETTLING if epoch % 2 else 1):
-            density_factors = gradient.factors(before)
-        # A run of these rows is a random sample, which needs no gathering.
-        positions = both, epoch % 2, before.take(order, axis=1), order
-        step = density_factors, np.float32(rate * share), child_key(key, epoch)
-        parallel_spans(one_region, n, -(-n // regions), positions, *step)
-        yield partial(both[epoch % 2].T.take, places, 0)
+    threads = min(thread_count(), regions)
+    # Each thread's room starts with a row that is unused, so that no two write to nearby memory.
+    scratch = aligned_zeros((threads, 3 * start.shape[1] + 6, _BLOCK), np.float32)
+    room = scratch, aligned_zeros((threads, 2, _BLOCK), np.uint32)
+    shuffled = np.empty((start.shape[1], len(order)), np.float32)
+    problem = regions, edges, (*forces, rounds), room, (both, shuffled, order)
+    shares = (1 - np.arange(epochs) / epochs) ** 2
+    rates, epoch = (rate * shares).astype(np.float32), 0
+    most_epochs = -(-_CALL_WORK // (start.size * rounds * (forces.negatives + 1)))
+    while epoch < epochs:
+        count = min(_REPORT_EVERY - epoch % _REPORT_EVERY, epochs - epoch, most_epochs)
+        if gradient and shares[epoch + count - 1] <= gradient.term.share:
+            count = 1
+            # densMAP's factors serve two epochs each, until the last steps settle the neighbours.
+            if shares[epoch] <= gradient.term.share * (_SETTLING if epoch % 2 else 1):
+                density_factors = gradient.factors(both[1 - epoch % 2])
+        in_lockstep(_take_epochs, threads, (epoch, count, key), rates, density_factors, *problem)
+        epoch += count
+        if epoch % _REPORT_EVERY == 0 or epoch == epochs:
+            yield epoch, both[1 - epoch % 2].T.take(places, 0)
 
 
 def _alias_tables(W: Matrix, with_weights: bool = False) -> tuple[Array, Array, Array, Array]:
@@ -124,6 +133,44 @@ def _fill_slots(first: int, last: int, starts: Array, rows: Array, chances: Arra
 
 
 @kernel
+def _take_epochs(
+    counters: Array,
+    thread: int,
+    run: tuple[int, int, int],
+    rates: Array,
+    density: Array,
+    regions: int,
+    edges: tuple[Array, ...],
+    forces: tuple[float, float, float, int, int],
+    rooms: tuple[Array, Array],
+    positions: tuple[Array, Array, Array],
+) -> None:
+    """Take this thread's share of a run of epochs.
+
+    Each epoch first lists the points in a random order, so that a stretch of that list is a random
+    sample, which needs no gathering. It then moves the regions.
+    """
+    (first_epoch, count, key), (both, shuffled, order) = run, positions
+    room, n = (rooms[0][thread, 1:], rooms[1][thread, 1]), both.shape[2]
+    while True:
+        step, task = next_task(counters, count, regions, regions)
+        if step < 0:
+            return
+        epoch, size = first_epoch + step, -(-(len(order) if task < regions else n) // regions)
+        first, fresh = task % regions * size, epoch % 2
+        if task < regions:
+            for axis in range(len(shuffled)):
+                for i in range(np.uint64(first), np.uint64(min(first + size, len(order)))):
+                    shuffled[axis, i] = both[1 - fresh, axis, np.uint32(order[i])]
+        else:
+            moving, last = (both, fresh, shuffled, order), min(first + size, n)
+            _move(
+                first, last, edges, forces, room, moving, density, rates[epoch], subkey(key, epoch)
+            )
+        finish_task(counters)
+
+
+@subkernel
 def _move(
     first: int,
     last: int,
@@ -171,8 +218,9 @@ def _move(
                     spare[k] = density[at + k, 1] + density[partners[k], 1]
                 for k in range(count):
                     stretches[k] = stretch(factors[k], weights[k], stretches[k], spare[k], a, b)
+            powers(factors, count, b, spare)
             for k in range(count):
-                rise = a * power(factors[k], b)
+                rise = a * spare[k]
                 factors[k] = -two * b * rise / (factors[k] * (_ONE + rise))
             for axis in range(axes):
                 for k in range(count):
@@ -186,8 +234,9 @@ def _move(
                     for k in range(count):
                         offsets[axis, k] = y[axis, k] - shuffled[axis, run + k]
                 _squares(offsets, count, factors)
+                powers(factors, count, b, spare)
                 for k in range(count):
-                    softened = (np.float32(0.001) + factors[k]) * (_ONE + a * power(factors[k], b))
+                    softened = (np.float32(0.001) + factors[k]) * (_ONE + a * spare[k])
                     is_other = np.float32(order[run + k] != np.int32(at + k))
                     factors[k] = is_other * two * repulsion * b / softened
                 for axis in range(axes):
