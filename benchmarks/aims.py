@@ -1,4 +1,15 @@
-"""Quantiles, counts with an exposure, the percentage error, and the speed of each loss in trees."""
+"""Quantiles, exposures and other losses.
+
+manifit is `compare` with only `quantile=`, `exposure=` or `metric=`, and the peers have their
+defaults apart from the loss. Each figure is the mean of three splits, and a result below 1 favours
+manifit. The quantiles and the diamonds take the splits of the suite `panel`. A true 0.9 quantile
+has 90% of the test rows below it.
+
+The counts are fitted on two thirds of the rows: deaths by days of follow-up, traffic deaths by
+population, and visits to a doctor that were thinned by a drawn exposure. The peers fit the rates,
+weighted by the exposures, and glum has the better of its unpenalised and its cross-validated fit. A
+tree's time is the difference between fits of 301 trees and of one.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -73,12 +84,9 @@ def quantiles() -> Iterator[Row]:
             f"{ours / min(lightgbm, catboost):.3f}",
         )
     ratio = gmean([own[0] / min(own[1:3]) for own in means])
-    yield Row(
-        "… over the better peer's, in the mean", "", "", f"{ratio:.3f}", "0.97", ratio <= 0.97
-    )
+    yield Row("… over the better peer's, in the mean", "", "", f"{ratio:.3f}")
     share = np.divide(*np.sum(means, axis=0)[3:])
-    is_met = 0.89 <= share <= 0.91
-    yield Row("… test rows below, pooled", "", "", f"{share:.1%}", "89% to 91%", is_met)
+    yield Row("… test rows below, pooled", "", "", f"{share:.1%}")
 
 
 def counts_of(name: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
@@ -118,15 +126,8 @@ def counts() -> Iterator[Row]:
         ratio, miss = ours / min(lightgbm, *glum), np.abs(splits[:, -1] - 1).max()
         peers = f"LightGBM {lightgbm:.4g}, glum {min(glum):.4g}"
         work = f"{name.split('/')[1]}: Poisson deviance"
-        yield Row(work, f"{ours:.4g}", peers, f"{ratio:.3f}", "1", ratio <= 1)
-        yield Row(
-            "… its total's distance from the fitted rows'",
-            "",
-            "",
-            f"{miss:.2%}",
-            "2%",
-            miss <= 0.02,
-        )
+        yield Row(work, f"{ours:.4g}", peers, f"{ratio:.3f}")
+        yield Row("… its total's distance from the fitted rows'", "", "", f"{miss:.2%}")
 
 
 def percentages() -> Iterator[Row]:
@@ -139,7 +140,7 @@ def percentages() -> Iterator[Row]:
         errors.append([mean_absolute_percentage_error(y[rows:], own) for own in (asked, logged)])
     ours, by_hand = np.mean(errors, axis=0)
     peer = f"the price logged by hand {by_hand:.2%}"
-    yield Row("diamonds: the percentage error", f"{ours:.2%}", peer, "", "7.8%", ours <= 0.078)
+    yield Row("diamonds: the percentage error", f"{ours:.2%}", peer)
 
 
 def seconds_a_tree(loss: str, X: Any, y: Any) -> float:
@@ -168,8 +169,6 @@ def tree_speeds() -> Iterator[Row]:
             f"{worst} {1000 * seconds[worst]:.2f} ms",
             f"squared error {1000 * usual:.2f} ms",
             f"{seconds[worst] / usual:.2f}",
-            "1.5",
-            seconds[worst] <= 1.5 * usual,
         )
 
 

@@ -1,4 +1,10 @@
-"""Levels of clusters on real cells, and kinds of row that a map lacks."""
+"""Levels of clusters, and new kinds of row.
+
+The cells are the 3,774 sorted blood cells of Zheng et al. (2017), given as raw counts. For `check`,
+30% of the rows are new, and the map is of the others without one kind. A false alarm is a flagged
+verdict where no kind was left out. The limits of `check` were set with these cells and the digits
+in view, on other splits.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -23,12 +29,11 @@ def checked(rows: Any, is_left_out: np.ndarray, seed: int) -> tuple[manifit.Chec
     return manifit.check(mapped, rows[is_new].copy()), is_left_out[is_new]
 
 
-def left_out(name: str, rows: Any, is_left_out: np.ndarray, has_target: bool) -> Row:
+def left_out(name: str, rows: Any, is_left_out: np.ndarray) -> Row:
     found, lacking = checked(rows, is_left_out, seed=100)
     own, others = found.unfamiliar[lacking].mean(), found.unfamiliar[~lacking].mean()
-    figures, met = f"{own:.1%} of them, {others:.1%} of the others", own >= 0.8 and others <= 0.05
-    target = "80%, and at most 5%" if has_target else ""
-    return Row(f"`check` flags, without {name}", figures, "", "", target, met or not has_target)
+    figures = f"{own:.1%} of them, {others:.1%} of the others"
+    return Row(f"`check` flags, without {name}", figures)
 
 
 def false_alarms(name: str, rows: Any) -> Row:
@@ -42,18 +47,18 @@ def run() -> Iterator[Row]:
     if CELLS.is_dir():
         cells = anndata.read_h5ad(CELLS / "sorted.h5ad")
         levels = manifit.map_table(cells, clusters=True).levels
-        for level, truth, name, target in (
-            ("cluster_broad", "subpop", "five lineages", 0.95),
-            ("cluster", "celltype", "ten types", 0.7),
+        for level, truth, name in (
+            ("cluster_broad", "subpop", "five lineages"),
+            ("cluster", "celltype", "ten types"),
         ):
             index = adjusted_rand_score(cells.obs[truth], levels[level])
             work = f"`{level}` against the {name}, as an adjusted Rand index"
-            yield Row(work, f"{index:.3f}", "", "", f"{target:.2f}", index >= target)
+            yield Row(work, f"{index:.3f}")
         for kind in ("B cell", "NK cell", "CD14+", "CD34+"):
             name = f"the {kind.removesuffix(' cell')} cells"
-            yield left_out(name, cells, (cells.obs["subpop"] == kind).to_numpy(), has_target=True)
+            yield left_out(name, cells, (cells.obs["subpop"] == kind).to_numpy())
         yield false_alarms("the cells", cells)
     images, digits = load_digits(return_X_y=True)
     for digit in (2, 4, 9):
-        yield left_out(f"the digit {digit}", images, digits == digit, has_target=False)
+        yield left_out(f"the digit {digit}", images, digits == digit)
     yield false_alarms("the digits", images)

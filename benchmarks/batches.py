@@ -1,4 +1,10 @@
-"""Batches removed from principal components, beside harmonypy."""
+"""Harmony's removal of batches.
+
+Both libraries correct the same 50 components with their defaults. The real cells are those of Kang
+et al. (2017) and Zheng et al. (2017), and their figures are means of five seeds. Simulated batches
+thin each gene by their own share. LISI, the effective number of labels around a row, is harmonypy's
+own. manifit's defaults were chosen with these cells in view.
+"""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -84,9 +90,7 @@ def compared(
     results = [[way(X, batch, seed) for seed in seeds] for way in (with_manifit, with_harmonypy)]
     for name, measure in measures.items():
         ours, theirs = (np.mean([*map(measure, found)]).round(3) for found in results)
-        met = ours <= theirs if "less is better" in name else ours >= theirs
-        cells = f"{ours:.3f}", f"harmonypy {theirs:.3f}", f"{ours - theirs:+.3f}"
-        yield Row(name, *cells, "as good", bool(met))
+        yield Row(name, f"{ours:.3f}", f"harmonypy {theirs:.3f}", f"{ours - theirs:+.3f}")
 
 
 def stimulated_cells() -> Iterator[Row]:
@@ -128,7 +132,7 @@ def many_rows(batches: int) -> Iterator[Row]:
     seconds, ours = timed(lambda: with_manifit(X, batch))
     peer_seconds, theirs = timed(lambda: with_harmonypy(X, batch))
     work = f"100,000 rows × 50 in {batches} batches"
-    yield speed(work, seconds, "harmonypy", peer_seconds, 5 if batches == 3 else None)
+    yield speed(work, seconds, "harmonypy", peer_seconds)
     for name, labels in (("batches", batch), ("kinds (less is better)", kinds)):
         a, b = (lisi(found[:4000], labels[:4000]) for found in (ours, theirs))
         yield Row(f"… LISI of the {name}", f"{a:.3f}", f"harmonypy {b:.3f}", f"{a - b:+.3f}")

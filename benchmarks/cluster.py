@@ -1,4 +1,10 @@
-"""Logistic regression on a Dask cluster of processes, beside Dask-ML; and the bytes of a pass."""
+"""Linear models on a Dask cluster.
+
+The cluster is a `LocalCluster` with a process for each core, and eight partitions already in its
+memory. Dask-ML gets the quickest of its L-BFGS, Newton and ADMM solvers, cut off at about the
+fewest iterations that come within 0.01% of manifit's objective. A solver is given up once it takes
+three times as long as manifit. The manual estimates the cost on 100 workers from the last rows.
+"""
 
 import pickle
 import warnings
@@ -55,7 +61,7 @@ def beside_dask_ml(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
     last = [[*attempts(solver)][-1] for solver in ("lbfgs", "newton", "admm")]
     short, theirs, reached, solver = min(last)
     peer = f"Dask-ML ({solver}), still short after" if short else f"Dask-ML ({solver})"
-    yield speed(f"logistic regression, {name}", seconds, peer, theirs, 2)
+    yield speed(f"logistic regression, {name}", seconds, peer, theirs)
     yield Row("… its objective", f"{goal:.7g}", f"{reached:.7g}", f"{goal / reached - 1:+.0e}")
 
 

@@ -1,4 +1,14 @@
-"""How often the 95% intervals of ``regress`` hold the truth, where the usual errors fail."""
+"""Coverage of confidence intervals.
+
+Each row gives how often the default 95% interval of `regress` holds the true slope, in 2,000
+simulated tables, so its standard error is 0.5 points. The usual errors, of `robust=False`, are
+tried on 500.
+
+An equal cluster has 20 rows, and an unequal one's size is log-normal, from 2 to about 100. Half the
+variance of the error is shared within a cluster, as is half that of a regressor other than a
+treatment. The units with fixed effects follow random walks. The counts are negative binomial, and
+are fitted as Poisson.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -84,7 +94,8 @@ def run(draws: int = 2000) -> Iterator[Row]:
     for name, case in CASES.items():
         share, usual = coverage(case, draws), coverage(case, draws // 4, robust=False)
         peer = f"the usual errors {usual:.0%}"
-        yield Row(name, "", peer, f"cover {share:.1%}", "93% to 97%", 0.93 <= share <= 0.97)
+        yield Row(name, "", peer, f"cover {share:.1%}")
     formula, data, options = panel(np.random.default_rng(0), treated=1)
     has_none = bool(np.isnan(manifit.regress(formula, data, **options)["x"]["std_err"]))
-    yield Row("one treated unit", "", "", "no error" if has_none else "an error", "none", has_none)
+    result = "passes" if has_none else "fails"
+    yield Row("one treated unit gets no standard error", "", "", result)

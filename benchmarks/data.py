@@ -1,4 +1,4 @@
-"""The data sets. Fashion-MNIST is Debian's ``dataset-fashion-mnist``, or set FASHION_MNIST."""
+"""The data sets. The package's docstring says where each comes from."""
 
 import os
 from functools import cache
@@ -16,6 +16,7 @@ from sklearn.preprocessing import scale
 from manifit import read_table
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+MLBENCH = Path(os.environ.get("MLBENCH", "/usr/lib/R/site-library/mlbench/data"))
 
 
 @cache
@@ -35,11 +36,11 @@ def f70() -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(PCA(50, random_state=0).fit_transform(X)), y
 
 
-def noisy_f70(rows: int) -> tuple[np.ndarray, np.ndarray]:
+def noisy_f70(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Rows drawn from F70, with Gaussian noise, and their labels."""
-    (X, y), rng = f70(), np.random.default_rng(0)
+    (X, y), rng = f70(), np.random.default_rng(seed)
     drawn = rng.integers(0, len(X), rows)
-    return X[drawn] + 0.25 * rng.standard_normal((rows, 50), np.float32), y[drawn]
+    return X[drawn] + 0.5 * rng.standard_normal((rows, 50), np.float32), y[drawn]
 
 
 def documents(rows: int = 40_000, words: int = 100_000) -> tuple[sparse.csr_array, np.ndarray]:
@@ -63,6 +64,15 @@ def photo_patches(count: int) -> np.ndarray:
     )
     distinct = np.unique(patches.reshape(count, -1), axis=0)
     return np.random.default_rng(0).permutation(distinct).astype(np.float32) / 255
+
+
+def mlbench(name: str, target: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the standardised features of a table of R's package mlbench, and its classes."""
+    import rdata
+
+    table = rdata.read_rda(MLBENCH / f"{name}.rda", default_encoding="ascii")[name]
+    y = table.pop(target).cat.codes.to_numpy(int)
+    return np.ascontiguousarray(scale(table.to_numpy(float))), y
 
 
 def r_table(package: str, name: str) -> pl.DataFrame:

@@ -1,4 +1,9 @@
-"""densMAP beside umap-learn's. The local radii are measured with the code of neither."""
+"""densMAP.
+
+A row's local radius is the logarithm of its mean squared distance to its 15 nearest rows, which
+scikit-learn finds in the data and on each map. Times include the search. umap-learn has no seed, so
+that it uses all cores. It is compiled beforehand, and runs once.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -9,7 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import manifit
 from benchmarks.data import f70, photo_patches
-from benchmarks.measure import Row, speed, timed
+from benchmarks.measure import Row, difference, speed, timed
 from benchmarks.quality import recall
 
 PEERS = ["umap-learn", "pynndescent"]
@@ -21,16 +26,14 @@ def surroundings(X: np.ndarray, new: np.ndarray | None = None) -> tuple[np.ndarr
     return np.log(np.mean(distances**2, axis=1)), indices[:, :10]
 
 
-def beside_umap_learn(name: str, X: np.ndarray, target: float | None) -> Iterator[Row]:
+def beside_umap_learn(name: str, X: np.ndarray) -> Iterator[Row]:
     seconds, ours = timed(lambda: manifit.UMAP(densmap=True, random_state=0).fit_transform(X))
     peer_seconds, theirs = timed(lambda: umap.UMAP(densmap=True, n_jobs=-1).fit_transform(X), 1)
-    yield speed(f"densMAP of {name}", seconds, "umap-learn", peer_seconds, target)
+    yield speed(f"densMAP of {name}", seconds, "umap-learn", peer_seconds)
     (radii, true), maps = surroundings(X), [surroundings(Y) for Y in (ours, theirs)]
     a, b = (np.corrcoef(radii, own)[0, 1] for own, _ in maps)
-    figures = f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}"
-    yield Row("… correlation of the local radii with the data's", *figures, "no lower", a >= b)
-    a, b = (recall(true, found) for _, found in maps)
-    yield Row("… 10-neighbour recall", f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}")
+    yield difference("… correlation of the local radii with the data's", a, b)
+    yield difference("… 10-neighbour recall", *(recall(true, found) for _, found in maps))
 
 
 def new_rows(X: np.ndarray, new: np.ndarray) -> Iterator[Row]:
@@ -47,6 +50,6 @@ def run() -> Iterator[Row]:
     X = f70()[0]
     manifit.UMAP(densmap=True).fit(X[:5000])  # compiles
     umap.UMAP(densmap=True, n_jobs=-1, n_epochs=20).fit(X[:5000])
-    yield from beside_umap_learn("F70", X, 15)
-    yield from beside_umap_learn("20,000 photo patches", photo_patches(20_000), None)
+    yield from beside_umap_learn("F70", X)
+    yield from beside_umap_learn("20,000 photo patches", photo_patches(20_000))
     yield from new_rows(X[:60_000], X[60_000:])

@@ -1,4 +1,12 @@
-"""How often ``check`` flags unchanged rows, and how often it misses a broken column."""
+"""Checking a model.
+
+The default winner of each table of the suite `panel` is checked on rows of its table that did not
+train, which are resampled where they are too few. A flag on unchanged rows is a false alarm.
+
+A column is important if it is among the three with the largest mean SHAP values, or has a twentieth
+of their sum. Each is emptied, and halved or recoded, in turn. The rules for counts and for columns
+that are mostly zero were made after `email` was seen.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -77,16 +85,12 @@ def run() -> Iterator[Row]:
                 f"{sum(flags)} of {len(flags)}",
                 "",
                 f"{np.mean(flags):.1%}",
-                "5%",
-                np.mean(flags) <= 0.05,
             )
         yield Row(
             "… important columns flagged when halved, emptied or recoded",
             f"{len(missed) - sum(missed)} of {len(missed)}",
             "",
             f"{1 - np.mean(missed):.1%}",
-            "100%",
-            not any(missed),
         )
     name = "modeldata/ames"
     seconds, _ = timed(

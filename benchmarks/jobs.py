@@ -66,11 +66,11 @@ def quality_at_scale(folder: Path) -> tuple[float, str]:
 
 
 def transform_at_scale(folder: Path) -> tuple[float, str]:
-    model, (X, y) = manifit.load(folder / "map"), _rows(folder)
-    new = X[:100_000] + 0.25 * np.random.default_rng(1).standard_normal((100_000, 50), np.float32)
+    model, y = manifit.load(folder / "map"), _rows(folder)[1]
+    new, truth = np.load(folder / "new.npz").values()
     seconds, placed = _clocked(model.transform, new)
     nearest = KDTree(model.embedding_).query(placed)[1]
-    return seconds, f"{np.mean(y[nearest] == y[:100_000]):.1%} land by their own class"
+    return seconds, f"{np.mean(y[nearest] == truth):.1%} land by their own class"
 
 
 def eigenmaps_at_scale(folder: Path) -> tuple[float, str]:

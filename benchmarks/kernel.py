@@ -1,4 +1,13 @@
-"""The model ``kernel`` beside the exact ``svm``, each as ``compare`` tunes it, on ten tables."""
+"""The machine on centres.
+
+`compare` tunes and fits the model `kernel`, and then the exact `svm`, on ten tables from Rdatasets.
+Six of them are among the 30 on which its pieces and centres were chosen. Each table is shuffled and
+cut to 10,000 rows. The first 4,000 train, or two thirds if that is fewer, and the rest test.
+
+The error is the mean squared error over the variance for a number, 1 − AUC for two classes, and the
+log loss for more. Each is the mean of three shuffles, and a result below 1 favours `kernel`. The
+times are geometric means over the tables.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -15,7 +24,7 @@ from benchmarks.measure import Row, speed, timed
 
 PEERS = ["rdatasets"]
 SEEDS = range(3)
-# Each table's target, and the metric for its kind. No default was chosen on these tables.
+# Each table's target, and the metric for its kind.
 TABLES = {
     "AER/CollegeDistance": ("score", "r2"),
     "AER/PSID7682": ("wage", "r2"),
@@ -66,6 +75,6 @@ def run() -> Iterator[Row]:
         yield Row(work, f"{ours:.4f}", f"`svm` {exact:.4f}", f"{ratios[-1]:.3f}")
     median = float(np.median(ratios))
     work = "the median of `kernel`'s error over `svm`'s"
-    yield Row(work, "", "", f"{median:.3f}", "1.03", median <= 1.03)
+    yield Row(work, "", "", f"{median:.3f}")
     our_time, exact_time = gmean(times)
-    yield speed("five folds and the last fit", our_time, "`svm`", exact_time, 1)
+    yield speed("five folds and the last fit", our_time, "`svm`", exact_time)

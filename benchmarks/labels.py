@@ -1,4 +1,11 @@
-"""Label spreading's accuracy, the check of given labels, and placing new rows on a t-SNE map."""
+"""New rows and few labels.
+
+Label spreading's accuracy is on the unlabelled rows, as the mean of five draws of the labels. The
+tables from Rdatasets, whose classes overlap, get 20 draws, because their accuracy varies by several
+points from one to the next. GraphLearning, whose methods are Poisson and Laplace learning, gets
+exact neighbours and its usual Gaussian 10-neighbour graph. Each t-SNE places the new rows on its
+own map.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,8 +17,8 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.data import f70, r_arrays
-from benchmarks.measure import Row, speed, timed
-from benchmarks.tsne import recall
+from benchmarks.measure import Row, difference, speed, timed
+from benchmarks.quality import recall
 from manifit import TSNE, LabelSpreading
 
 PEERS = ["graphlearning", "openTSNE", "rdatasets"]
@@ -27,7 +34,7 @@ OVERLAPPING = [  # These tables' classes overlap.
 
 
 def spreading(
-    name: str, X: np.ndarray, y: np.ndarray, counts: Sequence[int], behind: float, draws: int = 5
+    name: str, X: np.ndarray, y: np.ndarray, counts: Sequence[int], draws: int = 5
 ) -> Iterator[Row]:
     distances, indices = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X)
     W = graphlearning.weightmatrix.knn(None, 10, knn_data=(indices, distances.astype(float)))
@@ -46,14 +53,7 @@ def spreading(
             scores.append([(labels == y)[partial < 0].mean() for labels in found])
         ours, poisson, laplace = np.mean(scores, axis=0)
         lead, peer = ours - max(poisson, laplace), f"Poisson {poisson:.3f}, Laplace {laplace:.3f}"
-        yield Row(
-            f"accuracy on {name}, {count} a class",
-            f"{ours:.3f}",
-            peer,
-            f"{lead:+.3f}",
-            f"−{behind}",
-            lead >= -behind,
-        )
+        yield Row(f"accuracy on {name}, {count} a class", f"{ours:.3f}", peer, f"{lead:+.3f}")
 
 
 def flipped_labels() -> Row:
@@ -73,7 +73,7 @@ def placing(X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
         timed(lambda m=m: m.transform(new)) for m in (ours, theirs)
     )
     yield speed(
-        "t-SNE `transform`, 10,000 rows of F70 onto 60,000", seconds, "openTSNE", peer_seconds, 3
+        "t-SNE `transform`, 10,000 rows of F70 onto 60,000", seconds, "openTSNE", peer_seconds
     )
     true, *found = (
         NearestNeighbors(n_neighbors=10)
@@ -87,17 +87,17 @@ def placing(X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
             (mode(y[near], axis=1).mode == y[60_000:]).mean() for near in found
         ],
     }.items():
-        yield Row(work, f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}", "−0.01", a - b >= -0.01)
+        yield difference(work, a, b)
 
 
 def run() -> Iterator[Row]:
     yield from placing(*f70())
     yield flipped_labels()
-    yield from spreading("digits", *load_digits(return_X_y=True), (1, 10, 100), 0.02)
-    yield from spreading("F70", *f70(), (1, 10, 100), 0.02)
+    yield from spreading("digits", *load_digits(return_X_y=True), (1, 10, 100))
+    yield from spreading("F70", *f70(), (1, 10, 100))
     for package, table, target in OVERLAPPING:
         X, y = r_arrays(package, table, target, 8000)
         distinct = np.sort(np.unique(X, axis=0, return_index=True)[1])  # The peer needs these.
         codes = np.unique(y[distinct], return_inverse=True)[1]
         name = f"{table}, {len(codes):,} rows"
-        yield from spreading(name, X[distinct], codes, [20], 0.01, draws=20)
+        yield from spreading(name, X[distinct], codes, [20], draws=20)

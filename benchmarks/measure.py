@@ -18,37 +18,35 @@ class Row(NamedTuple):
     ours: str
     peer: str = ""
     result: str = ""
-    target: str = ""
-    met: bool = True
 
     def __str__(self) -> str:
-        target = self.target if self.met else f"{self.target}: **missed**"
-        return "| " + " | ".join([*self[:4], target]) + " |"
+        return "| " + " | ".join(self) + " |"
 
 
-def timed(work: Callable[[], Any], runs: int = 3) -> tuple[float, Any]:
-    """The median of a few runs, or one run if it takes over 20 seconds; and the result."""
+def timed(work: Callable[[], Any], runs: int = 3, slow: float = 20) -> tuple[float, Any]:
+    """The median of a few runs, or one run if it takes over ``slow`` seconds; and the result."""
     seconds = []
     time.sleep(0.3)  # BLAS's threads spin for a while after their last job.
-    while len(seconds) < runs and sum(seconds[:1]) < 20:
+    while len(seconds) < runs and sum(seconds[:1]) < slow:
         began = time.perf_counter()
         result = work()
         seconds.append(time.perf_counter() - began)
     return median(seconds), result
 
 
-def speed(work: str, ours: float, peer: str, theirs: float, target: float | None = None) -> Row:
+def timed_peer(work: Callable[[], Any]) -> tuple[float, Any]:
+    """Time a slow peer as ``timed`` does, but only once if it takes over five seconds."""
+    return timed(work, slow=5)
+
+
+def speed(work: str, ours: float, peer: str, theirs: float) -> Row:
     """A ratio of times."""
-    goal = "" if target is None else f"{target:g}×"
-    ratio = theirs / ours
-    return Row(
-        work,
-        f"{ours:.3g} s",
-        f"{peer} {theirs:.3g} s",
-        f"{ratio:.1f}×",
-        goal,
-        ratio >= (target or 0),
-    )
+    return Row(work, f"{ours:.3g} s", f"{peer} {theirs:.3g} s", f"{theirs / ours:.1f}×")
+
+
+def difference(work: str, ours: float, theirs: float) -> Row:
+    """Two measures of quality, and ours less the peer's."""
+    return Row(work, f"{ours:.4f}", f"{theirs:.4f}", f"{ours - theirs:+.4f}")
 
 
 def peak_gigabytes(

@@ -1,4 +1,13 @@
-"""The neighbour search beside faiss and PyNNDescent, each set to reach our recall."""
+"""Neighbours.
+
+Every row's k nearest are found, with the index's construction included. Recall is judged on 1,000
+rows by brute force. Each peer is set to come within 0.005 of manifit's: faiss by its probes, of 2√n
+inverted lists, or by its exact search if that is quicker; PyNNDescent by longer lists, until it
+takes three times as long. Each peer's search runs once.
+
+faiss carries its own OpenBLAS, whose Zen kernels leave AVX-512 unused. On a processor that has it,
+that flatters manifit.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +25,7 @@ from benchmarks.measure import Row, speed, timed
 
 PEERS = ["faiss-cpu", "pynndescent"]
 _JUDGED = 1000  # rows, whose true neighbours are found by scikit-learn's brute force
+_TRIED = 8192  # rows, which fill whole blocks of faiss's exact search
 Recall = Callable[[np.ndarray], float]
 
 
@@ -46,11 +56,15 @@ def by_faiss(X: np.ndarray, k: int, recall: Recall, goal: float) -> tuple[float,
         if recall(found) >= goal:
             break
         index.nprobe += 1 + index.nprobe // 8
-    exact = timed(partial(faiss.knn, X, X, k + 1), runs=1)[0]
-    if foreseen > 2 * exact:
-        return exact, "faiss, exact,"
-    lists = building + timed(partial(index.search, X, k + 1), runs=1)[0]
-    return min((exact, "faiss, exact,"), (lists, f"faiss, {index.nprobe} probes,"))
+    sample = timed(partial(faiss.knn, X[:_TRIED], X, k + 1), runs=1)[0]
+    foreseen_exact, times = sample * len(X) / _TRIED, []
+    # A search is left out if its sample shows that it would take over twice the other's time.
+    if foreseen_exact <= 2 * foreseen:
+        times.append((timed(partial(faiss.knn, X, X, k + 1), runs=1)[0], "faiss, exact,"))
+    if foreseen <= 2 * foreseen_exact:
+        lists = building + timed(partial(index.search, X, k + 1), runs=1)[0]
+        times.append((lists, f"faiss, {index.nprobe} probes,"))
+    return min(times)
 
 
 def by_descent(
@@ -90,4 +104,4 @@ def run() -> Iterator[Row]:
             by_faiss(X, k, recall, goal),
             by_descent(X, k, recall, goal, 3 * seconds),
         ):
-            yield speed(work, seconds, peer, theirs, 1)
+            yield speed(work, seconds, peer, theirs)

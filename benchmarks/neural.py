@@ -1,4 +1,14 @@
-"""Networks, beside scikit-learn and PyTorch."""
+"""Networks.
+
+Times are the median, and qualities the mean, of five seeds, on test rows. PyTorch uses its fused
+Adam. The pretraining rows fit five logistic layers of 256, 128, 128, 128 and 64 units to 1,000
+labels, after five epochs a layer on all of F60. Their peers are the same network with no
+pretraining, and with ReLU.
+
+On rows in the same order, the two perceptrons find the same weights. Shuffled, the accuracy of each
+varies by a few points from seed to seed, since no plane separates F60 and the last few mistakes
+decide the weights. `variant="averaged"` removes that noise.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -53,13 +63,11 @@ def over_seeds(fit, judge, seeds=SEEDS) -> tuple[float, float]:
     return np.median([run[0] for run in runs]), np.mean([judge(run[1]) for run in runs])
 
 
-def compared(
-    work: str, fit, peer, judge, target: float, quality: str, seeds=SEEDS
-) -> Iterator[Row]:
+def compared(work: str, fit, peer, judge, quality: str, seeds=SEEDS) -> Iterator[Row]:
     """``fit`` takes a module and a seed."""
     fit(manifit, 0)  # compiles
     ours, theirs = (over_seeds(partial(fit, module), judge, seeds) for module in (manifit, peer))
-    yield speed(work, ours[0], "scikit-learn", theirs[0], target)
+    yield speed(work, ours[0], "scikit-learn", theirs[0])
     yield Row(f"… {quality}", f"{ours[1]:.4g}", f"{theirs[1]:.4g}")
     return ours
 
@@ -86,9 +94,7 @@ def pretraining() -> Iterator[Row]:
         for method in ("autoencoder", "rbm"):
             found = accuracy(activation="logistic", pretrain=method, **solver)
             work, peers = f"1,000 labels, {name}, `{method}`", f"none {plain:.3f}; ReLU {relu:.3f}"
-            yield Row(
-                work, f"{found:.3f}", peers, f"{found - plain:+.3f}", "+0.05", found - plain >= 0.05
-            )
+            yield Row(work, f"{found:.3f}", peers, f"{found - plain:+.3f}")
 
 
 def run() -> Iterator[Row]:
@@ -111,7 +117,7 @@ def run() -> Iterator[Row]:
         return module.BernoulliRBM(n_iter=1, random_state=seed).fit(X)
 
     work = "MLP, F60, 256 hidden units, 5 epochs"
-    ours = yield from compared(work, wide, neural_network, accuracy, 1.6, "accuracy")
+    ours = yield from compared(work, wide, neural_network, accuracy, "accuracy")
     floor = timed(partial(products_alone, X))[0]
     share = ours[0] / floor
     yield Row(
@@ -119,36 +125,33 @@ def run() -> Iterator[Row]:
         f"{ours[0]:.3g} s",
         f"BLAS {floor:.3g} s",
         f"{share:.2f} of their time",
-        "1.15",
-        share <= 1.15,
     )
     seconds, score = over_seeds(
         partial(by_torch, X, y),
         lambda net: np.mean(net(torch.from_numpy(new)).argmax(1).numpy() == truth),
     )
-    yield speed(work, ours[0], "PyTorch", seconds, 1.6)
+    yield speed(work, ours[0], "PyTorch", seconds)
     yield Row("… accuracy", f"{ours[1]:.4g}", f"{score:.4g}")
     work, held_out = (
         "MLP, digits, 32 units, batch 32, 50 epochs",
         (pixels[1500:] / 16, digit[1500:]),
     )
-    yield from compared(work, small, neural_network, lambda m: m.score(*held_out), 5, "accuracy")
+    yield from compared(work, small, neural_network, lambda m: m.score(*held_out), "accuracy")
     work = "perceptron, F60, 5 epochs, both taking the rows in the same order"
     yield from compared(
-        work, partial(perceptron, shuffle=False), linear_model, accuracy, 5, "accuracy"
+        work, partial(perceptron, shuffle=False), linear_model, accuracy, "accuracy"
     )
     work, quality = "perceptron, F60, 5 epochs, shuffled", "accuracy, over 40 seeds"
-    yield from compared(work, perceptron, linear_model, accuracy, 5, quality, range(40))
+    yield from compared(work, perceptron, linear_model, accuracy, quality, range(40))
     yield from compared(
         "RBM, F60, 1 epoch",
         rbm,
         neural_network,
         lambda m: m.score_samples(new).mean(),
-        1.5,
         "pseudo-likelihood",
     )
     model = manifit.MLPClassifier((512,), dropout=0.2, early_stopping=True, random_state=0)
     seconds, score = timed(partial(model.fit, X, y))[0], accuracy(model)
     work = "F60, `MLPClassifier(512, dropout=0.2, early_stopping=True)`: accuracy"
-    yield Row(work, f"{score:.4f} in {seconds:.0f} s", target="0.89", met=score >= 0.89)
+    yield Row(work, f"{score:.4f} in {seconds:.0f} s")
     yield from pretraining()

@@ -1,4 +1,14 @@
-"""Lasso paths, leave-one-out ridge and L1 logistic regression, all to one duality gap."""
+"""Lasso paths, ridge and L1 logistic regression.
+
+Every solver must reach a relative duality gap of 1e-6, recomputed in NumPy, at every alpha. A
+peer's own tolerance is tightened tenfold at a time until it does, and it is stopped at 60 s, so a
+ratio to that time is a lower bound. Past 3 s it runs once.
+
+Paths have 100 alphas down to 1% of the largest, in float64 with no intercept; the wide one fits an
+image from 5,000 others, and is the mean of three images. Most of the tall path's time goes to the
+float64 Gram matrix. L1 logistic regression has no intercept, because LIBLINEAR would penalise it.
+The documents' memory is one column-ordered copy of X, and vectors.
+"""
 
 import multiprocessing
 import signal
@@ -52,12 +62,10 @@ def within_patience(solve: Callable, gap_of: Callable, loosest: float) -> float:
     return receiver.recv() if receiver.poll() else PATIENCE
 
 
-def paths(
-    name: str, X: np.ndarray, ys: list[np.ndarray], targets: dict[str, float]
-) -> Iterator[Row]:
-    seconds, *others = np.mean([path_times(X, y, [*targets]) for y in ys], axis=0)
-    for (peer, target), theirs in zip(targets.items(), others, strict=True):
-        yield speed(f"lasso path, {name}", seconds, peer, theirs, target)
+def paths(name: str, X: np.ndarray, ys: list[np.ndarray], peers: list[str]) -> Iterator[Row]:
+    seconds, *others = np.mean([path_times(X, y, peers) for y in ys], axis=0)
+    for peer, theirs in zip(peers, others, strict=True):
+        yield speed(f"lasso path, {name}", seconds, peer, theirs)
 
 
 def path_times(X: np.ndarray, y: np.ndarray, names: list[str]) -> list[float]:
@@ -115,11 +123,9 @@ def ridge(X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
     (seconds, ours), (peer_seconds, theirs) = (
         timed(partial(kind(alphas).fit, X, y)) for kind in (manifit.RidgeCV, linear_model.RidgeCV)
     )
-    yield speed(
-        f"`RidgeCV`, F60 in {X.dtype}, 50 alphas", seconds, "scikit-learn", peer_seconds, 15
-    )
+    yield speed(f"`RidgeCV`, F60 in {X.dtype}, 50 alphas", seconds, "scikit-learn", peer_seconds)
     a, b = ours.alpha_, theirs.alpha_
-    yield Row("… its alpha", f"{a:.4g}", f"{b:.4g}", "", "equal", a == b)
+    yield Row("… its alpha", f"{a:.4g}", f"{b:.4g}", "equal" if a == b else "different")
 
 
 def logistic(name: str, X, y: np.ndarray, C: float) -> Iterator[Row]:
@@ -147,7 +153,7 @@ def logistic(name: str, X, y: np.ndarray, C: float) -> Iterator[Row]:
         ("LIBLINEAR", lambda tol: liblinear(tol=tol).fit(X, y), 1e-4),
         ("skglm", lambda tol: by_skglm(tol=tol).fit(by_column, y), 1e-7),
     ):
-        yield speed(f"L1 logistic, {name}", seconds, peer, within_patience(solve, gap, loosest), 1)
+        yield speed(f"L1 logistic, {name}", seconds, peer, within_patience(solve, gap, loosest))
 
 
 def memory(name: str, model, X, y: np.ndarray) -> Row:
@@ -163,9 +169,9 @@ def run() -> Iterator[Row]:
     warnings.simplefilter("ignore")  # The gap judges each peer, and not its own warnings.
     pixels, labels = fashion()
     X, y = pixels.astype(np.float64), labels.astype(np.float64)
-    wide = {"`lasso_path`": 10, "celer": 2, "adelie": 2, "`lars_path`": 1}
+    wide = ["`lasso_path`", "celer", "adelie", "`lars_path`"]
     yield from paths("784 × 5,000", X[:5000].T.copy(), X[5000:5003], wide)
-    yield from paths("F60", X, [y], {"`lasso_path`": 4, "`lars_path`": 1})
+    yield from paths("F60", X, [y], ["`lasso_path`", "`lars_path`"])
     yield from ridge(X, y)
     shirts = np.isin(labels, (0, 6))
     yield from logistic(

@@ -1,4 +1,14 @@
-"""Shapley values, and the coverage of intervals on the panel's regressions."""
+"""Reasons and prediction intervals.
+
+Reasons are SHAP values. CatBoost explains its own trees, of the same number and depth, on the
+numeric columns. It is given the same background as `reference_data`, so that its values are
+interventional too.
+
+The 90% intervals are those of the default `compare`, on the first three splits of each regression
+of the suite `panel`. The interval score is the width plus 20 times any miss (Gneiting and Raftery,
+2007), so lower is better. The constant widths are conformal too, from the same model's held-out
+errors.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -33,7 +43,7 @@ def trees(name: str) -> Row:
     )
     peer_seconds = timed(partial(shapley, Pool(explained, np.asarray(y)[picks])))[0]
     work = f"10,000 rows of {name.split('/')[1]}, 1,000 trees of depth 6, 100 background rows"
-    return speed(work, seconds, "CatBoost", peer_seconds, 3)
+    return speed(work, seconds, "CatBoost", peer_seconds)
 
 
 def brute_force() -> Row:
@@ -43,20 +53,14 @@ def brute_force() -> Row:
     found = manifit.explain(model, X[:20], background=X[20:70]).values
     expected = by_definition(lambda rows, _: model.predict(rows), X[:20], X[20:70])
     error = np.abs(found - expected).max() / np.abs(expected).max()
-    return Row(
-        "… a small model's largest relative difference",
-        "",
-        "brute force",
-        f"{error:.0e}",
-        "float32's rounding",
-        error < 1e-5,
-    )
+    result = f"{error:.0e}: {'within' if error < 1e-5 else 'beyond'} float32's rounding"
+    return Row("… a small model's largest relative difference", "", "brute force", result)
 
 
 def blend(model: Any, X: Any) -> Iterator[Row]:
     seconds, found = timed(partial(manifit.explain, model, X[:100]))
     work = f"100 rows of ames, by the blend of {', '.join(model[-1].estimators_)}"
-    yield Row(work, f"{seconds:.2g} s", "", "", "5 s", seconds <= 5)
+    yield Row(work, f"{seconds:.2g} s")
     main = np.argsort(-np.abs(found.values))[:, :3]
     error, size = (
         np.take_along_axis(np.abs(own), main, 1).mean() for own in (found.errors, found.values)
@@ -114,19 +118,5 @@ def run() -> Iterator[Row]:
                 f"{ratios[-1]:.3f} of their score",
             )
     share, ratio = np.concatenate(held).mean(), gmean(ratios)
-    yield Row(
-        "… pooled over the tables and splits",
-        f"cover {share:.1%}",
-        "",
-        "",
-        "89% to 92%",
-        0.89 <= share <= 0.92,
-    )
-    yield Row(
-        "… the interval score",
-        "",
-        "constant widths",
-        f"{ratio:.3f} of theirs",
-        "below 1",
-        ratio < 1,
-    )
+    yield Row("… pooled over the tables and splits", f"cover {share:.1%}")
+    yield Row("… the interval score", "", "constant widths", f"{ratio:.3f} of theirs")

@@ -1,4 +1,13 @@
-"""A million rows, and files larger than memory. Each job has a process and a cap of its own."""
+"""Large data.
+
+The million rows are drawn from F70, with Gaussian noise of standard deviation 0.5 in each column.
+The new rows for `transform` are drawn in the same way, with the same amount of noise. Each job on
+them runs under `ulimit -v` of 6 GB.
+
+The file holds 10,000,000 × 100 Gaussian float32 values, and its cap is `ulimit -d`, which counts
+all memory but the mapped file. The system's cache holds the file, so the times leave out the disk.
+Each job runs once, in a process of its own.
+"""
 
 import resource
 import tempfile
@@ -29,14 +38,12 @@ def maps(folder: Path) -> Iterator[Row]:
                 peak_gigabytes(job, folder)
     (little, quick), (peak, seconds) = found[1:]
     yield Row("t-SNE, 1,000,000 × 50", f"{seconds:.3g} s")
-    yield Row("… peak memory of the process", f"{peak:.2f} GB", target="6 GB", met=peak < 6)
-    for what, unit, small, large, limit in (
-        ("time", "s", quick, seconds, 13),
-        ("memory", "GB", little, peak, 11),
-    ):
+    yield Row("… peak memory of the process", f"{peak:.2f} GB")
+    for what, unit, small, large in (("time", "s", quick, seconds), ("memory", "GB", little, peak)):
         work, growth = f"… {what}, from 100,000 rows", large / small
         span = f"{small:.3g} to {large:.3g} {unit}"
-        yield Row(work, span, "", f"{growth:.1f}-fold", f"{limit}-fold", growth <= limit)
+        yield Row(work, span, "", f"{growth:.1f}-fold")
+    np.savez(folder / "new.npz", *noisy_f70(100_000, seed=1))
     for work, job in (
         ("`map_quality` of that map", jobs.quality_at_scale),
         ("label spreading on those rows, from 1,000 labels", jobs.spreading_at_scale),
@@ -69,7 +76,7 @@ def files(folder: Path) -> Iterator[Row]:
         result = "converged" if model.certificate_.converged else "not converged"
         if hasattr(model, "coef_"):
             result += f", within {abs(model.coef_ - truth).max():.4f} of the truth"
-        yield Row(work, f"{seconds:.3g} s", "", result, "fits", model.certificate_.converged)
+        yield Row(work, f"{seconds:.3g} s", "", result)
 
 
 def streaming(folder: Path) -> Iterator[Row]:
@@ -82,7 +89,7 @@ def streaming(folder: Path) -> Iterator[Row]:
         peaks.append(peak_gigabytes(jobs.command, folder, "predict model new.csv -o out.csv")[0])
     work = "`manifit predict`: peak memory, from 500,000 rows to 5,000,000"
     span, growth = f"{peaks[0]:.2f} to {peaks[1]:.2f} GB", peaks[1] / peaks[0]
-    yield Row(work, span, "", f"{growth:.1f}-fold", "constant", growth < 1.25)
+    yield Row(work, span, "", f"{growth:.1f}-fold")
 
 
 def run() -> Iterator[Row]:

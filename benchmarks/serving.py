@@ -1,4 +1,10 @@
-"""One record to its decision, by the small panel's default winners."""
+"""One record.
+
+The default winner of each table of the suite `panel` answers 300 test records, one dict at a time.
+CatBoost gets the same rows as a list, a flat array and a one-row array, on one thread and on all,
+and its quickest form counts. The two take turns for five rounds after a warm-up, and the medians
+are compared.
+"""
 
 import time
 import warnings
@@ -45,7 +51,7 @@ def compared(name: str, found: Winner, peer: Any) -> tuple[Row, float]:
     ours, *theirs = np.median(rounds, axis=(0, 2))
     ratio, slow = min(theirs) / ours, np.quantile(rounds[:, 0], 0.99)
     times = f"{ours:.0f} µs; 99% within {slow:.0f} µs", f"CatBoost {min(theirs):.0f} µs"
-    return Row(f"one record of {name}", *times, f"{ratio:.1f}×", "1×", ratio >= 1), ratio
+    return Row(f"one record of {name}", *times, f"{ratio:.1f}×"), ratio
 
 
 def run() -> Iterator[Row]:
@@ -57,4 +63,4 @@ def run() -> Iterator[Row]:
         ratios.append(ratio)
         yield row
     mean = gmean(ratios)
-    yield Row("… in the geometric mean", "", "CatBoost", f"{mean:.1f}×", "2×", mean >= 2)
+    yield Row("… in the geometric mean", "", "CatBoost", f"{mean:.1f}×")

@@ -1,4 +1,10 @@
-"""From counts of genes to a map, clusters and markers, beside scanpy."""
+"""Single cells.
+
+The counts are simulated, for 15 kinds of cell. Each library takes them to logarithms of their
+shares, 50 principal components, a graph of 15 neighbours, a UMAP, Leiden clusters and marker genes.
+scanpy uses its faster Leiden, that of igraph. `map_table` also finds and names two more levels of
+clusters, scores the map, and gives each cell a novelty.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -11,7 +17,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 import manifit
-from benchmarks.measure import Row, speed, timed
+from benchmarks.measure import Row, difference, speed, timed
 from benchmarks.quality import recall, ten_nearest
 
 PEERS = ["scanpy", "umap-learn", "igraph"]
@@ -77,12 +83,12 @@ def run() -> Iterator[Row]:
     seconds, ours = timed(lambda: with_manifit(X))
     call_seconds, mapped = timed(lambda: in_one_call(X))
     peer_seconds, theirs = timed(lambda: with_scanpy(X))
-    yield speed("50,000 cells × 2,000 genes", seconds, "scanpy", peer_seconds, 8)
+    yield speed("50,000 cells × 2,000 genes", seconds, "scanpy", peer_seconds)
     true = ten_nearest(theirs.components)
     a, b = (recall(true, ten_nearest(found.points)) for found in (ours, theirs))
-    yield Row("… the map's 10-neighbour recall", f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}")
+    yield difference("… the map's 10-neighbour recall", a, b)
     a, b = (adjusted_rand_score(kinds, found.clusters) for found in (ours, theirs))
     yield Row("… the clusters' accuracy, as an adjusted Rand index", f"{a:.3f}", f"{b:.3f}")
-    yield speed("the same, by `map_table`", call_seconds, "scanpy", peer_seconds, 8)
+    yield speed("the same, by `map_table`", call_seconds, "scanpy", peer_seconds)
     a = adjusted_rand_score(kinds, mapped.clusters)
     yield Row("… the clusters' accuracy, as an adjusted Rand index", f"{a:.3f}", f"{b:.3f}")

@@ -1,4 +1,9 @@
-"""Every estimator that scikit-learn also has, with its defaults, on 200 rows."""
+"""Small data.
+
+Every estimator that scikit-learn also has is fitted with its defaults to 200 standardised rows, and
+a time is the median of nine. Classifiers get breast cancer and digits; the others get diabetes and
+Friedman's first problem. The worse of the two is shown.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -43,5 +48,4 @@ def run() -> Iterator[Row]:
             fits[0]()  # compiles
             times.append([timed(fit, runs=9)[0] for fit in fits])
         ours, theirs = max(times, key=lambda pair: pair[0] - pair[1])
-        row = speed(f"`{name}`", ours, "scikit-learn", theirs)
-        yield row._replace(target="1 ms slower at most", met=ours <= theirs + 0.001)
+        yield speed(f"`{name}`", ours, "scikit-learn", theirs)

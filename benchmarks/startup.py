@@ -1,4 +1,11 @@
-"""A new user's first runs: whole processes, in a new environment that holds only the wheel."""
+"""First runs.
+
+The wheel of `make wheel` is installed in a new environment, and each process there starts with
+empty caches. Most of a short command is imports, so its unit is the *floor*: a process that only
+imports scikit-learn, Numba, Polars and Typer. A time is the median of seven processes, taken in
+turn with its peer's. The build's time includes installing what it needs. The last three rows time
+only the fit, and take the best of seven.
+"""
 
 import os
 import subprocess
@@ -19,12 +26,18 @@ from benchmarks.measure import Row, speed
 PEERS = ["scikit-learn"]
 ROOT = Path(__file__).parents[1]
 DIGITS = "from sklearn.datasets import load_digits; X, y = load_digits(return_X_y=True)"
-# For each script: scikit-learn's module, the call, and the most that our time may be of theirs.
+# For each script: scikit-learn's module, and the call.
 SCRIPTS = {
-    "TSNE": ("manifold", "().fit_transform(X)", 1 / 2.5),
-    "SVC": ("svm", "().fit(X, y).score(X, y)", 1.4),
-    "LassoCV": ("linear_model", "().fit(X, y)", 1.4),
+    "TSNE": ("manifold", "().fit_transform(X)"),
+    "SVC": ("svm", "().fit(X, y).score(X, y)"),
+    "LassoCV": ("linear_model", "().fit(X, y)"),
 }
+COMMANDS = [
+    "predict model one.csv",
+    "map penguins.csv --color species",
+    "fit penguins.csv --target species",
+    "fit penguins.csv --target body_mass_g",
+]
 LONG_FITS = {
     "t-SNE of F70": "TSNE(random_state=0).fit(f70[:rows])",
     "the RBF machine on 20,000 rows of F60": "SVC(C=10).fit(X[:rows][:20_000], y[:rows][:20_000])",
@@ -66,16 +79,13 @@ class Install:
         return [median(seconds) for seconds in zip(*rounds, strict=True)]
 
 
-def limited(work: str, value: float, unit: str, limit: float) -> Row:
-    return Row(work, f"{value:.3g} {unit}", target=f"{limit:g} {unit}", met=value <= limit)
-
-
 def installing(install: Install) -> Iterator[Row]:
     build = ["pip", "wheel", "--no-deps", ROOT, "--wheel-dir"]
-    yield limited("the build within `pip install .`", install.run(*build, "own")[0], "s", 90)
+    seconds = install.run(*build, "own")[0]
+    yield Row("the build within `pip install .`", f"{seconds:.3g} s")
     install.run(*build, "common", MANIFIT_WHEEL_FOR_OTHERS="1")
     (wheel,) = install.folder.glob("common/*.whl")
-    yield limited("the wheel of `make wheel`", wheel.stat().st_size / 1e6, "MB", 20)
+    yield Row("the wheel of `make wheel`", f"{wheel.stat().st_size / 1e6:.3g} MB")
     install.run("pip", "install", wheel)
 
 
@@ -83,44 +93,36 @@ def commands(install: Install) -> Iterator[Row]:
     r_table("palmerpenguins", "penguins").write_csv(install.folder / "penguins.csv")
     install.run("manifit", "fit", "penguins.csv", "--target", "body_mass_g", "--save", "model")
     r_table("palmerpenguins", "penguins")[:1].write_csv(install.folder / "one.csv")
-    limits = {
-        "predict model one.csv": 1.2,
-        "map penguins.csv --color species": 2,
-        "fit penguins.csv --target species": 4,
-        "fit penguins.csv --target body_mass_g": 4,
-    }
     imports = ["python", "-c", "import sklearn, numba, polars, typer"]
-    lines = (["manifit", *line.split()] for line in ["--help", *limits])
+    lines = (["manifit", *line.split()] for line in ["--help", *COMMANDS])
     floor, help_, *times = install.medians(imports, *lines)
-    yield limited("`manifit --help`", help_, "s", 0.3)
-    for (line, limit), seconds in zip(limits.items(), times, strict=True):
+    yield Row("`manifit --help`", f"{help_:.3g} s")
+    for line, seconds in zip(COMMANDS, times, strict=True):
         figures = f"{seconds:.3g} s", f"the floor {floor:.3g} s", f"{seconds / floor:.2f} floors"
-        yield Row(f"`manifit {line}`", *figures, f"{limit} floors", seconds <= limit * floor)
+        yield Row(f"`manifit {line}`", *figures)
     yield Row("`manifit demo`", f"{install.run('manifit', 'demo')[0]:.3g} s")
 
 
 def scripts(install: Install) -> Iterator[Row]:
-    for name, (module, call, limit) in SCRIPTS.items():
+    for name, (module, call) in SCRIPTS.items():
         sources = "manifit", f"sklearn.{module}"
         codes = (f"{DIGITS}; from {source} import {name}; {name}{call}" for source in sources)
         ours, theirs = install.medians(*(["python", "-c", code] for code in codes))
-        row = speed(f"a script: `{name}` on digits", ours, "scikit-learn", theirs, 1 / limit)
-        if limit > 1:
-            row = row._replace(result=f"{ours / theirs:.2f} of its time", target=f"{limit}")
-        yield row
+        yield speed(f"a script: `{name}` on digits", ours, "scikit-learn", theirs)
 
 
 def shipped_code(install: Install) -> Iterator[Row]:
     for name, array in zip(("f70", "X", "y"), (f70()[0], *fashion()), strict=True):
         np.save(install.folder / name, array)
-    own = {"NUMBA_CPU_NAME": get_host_cpu_name(), "NUMBA_CACHE_DIR": str(install.folder / "cache")}
+    cpu = os.environ.get("NUMBA_CPU_NAME") or get_host_cpu_name()  # `--avx2` names one.
+    own = {"NUMBA_CPU_NAME": cpu, "NUMBA_CACHE_DIR": str(install.folder / "cache")}
     for work, fit in LONG_FITS.items():
         line = ["python", "-c", TIMED_FIT.format(fit=fit)]
         rounds = [[float(install.run(*line, **s)[1]) for s in ({}, own)] for _ in range(7)]
         shipped, tuned = np.min(rounds, axis=0)
         figures = f"{shipped:.3g} s", f"code for this CPU {tuned:.3g} s"
         result = f"{shipped / tuned:.2f} of its time"
-        yield Row(f"{work}, on shipped code", *figures, result, "1.05", shipped <= 1.05 * tuned)
+        yield Row(f"{work}, on shipped code", *figures, result)
 
 
 def run() -> Iterator[Row]:

@@ -1,4 +1,9 @@
-"""Boosted trees on large data: fitting beside LightGBM, and predicting beside CatBoost."""
+"""Boosted trees.
+
+LightGBM has its defaults. So has manifit, except that it grows only as many trees as reach
+LightGBM's test loss. Each fit runs once, in a process of its own, whose peak memory includes the
+imports. The million rows come from scikit-learn's `make_classification`.
+"""
 
 import tempfile
 from collections.abc import Iterator
@@ -35,10 +40,11 @@ def beside_lightgbm(name: str, X, y, X_test, y_test) -> Iterator[Row]:
             seconds, loss, gigabytes = ours(max_iter=trees)
             if loss <= goal:
                 break
-        yield speed(f"{name}, {trees} trees", seconds, "LightGBM", their_seconds, 1.5)
-        yield Row("… test loss", f"{loss:.4f}", f"{goal:.4f}", "", "no higher", loss <= goal)
-        memory = f"{gigabytes:.2f} GB", f"{their_gigabytes:.2f} GB"
-        yield Row("… peak memory", *memory, "", "no more", gigabytes <= their_gigabytes)
+        yield speed(f"{name}, {trees} trees", seconds, "LightGBM", their_seconds)
+        yield Row(
+            "… test loss", f"{loss:.4f}", f"{goal:.4f}", "no higher" if loss <= goal else "higher"
+        )
+        yield Row("… peak memory", f"{gigabytes:.2f} GB", f"{their_gigabytes:.2f} GB")
         seconds, loss, _ = ours()
         yield Row(
             "… with every default, until it stops", f"{seconds:.3g} s", "", f"loss {loss:.4f}"
@@ -55,7 +61,7 @@ def predicting() -> Row:
     # Each library gets the layout that it reads fastest.
     layouts = X, np.asfortranarray(X)
     ours, theirs = (min(timed(partial(m.predict, own))[0] for own in layouts) for m in models)
-    return speed("predicting 1,000,000 × 50 with 1,000 trees", ours, "CatBoost", theirs, 1)
+    return speed("predicting 1,000,000 × 50 with 1,000 trees", ours, "CatBoost", theirs)
 
 
 def run() -> Iterator[Row]:

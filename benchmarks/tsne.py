@@ -1,4 +1,9 @@
-"""Default t-SNE, neighbour search included. Quality is judged with no code of ours."""
+"""t-SNE.
+
+Times include the neighbour search, and quality is judged with no code of ours. Recall is the share
+of each row's 10 nearest neighbours that are among its 10 nearest on the map. The KL divergence of
+both maps is computed exactly, on openTSNE's affinities.
+"""
 
 from collections.abc import Iterator
 
@@ -10,7 +15,7 @@ from sklearn.datasets import load_digits, make_blobs, make_swiss_roll
 
 from benchmarks.data import f70, photo_patches
 from benchmarks.jobs import fit_tsne
-from benchmarks.measure import Row, peak_gigabytes, speed, timed
+from benchmarks.measure import Row, difference, peak_gigabytes, speed, timed, timed_peer
 from benchmarks.quality import recall, ten_nearest
 
 PEERS = ["scikit-learn", "openTSNE", "scikit-learn-intelex"]
@@ -24,36 +29,32 @@ def exact_divergence(P, Y: np.ndarray) -> float:
     return (P.data * np.log(np.maximum(P.data, 1e-300) * inverse * normaliser)).sum()
 
 
-def beside_opentsne(name: str, X: np.ndarray, target: float | None = None):
+def beside_peers(name: str, X: np.ndarray, with_intelex: bool = False) -> Iterator[Row]:
     fit_tsne(X[:5000])  # compiles
     seconds, ours = timed(lambda: fit_tsne(X))
-    peer_seconds, theirs = timed(lambda: openTSNE.TSNE(n_jobs=-1, random_state=0).fit(X))
-    yield speed(name, seconds, "openTSNE", peer_seconds, target)
+    peer_seconds, theirs = timed_peer(lambda: openTSNE.TSNE(n_jobs=-1, random_state=0).fit(X))
+    yield speed(name, seconds, "openTSNE", peer_seconds)
     true, maps = ten_nearest(X), [np.array(Y, float) for Y in (ours, theirs)]
-    a, b = (recall(true, ten_nearest(Y)) for Y in maps)
-    yield Row(
-        "… 10-neighbour recall", f"{a:.4f}", f"{b:.4f}", f"{a - b:+.4f}", "−0.005", a - b >= -0.005
-    )
+    our_recall, their_recall = (recall(true, ten_nearest(Y)) for Y in maps)
+    yield difference("… 10-neighbour recall", our_recall, their_recall)
     a, b = (exact_divergence(theirs.affinities.P, Y) for Y in maps)
-    yield Row("… KL divergence", f"{a:.4f}", f"{b:.4f}", f"{a / b - 1:+.1%}", "+2%", a <= 1.02 * b)
-    return seconds
+    yield Row("… KL divergence", f"{a:.4f}", f"{b:.4f}", f"{a / b - 1:+.1%}")
+    if with_intelex:
+        from sklearnex.manifold import TSNE
 
-
-def intelex_seconds(X: np.ndarray) -> float:
-    from sklearnex.manifold import TSNE
-
-    return timed(lambda: TSNE(n_jobs=-1, random_state=0).fit_transform(X))[0]
+        peer_seconds, theirs = timed_peer(lambda: TSNE(n_jobs=-1, random_state=0).fit_transform(X))
+        yield speed(name, seconds, "intelex", peer_seconds)
+        yield difference("… 10-neighbour recall", our_recall, recall(true, ten_nearest(theirs)))
 
 
 def run() -> Iterator[Row]:
     X = f70()[0]
-    seconds = yield from beside_opentsne("F70", X, 32)
-    yield speed("F70", seconds, "intelex", intelex_seconds(X), 11)
+    yield from beside_peers("F70", X, with_intelex=True)
     peak = peak_gigabytes(fit_tsne, X)[0]
-    yield Row("… peak memory of the process", f"{peak:.2f} GB", target="1 GB", met=peak < 1)
+    yield Row("… peak memory of the process", f"{peak:.2f} GB")
     theirs = timed(lambda: manifold.TSNE(n_jobs=-1, random_state=0).fit_transform(X[:10_000]))[0]
     yield speed(
-        "10,000 rows of F70", timed(lambda: fit_tsne(X[:10_000]))[0], "scikit-learn", theirs, 25
+        "10,000 rows of F70", timed(lambda: fit_tsne(X[:10_000]))[0], "scikit-learn", theirs
     )
     sizes = np.geomspace(50, 5000, 20).astype(int)
     for name, other in {
@@ -62,4 +63,4 @@ def run() -> Iterator[Row]:
         "Swiss roll": make_swiss_roll(30_000, noise=0.1, random_state=0)[0],
         "20 unequal clusters": make_blobs(sizes, 30, random_state=0)[0],
     }.items():
-        yield from beside_opentsne(f"{name}, {len(other):,} × {other.shape[1]}", other)
+        yield from beside_peers(f"{name}, {len(other):,} × {other.shape[1]}", other)

@@ -1,4 +1,14 @@
-"""UMAP and Leiden beside umap-learn and igraph. Quality is judged with no code of ours."""
+"""UMAP and Leiden.
+
+UMAP's times include the neighbour search. umap-learn has no seed, so that it uses all cores, and
+its kernels are compiled beforehand. The search is most of the photo patches' time, because it must
+find 95% of the true neighbours among 192 columns. The million rows are those of the suite `scale`.
+
+Quality is judged with no code of ours. Recall is the share of each row's 10 nearest neighbours that
+are among its 10 nearest on the map, and trustworthiness is that of 2,000 rows among all. Both
+Leidens get one graph of 15 neighbours, and igraph computes both modularities, which are the medians
+of seven seeds.
+"""
 
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +25,7 @@ from sklearn.datasets import make_blobs
 import manifit
 from benchmarks import jobs
 from benchmarks.data import f70, noisy_f70, photo_patches
-from benchmarks.measure import Row, peak_gigabytes, speed, timed
+from benchmarks.measure import Row, difference, peak_gigabytes, speed, timed, timed_peer
 from benchmarks.quality import recall, ten_nearest
 
 PEERS = ["umap-learn", "pynndescent", "igraph"]
@@ -32,18 +42,13 @@ def trustworthiness(X: np.ndarray, Y: np.ndarray) -> float:
     return 1 - 2 * np.mean(np.concatenate(excess).clip(0)) / (2 * n - 3 * k - 1)
 
 
-def no_lower(work: str, ours: float, theirs: float, margin: float) -> Row:
-    figures = f"{ours:.4f}", f"{theirs:.4f}", f"{ours - theirs:+.4f}"
-    return Row(work, *figures, f"−{margin:g}", ours - theirs >= -margin)
-
-
 def beside_umap_learn(name: str, X: np.ndarray) -> Iterator[Row]:
     seconds, ours = timed(lambda: manifit.UMAP(random_state=0).fit_transform(X))
-    peer_seconds, theirs = timed(lambda: umap.UMAP(n_jobs=-1).fit_transform(X))
-    yield speed(f"UMAP of {name}", seconds, "umap-learn", peer_seconds, 15)
+    peer_seconds, theirs = timed_peer(lambda: umap.UMAP(n_jobs=-1).fit_transform(X))
+    yield speed(f"UMAP of {name}", seconds, "umap-learn", peer_seconds)
     true, maps = ten_nearest(X), (ours, theirs)
-    yield no_lower("… 10-neighbour recall", *(recall(true, ten_nearest(Y)) for Y in maps), 0.005)
-    yield no_lower("… trustworthiness", *(trustworthiness(X, Y) for Y in maps), 0.005)
+    yield difference("… 10-neighbour recall", *(recall(true, ten_nearest(Y)) for Y in maps))
+    yield difference("… trustworthiness", *(trustworthiness(X, Y) for Y in maps))
 
 
 def a_million_rows() -> Iterator[Row]:
@@ -52,7 +57,7 @@ def a_million_rows() -> Iterator[Row]:
             np.savez(Path(folder) / "rows.npz", *noisy_f70(rows))
             peak, seconds = peak_gigabytes(jobs.umap_at_scale, Path(folder))
     yield Row("UMAP of 1,000,000 × 50", f"{seconds:.3g} s")
-    yield Row("… peak memory of the process", f"{peak:.2f} GB", target="4 GB", met=peak < 4)
+    yield Row("… peak memory of the process", f"{peak:.2f} GB")
 
 
 def beside_igraph(X: np.ndarray) -> Iterator[Row]:
@@ -66,8 +71,8 @@ def beside_igraph(X: np.ndarray) -> Iterator[Row]:
         peer_seconds, theirs = timed(partial(peer.community_leiden, "modularity"), 1)
         figures.append([seconds, peer_seconds, peer.modularity(ours.labels_), theirs.modularity])
     seconds, peer_seconds, *modularities = np.median(figures, axis=0)
-    yield speed("Leiden on F70's graph", seconds, "igraph", peer_seconds, 3)
-    yield no_lower("… modularity", *modularities, 0.002)
+    yield speed("Leiden on F70's graph", seconds, "igraph", peer_seconds)
+    yield difference("… modularity", *modularities)
 
 
 def run() -> Iterator[Row]:

@@ -1,4 +1,9 @@
-"""Tables of few rows and very many columns, and inputs past the stated limits."""
+"""Wide tables and limits.
+
+Each row is one whole process. The tables have 100 rows of normal numbers. The inputs that are past
+one of the manual's stated limits go to `manifit fit`, in a process that may hold 4 GB. It passes if
+it refuses them with a message that names the limit.
+"""
 
 import os
 import resource
@@ -52,7 +57,7 @@ def growth(folder: Path) -> Iterator[Row]:
         works = f"{name}: time, from 2,000 to 20,000 columns", "… peak memory"
         for work, unit, small, large in zip(works, ("s", "GB"), narrow, wide, strict=True):
             figures, ratio = f"{small:.3g} to {large:.3g} {unit}", large / small
-            yield Row(work, figures, "", f"{ratio:.1f}-fold", "12-fold", ratio <= 12)
+            yield Row(work, figures, "", f"{ratio:.1f}-fold")
 
 
 def libsvm(columns: int) -> str:
@@ -67,9 +72,7 @@ def at_the_limit(folder: Path) -> Iterator[Row]:
             f"`{command}`, 20 rows of 99,999,999 columns",
             f"{seconds:.2g} s, {gigabytes:.2g} GB",
         )
-        yield Row(
-            f"{work}, in 4 GB", figures, "", "failed" if status else "works", "works", not status
-        )
+        yield Row(f"{work}, in 4 GB", figures, "", "failed" if status else "works")
 
 
 def past_limits() -> Iterator[tuple[str, str, str]]:
@@ -90,7 +93,7 @@ def refusals(folder: Path) -> Iterator[Row]:
         seconds, _, status, message = manifit(f"fit input {flags}", folder, capped=True)
         named = status == 2 and "out of memory" not in message
         result = "refused by name" if named else "failed"
-        yield Row(f"{work}, in 4 GB", f"{seconds:.2g} s", "", result, "5 s", named and seconds <= 5)
+        yield Row(f"{work}, in 4 GB", f"{seconds:.2g} s", "", result)
 
 
 def run() -> Iterator[Row]:

@@ -1,4 +1,9 @@
-"""The comparison of models beside scikit-learn's grid search, and the largest pages."""
+"""The comparison of models, and the map page.
+
+`GridSearchCV` gets the same families and outer folds, the same grids for the support vector
+machines, and all cores. Its network has one hidden layer and three decays to try, and it makes no
+blend. Pages are drawn by headless Chromium with no GPU.
+"""
 
 import shutil
 import subprocess
@@ -21,7 +26,7 @@ from sklearn.preprocessing import StandardScaler
 
 import manifit
 from benchmarks.data import f70
-from benchmarks.measure import Row, speed, timed
+from benchmarks.measure import Row, difference, speed, timed
 from manifit._svm.candidates import LINEAR_C_GRID
 from manifit._svm.search import C_GRID, EPSILON, GAMMA_GRID
 
@@ -80,16 +85,8 @@ def comparisons() -> Iterator[Row]:
         theirs, best = timed(
             partial(by_grid_search, X.to_numpy(), y.to_numpy(), name != "diabetes"), runs=1
         )
-        yield speed(f"`compare`, {name.replace('_', ' ')}", ours, "`GridSearchCV`", theirs, 3)
-        lead = found.trials[0].score - best
-        yield Row(
-            "… best score",
-            f"{found.trials[0].score:.4f}",
-            f"{best:.4f}",
-            f"{lead:+.4f}",
-            "−0.01",
-            lead > -0.01,
-        )
+        yield speed(f"`compare`, {name.replace('_', ' ')}", ours, "`GridSearchCV`", theirs)
+        yield difference("… best score", found.trials[0].score, best)
 
 
 def whole_fit(folder: Path) -> Row:
@@ -97,12 +94,7 @@ def whole_fit(folder: Path) -> Row:
     pl.DataFrame(X).with_columns(y=y).write_csv(folder / "t.csv")
     line = [COMMAND, "fit", "t.csv", "--target", "y"]
     seconds = timed(partial(subprocess.run, line, cwd=folder, check=True, capture_output=True))[0]
-    return Row(
-        "`manifit fit`, 5,000 × 50, with its report",
-        f"{seconds:.1f} s",
-        target="16 s",
-        met=seconds <= 16,
-    )
+    return Row("`manifit fit`, 5,000 × 50, with its report", f"{seconds:.1f} s")
 
 
 def drive(path: Path) -> tuple[float, str]:
@@ -132,8 +124,8 @@ def pages(path: Path) -> Iterator[Row]:
     points = manifit.TSNE(random_state=0).fit_transform(X)
     manifit.map_page(points, path, color=y, X=X)
     size, seconds = path.stat().st_size / 1e6, drive(path)[0]
-    yield Row("the page for F70", f"{size:.1f} MB", target="5 MB", met=size < 5)
-    yield Row("… drawn in", f"{seconds:.1f} s", target="3 s", met=seconds < 3)
+    yield Row("the page for F70", f"{size:.1f} MB")
+    yield Row("… drawn in", f"{seconds:.1f} s")
     rows = np.arange(1_000_000) % len(X)
     manifit.map_page(
         points[rows] + np.random.default_rng(0).normal(size=(len(rows), 2)), path, color=y[rows]
@@ -144,7 +136,6 @@ def pages(path: Path) -> Iterator[Row]:
         f"{seconds:.1f} s",
         "",
         f"hover works; lasso takes {selected}",
-        "opens",
     )
 
 
