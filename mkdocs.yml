@@ -9,38 +9,49 @@ validation:
   unrecognized_links: warn
 
 nav:
-  - Getting started: index.md
-  - Installing: installing.md
-  - Choosing a method: choosing.md
-  - Methods:
-      - Maps: maps.md
+  - Start here:
+      - Getting started: index.md
+      - Installing: installing.md
+      - Commands and calls: command-line.md
+  - Predict a column:
+      - Compare models: compare.md
+      - Predict, with intervals and reasons: decisions.md
+      - Use and serve a model: table-models.md
+      - Check a model for drift: checking.md
+      - Export to ONNX: onnx.md
+      - Cross-validation and targets: folds.md
+      - Weights, exposures, quantiles and costs: aims.md
+      - How a comparison saves time: fitting-time.md
+  - Explore a table:
+      - Map a table: map-table.md
       - Clusters: clusters.md
-      - Batches: batches.md
-      - Linear models: linear-models.md
+      - Outliers and new kinds: novelty.md
+      - Remove batch effects: batches.md
+      - Fill in labels: labels.md
       - A regression to publish: regression.md
+  - Your data:
+      - Reading and writing tables: tables.md
+      - Columns and features: columns.md
+      - Text columns: text.md
+      - Single cells: single-cell.md
+      - Large data: large-data.md
+      - Dask: dask.md
+  - Estimators:
+      - Choosing a method: choosing.md
+      - Moving from other libraries: migration.md
+      - t-SNE, UMAP and other maps: maps.md
+      - Linear models: linear-models.md
       - Boosted trees and blends: trees.md
       - Support vector machines: svm.md
       - Neural networks: networks.md
       - Classic networks: classic-networks.md
-  - Examples: examples.md
-  - Command line: command-line.md
-  - Targets and folds: folds.md
-  - Weights, exposures, quantiles and costs: aims.md
-  - How the time is spent: fitting-time.md
-  - Tables in Python: table-models.md
-  - Reasons, intervals and decisions: decisions.md
-  - Does a model still hold?: checking.md
-  - Tables: tables.md
-  - Outliers and new kinds: novelty.md
-  - Single cells: single-cell.md
-  - Text: text.md
-  - Large data: large-data.md
-  - Model files: model-files.md
-  - Export to ONNX: onnx.md
-  - Moving to manifit: migration.md
-  - Benchmarks: benchmarks.md
-  - API: api.md
-  - Changelog: changelog.md
+      - Examples: examples.md
+  - Reference:
+      - Model files: model-files.md
+      - Threads and processes: threads.md
+      - Benchmarks: benchmarks.md
+      - API: api.md
+      - Changelog: changelog.md
 
 theme:
   name: material
