@@ -1,7 +1,6 @@
 """What to use in manifit, for someone who asks for a name from scikit-learn that it lacks."""
 
 _COUNTERPARTS = {
-    "HuberRegressor": "LinearSVR, which also resists outliers",
     "IncrementalPCA": "PCA, which takes mapped files and Dask arrays",
     "KernelRidge": "SVR",
     "LabelPropagation": "LabelSpreading",

@@ -30,6 +30,7 @@ from manifit._graph.reference import Reference, by_stored_distances
 from manifit._graph.weights import Weighting, symmetric
 from manifit._runtime.arrays import Array, MatrixLike, Seed
 from manifit._runtime.errors import counted
+from manifit._runtime.spelling import by_caller, neighbors_option
 from manifit._runtime.threads import serial_blas, use_threads
 from manifit._runtime.warning import warn
 
@@ -168,9 +169,10 @@ class LabelSpreading(SemiSupervised, Estimator):
         self.unknown_ = spread.unknown[self._vertices]
         self.n_iter_ = max(spread.n_iter, 1)
         if self.unknown_.any():
+            fate = by_caller("unknown_ marks", "will stay empty")
             warn(
-                f"no label reaches {counted(int(self.unknown_.sum()), 'row')}, which unknown_ "
-                "marks; label some of them, or raise n_neighbors"
+                f"no label reaches {counted(int(self.unknown_.sum()), 'row')}, which {fate}; "
+                f"label some of them, or raise {neighbors_option()}"
             )
         self._set_certificate(
             "gradient norm", spread.residual, self.tol, spread.n_iter, "raise max_iter or tol"
