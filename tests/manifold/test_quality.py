@@ -84,3 +84,28 @@ def test_bad_input():
         map_quality(X, Y[1:])
     with pytest.raises(InputError, match="at most 149"):
         map_quality(X, Y, n_neighbors=150)
+
+
+def in_many_columns(points, form):
+    """Return the points of a plane in 150 columns, so that they are a perfect map of the result."""
+    return form((points @ np.linalg.qr(R(150, 2, seed=5))[0].T).astype(np.float32))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("copies", [5, 25])
+def test_a_perfect_map_of_wide_rows_with_copies_keeps_their_neighbours(copies, form):
+    points = np.repeat(R(400 // copies, 2), copies, axis=0)
+    assert scoring.quality_of_wide_rows(in_many_columns(points, form), points, 0).recall > 0.99
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_perfect_map_of_wide_float32_clusters_that_lie_far_apart_scores_1(form):
+    points = R(400, 2) + 3000 * np.sign(R(400, 1, seed=2))
+    found = scoring.quality_of_wide_rows(in_many_columns(points, form), points, 0)
+    assert min(found.recall, found.trustworthiness, found.continuity) > 0.999
+
+
+def test_wide_sparse_rows_with_no_value_are_scored():
+    assert (
+        scoring.quality_of_wide_rows(sparse.csr_array((50, 200)), np.zeros((50, 2)), 0).recall == 1
+    )

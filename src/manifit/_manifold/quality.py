@@ -21,14 +21,18 @@ from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError
 from manifit._runtime.jit import kernel
 from manifit._runtime.simd import count_at_most, load, store
-from manifit._runtime.threads import parallel_spans, use_threads
+from manifit._runtime.threads import parallel_spans, spans, use_threads
 
 _DEFAULT_NEIGHBORS = 10
 _GLOBAL_ROWS, _MOST_CANDIDATES = 500, 50_000
-_BLOCK_VALUES, _RUN, _PANEL = 1 << 21, 16, 64
+_BLOCK_VALUES = 1 << 21
+_RUN = 16  # values that are compared with a limit at once
+_PANEL = 64  # dense rows that share one pass over the wide rows
 # Wide rows get this many multiplications, a sparse one counting as several. The fewest rows that
 # are scored give the recall to about 0.01.
 _WIDE_WORK, _SPARSE_COST, _FEWEST_SCORED = 10**10, 4, 256
+# Products in float32 can order squared distances down to this share of a row's squared length.
+_FLOAT32_RESOLUTION = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,10 +159,10 @@ def map_quality(
             check_graph(graph, row_hashes(X), k)
         true = nearest(X, None, k, metric, rng).indices if graph is None else graph.indices[:, :k]
         mapped = nearest(Y, None, k, "euclidean", rng).indices
-        sample = np.sort(rng.choice(n, min(n, max_rows or n), replace=False))
+        sample = _sample(n, max_rows or n, rng)
         candidates = np.arange(n)
         if len(sample) < n and n > _MOST_CANDIDATES:
-            candidates = np.sort(rng.choice(n, _MOST_CANDIDATES, replace=False))
+            candidates = _sample(n, _MOST_CANDIDATES, rng)
         recall = _recalls(true, mapped)
         trust = _Ranking(X, metric, candidates).score(mapped, true, sample)
         continuity = _Ranking(Y, "euclidean", candidates).score(true, mapped, sample)
@@ -171,10 +175,10 @@ def quality_of_wide_rows(X: Matrix, Y: Array, seed: int) -> MapQuality:
     Searching wide rows would take longer than mapping their components. So one product gives some
     rows' distances to all the others, and with them their neighbours and their ranks.
     """
-    (n, _), rng = X.shape, check_seed(seed)
+    n, rng = X.shape[0], check_seed(seed)
     k = _checked_count(X, Y, None, "euclidean")
     cost = _SPARSE_COST * X.nnz if sparse.issparse(X) else X.size
-    sample = np.sort(rng.choice(n, min(n, max(_FEWEST_SCORED, _WIDE_WORK // cost)), replace=False))
+    sample = _sample(n, max(_FEWEST_SCORED, _WIDE_WORK // max(cost, 1)), rng)
     found = nearest(Y, Y[sample], k + 1, "euclidean", rng).indices
     others = np.argsort(found == sample[:, None], axis=1, kind="stable")[:, :k]
     mapped, true = np.zeros((2, n, k), np.intp)
@@ -182,18 +186,56 @@ def quality_of_wide_rows(X: Matrix, Y: Array, seed: int) -> MapQuality:
     rows = _near_the_origin(X)
     halves, (recall, trust) = row_norms(rows, squared=True) / 2, np.full((2, n), np.nan)
 
-    def block(start: int, stop: int) -> None:
-        own = sample[start:stop]
-        keys = np.subtract(halves, _products(dense(rows[own]), rows), dtype=np.float64, order="C")
-        keys[np.arange(len(own)), own] = np.inf
-        true[own] = np.argpartition(keys, k, axis=1)[:, :k]
+    def score(start: int, stop: int, chosen: Array, in_float64: bool) -> Array:
+        """Score some rows, and return those whose neighbours are too near for float32."""
+        own = chosen[start:stop]
+        if in_float64:
+            keys = _keys_in_float64(rows, own)
+        else:  # |z|² / 2 - x·z orders the rows z as their distances from x do.
+            products = _products(dense(rows[own]), rows)
+            keys = np.subtract(halves, products, dtype=np.float64, order="C")
+        true[own] = _nearest_others(keys, own, k)
         limits = np.nextafter(np.take_along_axis(keys, mapped[own], axis=1), -np.inf)
         trust[own] = _rank_score((1 + _count_up_to(keys, limits) - k).clip(0), n)
+        half_squares = keys[np.arange(len(own)), true[own, -1]] + halves[own]
+        return own[half_squares < _FLOAT32_RESOLUTION * halves[own]]
 
-    parallel_spans(block, len(sample), int(np.clip(4 * _BLOCK_VALUES // n, 16, _PANEL)))
+    size = int(np.clip(4 * _BLOCK_VALUES // n, 16, _PANEL))
+    too_near = np.concatenate(parallel_spans(score, len(sample), size, sample, False))
+    if rows.dtype == np.float32 and len(too_near):
+        parallel_spans(score, len(too_near), size, too_near, True)
     recall[sample] = _recalls(true[sample], mapped[sample])
     continuity = _Ranking(Y, "euclidean", np.arange(n)).score(true, mapped, sample)
     return MapQuality(recall, trust, continuity, _distance_correlation(X, Y, "euclidean", rng), k)
+
+
+def _sample(n: int, most: int, rng: np.random.Generator) -> Array:
+    """Return up to ``most`` of n rows, in their order."""
+    return np.sort(rng.choice(n, min(n, most), replace=False))
+
+
+def _nearest_others(keys: Array, own: Array, k: int) -> Array:
+    """Set each row's ``own`` key to infinity, and return the places of its k least, in order.
+
+    Of equal keys the first is taken, as the search on the map does. Otherwise copies of a row would
+    seem to have lost their neighbours.
+    """
+    keys[np.arange(len(own)), own] = np.inf
+    found = np.empty((len(own), k), np.intp)
+    for places, values in zip(found, keys, strict=True):
+        is_beyond = values > np.partition(values, k - 1)[k - 1]  # False for NaN, so k are left.
+        near = np.flatnonzero(~is_beyond)
+        places[:] = near[np.argsort(values[near], kind="stable")[:k]]
+    return found
+
+
+def _keys_in_float64(rows: Matrix, own: Array) -> Array:
+    """Return ``|z|² / 2 - x·z`` for the ``own`` rows x and all rows z, with no whole copy."""
+    some, n = dense(rows[own]).astype(np.float64), rows.shape[0]
+    blocks = spans(n, max(n * _BLOCK_VALUES // rows.size, 1))
+    parts = (rows[start:stop].astype(np.float64) for start, stop in blocks)
+    keys = [row_norms(part, squared=True) / 2 - _products(some, part) for part in parts]
+    return np.ascontiguousarray(np.hstack(keys))
 
 
 def _products(some: Array, rows: Matrix) -> Array:
@@ -209,6 +251,7 @@ def _products(some: Array, rows: Matrix) -> Array:
 
 @kernel
 def _multiply_by_panel(rows: tuple[Array, Array, Array], panel: Array, products: Array) -> None:
+    """Add the product of the sparse ``rows`` and the dense ``panel`` to ``products``."""
     values, columns, starts = rows
     for i in range(len(products)):
         total = load(products, i * _PANEL, _PANEL)
@@ -340,7 +383,7 @@ def _count_up_to(values: Array, limits: Array) -> Array:
 
 def _distance_correlation(X: Matrix, Y: Array, metric: str, rng: np.random.Generator) -> float:
     """Return Spearman's correlation of distances in ``X`` and ``Y``, among a sample of rows."""
-    rows = np.sort(rng.choice(len(Y), min(len(Y), _GLOBAL_ROWS), replace=False))
+    rows = _sample(len(Y), _GLOBAL_ROWS, rng)
     if metric == "precomputed":
         in_data = X[np.ix_(rows, rows)].clip(0)
     else:
