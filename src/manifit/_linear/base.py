@@ -27,7 +27,9 @@ level : float, default=0.95
     The probability that an interval holds the true value.
 cluster : array-like of shape (n_samples,) or (n_samples, 2), default=None
     Each row's cluster, such as its person, or two of them. The errors then allow for any
-    correlation within a cluster, and the tests use t on one less than the clusters.
+    correlation within a cluster. They are CR1, with t on one less than the number of clusters.
+    If there are under 40, or a coefficient rests on only a few, they are CR2, with t on each
+    estimate's own degrees of freedom. ``robust="HC1"`` insists on CR1, and ``"HC2"`` on CR2.
 output : int, default=None
     The position of the target in question, if the model has several.
 

@@ -206,7 +206,8 @@ class TweedieModel(Summarised, Regressor, LinearModel):
         ----------
         robust : bool or {"HC0", "HC1"}, default=None
             The kind of standard error that stays valid whatever the targets' variance. True means
-            ``"HC0"``, and None gives the classical errors.
+            ``"HC0"``. None gives the classical errors, widened if Poisson counts are overdispersed
+            (quasi-Poisson), and False never widens them.
         """
         evidence = self._checked_evidence()
         return self._summary(evidence, robust, cluster, level, X, y, sample_weight, offset)
