@@ -13,7 +13,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
 
-from manifit._rows.cluster import DaskRunner, Sealed
+from manifit._rows.cluster import DaskRunner, Sealed, no_workers_message
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import use_threads
 
@@ -196,11 +196,7 @@ class ClusterRunner(DaskRunner):
             now = time.monotonic()
             alone_since = math.inf if _workers(self._client) else min(alone_since, now)
             if now - alone_since > _SECONDS_WITHOUT_WORKERS:
-                address = self._client.scheduler.address
-                raise WorkerLostError(
-                    f"the scheduler at {address} has no workers; start one with "
-                    f"`dask worker {address}`"
-                )
+                raise WorkerLostError(no_workers_message(self._client))
 
     def team(
         self, make: Callable[[Sequence[Any]], Any], handles: Sequence[Any], sizes: Sequence[int]

@@ -174,10 +174,13 @@ def require_workers(client: Any) -> None:
     try:
         client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
     except TimeoutError as error:
-        address = client.scheduler.address
-        raise InputError(
-            f"the scheduler at {address} has no workers; start one with `dask worker {address}`"
-        ) from error
+        raise InputError(no_workers_message(client)) from error
+
+
+def no_workers_message(client: Any) -> str:
+    """Return the words that say that the cluster has no worker, and give the remedy."""
+    address = client.scheduler.address
+    return f"the scheduler at {address} has no workers; start one with `dask worker {address}`"
 
 
 def on_one_thread(function: Callable[..., Any], *args: Any) -> Any:

@@ -120,9 +120,8 @@ class Leiden(ClusterMixin, Estimator):
             if data.all_equal:
                 warn("all rows are equal, so they make one cluster")
                 found, self.n_neighbors_, self.modularity_ = None, 0, 0.0
-                levels = [Level(np.zeros(len(data), np.intp), np.zeros(1))] * (
-                    3 if is_nested else 1
-                )
+                only = Level(np.zeros(len(data), np.intp), np.zeros(1))
+                levels = [only, only, only] if is_nested else [only]
             else:
                 k = self._neighborhood_size(data)
                 edges = Edges.of(found := data.take(self.n_neighbors_), data.counts, k)

@@ -225,7 +225,8 @@ def _step(state: _Clustering, observed: Array, means: Array, settings: Settings)
     """Fit the effects to these totals, and update the penalty on an uneven mix."""
     sizes = state.sizes[:, None] * state.is_open
     expected = sizes / sizes.sum(axis=0) * observed.sum(axis=0)
-    state.regress(observed, means, np.maximum(settings.alpha * expected, _LEAST_RIDGE), False)
+    ridge = np.maximum(settings.alpha * expected, _LEAST_RIDGE)
+    state.regress(observed, means, ridge, fixed_centres=False)
     # All the rows answer to the penalty at once, so a whole step would overshoot.
     wanted = settings.theta * np.log((2 * expected + 1) / (observed + expected + 1))
     state.log_priors += (wanted - state.log_priors) / max(settings.theta, 1)

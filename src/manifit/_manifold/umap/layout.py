@@ -74,7 +74,8 @@ def descend(
         gradient = DensityGradient(W, reordered, forces.a, forces.b)
 
     threads = min(thread_count(), regions)
-    # Each thread's room starts with a row that is unused, so that no two write to nearby memory.
+    # ``_move`` needs three rows for each axis, and five more. Each thread's room starts with a
+    # further row that is unused, so that no two write to nearby memory.
     scratch = aligned_zeros((threads, 3 * start.shape[1] + 6, _BLOCK), np.float32)
     room = scratch, aligned_zeros((threads, 2, _BLOCK), np.uint32)
     shuffled = np.empty((start.shape[1], len(order)), np.float32)
@@ -84,6 +85,7 @@ def descend(
     most_epochs = -(-_CALL_WORK // (start.size * rounds * (forces.negatives + 1)))
     while epoch < epochs:
         count = min(_REPORT_EVERY - epoch % _REPORT_EVERY, epochs - epoch, most_epochs)
+        # densMAP's factors are computed between calls, so near its start the epochs go singly.
         if gradient and shares[epoch + count - 1] <= gradient.term.share:
             count = 1
             # densMAP's factors serve two epochs each, until the last steps settle the neighbours.
@@ -156,9 +158,10 @@ def _take_epochs(
         step, task = next_task(counters, count, regions, regions)
         if step < 0:
             return
-        epoch, size = first_epoch + step, -(-(len(order) if task < regions else n) // regions)
+        epoch, is_shuffling = first_epoch + step, task < regions
+        size = -(-(len(order) if is_shuffling else n) // regions)
         first, fresh = task % regions * size, epoch % 2
-        if task < regions:
+        if is_shuffling:
             for axis in range(len(shuffled)):
                 for i in range(np.uint64(first), np.uint64(min(first + size, len(order)))):
                     shuffled[axis, i] = both[1 - fresh, axis, np.uint32(order[i])]
