@@ -56,9 +56,15 @@ FORMAT_4 = {
     "exposure": (f"fit {EUROPEAN} --target weight --exposure price {BLEND}", SURE),
     "costs": (f"fit {EUROPEAN} --target late --cost yes=3 --rises price --model trees", SURE),
 }
+VISITS, NEW_VISITS = "fit visits.csv --target y", "new_visits.csv --interval 0.8 --explain 2"
 FORMAT_5 = {
     "clusters": (f"map {EUROPEAN} --method densmap --clusters --batch gift", "new_shop.csv"),
     "reduced": ("map wide.npy --method eigenmaps --clusters", "new_wide.npy"),
+    "blend": (f"{VISITS} --weight hours --model ridge --model trees --model blend", NEW_VISITS),
+    "clipped": (f"{VISITS} --ignore hours --model mlp", NEW_VISITS),
+    "huber": (f"{VISITS} --model huber", NEW_VISITS),
+    "few_groups": (f"{VISITS} --model linear --group clinic", NEW_VISITS),
+    "falls": (f"{VISITS} --falls b --model trees", NEW_VISITS),
 }
 CASES = {1: FORMAT_1, 2: FORMAT_2, 3: FORMAT_3, 4: FORMAT_4, 5: FORMAT_5}
 
@@ -91,6 +97,17 @@ def write_people(path, count, seed):
     Path(path).write_text("\n".join(lines) + "\n")
 
 
+def write_visits(path, count, seed):
+    """With a slope for a line, a step for trees, uneven noise, a time zone and one wild cell."""
+    lines = ["a,b,c,seen,clinic,hours,y"]
+    for row, (a, b, c, noise) in enumerate(R(count, 4, seed=seed)):
+        y = 4 * a - 3 * (b > 0) + noise * (0.2 + 2 * (c > 0))
+        seen = f"2024-{1 + row * 5 % 12:02}-{1 + row * 11 % 28:02}T{row % 23:02}:00:00+09:00"
+        cells = f"{a:.3f},{b:.3f},{1e6 if row == 5 else c:.3f},{seen}"
+        lines.append(f"{cells},c{row % 9},{1 + row % 4},{y:.3f}")
+    Path(path).write_text("\n".join(lines) + "\n")
+
+
 def write_notes(path, count, seed):
     words, rng = (
         ["the", "parcel", "came", "late", "early", "broken", "whole", "again", "today"],
@@ -105,6 +122,7 @@ def write_inputs(prefix, count, seed):
 
     write_shop(f"{prefix}shop.csv", count, seed)
     write_people(f"{prefix}people.csv", count, seed)
+    write_visits(f"{prefix}visits.csv", 12 if seed else 1200, seed)
     write_notes(f"{prefix}notes.csv", count, seed)
     X = R(count, 4, seed=seed)
     # Only the training file has an index 0, which shows where the indices start.

@@ -26,7 +26,8 @@ def _smallest_by_row(
 ) -> tuple[Array, Array]:
     """Return the columns and the values of each row's ``k`` smallest entries, in no order.
 
-    ``block(start, stop)`` makes those rows of the matrix, which is never held whole.
+    Of equal entries, the first are taken. ``block(start, stop)`` makes those rows of the matrix,
+    which is never held whole.
     """
     indices, values = np.empty((shape[0], k), np.int32), np.empty((shape[0], k))
 
@@ -34,8 +35,12 @@ def _smallest_by_row(
         part = block(start, stop)
         if skip_own:
             part[np.arange(stop - start), np.arange(start, stop)] = np.inf
-        indices[start:stop] = np.argpartition(part, k - 1, axis=1)[:, :k]
-        values[start:stop] = np.take_along_axis(part, indices[start:stop], axis=1)
+        chosen = np.argpartition(part, k - 1, axis=1)[:, :k]
+        largest = np.take_along_axis(part, chosen[:, -1:], axis=1)
+        for row in np.flatnonzero(np.count_nonzero(part <= largest, axis=1) > k):
+            is_tied = part[row, chosen[row]] == largest[row]
+            chosen[row, is_tied] = np.flatnonzero(part[row] == largest[row])[: is_tied.sum()]
+        indices[start:stop], values[start:stop] = chosen, np.take_along_axis(part, chosen, axis=1)
 
     parallel_spans(select, shape[0], max(1, _BLOCK_VALUES // shape[1]))
     return indices, values
