@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 import manifit
 from manifit import BlendClassifier, BlendRegressor, InputError, compare
@@ -119,3 +121,21 @@ def test_named_models_are_the_members():
     found = compare(*table(), models=["linear", "trees", "blend"])
     assert {each.name for each in found.trials} == {"linear", "trees", "blend"}
     assert {*found.trials[0]._models[-1][-1].weights_} == {"linear", "trees"}
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        manifit.QuantileRegressor(quantile=0.9, alpha=0),
+        make_pipeline(
+            manifit.TableEncoder(), manifit.BoostedTreesRegressor(loss="quantile", quantile=0.9)
+        ),
+        GradientBoostingRegressor(loss="quantile", alpha=0.9, n_estimators=30, max_depth=1),
+    ],
+)
+def test_members_of_one_quantile_are_weighed_by_its_loss(member):
+    # The mean is 0 everywhere, so the flat member has the smaller squared error.
+    x = np.random.default_rng(0).uniform(size=(1500, 1))
+    y, flat = x[:, 0] * R(1500), manifit.QuantileRegressor(quantile=0.9, alpha=100)
+    blend = BlendRegressor([("sloped", member), ("flat", flat)], cv=3, random_state=0).fit(x, y)
+    assert blend.weights_["sloped"] > 0.7

@@ -161,18 +161,22 @@ class Blend(Estimator):
     def _held_out_weights(
         self, members: list[Any], data: tuple[Any, Array, Any], splits: list[tuple[Array, Array]]
     ) -> Array:
-        (X, y, weight), errors = data, [np.empty((0, len(members), self._width()))]
+        (X, y, weight), outputs = data, []
+        if not splits:
+            return blend_weights(np.empty((0, len(members), 1)))
         for train, test in splits:
             own = _safe_indexing(X, train), y[train], None if weight is None else weight[train]
             with on_some_rows():
-                outputs = [self._output(_fitted(m, *own), _safe_indexing(X, test)) for m in members]
-            errors.append(held_out_errors(outputs, y[test], getattr(self, "classes_", None)))
-            if weight is not None:
-                errors[-1] *= np.sqrt(weight[test, None, None])
-        return blend_weights(np.concatenate(errors))
+                fold = [self._output(_fitted(m, *own), _safe_indexing(X, test)) for m in members]
+            outputs.append(fold)
+        rows = np.concatenate([test for _, test in splits])
+        weight = np.ones(len(rows)) if weight is None else weight[rows]
+        return blend_weights(self._errors(members, np.concatenate(outputs, 1), y[rows], weight))
 
-    def _width(self) -> int:
-        return len(getattr(self, "classes_", "1"))
+    def _errors(self, members: list[Any], outputs: Array, y: Array, weight: Array) -> Array:
+        """Return the held-out errors whose squares the weights are to make least."""
+        errors = held_out_errors([*outputs], y, getattr(self, "classes_", None))
+        return errors * np.sqrt(weight)[:, None, None]
 
     def _mean(self, X: MatrixLike) -> Array:
         check_is_fitted(self)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from manifit._core.docstrings import shared_docs
 from manifit._core.labels import check_classes
@@ -15,10 +15,16 @@ from manifit._core.validation import (
     check_one_target,
     check_weights,
 )
+from manifit._losses.regression import Quantile, robust_spread
 from manifit._runtime.arrays import Array, MatrixLike
 from manifit._runtime.errors import InputError, listing
 from manifit._selection.blend.base import Blend
+from manifit._selection.blend.weights import errors_under
 from manifit._table.encode.encoder import TableEncoder
+
+# The pinball loss is rounded off within so many spreads of the errors. The usual width of about
+# one would move its minimum, and no correction follows this blend.
+_KINK_SPREADS = 0.2
 
 
 @shared_docs()
@@ -27,6 +33,7 @@ class BlendRegressor(Regressor, Blend):
 
     Models of different families err on different rows, so their mean is usually better than the
     best of them. The weights come from each member's errors on rows that it was not fitted to.
+    They minimise the squared error or, if all the members predict one quantile, its pinball loss.
 
     Parameters
     ----------
@@ -72,6 +79,14 @@ class BlendRegressor(Regressor, Blend):
         )
         return [("ridge", ridge), ("trees", resolve("BoostedTreesRegressor")(random_state=seed))]
 
+    def _errors(self, members: list[Any], outputs: Array, y: Array, weight: Array) -> Array:
+        # The squared error would favour whichever member misses its quantile toward the mean.
+        level, *others = {_quantile_of(member) for member in members}
+        if level is None or others:
+            return super()._errors(members, outputs, y, weight)
+        width = _KINK_SPREADS * robust_spread(y - outputs.mean(axis=0))
+        return errors_under(Quantile(width, level), outputs, y, weight)
+
     def _output(self, member: Any, X: Any) -> Array:
         return np.ravel(member.predict(X)).astype(np.float64)
 
@@ -79,6 +94,28 @@ class BlendRegressor(Regressor, Blend):
     def predict(self, X: MatrixLike) -> Array:
         """Return the weighted mean of the members' predictions."""
         return self._mean(X)
+
+
+def _quantile_of(member: Any) -> float | None:
+    """Return the level of the quantile that a member predicts, or None if it predicts no quantile.
+
+    It is read from the parameters that manifit and scikit-learn have in common.
+    """
+    while (inner := _wrapped(member)) is not None:
+        member = inner
+    loss = getattr(member, "loss", "quantile")  # A ``QuantileRegressor`` has only that one.
+    if loss == "absolute_error":
+        return 0.5
+    if loss != "quantile":
+        return None
+    if hasattr(member, "loss") and not hasattr(member, "quantile"):
+        return getattr(member, "alpha", None)  # as in ``GradientBoostingRegressor``
+    return getattr(member, "quantile", None)
+
+
+def _wrapped(model: Any) -> Any:
+    """Return the last step of a pipeline, the estimator within a search or the like, or None."""
+    return model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)
 
 
 @shared_docs(BlendRegressor)
