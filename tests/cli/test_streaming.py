@@ -2,6 +2,7 @@
 
 import gzip
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -11,8 +12,11 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.pipeline import make_pipeline
 
 import manifit
+from manifit._cli.terminal import Terminal
+from manifit._runtime.progress import listening
 from manifit._table.read import batches
 from manifit._table.read.options import Options
+from manifit._table.write import writers
 from tests.commands import run
 from tests.oracles import R
 
@@ -39,6 +43,23 @@ def predict(*line, batch=2000, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "BATCH_BYTES", batch)
         return run("predict", *line, status=None, **options)
+
+
+def test_the_progress_bar_is_cleared_before_each_batch_goes_to_a_terminal(monkeypatch):
+    terminal, bars = Terminal(as_json=False, began=None), []
+    terminal._bars.disable = False
+    screen = Mock(write=lambda text: bars.append(terminal._bars.live.is_started))
+    monkeypatch.setattr(writers, "sys", Mock(stdout=Mock(buffer=screen)))
+
+    def slow_batches():
+        for rows in TABLE.iter_slices(300):
+            terminal.progress("finding reasons")
+            assert terminal._bars.live.is_started
+            yield writers.with_results(manifit.Table(rows), {}, None)
+
+    with listening(terminal):
+        writers.write_batches(slow_batches(), None)
+    assert bars == [False] * 3
 
 
 def assert_streams(model, name, tmp_path):

@@ -62,7 +62,7 @@ class Terminal(Listener):
         if self._stage is not None and not self._bars.disable:
             self._bars.remove_task(self._stage[1])
             self._bars.stop()
-        self._stage = None
+            self._stage = None
 
     def say(self, message: str, style: str | None = None) -> None:
         """Print a line."""
@@ -76,8 +76,10 @@ class Terminal(Listener):
                 self._noted.add(note)
 
     def result(self, result: Any) -> None:
-        """Print the result to standard output."""
+        """Print the result to standard output. With None, the job is about to write there."""
         self.end_progress()
+        if result is None:
+            return
         if text := json.dumps(result._json()) if self._as_json else printable(result._text()):
             typer.echo(text)
 

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from functools import partial
 from itertools import count
@@ -21,6 +21,7 @@ from manifit._rows.cluster import collected
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.files import PathLike, atomic_write, file_of
+from manifit._runtime.progress import listener
 from manifit._runtime.warning import warn
 from manifit._table.dates import has_offsets
 from manifit._table.frames import as_column, is_vector, plain_column, workable
@@ -125,7 +126,7 @@ def write_batches(batches: Iterable[Batch], path: Path | None) -> None:
     Text is UTF-8. A CSV has an apostrophe before any cell that a spreadsheet would run.
     """
     if path is None:
-        _write_csv(batches, sys.stdout.buffer, ",")
+        _write_csv(_announced(batches), sys.stdout.buffer, ",")
         return
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] or [""]
     separator = "\t" if ".tsv" in suffixes else ","
@@ -142,6 +143,13 @@ def write_batches(batches: Iterable[Batch], path: Path | None) -> None:
                 write_text(batches, packed)
         else:
             write_text(batches, stream)
+
+
+def _announced(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Yield each batch once a terminal has cleared the progress bar that making it drew."""
+    for batch in batches:
+        listener().result(None)
+        yield batch
 
 
 def write_table(frame: Any, path: PathLike) -> None:
