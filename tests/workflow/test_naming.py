@@ -1,6 +1,7 @@
 """The names of a table's clusters: of embeddings, of nested levels, and of real rows."""
 
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,37 @@ def test_embeddings_are_named_by_their_text(form):
     assert {*mapped.traits["name"]} == {*TOPICS}
     if form != "matrix":
         assert {*manifit.cluster_traits(data, TOPIC)["name"]} == {*TOPICS}
+
+
+@pytest.mark.parametrize("form", ["vectors", "columns", "matrix", "typed", "estimator"])
+def test_an_ignored_column_names_nothing_and_stays_out_of_the_saved_map(form, tmp_path):
+    notes = pl.DataFrame(NOTES | {"illness": np.array(["gout", "mumps", "croup"])[TOPIC]})
+    numbered = {f"e{j}": own for j, own in enumerate(VECTORS.T)}
+    data = notes.with_columns(**({"vector": VECTORS} if form == "vectors" else numbered))
+    data = Table(notes, VECTORS) if form == "matrix" else data
+    private = ["text", "Illness"]
+    hiding = {"types": dict.fromkeys(private, "ignore")} if form == "typed" else {"ignore": private}
+    if form == "estimator":
+        mapped = manifit.TableMap("pca", resolution=0.3, **hiding).fit(data)
+    else:
+        mapped = manifit.map_table(data, "pca", resolution=0.3, **hiding)
+    manifit.save(mapped, tmp_path / "map.mfit")
+    with zipfile.ZipFile(tmp_path / "map.mfit") as saved:
+        text = b"".join(map(saved.read, saved.namelist())).decode("latin-1")
+    assert not re.search("gout|mumps|croup|refund|parcel|password", text + str(mapped.levels))
+    assert all(re.match("(high|low) ", name) for name in mapped.traits["name"])
+
+
+@pytest.mark.parametrize("ignore", [(), "illness"])
+def test_an_ignored_column_names_no_group_of_new_rows(ignore):
+    mapped = manifit.map_table(
+        Table(pl.DataFrame({"illness": ["gout", "croup"] * 75}), VECTORS), "umap", ignore=ignore
+    )
+    rows = np.vstack([VECTORS + R(150, 120, seed=2) / 9, 30 + R(30, 120, seed=3)])
+    new = Table(pl.DataFrame({"illness": ["gout", "croup"] * 75 + ["mumps"] * 30}), rows)
+    names = manifit.check(mapped, new).groups["name"].to_list()
+    assert names
+    assert ("mumps" in str(names)) == (not ignore)
 
 
 def test_with_no_text_other_columns_come_before_an_embeddings_elements():

@@ -14,6 +14,7 @@ from sklearn import base, metrics
 from sklearn.datasets import make_blobs
 
 import manifit
+from manifit._graph.reference import Reference
 from tests.commands import run
 
 X, KINDS = make_blobs(150, 4, random_state=0)
@@ -106,3 +107,13 @@ def test_no_call_writes_over_its_input():
     for data in ("rows.csv", manifit.read_table("rows.csv")):
         with pytest.raises(manifit.InputError, match="also an input"):
             manifit.label_table(data, "kind", output="rows.csv")
+
+
+@pytest.mark.parametrize("method", ["tsne", "densmap", "lle", "eigenmaps"])
+def test_one_search_gives_new_rows_the_places_of_transform(method, monkeypatch):
+    rows = np.random.default_rng(0).integers(4, size=(160, 5))  # Many distances tie.
+    mapped, searches, locate = manifit.map_table(rows[:100], method), [], Reference.locate
+    monkeypatch.setattr(Reference, "locate", lambda *own: searches.append(own) or locate(*own))
+    found = manifit.predict(mapped, rows[90:])
+    assert len(searches) == 1
+    assert_array_equal(found["map_1", "map_2"], mapped.transform(rows[90:]))

@@ -1,7 +1,7 @@
 """A table as blocks of features that can name a group of its rows.
 
 The elements of an embedding mean nothing to a reader. Rows that have one are described by their
-text, and by their other columns, even if those were no features.
+text, and by any other columns that the caller offers, even if those were no features.
 """
 
 import re

@@ -68,7 +68,8 @@ def map_table(
     image : str, default=None
         The shape in which to show each row as a picture, such as ``"28x28"`` or ``"32x32x3"``.
     ignore : str or sequence of str, default=()
-        Columns that are no features. The page still shows them, unless they are in ``drop``.
+        Columns that are no features, and name no cluster. The page still shows them, unless they
+        are in ``drop``.
     types : dict, default=None
         The kinds of some columns, as for :class:`TableEncoder`.
     distance : {"euclidean", "cosine"}, default="euclidean"
@@ -122,8 +123,7 @@ def map_table(
         if len(getattr(color, "shape", ())) == 1 and len(color) == len(table):
             table, color = with_column(table, color, "color")
         table, batch = with_column(table, _one_batch_column(batch, len(table)), "batch")
-        aside = [*as_names(batch), *as_names(ignore)]
-        view = view_of(table, as_names(color), as_names(hover), aside, image)
+        view = view_of(table, as_names(color), as_names(hover), as_names(ignore), batch, image)
         mapped = TableMap(
             method,
             resolution=1.0 if resolution is None and (clusters or traits) else resolution,

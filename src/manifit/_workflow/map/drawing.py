@@ -24,7 +24,7 @@ from manifit._runtime.spelling import option
 from manifit._table import kinds
 from manifit._table.columns import vectors
 from manifit._table.frames import as_column, is_vector
-from manifit._table.names import Names, unused_name
+from manifit._table.names import Names, as_names, unused_name
 from manifit._table.table import Table, encodable_columns, has_column, label_names
 from manifit._workflow.map.scoring import scores_of
 
@@ -34,11 +34,15 @@ _MOST_NUMBERED = 200_000  # columns of a matrix with no names, that can be calle
 
 
 class View(NamedTuple):
-    """How the rows are to be shown. The columns ``aside`` are shown first, and are no features."""
+    """How the rows are to be shown. The columns ``aside`` are shown first, and are no features.
+
+    The ``ignored`` ones among them name no cluster either, so a saved map has none of their values.
+    """
 
     colors: list[pl.Series]
     hover: list[pl.Series]
     aside: list[str]
+    ignored: list[str]
     pictures: Array | None
 
 
@@ -58,16 +62,18 @@ def view_of(
     colors: Sequence[str] = (),
     hover: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    batch: str | None = None,
     image: str | None = None,
 ) -> View:
     """Check the named columns, before any long work. The default colour is the file's labels."""
     colored = _shown(table, colors or label_names(table)[:1])
-    hovered, ignored = _shown(table, hover), [table.column(name).name for name in ignore]
+    hovered = _shown(table, hover)
+    batches, ignored = ([table.column(n).name for n in own] for own in (as_names(batch), ignore))
     in_frame = (column.name for column in colored if has_column(table, column.name))
-    aside = [*dict.fromkeys([*in_frame, *ignored, *label_names(table)])]
+    aside = [*dict.fromkeys([*in_frame, *batches, *ignored, *label_names(table)])]
     if image is None:
-        return View(colored, hovered, aside, None)
-    return View(colored, hovered or colored, aside, _pictures(table, aside, image))
+        return View(colored, hovered, aside, ignored, None)
+    return View(colored, hovered or colored, aside, ignored, _pictures(table, aside, image))
 
 
 def _shown(table: Table, wanted: Sequence[str]) -> list[pl.Series]:

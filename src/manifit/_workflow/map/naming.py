@@ -13,10 +13,9 @@ from manifit._table.traits.trait import Trait
 def traits_by_level(
     table: Table,
     levels: Sequence[Array],
-    ignore: Sequence[str],
+    hidden: Sequence[str],
     kinds: Mapping[str, str],
     batches: Array | None = None,
-    hidden: Sequence[str] = (),
 ) -> list[list[list[Trait]]]:
     """Return what sets each cluster apart in the matrix, or in the columns of these ``kinds``.
 
@@ -24,7 +23,7 @@ def traits_by_level(
     features are an embedding, the table's text and its other columns give the traits, except
     for those that are ``hidden``.
     """
-    features = table.features(ignore)
+    features = table.features(hidden)
     if kinds:
         features = frame_of([features.get_column(name) for name in kinds])
     left_out = {*kinds, *hidden}

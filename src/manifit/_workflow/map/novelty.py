@@ -18,7 +18,6 @@ from manifit._manifold.pca import PCA
 from manifit._runtime.arrays import Array, Matrix
 from manifit._table.encode.terms import plain_text
 from manifit._table.encode.words import TopicEncoder
-from manifit._table.table import Table
 from manifit._workflow.map.residuals import if_left_out, shared_shares, squared_residuals
 from manifit._workflow.map.usual import UsualCells
 from manifit._workflow.points import Points, encoder_and_reducer
@@ -63,21 +62,24 @@ class NoveltyScale:
     def of(
         cls,
         points: Points,
-        table: Table,
-        aside: list[str],
+        columns: Any,
+        usual: UsualCells,
         X: Matrix,
         graph: NeighborGraph,
         batches: Array | None,
         seed: int,
     ) -> "NoveltyScale":
-        """Score the fitted rows. ``X`` are their points as they were searched for the ``graph``."""
+        """Score the fitted rows, whose features are ``columns``.
+
+        ``X`` are their points as they were searched for the ``graph``.
+        """
         (encoder, reducer), rng = encoder_and_reducer(points.encoder), np.random.default_rng(seed)
+        # A map by PCA has no reference of its own, and the scores must not depend on the method.
         data = Neighborhoods(X, graph, graph.metric, rng)
         found = None if data.all_equal else data.take(min(_NEAREST + 1, data.available))
         reference = Reference.of(data, found)
         assert reference.left_out is not None
         scores = reference.left_out
-        columns, usual = table.features(aside), UsualCells.of(table, points.schema)
         unknown = unknown_texts(encoder, columns, points.encoded)
         is_alone = len(points.schema.columns) == 1
         texts = [name for name, own in unknown.items() if is_alone or own.mean() < _USUAL_SHARE]

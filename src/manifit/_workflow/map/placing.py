@@ -86,11 +86,13 @@ def keeps_rows(mapped: "TableMap") -> bool:
     )
 
 
-def judged(mapped: "TableMap", points: NewPoints) -> Judged:
-    """Search once for the fitted neighbours of rows, on a map that keeps its rows."""
+def judged(mapped: "TableMap", points: NewPoints, located: NewRows | None = None) -> Judged:
+    """Judge rows on a map that keeps its own. Their neighbours are sought, unless ``located``."""
     reference, levels = mapped.estimator_._reference, mapped._levels()
     wanted = VOTERS if levels else reference.n_neighbors
-    located = reference.locate(check_new_rows(points.X, mapped.estimator_), wanted)
+    if located is None:
+        located = reference.locate(check_new_rows(points.X, mapped.estimator_), wanted)
+    located = _nearest(located, wanted)
     if mapped._novelty is None:
         novelty = reference.novelty(located)
     else:
@@ -103,17 +105,38 @@ def judged(mapped: "TableMap", points: NewPoints) -> Judged:
 def placed_columns(mapped: "TableMap", table: Table, allow_missing: bool) -> dict[str, Array]:
     """Return what ``manifit predict`` writes of new rows."""
     points, last = points_of_new(mapped, table, allow_missing), mapped.estimator_
-    places = last.transform(points.X)
-    columns = coordinates(places.to_numpy() if hasattr(places, "to_numpy") else places)
     if not keeps_rows(mapped):
+        places = last.transform(points.X)
+        columns = coordinates(places.to_numpy() if hasattr(places, "to_numpy") else places)
         return columns | last._extra_columns(points.X)
     if varied := [name for name in points.unseen if name not in mapped.schema_.columns]:
         warn(
             f"{listing(varied, 3)} never varied in the fit, so rows with another value there count "
             f"as novel; if that means nothing, pass {option('drop', varied[0])}"
         )
-    found = judged(mapped, points)
-    return columns | {"novelty": found.novelty} | cluster_columns(found.levels)
+    # One search serves the places, the novelty and the clusters.
+    wanted = max(last._placing_neighbors(), VOTERS)
+    located = last._reference.locate(check_new_rows(points.X, last), wanted)
+    places, found = _places(last, located), judged(mapped, points, located)
+    return coordinates(places) | {"novelty": found.novelty} | cluster_columns(found.levels)
+
+
+def _places(estimator: NeighborMap, located: NewRows) -> Array:
+    """Return what the estimator's ``transform`` would, for rows whose neighbours are known."""
+    known, new, found = _nearest(located, estimator._placing_neighbors())
+    points = estimator.embedding_[estimator._reference.kept]
+    places = points[known].astype(new.dtype)
+    if new.shape[0] and points.any():
+        places[known < 0] = estimator._place(new, found, points.astype(np.float64))
+    return places
+
+
+def _nearest(located: NewRows, k: int) -> NewRows:
+    """Return the rows with only their ``k`` nearest neighbours."""
+    indices, distances = (np.ascontiguousarray(own[:, :k]) for own in located.neighbors[:2])
+    return located._replace(
+        neighbors=located.neighbors._replace(indices=indices, distances=distances)
+    )
 
 
 def coordinates(points: Array, name: str = "map") -> dict[str, Array]:

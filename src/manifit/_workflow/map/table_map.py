@@ -1,7 +1,6 @@
-"""A fitted map of a table: from its rows to their places, with one neighbour search."""
+"""A fitted map of a table: what it holds, and how it is shown. ``fitting.py`` fits it."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,13 +14,9 @@ from manifit._core import registry
 from manifit._core.charts import Embedding, Figure
 from manifit._core.docstrings import UNSUPERVISED, shared_docs
 from manifit._core.lazy import as_one_part, row_by_row
-from manifit._core.map_method import MapSettings
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
-from manifit._core.validation import check_number
-from manifit._graph.neighbors import NeighborGraph
 from manifit._manifold.base import NeighborMap
-from manifit._manifold.clusters.estimator import Leiden
 from manifit._manifold.clusters.separation import DISTINCT
 from manifit._manifold.harmony.estimator import Harmony
 from manifit._manifold.quality import MapQuality
@@ -29,10 +24,9 @@ from manifit._model.parts import ROWS, TableEstimator
 from manifit._report.clusters import NamedClusters
 from manifit._report.pages import Page
 from manifit._rows.cluster import is_dask
-from manifit._runtime.arrays import Array, Matrix
+from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError
 from manifit._runtime.files import PathLike
-from manifit._runtime.progress import listener
 from manifit._runtime.text_tables import text_table
 from manifit._runtime.threads import use_threads
 from manifit._runtime.warning import recording
@@ -41,17 +35,13 @@ from manifit._table.names import as_names
 from manifit._table.read.options import Options
 from manifit._table.read.sources import as_table
 from manifit._table.reading import Reading
-from manifit._table.table import Table, reading_of
+from manifit._table.table import Table
 from manifit._table.traits import Trait
 from manifit._workflow import files
 from manifit._workflow.map import clustering, placing
-from manifit._workflow.map.batches import batch_codes, batch_labels, fit_harmony, one_batch_notes
 from manifit._workflow.map.drawing import Drawing, View, page_of, view_of
-from manifit._workflow.map.methods import checked_methods, shared_graph
-from manifit._workflow.map.naming import traits_by_level
 from manifit._workflow.map.novelty import NoveltyScale
-from manifit._workflow.map.scoring import note_on_components, quality_of, scores_of
-from manifit._workflow.points import Points, points_of
+from manifit._workflow.map.scoring import scores_of
 
 _Level = tuple[Array, list[list[tuple[Any, ...]]], Array]  # the labels, traits and separations
 
@@ -169,8 +159,8 @@ class TableMap(TransformerMixin, TableEstimator):
             table = self._training_table(
                 as_table(X, Options.for_distances()) if self.reading is None else X
             )
-            aside = [*as_names(self.batch), *as_names(self.ignore)]
-            return self._fit(table, view_of(table, ignore=aside), warnings)
+            view = view_of(table, ignore=as_names(self.ignore), batch=self.batch)
+            return self._fit(table, view, warnings)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit the map to the rows ``X``, and return their ``points``."""
@@ -181,90 +171,11 @@ class TableMap(TransformerMixin, TableEstimator):
         self, table: Table, view: View, warnings: Mapping[str, Any], checkpoint: Any = None
     ) -> Self:
         """Fit to a table. The caller's record of ``warnings`` goes on the page."""
-        settings = MapSettings(
-            self.distance, self.perplexity, self.neighbors, checkpoint, self.random_state
-        )
-        methods, has_clusters = checked_methods(self.method, settings), self.resolution is not None
-        check_number("perplexity", self.perplexity, above=True)
-        check_number("resolution", self.resolution or 0, 0, 1e9)
-        check_number("random_state", self.random_state, 0, 2**32 - 1, integer=True)
-        self.maps_, self.qualities_, estimators, remarks = {}, {}, [], {}
+        from manifit._workflow.map.fitting import fit_map  # A saved map need not import it.
+
         with use_threads(self.n_jobs), config_context(transform_output="default"):
-            # The clusters must not depend on the method.
-            reduce = has_clusters or any(method.wants_few_columns for method in methods.values())
-            points, X, notes = self._points(table, view.aside, reduce)
-            graph = shared_graph(X, [*methods.values()], settings, has_clusters)
-            # A map of corrected rows is not meant to keep the distances that the batches made.
-            rows = points.encoded if self.harmony_ is None else X
-            for name, method in methods.items():
-                listener().progress(method.title)
-                with recording(passed_on=True) as own_warnings:
-                    fitted = method.fit(
-                        X, graph, settings, partial(listener().progress, method.title)
-                    )
-                estimators.append(fitted.model)
-                self.maps_[name], remarks[name] = fitted.points, [*own_warnings, *fitted.notes]
-                notes += fitted.notes
-                if len(table) > 2:
-                    self.qualities_[name] = quality_of(rows, X, fitted.points, graph, settings)
-            if rows is not X:
-                notes.append(note_on_components(self.points, graph, rows.shape[1]))
-            batches = None if self.batch is None else batch_codes(batch_labels(table, self.batch))
-            self._novelty = NoveltyScale.of(
-                points, table, view.aside, X, graph, batches, self.random_state
-            )
-            if has_clusters:
-                notes += self._find_clusters(
-                    X, graph, table, view.aside, points.schema.columns, batches
-                )
-        self._keep(reading_of(table), points.schema, points.encoder, estimators[0])
-        listener().notes(notes)
-        kinds = points.schema.kinds
-        self._drawing = Drawing(table, kinds, view, graph, [*warnings, *notes], remarks)
+            fit_map(self, table, view, warnings, checkpoint)
         return self
-
-    def _points(
-        self, table: Table, aside: list[str], reduce: bool
-    ) -> tuple[Points, Matrix, list[str]]:
-        """Return the rows as points, those points without their batches' effects, and notes."""
-        points = points_of(
-            table,
-            aside,
-            self.types,
-            self.distance,
-            self.random_state,
-            reduce,
-            has_batches=self.batch is not None,
-            scale=self.scale,
-            text_model=self.text_model,
-        )
-        if self.batch is None:
-            return points, points.X, points.notes
-        self.harmony_, X, notes = fit_harmony(points.X, table, self.batch, self.random_state)
-        return points, X, [*points.notes, *notes]
-
-    def _find_clusters(
-        self,
-        X: Matrix,
-        graph: NeighborGraph,
-        table: Table,
-        aside: list[str],
-        kinds: dict[str, str],
-        batches: Array | None,
-    ) -> list[str]:
-        """Find and name the clusters of each level, and return notes on their batches."""
-        listener().progress("clusters")
-        leiden = Leiden(
-            self.resolution or 0.0, n_neighbors=self.neighbors, random_state=self.random_state
-        )
-        levels = leiden._fit_levels(X, graph, is_nested=True)
-        traits = traits_by_level(table, [own.labels for own in levels], aside, kinds, batches)
-        self._broad, (self._labels, self._traits, self._separation), self._fine = (
-            (level.labels, [[*map(tuple, own)] for own in of_level], level.separation)
-            for level, of_level in zip(levels, traits, strict=True)
-        )
-        self._distinct = leiden.distinct_
-        return one_batch_notes(table, leiden.labels_, self.batch)
 
     @classmethod
     def _around(cls, model: Any) -> Any:

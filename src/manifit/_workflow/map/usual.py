@@ -4,6 +4,7 @@ A new level gets no feature, and a column that never varied has none. So a row w
 placed just as if it were ordinary.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,9 +25,9 @@ _NEVER = ("0", "false", "no")
 
 @dataclass(frozen=True)
 class UsualCells:
-    """The names of all the table's ``columns``, and what was usual in those that were offered."""
+    """What was usual in the columns of a map's table."""
 
-    columns: list[str]
+    columns: list[str]  # all those that may name a group of rows, whether they are features or not
     filled: list[str]  # the used columns in which most cells had a value
     constants: dict[str, str]  # the value of each column that was always 0, false or no
     closed: list[str]  # the categories that had too few rare levels for a new one to be expected
@@ -34,8 +35,8 @@ class UsualCells:
     _stored = stored("columns", "filled", "constants", "closed")
 
     @classmethod
-    def of(cls, table: Table, schema: Schema) -> "UsualCells":
-        """Describe the fitted rows."""
+    def of(cls, table: Table, schema: Schema, hidden: Container[str]) -> "UsualCells":
+        """Describe the fitted rows. The ``hidden`` columns are to name nothing."""
         filled = [name for name in schema.columns if empty_share(table.column(name)) < 0.5]
         constants = {}
         for name in (name for name, kind in schema.kinds.items() if kind == CONSTANT):
@@ -44,7 +45,8 @@ class UsualCells:
                 if value[0] in _NEVER:
                     constants[name] = value[0]
         closed = [own.name for own in schema.categories if not (own.has_pool or own.rare_share)]
-        return cls(table.frame.columns, filled, constants, closed)
+        columns = [name for name in table.frame.columns if name not in hidden]
+        return cls(columns, filled, constants, closed)
 
     def unseen(self, schema: Schema, table: Table, aligned: pl.DataFrame) -> dict[str, Array]:
         """Return, for each column that has any, the new rows with a value that was not fitted."""

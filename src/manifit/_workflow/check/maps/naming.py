@@ -10,7 +10,7 @@ from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
 from manifit._table import kinds
 from manifit._table.encode.words import TopicEncoder
-from manifit._table.names import Names, as_names
+from manifit._table.names import Names
 from manifit._table.table import Table, has_column
 from manifit._table.traits import Trait, names_of
 from manifit._table.traits.blocks import Block, blocks_of
@@ -57,12 +57,11 @@ def _among_new_rows(
         for name, kind in mapped.schema_.columns.items()
         if has_column(table, name)
     }
-    aside = [n for n in (*as_names(mapped.ignore), *as_names(mapped.batch)) if has_column(table, n)]
-    # A column that the map's own table lacked may have been dropped from it, to keep it private.
+    # Any other column may be private, since the map ignored it or its table lacked it.
     offered = Names(mapped._novelty.usual.columns if mapped._novelty else mapped.schema_.kinds)
     hidden = [name for name in table.frame.columns if offered.find(name) is None]
     codes = None if batches is None else batch_codes(batches)
-    return traits_by_level(table, [labels], aside, used, codes, hidden)[0]
+    return traits_by_level(table, [labels], hidden, used, codes)[0]
 
 
 def _against_fitted(
