@@ -16,6 +16,7 @@ from sklearn import base, metrics, model_selection
 import manifit
 from tests.commands import run
 from tests.model.tables import FEATURES, people
+from tests.oracles import R
 
 ROWS, NEW = people(), people(120, seed=1)[6:]
 UNUSED = ["email", "household", "risk"]
@@ -208,3 +209,11 @@ def test_describe_is_what_show_prints(churn):
     assert json.loads(run("show model --json").stdout) == interface
     assert [own["name"] for own in interface["inputs"]] == FEATURES
     assert (interface["target"], interface["threshold"]) == ("status", 0.2)
+
+
+def test_classes_that_are_digits_as_text_stay_so_in_a_clone():
+    X, y = R(100, 2), np.where(R(100, 2)[:, 0] > 0.7, "1", "0")
+    model = manifit.compare(X, y, models=["logistic"]).model
+    again = base.clone(model).fit(X, y)
+    assert model.classes_.tolist() == again.classes_.tolist() == ["0", "1"]
+    assert again.predict(X).tolist() == model.predict(X).tolist()

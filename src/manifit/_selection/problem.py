@@ -25,6 +25,7 @@ from manifit._selection.plan import FoldPlan
 from manifit._selection.probe import Flattery, flattery_of
 from manifit._selection.structure import suspects_of
 from manifit._selection.target import Target, target_column
+from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.encode.survey import Survey, survey_of
 from manifit._table.frames import frame_of
 from manifit._table.kinds import IGNORED
@@ -46,6 +47,8 @@ class Problem(NamedTuple):
     exposure: str | None = None
     monotone: Monotone | None = None
     flattery: Flattery | None = None  # if that is why the folds follow a column
+    # If the table is a sample of a large one, these took their levels from all of that.
+    categories_of_all_rows: Sequence[CategoryEncoder] = ()
 
 
 _USUAL_AIMS = Aims()

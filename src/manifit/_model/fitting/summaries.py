@@ -55,6 +55,10 @@ def summaries_of(model: TableModel, problem: Problem, held_out: Predictions) -> 
     answers = _of_answers(model, held_out)
     return Summaries(
         **_of_columns(model, plan.X),
+        levels={
+            name: _level_counts(own, plan.X[name], own in problem.categories_of_all_rows)
+            for name, own in categories_of(model).items()
+        },
         target=problem.target.name,
         weight=problem.weight,
         groups=groups,
@@ -75,7 +79,6 @@ def _of_columns(model: TableModel, X: Any) -> dict[str, Any]:
     width = min(X.shape[1], _WIDE) if sparse.issparse(X) else X.shape[1]
     sample = X[sampled_rows(X.shape[0], np.clip(_MOST_VALUES // width, _FEWEST_ROWS, MOST_ROWS))]
     measures: dict[str, list[str]] = {}
-    levels = {name: _level_counts(own, X[name]) for name, own in categories_of(model).items()}
     if sparse.issparse(X):
         filled, sizes = np.unique(sparse.csr_array(sample).indices, return_counts=True)
         places = np.sort(filled[np.argsort(-sizes, kind="stable")[:_WIDE]])
@@ -89,7 +92,7 @@ def _of_columns(model: TableModel, X: Any) -> dict[str, Any]:
     edges, counts = _binned(values, _QUANTILES if len(values) <= _WIDE else _WIDE_QUANTILES)
     arrays = {"places": places.astype(np.int32), "edges": edges, "counts": counts}
     are_whole = ~fractional(values).any(axis=1)
-    return arrays | {"are_whole": are_whole, "measures": measures, "levels": levels}
+    return arrays | {"are_whole": are_whole, "measures": measures}
 
 
 def _measured_columns(
@@ -158,19 +161,22 @@ def _cuts(ordered: Array, known: Array, quantiles: Array) -> Array:
     return np.sort(cuts, axis=1)
 
 
-def _level_counts(category: CategoryEncoder, column: pl.Series) -> list[int]:
+def _level_counts(category: CategoryEncoder, column: pl.Series, is_sample: bool) -> list[int]:
     """Count a category's rows, as new rows like them would be counted.
 
     A level that only just has enough rows to be known would be rare without any one of them, so
     its rows foretell how many more of the new rows will have unknown levels (Good, 1953). Each
     known level gives up an equal part of that number (Ney, Essen and Kneser, 1994).
+
+    That does not hold if the column ``is_sample`` of the rows that the levels came from. A level
+    with few rows here may have had many there.
     """
     found = as_text(flat(column)).alias("cell").value_counts()
     named, sizes = len(category.levels) - category.has_pool, found["count"].to_numpy()
     codes = level_codes(category, found["cell"], named)
     totals = np.bincount(codes, sizes, named + 3)
     known, largest_rare = totals[:named], sizes[codes == named + 1].max(initial=0)
-    unseen = known[known <= largest_rare + 1].sum()
+    unseen = known[(known <= largest_rare + 1) & (not is_sample)].sum()
     known = (known - unseen / max(np.count_nonzero(known), 1)).clip(0)
     # The levels are in order of size, but one of them may be the empty cell, which has no count.
     single = min(np.flatnonzero(known >= FEWEST_SHARING).max(initial=-1) + 1, _MOST_LEVELS)

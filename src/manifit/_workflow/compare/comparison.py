@@ -44,7 +44,7 @@ from manifit._table.leaks import warn_of_leaks
 from manifit._table.table import Table, has_column, naming_places
 from manifit._workflow.compare.diagnosis import ReportInputs
 from manifit._workflow.compare.large.sampling import Sample
-from manifit._workflow.compare.large.scaling import recount_levels, with_all_rows
+from manifit._workflow.compare.large.scaling import with_all_rows
 from manifit._workflow.compare.result import Comparison
 from manifit._workflow.compare.settings import CompareSettings
 from manifit._workflow.compare.test_rows import TestTable, rows_to_test
@@ -91,6 +91,7 @@ def compare_models(
         if race:
             race.forget_samples()
         outcome, scaled = with_all_rows(outcome, entrants, sample._replace(problem=problem), budget)
+        problem = problem._replace(categories_of_all_rows=scaled.categories())
     outcome, members = _with_blend(outcome, entrants, plan, race)
     trials = ranked(outcome.trials)
     best = next(trial for trial in trials if trial.name not in entrants.external)
@@ -98,10 +99,7 @@ def compare_models(
     listener().progress(f"{best.name}, on all rows")
     fitted = _refitted(best, members, entrants, plan, budget, scaled.models if scaled else {})
     with budget.uncut("fitting the intervals and the decision"):
-        model, held_out, fold_models = _winner(fitted, best, table, problem, settings)
-        if scaled:
-            with silenced():
-                recount_levels(model, scaled, plan.X)
+        model, held_out, fold_models = _winner(fitted, best, problem, settings)
     with about(best.name):
         descriptions = {best.name: describe(model)}
     for name in (trial.name for trial in trials if trial is not best):
@@ -253,11 +251,12 @@ def _features_as_given(problem: Problem, data: Any) -> Any:
 
 
 def _winner(
-    fitted: Pipeline, best: Trial, table: Table, problem: Problem, settings: CompareSettings
+    fitted: Pipeline, best: Trial, problem: Problem, settings: CompareSettings
 ) -> tuple[TableModel, HeldOutRows, Sequence[Pipeline]]:
     """Return the winner as a table model whose parameters would fit it again, with its folds."""
     # Values that were given apart from the table will not be among a clone's columns, and a
     # column with empty cells cannot be named. A clone then looks for such a column by itself.
+    table = problem.table
     given = {column.name for column in table.frame if not column.has_nulls()}
     model = unfitted_like(
         fitted,

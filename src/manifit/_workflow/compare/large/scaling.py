@@ -3,22 +3,18 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from manifit._core.candidate import FEWEST_SHARING, FOR_TREES, Recipe
+from manifit._core.candidate import FOR_TREES, Recipe
 from manifit._core.linear_model import LinearModel
 from manifit._core.registry import BLEND
 from manifit._linear.elastic_net import ElasticNet
 from manifit._linear.elastic_net_cv import ElasticNetCV, LassoCV
 from manifit._linear.ridge import Ridge
 from manifit._linear.ridge_cv import RidgeCV
-from manifit._model.measures import categories_of, level_codes
-from manifit._model.summaries import Summaries
-from manifit._model.table_model import TableModel
 from manifit._neural.mlp.supervised import SupervisedNetwork
 from manifit._rows.cluster import current_client
 from manifit._runtime.clock import working_time
@@ -35,6 +31,7 @@ from manifit._selection.log_target import inner_of
 from manifit._selection.plan import FoldPlan, pipeline_of
 from manifit._selection.ranking import is_level, ranked
 from manifit._selection.trials import Outcome, Trial, announce, trial_of
+from manifit._table.encode.categories import CategoryEncoder
 from manifit._trees.batched.pieces import row_bytes
 from manifit._trees.boosting import KEPT_TIME
 from manifit._trees.encoder import TreeEncoder
@@ -93,6 +90,12 @@ class Scaled(NamedTuple):
             "the other notes count only the sampled rows"
         )
 
+    def categories(self) -> list[CategoryEncoder]:
+        """Return the categories whose levels are those that enough of all the rows share."""
+        encoders = (own[0] for own in self.models.values() if isinstance(own[0], TreeEncoder))
+        columns = (own for encoder in encoders for own in encoder._encoders)
+        return [own for own in columns if isinstance(own, CategoryEncoder) and not own.is_code]
+
     def as_json(self) -> dict[str, Any]:
         """Return the same facts for a program."""
         return {"rows": self.sampled, "held_out": self.scored, "fitted_to_all": [*self.models]}
@@ -137,21 +140,6 @@ def with_all_rows(
             scaled.models[name], scaled.sample_scores[name] = whole._models[0], trials[name].score
             trials[name], scaled.fitted_to[name] = whole, fitted_to
     return outcome._replace(trials=[*trials.values()]), scaled
-
-
-def recount_levels(model: TableModel, scaled: Scaled, X: Any) -> None:
-    """Count the sample's rows plainly in each category whose levels came from all the rows.
-
-    The usual count takes a level with few rows for one that was nearly too rare to be known, and
-    ``check`` would then find a change in the very table that was fitted.
-    """
-    encoders = [own[0] for own in scaled.models.values() if isinstance(own[0], TreeEncoder)]
-    levels = cast(Summaries, model.summaries_).levels
-    for name, category in categories_of(model).items():
-        if not category.is_code and any(category in own._encoders for own in encoders):
-            single = len(levels[name]) - 3
-            counts = np.bincount(level_codes(category, X[name], single), minlength=single + 3)
-            levels[name] = np.where(counts < FEWEST_SHARING, 0, counts).tolist()
 
 
 def _worth_all_rows(trials: list[Trial], entrants: Entrants, plan: FoldPlan) -> list[str]:
