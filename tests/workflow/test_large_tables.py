@@ -174,6 +174,30 @@ def test_a_small_folder_is_read_whole(monkeypatch):
     assert not any("sample" in line for line in found.findings)
 
 
+@pytest.mark.parametrize(("cuts", "passes"), [([0, 300, 600], 1), ([0, 1, 2, 3, 6000], 2)])
+def test_a_small_dask_frame_is_computed_once_unless_its_parts_are_uneven(cuts, passes):
+    rows, reads = TABLE.with_columns(y=X[:, 0] + NOISE).to_pandas()[: cuts[-1]], []
+
+    def read(at):
+        reads.append(at)
+        return rows[cuts[at] : cuts[at + 1]]
+
+    frame = dd.from_map(read, range(len(cuts) - 1), meta=rows[:0])
+    model = manifit.compare(frame, "y", models=["linear"]).model
+    expected = LinearRegression().fit(rows[[*"abc"]], rows["y"])
+    assert_allclose(model[-1].coef_, expected.coef_)
+    assert len(reads) == passes * frame.npartitions
+    assert not manifit.check(model, frame).flagged
+    assert len(reads) == 2 * passes * frame.npartitions
+
+
+@pytest.mark.parametrize("y", [lambda y: dd.from_pandas(y, 5), lambda y: da.from_array(y, 70)])
+def test_a_small_dask_frame_and_its_target_may_be_cut_differently(y):
+    rows, target = TABLE.to_pandas()[:600], TABLE.to_pandas()["a"][:600] + NOISE[:600]
+    model = manifit.compare(dd.from_pandas(rows, 2), y(target.rename("y")), models=["linear"]).model
+    assert_allclose(model[-1].coef_, LinearRegression().fit(rows, target).coef_)
+
+
 def test_a_network_gains_from_all_the_rows():
     y = np.sin(2 * X[:, 0]) * X[:, 1] + NOISE / 2
     found = manifit.compare(folder(TABLE.with_columns(y=y)), "y", models=["mlp"])

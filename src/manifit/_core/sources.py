@@ -169,11 +169,12 @@ def _call_from_row(start: int, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
 
-def _length(block: Any) -> int:
+def row_count(block: Any) -> int:
+    """Return the number of rows in a frame or a matrix."""
     return int(block.shape[0])
 
 
-def _lengths(collection: Any, handles: Sequence[Any], runner: Runner) -> list[int]:
+def partition_lengths(collection: Any, handles: Sequence[Any], runner: Runner) -> list[int]:
     """Return the number of rows in each partition of a Dask collection.
 
     They have to be computed for a frame, and for an array that was made from one.
@@ -182,7 +183,7 @@ def _lengths(collection: Any, handles: Sequence[Any], runner: Runner) -> list[in
         return [*collection.lengths]
     if is_dask_array(collection) and not np.isnan(collection.chunks[0]).any():
         return [*collection.chunks[0]]
-    return [*runner.run([runner.defer(_length, handle) for handle in handles])]
+    return [*runner.run([runner.defer(row_count, handle) for handle in handles])]
 
 
 class _Source:
@@ -205,7 +206,7 @@ class _Source:
         self._size = np.nan if hasattr(X, "columns") else X.size * max(X.dtype.itemsize, 4)
         matrices = [self.runner.defer(as_matrix, block) for block in blocks]
         self._X, kept = self.runner.keep([matrices, lazy], self._size)  # from one computation
-        lengths = _lengths(X, self._X, self.runner) if not file_spans(X) else [*map(len, blocks)]
+        lengths = partition_lengths(X, self._X, self.runner) if not file_spans(X) else [*map(len, blocks)]
         self._spans = [*pairwise([0, *accumulate(lengths)])]
         self.n_rows = sum(lengths)
         require_rows(self.n_rows)
@@ -221,7 +222,7 @@ class _Source:
             values = np.asarray(in_memory(values, name))
             require_length(values, self.n_rows, name)
             return [values[start:stop] for start, stop in self._spans]
-        found = _lengths(values, handles, self.runner)
+        found = partition_lengths(values, handles, self.runner)
         wanted = [stop - start for start, stop in self._spans]
         require_length(range(sum(found)), self.n_rows, name)
         if found != wanted:

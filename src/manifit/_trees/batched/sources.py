@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from manifit._core.sources import file_spans
+from manifit._core.sources import file_spans, partition_lengths, row_count
 from manifit._core.validation import in_memory, require_length, require_rows, require_target
 from manifit._rows.actors import ClusterRunner
 from manifit._rows.cluster import (
@@ -71,15 +71,17 @@ def _batches(runner: Runner, X: Any, given: dict[str, Any]) -> Batches:
 
 
 def paired_parts(
-    runner: Runner, X: Any, given: dict[str, Any], keeps: bool = True
+    runner: Runner, X: Any, given: dict[str, Any], lengths: Sequence[int] | None = None
 ) -> tuple[list[tuple[Any, ...]], Sequence[int]]:
     """Return each part of X with its share of the ``given`` values, and the parts' lengths.
 
-    Unless it ``keeps`` them, each pass computes Dask's parts anew.
+    Dask's parts are kept and counted, unless their ``lengths`` are given. Each pass then computes
+    them anew.
     """
     lazy: dict[str, Sequence[Any]] = {}
     if is_dask(X):
-        blocks, lazy, lengths = _dask_blocks(runner, X, given, keeps)
+        blocks, lazy = _dask_blocks(runner, X, given, keeps=lengths is None)
+        lengths = partition_lengths(X, blocks, runner) if lengths is None else lengths
     else:
         given = dict(zip(given, collected_together(*given.values()), strict=True))
         blocks = parquet_parts(X) if is_path(X) else [X[a:b] for a, b in file_spans(X)]
@@ -97,8 +99,8 @@ def _kept(runner: Runner, parts: Sequence[tuple[Any, ...]]) -> list[tuple[Any, .
 
 def _dask_blocks(
     runner: Runner, X: Any, given: dict[str, Any], keeps: bool
-) -> tuple[Sequence[Any], dict[str, Sequence[Any]], Sequence[int]]:
-    """Return the blocks of X, those of the other Dask collections, and the blocks' lengths."""
+) -> tuple[Sequence[Any], dict[str, Sequence[Any]]]:
+    """Return the blocks of X, and those of the other Dask collections."""
     if X.ndim != 2:
         raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
     by_row = {"X": X} | {k: v for k, v in given.items() if not (v is None or np.isscalar(v))}
@@ -117,10 +119,7 @@ def _dask_blocks(
     parts = [*zip(*lazy.values(), strict=True)]
     columns = zip(*(_kept(runner, parts) if keeps else parts), strict=True)
     kept: dict[str, Sequence[Any]] = dict(zip(lazy, columns, strict=True))
-    blocks = kept.pop("X")
-    if _has_known_lengths(X):
-        return blocks, kept, X.chunks[0]
-    return blocks, kept, runner.run([runner.defer(row_count, block) for block in blocks])
+    return kept.pop("X"), kept
 
 
 def _has_known_lengths(values: Any) -> bool:
@@ -134,11 +133,6 @@ def _cut(values: Any, name: str, lengths: Sequence[int]) -> list[Any]:
     values = np.asarray(in_memory(values, name))
     require_length(values, sum(lengths), name)
     return [values[a:b] for a, b in pairwise([0, *accumulate(lengths)])]
-
-
-def row_count(X: Any) -> int:
-    """Return the number of rows in a frame or a matrix."""
-    return int(X.shape[0])
 
 
 def _rows_read(read: Any, *part: Any) -> int:

@@ -11,6 +11,7 @@ import polars as pl
 
 from manifit._core.candidate import FEWEST_SHARING
 from manifit._core.labels import check_labels
+from manifit._core.sources import row_count
 from manifit._core.targets import without_offset
 from manifit._core.validation import (
     as_matrix,
@@ -36,7 +37,7 @@ from manifit._table.encode.base import ColumnEncoder
 from manifit._table.frames import as_frame, is_frame
 from manifit._table.stacking import copied_rows, joined_frames
 from manifit._trees.batched.batches import Batch
-from manifit._trees.batched.sources import opened, row_count
+from manifit._trees.batched.sources import opened
 from manifit._trees.inputs import table_inputs
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _LEAST_SAMPLE_ROWS = 100_000, 8_000_000, 2000

@@ -43,7 +43,7 @@ from manifit._workflow.check.truth import (
     target_name,
 )
 from manifit._workflow.compare.large.sampling import random_sample
-from manifit._workflow.compare.large.source import opened_if_large
+from manifit._workflow.compare.large.source import LargeTable, opened
 from manifit._workflow.map.table_map import TableMap
 from manifit._workflow.models import is_fitted, loaded, predicting, whole
 
@@ -122,11 +122,13 @@ def check(model: Any, data: Any, output: PathLike | None = None, **reading: Any)
 
 def _rows_of(data: Any, options: Options, may_sample: bool) -> Table:
     """Return the table, or a random sample of one that is too large to hold."""
-    with opened_if_large(data if may_sample else None, options, {}) as large:
-        if large is None:
-            return files.read_data(collected(data), options)
-        table = large.reader.table(random_sample(large, seed=0))
-    return with_notes(table, f"checked on a random sample of the {large.rows:,} rows")
+    if not may_sample:
+        return files.read_data(collected(data), options)
+    with opened(data, options, {}) as source:
+        if not isinstance(source, LargeTable):
+            return files.read_data(source.X, options)
+        table = source.reader.table(random_sample(source, seed=0))
+    return with_notes(table, f"checked on a random sample of the {source.rows:,} rows")
 
 
 def _checkable(model: Any) -> TableModel | TableMap:

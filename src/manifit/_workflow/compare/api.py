@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from manifit._core.validation import check_number
-from manifit._rows.cluster import collected_together, connected
+from manifit._rows.cluster import connected
 from manifit._runtime.errors import InputError
 from manifit._runtime.files import PathLike
 from manifit._runtime.progress import listener
@@ -18,7 +18,7 @@ from manifit._table.read.options import Options
 from manifit._workflow import files
 from manifit._workflow.compare.comparison import compare_models
 from manifit._workflow.compare.large.sampling import sample_of
-from manifit._workflow.compare.large.source import ROLES, opened_if_large
+from manifit._workflow.compare.large.source import ROLES, LargeTable, opened
 from manifit._workflow.compare.result import Comparison
 from manifit._workflow.compare.settings import BUDGET, CompareSettings
 from manifit._workflow.compare.test_rows import read_test
@@ -217,12 +217,11 @@ def _compared(
     by_row = {role: getattr(settings, role) for role in ROLES}
     with ExitStack() as stack:
         with budget.uncut("reading the table"):
-            if large := stack.enter_context(opened_if_large(X, options, by_row)):
-                sample = sample_of(large, settings)
+            if isinstance(source := stack.enter_context(opened(X, options, by_row)), LargeTable):
+                sample = sample_of(source, settings)
                 table, X = sample.problem.table, None
             else:
-                X, *values = collected_together(X, *by_row.values())
-                settings = settings._replace(**dict(zip(by_row, values, strict=True)))
+                X, settings = source.X, settings._replace(**source.by_row)
                 table, sample = files.read_data(X, options), None
             shown = [table.column(name).name for name in as_names(hover)]
             test_table = None if test[0] is None else read_test(*test, table)

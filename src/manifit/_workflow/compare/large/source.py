@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from manifit._core.validation import as_matrix
-from manifit._rows.cluster import is_dask
+from manifit._rows.cluster import collected_together, is_dask
 from manifit._rows.partitions import Runner
 from manifit._rows.rows import stacked
 from manifit._runtime.arrays import Array
@@ -29,6 +29,7 @@ from manifit._table.reading import ReadCall
 from manifit._table.stacking import copied_rows, joined_frames
 from manifit._table.table import Table, naming_places, place_by_number, with_features
 from manifit._trees.batched.sources import paired_parts, runner_for
+from manifit._workflow.compare.large.counting import counted_rows
 
 ROLES = ("y", "groups", "time", "sample_weight", "exposure")
 _BYTES_A_CELL = 100  # that a comparison in memory takes, with its encodings and its folds
@@ -116,39 +117,61 @@ class LargeTable:
         return [self.runner.defer(on_part, job, *part) for part in self.parts]
 
 
+class SmallTable(NamedTuple):
+    """Rows that are to be read whole, and the values for them. None is a Dask collection."""
+
+    X: Any
+    by_row: dict[str, Any]
+
+    @classmethod
+    def of(cls, X: Any, by_row: Mapping[str, Any]) -> "SmallTable":
+        """Compute whatever is Dask's."""
+        X, *values = collected_together(X, *by_row.values())
+        return cls(X, dict(zip(by_row, values, strict=True)))
+
+
 @contextmanager
-def opened_if_large(
+def opened(
     X: Any, options: Options, by_row: Mapping[str, Any]
-) -> Iterator[LargeTable | None]:
-    """Yield the table in parts, or None if it is to be read whole. ``by_row`` has the ``ROLES``."""
-    if not _may_be_large(X, options):
-        yield None
-        return
+) -> Iterator[LargeTable | SmallTable]:
+    """Yield the table, in parts if it is too large to hold. ``by_row`` has the ``ROLES``."""
+    if _may_be_large(X, options):
+        with runner_for(is_dask(X), on_cluster=True) as runner:
+            if is_dask(X):
+                columns = X.shape[1]
+                most = _most_rows(columns, is_in_parts=True)
+                lengths, X, values = counted_rows(runner, X, [*by_row.values()], most)
+                by_row = dict(zip(by_row, values, strict=True))
+            else:
+                parts = parquet_parts(X)
+                columns = parts[0]._replace(rows=1).read().width
+                most, lengths = _most_rows(columns, is_folder(X)), [part.rows for part in parts]
+            if sum(lengths) > most:
+                yield _in_parts(runner, X, options, by_row, lengths, _sample_rows(columns))
+                return
+    yield SmallTable.of(X, by_row)
+
+
+def _in_parts(
+    runner: Runner,
+    X: Any,
+    options: Options,
+    by_row: Mapping[str, Any],
+    lengths: Sequence[int],
+    sample_rows: int,
+) -> LargeTable:
     given = {role: own for role, own in by_row.items() if not (own is None or np.isscalar(own))}
-    if is_path(X):
-        parts = parquet_parts(X)
-        columns = parts[0]._replace(rows=1).read().width
-        if not _is_large(sum(part.rows for part in parts), columns, is_folder(X)):
-            yield None
-            return
-    with runner_for(is_dask(X), on_cluster=True) as runner:
-        paired, lengths = paired_parts(runner, X, given, keeps=False)
-        columns = X.shape[1] if is_dask(X) else columns
-        if is_dask(X) and not _is_large(sum(lengths), columns, is_in_parts=True):
-            yield None
-            return
-        starts = accumulate(lengths, initial=0)
-        numbered = [(a, *own) for a, own, n in zip(starts, paired, lengths, strict=False) if n]
-        reader = PartReader(options, Path(X) if is_path(X) else None)
-        names = []
-        if given:
-            names = runner.run([runner.defer(_names_of, reader, [*given], *numbered[0])])[0]
-        source = reader.path.name if reader.path else "the table"
-        listener().say(f"{source}: {sum(lengths):,} rows, which are read in parts")
-        reader, roles = reader._replace(names=names), dict(zip(given, names, strict=True))
-        yield LargeTable(
-            runner, reader, numbered, [*filter(None, lengths)], _sample_rows(columns), roles
-        )
+    paired, lengths = paired_parts(runner, X, given, lengths)
+    starts = accumulate(lengths, initial=0)
+    numbered = [(a, *own) for a, own, n in zip(starts, paired, lengths, strict=False) if n]
+    reader = PartReader(options, Path(X) if is_path(X) else None)
+    names = []
+    if given:
+        names = runner.run([runner.defer(_names_of, reader, [*given], *numbered[0])])[0]
+    source = reader.path.name if reader.path else "the table"
+    listener().say(f"{source}: {sum(lengths):,} rows, which are read in parts")
+    reader, roles = reader._replace(names=names), dict(zip(given, names, strict=True))
+    return LargeTable(runner, reader, numbered, [*filter(None, lengths)], sample_rows, roles)
 
 
 def _may_be_large(X: Any, options: Options) -> bool:
@@ -172,9 +195,11 @@ def _sample_rows(columns: int) -> int:
     return max(min(_MOST_SAMPLED_CELLS // columns, _MOST_SAMPLED_ROWS), _FEWEST_SAMPLED_ROWS)
 
 
-def _is_large(rows: int, columns: int, is_in_parts: bool) -> bool:
-    most = min(memory_limit() / _BYTES_A_CELL, _MOST_GATHERED_CELLS if is_in_parts else np.inf)
-    return rows * columns > most and rows > _SAMPLES_IN_A_TABLE * _sample_rows(columns)
+def _most_rows(columns: int, is_in_parts: bool) -> float:
+    """Return how many rows a table may have and still be read whole."""
+    cells = min(memory_limit() / _BYTES_A_CELL, _MOST_GATHERED_CELLS if is_in_parts else np.inf)
+    columns = max(columns, 1)
+    return max(cells / columns, _SAMPLES_IN_A_TABLE * _sample_rows(columns))
 
 
 def _names_of(reader: PartReader, roles: list[str], first: int, X: Any, *values: Any) -> list[str]:
