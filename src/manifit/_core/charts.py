@@ -192,6 +192,23 @@ def residuals_chart(actual: Array, predicted: Array) -> Chart:
     return Chart([Rule("y", 0, OTHER), dots], "predicted", "actual − predicted")
 
 
+def bands_chart(
+    predicted: Array,
+    observed: Array,
+    ends: tuple[float, float],
+    quantile: float | None,
+    x_label: str,
+    y_label: str,
+) -> Chart:
+    """Show each band of predictions beside a diagonal with these ``ends``, or else a quantile."""
+    marks: list[Mark] = [Line(np.array(ends), np.array(ends), OTHER, style="dotted")]
+    if quantile is not None:
+        # An unseen line keeps the axis wide, so that noise does not look like a fault.
+        span = np.clip(quantile + np.array([-0.2, 0.2]), 0, 1)
+        marks = [Line(predicted[[0, 0]], span, "none"), Rule("y", quantile, OTHER, dotted=True)]
+    return Chart([*marks, Points(predicted, observed)], x_label, y_label)
+
+
 def calibration_chart(
     stated: Array, happened: Array, x_label: str, y_label: str, weight: Array | None = None
 ) -> Chart:

@@ -206,7 +206,9 @@ class _Source:
         self._size = np.nan if hasattr(X, "columns") else X.size * max(X.dtype.itemsize, 4)
         matrices = [self.runner.defer(as_matrix, block) for block in blocks]
         self._X, kept = self.runner.keep([matrices, lazy], self._size)  # from one computation
-        lengths = partition_lengths(X, self._X, self.runner) if not file_spans(X) else [*map(len, blocks)]
+        lengths = (
+            partition_lengths(X, self._X, self.runner) if not file_spans(X) else [*map(len, blocks)]
+        )
         self._spans = [*pairwise([0, *accumulate(lengths)])]
         self.n_rows = sum(lengths)
         require_rows(self.n_rows)

@@ -48,7 +48,12 @@ def scaled_target(loss: Loss, y: Array, weight: Array) -> tuple[Array, float, fl
     largest = np.abs(deviations).max() or 1.0  # Their squares could overflow.
     spread = robust_spread if loss.is_robust else np.std
     unit = float(largest * spread(deviations[counted] / largest)) or 1.0
-    return (deviations / unit).clip(-_FARTHEST, _FARTHEST), origin, unit
+    return in_units(deviations, unit), origin, unit
+
+
+def in_units(deviations: Array, unit: float) -> Array:
+    """Return targets' distances from their origin in this unit, with the farthest clipped."""
+    return (deviations / unit).clip(-_FARTHEST, _FARTHEST)
 
 
 def without_wild_values(target: Array, weight: Array) -> Array:

@@ -69,6 +69,10 @@ class Decision:
         """Return the one of two classes that the threshold is for, or else the second."""
         return classes.tolist()[-1] if self.threshold is None else self.label
 
+    def positive_place(self, classes: Array) -> int:
+        """Return the place of that class among the two."""
+        return int(self.positive_class(classes) == classes[1])
+
     def flags(self, found: Predictions, classes: Array) -> Array:
         """Return which rows reach the threshold."""
         return found.evidence_for(self.label == classes[1]) >= self.threshold

@@ -129,7 +129,13 @@ def main_output(model: "TableModel", outputs: Array) -> Array:
     """Return the number, the positive class's probability, or of more classes the largest."""
     if model.decision_ is None or len(classes := model.classes_) > 2:
         return outputs.max(axis=1)
-    return outputs[:, int(model.decision_.positive_class(classes) == classes[1])]
+    return outputs[:, model.decision_.positive_place(classes)]
+
+
+def decision_counts(model: "TableModel", found: Predictions) -> Array:
+    """Return the number of rows that are decided for each class."""
+    decided = np.searchsorted(model.classes_, found.predicted)
+    return np.bincount(decided, minlength=len(model.classes_))
 
 
 class Gaps(NamedTuple):

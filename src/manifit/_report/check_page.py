@@ -122,13 +122,6 @@ def _shares_chart(shares: Shares) -> charts.Chart:
 
 def _reliability_chart(reliability: Reliability) -> charts.Chart:
     predicted, observed, x_label, y_label, quantile = reliability
-    ends = np.array([min(predicted.min(), observed.min()), max(predicted.max(), observed.max())])
-    marks: list[charts.Mark] = [charts.Line(ends, ends, charts.OTHER, style="dotted")]
-    if quantile is not None:
-        # An unseen line keeps the axis wide, so that noise does not look like a fault.
-        span = charts.Line(
-            predicted[[0, 0]], np.clip(quantile + np.array([-0.2, 0.2]), 0, 1), "none"
-        )
-        marks = [span, charts.Rule("y", quantile, charts.OTHER, dotted=True)]
-    marks.append(charts.Points(predicted, observed))
-    return charts.Chart(marks, x_label, charts.short_name(y_label, 60))
+    ends = min(predicted.min(), observed.min()), max(predicted.max(), observed.max())
+    y_label = charts.short_name(y_label, 60)
+    return charts.bands_chart(predicted, observed, ends, quantile, x_label, y_label)

@@ -126,19 +126,10 @@ def _charts(report: FitReport) -> Iterator[tuple[str, charts.Chart]]:
 
 def _tenths_chart(predicted: Array, found: Array, quantile: float | None) -> charts.Chart:
     """Show the true rates against the predicted ones, or the shares below against the quantile."""
-    dots = charts.Points(predicted, found)
+    labels = "predicted rate", "true rate"
     if quantile is not None:
-        # Unseen marks keep the axis wide, so that noise does not look like a fault.
-        span = np.clip(quantile + np.array([-0.2, 0.2]), 0, 1)
-        marks: list[charts.Mark] = [
-            charts.Line(predicted[[0, 0]], span, "none"),
-            charts.Rule("y", quantile, charts.OTHER, True),
-            dots,
-        ]
-        return charts.Chart(marks, "predicted", "share at or below the prediction")
-    ends = np.array([0, predicted.max()])
-    diagonal = charts.Line(ends, ends, charts.OTHER, style="dotted")
-    return charts.Chart([diagonal, dots], "predicted rate", "true rate")
+        labels = "predicted", "share at or below the prediction"
+    return charts.bands_chart(predicted, found, (0, predicted.max()), quantile, *labels)
 
 
 def _response_chart(response: Response, quantity: str) -> charts.Chart:

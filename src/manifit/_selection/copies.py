@@ -4,6 +4,9 @@ A model that has seen a row knows the target of its copy, and a test on that cop
 new rows. But in a table of a few categories, equal rows recur by nature, new rows will be equal to
 them too, and parting them from their like would make a good model look bad. So equal rows count as
 copies only if their values are too rare to have come together more than once by chance.
+
+This judges each row of a raw table. ``_graph/copies.py`` gives one quick verdict on a whole matrix,
+for an estimator that cross-validates by itself.
 """
 
 from typing import Any

@@ -160,7 +160,11 @@ def _shuffled(y: Array, classes: bool, count: int, originals: Array, seed: int) 
         return [*splitter.split(y, y)]
     order, folds = np.random.default_rng(seed).permutation(firsts), np.empty(len(y), int)
     folds[order[np.argsort(y[order], kind="stable")] if classes else order] = np.arange(len(order))
-    folds = folds[originals] % count
+    return splits_of(folds[originals] % count, count)
+
+
+def splits_of(folds: Array, count: int) -> list[Split]:
+    """Return the rows to fit and to test in each of so many folds, given each row's fold."""
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(count)]
 
 

@@ -19,7 +19,7 @@ from manifit._runtime.errors import InputError, in_words
 from manifit._runtime.spelling import option
 from manifit._runtime.threads import parallel_map
 from manifit._runtime.warning import silenced
-from manifit._selection.folds import Split
+from manifit._selection.folds import Split, splits_of
 from manifit._selection.plan import FoldPlan
 from manifit._selection.structure import Suspect
 from manifit._table.frames import frame_of
@@ -96,7 +96,7 @@ class _Sample:
             encoder = TreeEncoder(types=kinds, dates=plan.encoder.dates)
             self._inputs = encoder.fit_transform(frame_of([*map(plan.X.get_column, kinds)])[rows])
         self._truth = self._y[:, None] if plan.classes is None else self._y[:, None] == plan.classes
-        self._shuffled = self._result(_held_out(rng.permutation(len(rows)) % _FOLDS))
+        self._shuffled = self._result(splits_of(rng.permutation(len(rows)) % _FOLDS, _FOLDS))
 
     def flattery_by(self, suspect: Suspect) -> Flattery | None:
         """Return the flattery of shuffling, beside folds that follow the suspect, if clear."""
@@ -115,7 +115,7 @@ class _Sample:
                 (np.flatnonzero(stretch < k), np.flatnonzero(stretch == k)) for k in (1, 2, 3)
             ]
         else:
-            splits = _held_out(self._rng.permutation(keys.max() + 1)[keys] % _FOLDS)
+            splits = splits_of(self._rng.permutation(keys.max() + 1)[keys] % _FOLDS, _FOLDS)
         honest = self._result(splits := [split for split in splits if len(split[1])])
         tested = ~np.isnan(honest.losses)
         ours, theirs = honest.losses[tested], self._shuffled.losses[tested]
@@ -162,17 +162,10 @@ class _Sample:
 
     def _by_trees(self, split: Split) -> Predictions:
         inputs: Any = self._inputs
-        train, test = (
-            inputs._replace(numbers=inputs.numbers[rows], codes=[own[rows] for own in inputs.codes])
-            for rows in split
-        )
+        train, test = map(inputs.at, split)
         kind = BoostedTreesRegressor if self._plan.classes is None else BoostedTreesClassifier
         model = kind(
             max_iter=60, learning_rate=0.2, max_depth=6, max_bins=255, n_bags=1, random_state=0
         )
         model.set_params(early_stopping=False).fit(train, self._y[split[0]])
         return self._plan.predictions(model, test)
-
-
-def _held_out(folds: Array) -> list[Split]:
-    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(_FOLDS)]

@@ -14,6 +14,7 @@ from manifit._model.measures import (
     bin_codes,
     calibration_gaps,
     categories_of,
+    decision_counts,
     fractional,
     level_codes,
     main_output,
@@ -198,10 +199,7 @@ def _of_answers(model: TableModel, held_out: Predictions) -> dict[str, Any]:
 
 
 def _decision_counts(model: TableModel, found: Predictions) -> list[int]:
-    if model.decision_ is None:
-        return []
-    decided = np.searchsorted(model.classes_, found.predicted)
-    return _shared(np.bincount(decided, minlength=len(model.classes_))).tolist()
+    return [] if model.decision_ is None else _shared(decision_counts(model, found)).tolist()
 
 
 def _of_refit(model: TableModel, X: Any, edges: Array) -> dict[str, Any]:

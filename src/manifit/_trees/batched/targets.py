@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.labels import check_labels, class_weights, present_classes
-from manifit._core.targets import scaled_target, without_wild_values
+from manifit._core.targets import in_units, scaled_target, without_wild_values
 from manifit._losses.base import Loss
 from manifit._losses.classification import logistic_loss
 from manifit._runtime.arrays import Array
 from manifit._runtime.warning import silenced
 from manifit._trees.batched.survey import Checked, Survey
-
-_FARTHEST = 1e12  # units, beyond which sums of float32 could overflow
 
 
 class NumberCoding(NamedTuple):
@@ -38,7 +36,7 @@ class NumberCoding(NamedTuple):
         """Return the targets of the rows with these numbers."""
         for number, value in self.clipped.items():
             y = np.where(numbers == number, value, y)
-        return ((y - self.origin) / self.unit).clip(-_FARTHEST, _FARTHEST)
+        return in_units(y - self.origin, self.unit)
 
     def may_be_held_out(self, target: Array, parts: int) -> Array:
         """Mark the rows that training can spare, which is all of them."""

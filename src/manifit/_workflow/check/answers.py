@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manifit._core.predictions import Predictions
-from manifit._model.measures import bin_codes, main_output, outputs_of
+from manifit._model.measures import bin_codes, decision_counts, main_output, outputs_of
 from manifit._model.summaries import Summaries
 from manifit._model.table_model import TableModel
 from manifit._report.check_page import Finding, Shares
@@ -92,7 +92,7 @@ def _shown_class(model: TableModel, changes: Array) -> int:
     """Return the place of the positive class, or of more classes the one that changed most."""
     if model.decision_ is None or len(classes := model.classes_) > 2:
         return int(np.abs(changes).argmax())
-    return int(model.decision_.positive_class(classes) == classes[1])
+    return model.decision_.positive_place(classes)
 
 
 def _mean(
@@ -122,8 +122,7 @@ def _quantity(model: TableModel) -> str:
 
 
 def _decision_shares(model: TableModel, found: Predictions) -> Array:
-    decided = np.searchsorted(model.classes_, found.predicted)
-    return np.bincount(decided, minlength=len(model.classes_)) / len(decided)
+    return decision_counts(model, found) / len(found.predicted)
 
 
 def _decisions(

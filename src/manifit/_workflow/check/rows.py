@@ -1,5 +1,6 @@
 """New rows in the model's form, even if some columns are absent or some cells do not parse."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from manifit._model.fitting.summaries import sampled_rows
 from manifit._model.measures import date_rules, measured
 from manifit._model.parts import column_encoders
 from manifit._model.table_model import TableModel
+from manifit._rows.rows import stacked
 from manifit._runtime.arrays import Array
 from manifit._runtime.errors import CellError, InputError, counted
 from manifit._runtime.spelling import option
@@ -18,6 +20,7 @@ from manifit._table.clock_times import parse_seconds
 from manifit._table.dates import date_order, parse_dates
 from manifit._table.encode.numeric import VectorEncoder
 from manifit._table.frames import frame_of, is_vector, workable
+from manifit._table.schema import Schema
 from manifit._table.table import Table, has_column, place_of
 from manifit._table.text import as_text, tidy_text
 
@@ -108,15 +111,19 @@ def _fault(table: Table, rows: Array, kind: str) -> str:
     return f"{cells} cannot be read as a {kind}, first at {first}"
 
 
+def aligned_blocks(schema: Schema, table: Table, rows: Array) -> Iterator[Any]:
+    """Yield some rows as the schema takes them, from one block of the table at a time."""
+    start = 0
+    for block in schema.blocks(table):
+        if len(own := rows[(rows >= start) & (rows < start + len(block))] - start):
+            aligned = schema.align(block, allow_missing=True)
+            yield (sparse.csr_array(aligned) if sparse.issparse(aligned) else aligned)[own]
+        start += len(block)
+
+
 def _matrix(model: TableModel, table: Table, picked: Array, faults: dict[int, str]) -> Any:
     """Return the picked rows, with its usual value in a cell that is not finite."""
-    blocks, done = [], 0
-    for block in model.schema_.blocks(table):
-        own = picked[(picked >= done) & (picked < done + len(block))] - done
-        aligned = model.schema_.align(block, allow_missing=True)
-        blocks.append((sparse.csr_array(aligned) if sparse.issparse(aligned) else aligned)[own])
-        done += len(block)
-    X = sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+    X = stacked([*aligned_blocks(model.schema_, table, picked)])
     if model.summaries_ is None or X.dtype.kind != "f" or X.shape[1] != model.n_features_in_:
         return X
     if sparse.issparse(X) or np.isfinite(X).all():

@@ -139,9 +139,7 @@ def _metric(model: TableModel, target: str) -> Metric:
         stand_in = Target(target, REGRESSION, y, np.arange(len(y)), [])
         return metric_for(stand_in, Truth(y), name, model.quantile, None)
     classes = model.classes_
-    rare = (
-        int(decision.positive_class(classes) == classes[1]) if summaries is None else summaries.rare
-    )
+    rare = decision.positive_place(classes) if summaries is None else summaries.rare
     name = name or ("accuracy" if decision.costs is None else COST)
     places, known = np.arange(len(classes)), METRICS[CLASSIFICATION][name]
     return replace(known, name=name, classes=places, rare=rare, costs=decision.costs)

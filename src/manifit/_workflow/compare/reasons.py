@@ -135,8 +135,7 @@ def _answers(model: TableModel, held_out: Predictions) -> Array:
         return held_out.predicted
     if held_out.probabilities.shape[1] > 2:
         return held_out.probabilities.max(axis=1)
-    classes = model.classes_
-    return held_out.evidence_for(model.decision_.positive_class(classes) == classes[1])
+    return held_out.probabilities[:, model.decision_.positive_place(model.classes_)]
 
 
 def responses_of(model: TableModel, plan: FoldPlan, reasons: Reasons) -> list[Response]:

@@ -20,6 +20,7 @@ from manifit._workflow.check.maps.naming import group_names
 from manifit._workflow.check.maps.result import MapCheck
 from manifit._workflow.check.maps.sizes import SIZE_TYPES, size_changes
 from manifit._workflow.check.maps.unfamiliar import Residuals, sample_of, unfamiliar_groups
+from manifit._workflow.check.rows import aligned_blocks
 from manifit._workflow.map import placing
 from manifit._workflow.map.clustering import full_names, main_of
 from manifit._workflow.map.table_map import TableMap
@@ -109,13 +110,8 @@ def _groups(
 
 def _encoded(mapped: TableMap, table: Table, rows: Array) -> Matrix:
     """Return some of the rows as the components take them."""
-    encoder, blocks, start = encoder_and_reducer(mapped.encoder_)[0], [], 0
-    for block in mapped.schema_.blocks(table):
-        own = rows[(rows >= start) & (rows < start + len(block))] - start
-        if len(own):
-            blocks.append(encoder.transform(mapped.schema_.align(block, True)[own]))
-        start += len(block)
-    return stacked(blocks)
+    encoder = encoder_and_reducer(mapped.encoder_)[0]
+    return stacked([*map(encoder.transform, aligned_blocks(mapped.schema_, table, rows))])
 
 
 def _unfamiliar_finding(unfamiliar: Array, groups: Array, mapped: TableMap) -> Finding:

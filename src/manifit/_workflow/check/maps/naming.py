@@ -17,6 +17,7 @@ from manifit._table.traits.blocks import Block, blocks_of
 from manifit._table.traits.choice import nested_traits
 from manifit._table.traits.trait import MARKER, NUMBER, SHARE, WORD
 from manifit._table.traits.wording import term_matrix
+from manifit._workflow.description import names_as_written
 from manifit._workflow.map.batches import batch_codes
 from manifit._workflow.map.naming import traits_by_level
 from manifit._workflow.map.novelty import GROUP
@@ -77,12 +78,7 @@ def _against_fitted(
     fitted = fitted if reducer is None else reducer.inverse_transform(fitted)
     values = np.vstack([dense(own), fitted])
     if mapped.schema_.kinds:
-        written = {
-            plain: spelt
-            for column in encoder._encoders
-            for plain, spelt in zip(column.feature_names(), column.written_names(), strict=True)
-        }
-        names = np.array([written.get(name, name) for name in names])
+        names = np.array(names_as_written([*names], encoder))
         of_features = np.array([mapped.schema_.kinds[s[0]] for s in encoder._feature_sources()])
         is_number = np.isin(of_features, [kinds.NUMBER, kinds.VECTOR])
         is_level = of_features == kinds.CATEGORY
