@@ -198,6 +198,13 @@ def test_a_small_dask_frame_and_its_target_may_be_cut_differently(y):
     assert_allclose(model[-1].coef_, LinearRegression().fit(rows, target).coef_)
 
 
+def test_a_frame_with_no_rows_is_refused():
+    rows = TABLE.to_pandas()[:100]
+    for frame in (rows, dd.from_pandas(rows, 2)):
+        with pytest.raises(manifit.InputError, match="rows"):
+            manifit.compare(frame[frame["a"] > 99], "b")
+
+
 def test_a_network_gains_from_all_the_rows():
     y = np.sin(2 * X[:, 0]) * X[:, 1] + NOISE / 2
     found = manifit.compare(folder(TABLE.with_columns(y=y)), "y", models=["mlp"])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.predictions import Truth
+from manifit._core.validation import require_rows
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.spelling import by_caller, option
 from manifit._selection.aims import Aims, constraints_of, require_one_target, target_for
@@ -77,6 +78,7 @@ def problem_of(
     if shuffle and (groups is not None or time is not None):
         others = by_caller("groups= or time=", "--group or --time")
         raise InputError(f"pass {option('shuffle', True)} or {others}, and not both")
+    require_rows(len(table))
     require_one_target(y, table)
     table, y = with_column(table, y, "y")
     table, groups = with_column(table, groups, "groups")
