@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.predictions import Truth
+from manifit._core.validation import require_rows
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.spelling import by_caller, option
 from manifit._selection.aims import Aims, constraints_of, require_one_target, target_for
@@ -25,6 +26,7 @@ from manifit._selection.plan import FoldPlan
 from manifit._selection.probe import Flattery, flattery_of
 from manifit._selection.structure import suspects_of
 from manifit._selection.target import Target, target_column
+from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.encode.survey import Survey, survey_of
 from manifit._table.frames import frame_of
 from manifit._table.kinds import IGNORED
@@ -46,6 +48,8 @@ class Problem(NamedTuple):
     exposure: str | None = None
     monotone: Monotone | None = None
     flattery: Flattery | None = None  # if that is why the folds follow a column
+    # If the table is a sample of a large one, these took their levels from all of that.
+    categories_of_all_rows: Sequence[CategoryEncoder] = ()
 
 
 _USUAL_AIMS = Aims()
@@ -74,6 +78,7 @@ def problem_of(
     if shuffle and (groups is not None or time is not None):
         others = by_caller("groups= or time=", "--group or --time")
         raise InputError(f"pass {option('shuffle', True)} or {others}, and not both")
+    require_rows(len(table))
     require_one_target(y, table)
     table, y = with_column(table, y, "y")
     table, groups = with_column(table, groups, "groups")

@@ -10,13 +10,14 @@ from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix
 from manifit._table import kinds
 from manifit._table.encode.words import TopicEncoder
-from manifit._table.names import Names, as_names
+from manifit._table.names import Names
 from manifit._table.table import Table, has_column
 from manifit._table.traits import Trait, names_of
 from manifit._table.traits.blocks import Block, blocks_of
 from manifit._table.traits.choice import nested_traits
 from manifit._table.traits.trait import MARKER, NUMBER, SHARE, WORD
 from manifit._table.traits.wording import term_matrix
+from manifit._workflow.description import names_as_written
 from manifit._workflow.map.batches import batch_codes
 from manifit._workflow.map.naming import traits_by_level
 from manifit._workflow.map.novelty import GROUP
@@ -57,12 +58,11 @@ def _among_new_rows(
         for name, kind in mapped.schema_.columns.items()
         if has_column(table, name)
     }
-    aside = [n for n in (*as_names(mapped.ignore), *as_names(mapped.batch)) if has_column(table, n)]
-    # A column that the map's own table lacked may have been dropped from it, to keep it private.
+    # Any other column may be private, since the map ignored it or its table lacked it.
     offered = Names(mapped._novelty.usual.columns if mapped._novelty else mapped.schema_.kinds)
     hidden = [name for name in table.frame.columns if offered.find(name) is None]
     codes = None if batches is None else batch_codes(batches)
-    return traits_by_level(table, [labels], aside, used, codes, hidden)[0]
+    return traits_by_level(table, [labels], hidden, used, codes)[0]
 
 
 def _against_fitted(
@@ -78,12 +78,7 @@ def _against_fitted(
     fitted = fitted if reducer is None else reducer.inverse_transform(fitted)
     values = np.vstack([dense(own), fitted])
     if mapped.schema_.kinds:
-        written = {
-            plain: spelt
-            for column in encoder._encoders
-            for plain, spelt in zip(column.feature_names(), column.written_names(), strict=True)
-        }
-        names = np.array([written.get(name, name) for name in names])
+        names = np.array(names_as_written([*names], encoder))
         of_features = np.array([mapped.schema_.kinds[s[0]] for s in encoder._feature_sources()])
         is_number = np.isin(of_features, [kinds.NUMBER, kinds.VECTOR])
         is_level = of_features == kinds.CATEGORY
