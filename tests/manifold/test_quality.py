@@ -109,3 +109,9 @@ def test_wide_sparse_rows_with_no_value_are_scored():
     assert (
         scoring.quality_of_wide_rows(sparse.csr_array((50, 200)), np.zeros((50, 2)), 0).recall == 1
     )
+
+
+def test_a_perfect_map_of_sparse_rows_with_many_copies_keeps_their_neighbours():
+    points = np.repeat(R(40, 2), 25, axis=0)
+    X = sparse.hstack([sparse.csr_array(points), sparse.csr_array((1000, 3000))], format="csr")
+    assert map_quality(X, points).recall == 1

@@ -43,7 +43,8 @@ Features = Annotated[
 Types = Annotated[
     list[str] | None,
     option(
-        "A column's kind: number, category, code, boolean, date, text or ignore. May be repeated.",
+        "A column's kind: number, category, code, boolean, date, vector, text or ignore. "
+        "May be repeated.",
         "--type",
         metavar="COL=KIND",
     ),
@@ -315,7 +316,8 @@ def regress(
     output: Annotated[
         list[Path] | None,
         option(
-            "Write a .csv, .html, .md or .tex, or draw a .png, .svg or .pdf. May be repeated.",
+            "Write a table (.csv, .tsv, .xlsx, .parquet, .html, .md or .tex), or draw a .png, .svg "
+            "or .pdf. May be repeated.",
             "--output",
             "-o",
             metavar="FILE",

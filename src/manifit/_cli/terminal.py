@@ -76,10 +76,8 @@ class Terminal(Listener):
                 self._noted.add(note)
 
     def result(self, result: Any) -> None:
-        """Print the result to standard output. With None, the job is about to write there."""
+        """Print the result to standard output."""
         self.end_progress()
-        if result is None:
-            return
         if text := json.dumps(result._json()) if self._as_json else printable(result._text()):
             typer.echo(text)
 

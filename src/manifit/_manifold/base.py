@@ -12,7 +12,7 @@ from manifit._core.stored import stored
 from manifit._core.validation import check_new_rows
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import GRAPH_DOCS, NeighborGraph
-from manifit._graph.reference import Reference, by_stored_distances
+from manifit._graph.reference import NewRows, Reference, by_stored_distances
 from manifit._graph.search import Neighbors
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
 from manifit._runtime.errors import counted
@@ -67,11 +67,15 @@ class NeighborMap(Transformer):
         """
         with use_threads(self.n_jobs):
             X = check_new_rows(X, self)
-            points = self.embedding_[self._reference.kept]
-            known, new, found = self._reference.locate(X, self._placing_neighbors())
-            placed = points[known].astype(X.dtype)
-            if new.shape[0] and points.any():
-                placed[known < 0] = self._place(new, found, points.astype(np.float64))
+            return self._places(self._reference.locate(X, self._placing_neighbors()))
+
+    def _places(self, located: NewRows) -> Array:
+        """Return the coordinates of rows whose fitted neighbours are known."""
+        known, new, found = located
+        points = self.embedding_[self._reference.kept]
+        placed = points[known].astype(new.dtype)
+        if new.shape[0] and points.any():
+            placed[known < 0] = self._place(new, found, points.astype(np.float64))
         return placed
 
     @row_by_row

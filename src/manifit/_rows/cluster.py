@@ -108,7 +108,7 @@ def collected_together(*values: Any) -> list[Any]:
     require_memory(sum(X.nbytes for X in lazy.values() if is_dask_array(X)), "the array", remedy)
     blocks = {at: delayed_blocks(X) for at, X in lazy.items()}
     for at, computed in dask.compute(blocks)[0].items():
-        found[at] = _joined(lazy[at], computed)
+        found[at] = joined_blocks(lazy[at], computed)
     for count in {_row_count(found[at]) for at in lazy}:  # Others, such as classes, are not paired.
         require_one_order(blocks.get(at) for at, X in enumerate(found) if _row_count(X) == count)
     return found
@@ -119,7 +119,7 @@ def _has_rows(collection: Any) -> bool:
     return hasattr(type(collection), "ndim") and collection.ndim > 0
 
 
-def _joined(collection: Any, blocks: list[Any]) -> Any:
+def joined_blocks(collection: Any, blocks: list[Any]) -> Any:
     """Return the computed blocks of a collection as one array, frame or series."""
     join, args = collection.__dask_postcompute__()
     for _ in range(1, collection.ndim if is_dask_array(collection) else 0):

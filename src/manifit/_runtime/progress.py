@@ -22,6 +22,9 @@ class Listener:
     def result(self, result: object) -> None:
         """Hear of the job's result, before its slower files are written."""
 
+    def end_progress(self) -> None:
+        """Hear that the job is about to write to standard output."""
+
     def batch(self, rows: str | None) -> None:
         """Hear which later rows of a file are now being read, such as "rows 501 to 1,000"."""
 

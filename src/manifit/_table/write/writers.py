@@ -148,7 +148,7 @@ def write_batches(batches: Iterable[Batch], path: Path | None) -> None:
 def _announced(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Yield each batch once a terminal has cleared the progress bar that making it drew."""
     for batch in batches:
-        listener().result(None)
+        listener().end_progress()
         yield batch
 
 

@@ -117,18 +117,9 @@ def placed_columns(mapped: "TableMap", table: Table, allow_missing: bool) -> dic
     # One search serves the places, the novelty and the clusters.
     wanted = max(last._placing_neighbors(), VOTERS)
     located = last._reference.locate(check_new_rows(points.X, last), wanted)
-    places, found = _places(last, located), judged(mapped, points, located)
+    places = last._places(_nearest(located, last._placing_neighbors()))
+    found = judged(mapped, points, located)
     return coordinates(places) | {"novelty": found.novelty} | cluster_columns(found.levels)
-
-
-def _places(estimator: NeighborMap, located: NewRows) -> Array:
-    """Return what the estimator's ``transform`` would, for rows whose neighbours are known."""
-    known, new, found = _nearest(located, estimator._placing_neighbors())
-    points = estimator.embedding_[estimator._reference.kept]
-    places = points[known].astype(new.dtype)
-    if new.shape[0] and points.any():
-        places[known < 0] = estimator._place(new, found, points.astype(np.float64))
-    return places
 
 
 def _nearest(located: NewRows, k: int) -> NewRows:

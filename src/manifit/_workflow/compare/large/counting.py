@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifit._core.sources import partition_lengths
-from manifit._rows.cluster import delayed_blocks, is_dask, require_one_order
+from manifit._rows.cluster import delayed_blocks, is_dask, joined_blocks, require_one_order
 from manifit._rows.partitions import Runner
 
 
@@ -36,8 +36,7 @@ def counted_rows(runner: Runner, X: Any, values: Sequence[Any], most_rows: float
     parts = {at: [next(found) for _ in own] for at, own in blocks.items()}
     if all(rows is not None for own in parts.values() for _, rows in own):
         for at, own in parts.items():
-            join, arguments = lazy[at].__dask_postcompute__()
-            given[at] = join([rows for _, rows in own], *arguments)
+            given[at] = joined_blocks(lazy[at], [rows for _, rows in own])
     return Counted([length for length, _ in parts[0]], given[0], given[1:])
 
 
