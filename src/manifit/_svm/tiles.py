@@ -46,6 +46,9 @@ def _gather(source: Source, out: Array, norms: Array) -> None:
         row, destination, square = X[rows[r]], out[r], 0.0
         for j in range(len(origin)):
             destination[j] = row[j] - origin[j]
+        # A loop that also stores has a scalar version, which runs if its arrays happen to lie close
+        # in memory. That would add the squares in another order.
+        for j in range(len(origin)):
             square += np.float64(destination[j]) ** 2
         norms[r] = square
 
