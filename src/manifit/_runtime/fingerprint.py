@@ -19,7 +19,15 @@ _COMPILER_SOURCES = {
     f"{__package__}.{name}": hashlib.sha256(
         Path(__file__).with_name(f"{name}.py").read_bytes()
     ).hexdigest()
-    for name in ("jit", "numba_internals", "simd", "byte_tables", "byte_products", "lockstep")
+    for name in (
+        "jit",
+        "numba_internals",
+        "simd",
+        "byte_tables",
+        "byte_products",
+        "short_products",
+        "lockstep",
+    )
 }
 _CONSTANTS = (bool, int, float, str, bytes, type(None), type(...), np.generic)
 
