@@ -129,6 +129,8 @@ def use_on_larger_data():
         fit_and_apply(manifit.SVC(gamma=5.0), wide[:1500, :150], 2)
         fit_and_apply(manifit.SVC(gamma=5.0), X[:1500, :20] / 4 + 3 * (X[:1500, :1] > 0), 2)
         fit_and_apply(manifit.SVC(tol=1e-8), wide[:1500, :150], 2)
+        # A problem that cannot keep all of its kernel values may quantise its rows.
+        fit_and_apply(manifit.SVC(cache_size=20), wide[:1500, :150], 2)
         fit_and_apply(manifit.SVC(), words, 2)
         fit_and_apply(manifit.TSNE(max_iter=2), words[:200], 2)
         fit_and_apply(manifit.LaplacianEigenmaps(), X[:, :3], 2)

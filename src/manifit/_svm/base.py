@@ -50,6 +50,7 @@ shrinking : bool, default=True
     Accepted from scikit-learn code, with no effect.
 cache_size : float, default=2000
     The most megabytes of kernel values to keep. A small cache costs time, and never accuracy.
+    Each pair of classes that is being fitted may hold up to a quarter as much besides.
 verbose : bool, default=False
     Accepted from scikit-learn code, with no effect.
 max_iter : int, default=-1
@@ -227,8 +228,8 @@ class KernelMachine(Estimator):
             if sparse.issparse(X):
                 self.dual_coef_ = sparse.csr_array(self.dual_coef_)
         # Float32 rows are scored in float32 only if that adds no more error than the tolerance.
-        noise = max(matrix.rounding * np.linalg.norm(solution.coef) for solution in solutions)
-        self._float32 = bool(matrix.has_used_float32 and noise < 2 * self.tol)
+        noises = (matrix.rounding * np.linalg.norm(solution.coef) for solution in solutions)
+        self._float32 = bool(matrix.has_used_float32 and max(noises) < 2 * self.tol)
 
         violation = max(solution.kkt_violation for solution in solutions)
         steps = max(solution.steps for solution in solutions)

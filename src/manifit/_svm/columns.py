@@ -29,12 +29,32 @@ _BATCH_ROWS = 1020  # This many rows of Z are prepared at a time.
 _TASK_MULTIPLICATIONS = 40_000_000  # These take about 0.4 ms. Fewer are not worth a thread.
 _FINISHING_COST = 24  # Turning a dot product into a kernel value costs this many multiplications.
 _PACKED_VALUES = 1 << 17  # A thread packs this many values of X at a time.
+_MIN_MIRRORED_FEATURES = 64  # With fewer, computing a value is as fast as copying its mirror image.
+_STRIP_ROWS = 192  # This is a whole number of tiles, and of panels.
 _MAX_SUPPLIED_VALUES = 1 << 22  # The user's kernel is asked for about this many values at a time.
 
 
 def padded_width(count: int) -> int:
     """Return ``count`` columns rounded up to whole panels, of either float32 or float64."""
     return -(-count // 64) * 64
+
+
+def panels_per_pack(panels: Array) -> int:
+    """Return how many panels a thread packs at a time."""
+    return _PACKED_VALUES // panels[0].size + 1
+
+
+def panels_per_task(panels: Array, n_rows: int) -> int:
+    """Return how many panels a thread multiplies by ``n_rows`` rows at a time."""
+    _, depth, panel_width = panels.shape
+    return _TASK_MULTIPLICATIONS // (n_rows * (depth + _FINISHING_COST) * panel_width) + 1
+
+
+def source_of(X: Matrix, rows: Array, origin: Array) -> tiles.Source:
+    """Return ``X[rows] - origin`` in the form that the compiled loops take."""
+    if sparse.issparse(X):
+        X, rows = dense(X[rows]), np.arange(len(rows))
+    return read_only(X), rows.astype(np.intp), origin
 
 
 class Columns:
@@ -96,6 +116,14 @@ class Columns:
         no_coef, no_sums = np.empty((0, len(z_rows))), np.empty((0, self.width))
         self.add_product(Z, z_rows, no_coef, no_sums, out, slots)
 
+    def write_square(self, X: Matrix, rows: Array, out: Array) -> None:
+        """Store in ``out`` the symmetric K between the columns, ``X[rows]``, and themselves."""
+        self.write(X, rows, out, np.arange(len(rows)))
+
+    def leading_product(self, X: Matrix, rows: Array, coef: Array) -> Array:
+        """Return ``coef @ K`` for a vector ``coef``, where the columns start with ``rows``."""
+        return self.product(X, rows, coef[None])[0]
+
     def _batch_rows(self) -> int:
         return _BATCH_ROWS
 
@@ -104,7 +132,7 @@ class Columns:
         raise NotImplementedError
 
 
-class _DenseColumns(Columns):
+class DenseColumns(Columns):
     """Columns packed into panels, so that a vector register holds one feature of several."""
 
     def __init__(
@@ -114,30 +142,64 @@ class _DenseColumns(Columns):
         n_features = X.shape[1]
         panel_width = tiles.PANEL_BYTES // np.dtype(dtype).itemsize
         self._origin = np.zeros(n_features) if origin is None else origin.astype(np.float64)
-        self._panels = aligned_zeros((self.width // panel_width, n_features, panel_width), dtype)
-        self._norms = np.zeros(self.width, dtype)
+        self.panels = aligned_zeros((self.width // panel_width, n_features, panel_width), dtype)
+        self.norms = np.zeros(self.width, dtype)
         rows = np.resize(rows, self.width)  # The padding repeats the rows.
 
         def pack(first: int, last: int) -> None:
             part = slice(first * panel_width, last * panel_width)
-            tiles.pack(self._source(X, rows[part]), self._panels[first:last], self._norms[part])
+            source = source_of(X, rows[part], self._origin)
+            tiles.pack(source, self.panels[first:last], self.norms[part])
 
-        parallel_spans(pack, len(self._panels), _PACKED_VALUES // (n_features * panel_width) + 1)
+        parallel_spans(pack, len(self.panels), panels_per_pack(self.panels))
 
-    def _source(self, X: Matrix, rows: Array) -> tiles.Source:
-        if sparse.issparse(X):
-            X, rows = dense(X[rows]), np.arange(len(rows))
-        return read_only(X), rows.astype(np.intp), self._origin
+    def write_square(self, X: Matrix, rows: Array, out: Array) -> None:
+        """Compute the upper triangle, a strip of rows at a time, and mirror it."""
+        if not self._mirrors(len(rows)):
+            super().write_square(X, rows, out)
+            return
 
-    def _compute(self, Z: Matrix, z_rows: Array, outputs: tiles.Outputs) -> None:
-        n_panels, n_features, panel_width = self._panels.shape
+        def write_strip(start: int, stop: int) -> None:
+            no_coef, no_sums = read_only(np.empty((0, stop - start))), np.empty((0, self.width))
+            outputs = no_coef, no_sums, out, np.arange(start, stop)
+            self._compute(X, rows[start:stop], outputs, start)
+            out[stop:, start:stop] = out[start:stop, stop : len(rows)].T
+
+        parallel_spans(write_strip, len(rows), _STRIP_ROWS)
+
+    def leading_product(self, X: Matrix, rows: Array, coef: Array) -> Array:
+        """Compute only the upper triangle among the ``rows``, and use each value twice."""
+        if not self._mirrors(len(rows)):
+            return super().leading_product(X, rows, coef)
+
+        def strip_sums(span: tuple[int, int]) -> Array:
+            (start, stop), sums = span, np.zeros((1, self.width))
+            strip = np.empty((stop - start, self.width), self.dtype)
+            outputs = read_only(coef[None, start:stop]), sums, strip, np.arange(len(strip))
+            self._compute(X, rows[start:stop], outputs, start)
+            sums[0, start:stop] += strip[:, stop : len(rows)] @ coef[stop:]
+            return sums
+
+        return parallel_reduce(strip_sums, spans(len(rows), _STRIP_ROWS))[0, : self.count]
+
+    def _mirrors(self, n_rows: int) -> bool:
+        """Return whether it pays to use the symmetry of K among so many rows."""
+        return n_rows > 2 * _STRIP_ROWS and self.panels.shape[1] >= _MIN_MIRRORED_FEATURES
+
+    def _compute(
+        self, Z: Matrix, z_rows: Array, outputs: tiles.Outputs, first_column: int = 0
+    ) -> None:
+        n_panels, n_features, panel_width = self.panels.shape
         left = np.empty((len(z_rows), n_features), self.dtype)
         left_norms = np.empty(len(z_rows), self.dtype)
-        tiles.gather(self._source(Z, z_rows), left, left_norms)
-        panel_cost = len(z_rows) * (n_features + _FINISHING_COST) * panel_width
-        step = _TASK_MULTIPLICATIONS // panel_cost + 1
-        arguments = self._panels, self._norms, left, left_norms, self.kernel.parameters, outputs
-        parallel_spans(tiles.dense_values, n_panels, step, *arguments)
+        tiles.gather(source_of(Z, z_rows, self._origin), left, left_norms)
+        arguments = self.panels, self.norms, left, left_norms, self.kernel.parameters, outputs
+        skipped = first_column // panel_width
+
+        def compute(first: int, last: int) -> None:
+            tiles.dense_values(skipped + first, skipped + last, *arguments)
+
+        parallel_spans(compute, n_panels - skipped, panels_per_task(self.panels, len(z_rows)))
 
 
 class _SparseColumns(Columns):
@@ -207,4 +269,4 @@ def columns_of(kernel: Kernel, X: Any, rows: Array, dtype: Any, layout: Layout) 
         return _SuppliedColumns(kernel, X, rows)
     if layout.is_sparse:
         return _SparseColumns(kernel, X, rows, dtype)
-    return _DenseColumns(kernel, X, rows, dtype, layout.origin)
+    return DenseColumns(kernel, X, rows, dtype, layout.origin)

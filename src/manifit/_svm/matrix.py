@@ -2,37 +2,46 @@
 
 Its columns are cut into blocks, one for each class, and each block has its own share of the cache.
 A problem uses one or two blocks, so a row's values against its own class serve all of its pairs.
+A pair of middling size keeps its own rows of K instead, and so needs nothing of the others.
 """
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from copy import copy
 from itertools import accumulate, combinations, pairwise
 from typing import Any
 
 import numpy as np
 
+from manifit._runtime import short_products
 from manifit._runtime.arrays import Array
 from manifit._runtime.caching import cached_property
 from manifit._runtime.simd import aligned_zeros
-from manifit._runtime.threads import parallel_spans
+from manifit._runtime.threads import parallel_spans, use_threads
 from manifit._svm import tiles
-from manifit._svm.columns import Columns, columns_of, padded_width
+from manifit._svm.columns import Columns, DenseColumns, columns_of, padded_width
 from manifit._svm.kernels import Kernel, Magnitude
+from manifit._svm.quantised import QuantisedColumns, product_errors
 
 SMALL_ROWS = 640  # A problem with up to this many rows holds its whole matrix, in float64.
+# A pair with up to this many rows, and this many features in all of them, keeps its own rows of K.
+# They are computed a few at a time, which is fast only while the features stay in the CPU's cache.
+_MAX_HELD_ROWS, _MAX_HELD_FEATURES = 4096, 1 << 19
 _MAX_SHARED_VALUES = 1 << 25  # Beyond this, small problems do not share one matrix.
 # With up to this many features, computing a value is as fast as storing it and reading it back, so
 # nothing is cached.
 _FEW_FEATURES = 128
 # Float32 is not worth trying if a value's relative error is more than this many roundings.
 _MAX_FLOAT32_ROUNDINGS = 200
+_PRECISIONS = np.int16, np.float32, np.float64
 
 
 class _CachedBlock:
     """A block of columns, with a cache of the most recently used rows of K against them."""
 
-    def __init__(self, columns: Columns, n_rows: int, n_bytes: float) -> None:
+    def __init__(self, columns: Columns, precision: Any, n_rows: int, n_bytes: float) -> None:
         capacity = int(min(n_rows, n_bytes / columns.width / np.dtype(columns.dtype).itemsize))
-        self.columns = columns
+        self.columns, self.precision = columns, precision
         self.values = aligned_zeros((capacity, columns.width), columns.dtype)
         # An empty slot holds row -1, so evicting from it writes to a spare last entry of slot_of.
         self.row_in = np.full(capacity, -1)
@@ -79,14 +88,15 @@ class _CachedBlock:
 class KernelMatrix:
     """The kernel matrix of the rows of X that ``groups`` list, with a cache of ``megabytes``.
 
-    It starts in float32 wherever that may be precise enough.
+    It starts in float32 wherever that may be precise enough. Costly values of the RBF kernel start
+    coarser still, from rows that are *quantised* to 16 bits.
     """
 
     def __init__(self, kernel: Kernel, X: Any, groups: list[Array], megabytes: float) -> None:
         self.kernel, self.X, self.groups = kernel, X, groups
         rows = np.concatenate(groups)
         self.layout = kernel.layout(X, rows)
-        self.dtype: Any = np.float64
+        self.precision: Any = np.float64  # The features are multiplied in this type.
         self.is_cached = (
             kernel.is_user_supplied or self.layout.is_sparse or X.shape[1] > _FEW_FEATURES
         )
@@ -99,7 +109,9 @@ class KernelMatrix:
             largest, rounding = self.magnitude
             in_range = 1e-20 < largest < 1e20 and 1e-20 < kernel.gamma < 1e20
             if in_range and rounding < _MAX_FLOAT32_ROUNDINGS * largest:
-                self.dtype = np.float32
+                is_costly = self.is_cached and not self.layout.is_sparse
+                quantises = is_costly and kernel.kind == "rbf" and short_products.IS_FAST
+                self.precision = np.int16 if quantises else np.float32
         self._cache_bytes = megabytes * 2**20
         self._n_rows = int(rows.max()) + 1
         self._blocks: dict[int, _CachedBlock] = {}
@@ -121,6 +133,16 @@ class KernelMatrix:
         return [slice(*span) for span in pairwise(accumulate(map(len, self.groups), initial=0))]
 
     @property
+    def is_quantised(self) -> bool:
+        """Whether the values are computed from rows that are rounded to 16 bits."""
+        return self.precision is np.int16
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the values."""
+        return np.float32 if self.is_quantised else self.precision
+
+    @property
     def rounding(self) -> float:
         """The likely size of the largest rounding error in a value."""
         return self.magnitude.rounding * float(np.finfo(self.dtype).epsneg)
@@ -132,36 +154,59 @@ class KernelMatrix:
         return self.dtype == np.float32 and largest > SMALL_ROWS
 
     def of_pair(self, pair: tuple[int, int]) -> "Submatrix":
-        """Return the part for two groups. Without a cache, it shares nothing that can change."""
+        """Return the part for two groups. It changes nothing here unless it ``shares_cache``."""
         a, b = (self.groups[group] for group in pair)
-        if self.is_cached or len(a) + len(b) <= SMALL_ROWS:
+        n_rows = len(a) + len(b)
+        if n_rows <= SMALL_ROWS:
             return Submatrix(self, pair)
-        alone = copy(self)
-        alone.groups, alone._blocks, alone.whole = [np.concatenate([a, b])], {}, None
-        return Submatrix(alone, (0,))
+        own = copy(self)
+        if self.shares_cache(n_rows):
+            # A pair starts in the precision that earlier pairs of its classes have needed.
+            needed = [self._blocks[group].precision for group in pair if group in self._blocks]
+            own.precision = max([self.precision, *needed], key=_PRECISIONS.index)
+            return Submatrix(own, pair)
+        own.groups, own._blocks, own.whole = [np.concatenate([a, b])], {}, None
+        own.precision = self.dtype
+        return (HeldSubmatrix if self.is_held(n_rows) else Submatrix)(own, (0,))
 
-    def switch_to_float64(self) -> None:
-        """Empty the cache, and compute all further values in float64."""
-        self.dtype = np.float64
-        self._blocks = {}
+    def shares_cache(self, n_rows: int) -> bool:
+        """Return whether a pair with so many rows uses the cache that all the pairs share."""
+        return self.is_cached and n_rows > SMALL_ROWS and not self.is_held(n_rows)
+
+    def is_held(self, n_rows: int) -> bool:
+        """Return whether a pair with so many rows can keep every row of K that it computes."""
+        if self.dtype != np.float32 or self.layout.is_sparse or n_rows > _MAX_HELD_ROWS:
+            return False
+        return n_rows * self.X.shape[1] <= _MAX_HELD_FEATURES and self.has_room_for(4 * n_rows**2)
+
+    def raise_precision(self) -> None:
+        """Go on in float32 if the rows were quantised, or else in float64."""
+        self.precision = _PRECISIONS[_PRECISIONS.index(self.precision) + 1]
+
+    def has_room_for(self, n_bytes: int) -> bool:
+        """Return whether a problem may hold an array of this size, beside the cache."""
+        return n_bytes <= self._cache_bytes / 4
 
     def columns(self, rows: Array, dtype: Any) -> Columns:
-        """Return ``X[rows]``, prepared as columns of the matrix, with no cache."""
+        """Return ``X[rows]``, prepared as columns with no cache. Int16 quantises them."""
+        if dtype == np.int16:
+            assert self.layout.origin is not None
+            return QuantisedColumns(self.kernel, self.X, rows, self.layout.origin)
         return columns_of(self.kernel, self.X, rows, dtype, self.layout)
 
     def block(self, group: int) -> _CachedBlock:
-        """Return a group's block of columns, with its cache."""
-        if group not in self._blocks:
-            columns = self.columns(self.groups[group], self.dtype)
+        """Return a group's block of columns, with its cache, in the present precision."""
+        if group not in self._blocks or self._blocks[group].precision is not self.precision:
+            columns = self.columns(self.groups[group], self.precision)
             n_bytes = self._cache_bytes / len(self.groups) if self.is_cached else 0.0
-            self._blocks[group] = _CachedBlock(columns, self._n_rows, n_bytes)
+            self._blocks[group] = _CachedBlock(columns, self.precision, self._n_rows, n_bytes)
         return self._blocks[group]
 
     def among(self, rows: Array, dtype: Any) -> Array:
         """Return the matrix between a few rows, padded on the right."""
         columns = self.columns(rows, dtype)
-        result = aligned_zeros((len(rows), columns.width), dtype)
-        columns.write(self.X, rows, result, np.arange(len(rows)))
+        result = aligned_zeros((len(rows), columns.width), columns.dtype)
+        columns.write_square(self.X, rows, result)
         return result
 
 
@@ -175,6 +220,12 @@ class Submatrix:
         self.matrix, self._groups = matrix, groups
         self.rows = np.concatenate([matrix.groups[group] for group in groups])
         self.sizes = [len(matrix.groups[group]) for group in groups]
+        # Where problems run side by side, this says how many threads this one may use just now.
+        self.thread_share: Callable[[], int] | None = None
+
+    def own_threads(self) -> AbstractContextManager[None]:
+        """Return the context for the next piece of work, which may use threads that are idle."""
+        return use_threads(self.thread_share() if self.thread_share else None)
 
     @cached_property
     def whole(self) -> Array:
@@ -209,10 +260,27 @@ class Submatrix:
         return np.concatenate(parts)
 
     def float64_product(self, beta: Array, positions: Array) -> Array:
-        """Return ``(K @ beta)[positions]``, computed afresh in float64."""
-        nonzero = np.flatnonzero(beta)
-        columns = self.matrix.columns(self.rows[positions], np.float64)
-        return columns.product(self.matrix.X, self.rows[nonzero], beta[None, nonzero])[0]
+        """Return ``(K @ beta)[positions]`` afresh, in float64. A position may repeat if β is 0."""
+        X, rows = self.matrix.X, self.rows
+        if not self.matrix.is_cached:
+            nonzero = np.flatnonzero(beta)
+            columns = self.matrix.columns(rows[positions], np.float64)
+            return columns.product(X, rows[nonzero], beta[None, nonzero])[0]
+        # Support vectors go first, since a costly value between two of them serves twice.
+        order = np.argsort(beta[positions] == 0, kind="stable")
+        leading = positions[order[: np.count_nonzero(beta[positions])]]
+        others = np.setdiff1d(np.flatnonzero(beta), leading, assume_unique=True)
+        columns = self.matrix.columns(rows[positions[order]], np.float64)
+        result = np.empty(len(positions))
+        result[order] = columns.leading_product(X, rows[leading], beta[leading])
+        result[order] += columns.product(X, rows[others], beta[None, others])[0]
+        return result
+
+    def quantisation_errors(self, beta: Array, f: Array) -> Array:
+        """Return the likely error at each position of ``f = K @ beta``, if rows are quantised."""
+        parts: list[Any] = [self.matrix.block(group).columns for group in self._groups]
+        units = np.concatenate([columns.units[: columns.count] for columns in parts])
+        return product_errors(self.matrix.kernel.gamma, units, beta, f)
 
     def among(self, positions: Array) -> Array:
         """Return the matrix between a few positions, which must ascend if there are two groups.
@@ -235,7 +303,7 @@ class Submatrix:
             first_column += len(in_block)
             start += size
         if len(missing):
-            tiles.fill_missing(result, missing, matrix.among(rows[missing], matrix.dtype))
+            tiles.fill_missing(result, missing, matrix.among(rows[missing], matrix.precision))
         return result
 
     def release(self) -> None:
@@ -243,3 +311,47 @@ class Submatrix:
         if len(self._groups) == 2 and len(self.rows) > SMALL_ROWS:
             for group, other in (self._groups, self._groups[::-1]):
                 self.matrix.block(group).release(self.matrix.groups[other])
+
+
+class HeldSubmatrix(Submatrix):
+    """The submatrix of a problem of middling size, which keeps every row that it computes.
+
+    The row at a position is ``values[slots[position]]``, or has the slot -1 if it is yet to be
+    computed. They are in float32, and are left unused once the matrix has turned to float64.
+    """
+
+    @cached_property
+    def held(self) -> tuple[DenseColumns, Array, Array]:
+        """The columns, the ``values`` and the ``slots``. Slots are filled in order."""
+        matrix, n = self.matrix, len(self.rows)
+        columns = DenseColumns(matrix.kernel, matrix.X, self.rows, np.float32, matrix.layout.origin)
+        # Few of the rows may be needed, so their memory is not cleared.
+        space = np.empty(n * columns.width + 16, np.float32)
+        values = space[-space.ctypes.data % 64 // 4 :][: n * columns.width].reshape(n, -1)
+        return columns, values, np.full(n, -1)
+
+    def _slots_of(self, positions: Array) -> Array:
+        """Return the slots of some positions, after computing any rows that are missing."""
+        columns, values, slots = self.held
+        missing = positions[slots[positions] < 0]
+        if len(missing):
+            slots[missing] = slots.max() + 1 + np.arange(len(missing))
+            columns.write(self.matrix.X, self.rows[missing], values, slots[missing])
+        return slots[positions]
+
+    def product(self, beta: Array) -> Array:
+        if self.matrix.dtype != np.float32:
+            return super().product(beta)
+        nonzero, sums = np.flatnonzero(beta), np.zeros(len(self.rows))
+        if len(nonzero):
+            slots = self._slots_of(nonzero)
+            tiles.add_stored(0, len(sums), self.held[1], slots, beta[nonzero], sums)
+        return sums
+
+    def among(self, positions: Array) -> Array:
+        if self.matrix.dtype != np.float32:
+            return super().among(positions)
+        n, slots = len(positions), self._slots_of(positions)
+        result = aligned_zeros((n, padded_width(n)), np.float32)
+        tiles.copy_stored(0, n, self.held[1], slots, positions, result, np.arange(n), 0)
+        return result

@@ -4,6 +4,7 @@ Pairs are always in the order (0, 1), (0, 2), ..., (1, 2), ..., and a positive s
 first class of its pair.
 """
 
+import threading
 from collections.abc import Callable
 from itertools import combinations
 from typing import TypeVar
@@ -12,13 +13,15 @@ import numpy as np
 
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel
-from manifit._runtime.threads import parallel_map, serial_blas, thread_count
+from manifit._runtime.threads import parallel_map, serial_blas, thread_count, use_threads
 from manifit._svm.matrix import SMALL_ROWS, KernelMatrix, Submatrix
 
 Result = TypeVar("Result")
+Pair = tuple[int, int]
 
 # A pair with fewer rows spends most of its time in Python, so threads would not speed it up.
 _MIN_THREADED_ROWS = 350
+_SIGNS = np.array([1.0, -1.0])
 
 
 def class_groups(codes: Array, weight: Array) -> list[Array]:
@@ -31,28 +34,73 @@ def class_groups(codes: Array, weight: Array) -> list[Array]:
 def map_pairs(matrix: KernelMatrix, work: Callable[[Submatrix, Array], Result]) -> list[Result]:
     """Return ``work(submatrix, signs)`` for each pair. The first class's rows have the sign +1.
 
-    Pairs run side by side on threads, the largest first, unless they share a cache or are too few
-    to fill the threads. Then they run one after another, and each spreads its own work.
+    Pairs run side by side on threads, and those that share a cache do so as their classes allow.
+    Large pairs that are too few to fill the threads run in turn, and each spreads its own work.
     """
     sizes = [len(group) for group in matrix.groups]
     pairs = {(a, b): sizes[a] + sizes[b] for a, b in combinations(range(len(sizes)), 2)}
 
-    def run(pair: tuple[int, int]) -> Result:
+    def run(pair: Pair, thread_share: Callable[[], int] | None = None) -> Result:
         submatrix = matrix.of_pair(pair)
-        result = work(submatrix, np.repeat([1.0, -1.0], [sizes[group] for group in pair]))
+        submatrix.thread_share = thread_share
+        result = work(submatrix, _SIGNS.repeat([sizes[pair[0]], sizes[pair[1]]]))
         submatrix.release()
         return result
 
-    most = SMALL_ROWS if matrix.is_cached or len(pairs) < thread_count() else np.inf
-    threaded = []
-    if not callable(matrix.kernel.kind):  # The user's function may not be thread-safe.
-        threaded = [pair for pair, rows in pairs.items() if _MIN_THREADED_ROWS < rows <= most]
-        threaded.sort(key=lambda pair: -pairs[pair])
+    sharing, threaded, fills_threads = [], [], len(pairs) >= thread_count()
+    for pair, rows in pairs.items():
+        if callable(matrix.kernel.kind) or rows <= _MIN_THREADED_ROWS:
+            continue  # The user's function may not be thread-safe.
+        if matrix.shares_cache(rows):
+            sharing.append(pair)
+        elif fills_threads or rows <= SMALL_ROWS or matrix.is_held(rows):
+            threaded.append(pair)
+    threaded.sort(key=lambda pair: -pairs[pair])
+    # This makes the rounds of a tournament, in each of which no class has two pairs.
+    sharing.sort(key=lambda pair: sum(pair) % len(sizes))
     with serial_blas():
         if len(pairs) > 1:
             matrix.share_among_small_pairs()
         done = dict(zip(threaded, parallel_map(run, threaded), strict=True))
+        if sharing and len(sizes) > 3:  # Any two pairs of three classes have one in common.
+            done |= _map_disjoint_pairs(run, sharing, len(sizes))
         return [done[pair] if pair in done else run(pair) for pair in pairs]
+
+
+def _map_disjoint_pairs(
+    run: Callable[[Pair, Callable[[], int]], Result], pairs: list[Pair], n_classes: int
+) -> dict[Pair, Result]:
+    """Run pairs side by side, each as soon as the earlier pairs of both its classes have ended.
+
+    So each class's cache goes through the same states on any number of threads. ``run`` also gets
+    a function that divides the threads among the pairs that are running at that moment.
+    """
+    unfinished, changed, threads = list(pairs), threading.Condition(), thread_count()
+    running: set[Pair] = set()
+
+    def first_ready() -> Pair | None:
+        busy: set[int] = set()
+        for pair in unfinished:
+            if pair not in running and busy.isdisjoint(pair):
+                return pair
+            busy.update(pair)
+        return None
+
+    def run_next(_: int) -> tuple[Pair, Result]:
+        with changed:
+            while (pair := first_ready()) is None:
+                changed.wait(0.1)  # On Windows, Ctrl-C is only noticed between two waits.
+            running.add(pair)
+        try:
+            return pair, run(pair, lambda: threads // len(running))
+        finally:
+            with changed:
+                running.remove(pair)
+                unfinished.remove(pair)
+                changed.notify_all()
+
+    with use_threads(min(threads, n_classes // 2)):
+        return dict(parallel_map(run_next, range(len(pairs))))
 
 
 def stack_coefficients(coefs: list[Array], sizes: list[int]) -> Array:

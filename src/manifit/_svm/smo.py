@@ -30,6 +30,8 @@ from manifit._runtime.simd import (
 )
 
 _STEP_BYTES = 8 * LANES  # The loops take two vector registers of variables at a time.
+Constraints = tuple[Array, Array, Array]  # lower, upper, group
+State = tuple[Array, Array, Array, Array, Array]  # g, diagonal, gains, rise_mask, fall_mask
 
 
 @kernel(strict=True, allocates=True)
@@ -48,42 +50,82 @@ def smo(
     The rows of K must be padded on the right to a multiple of ``_STEP_BYTES``. The steps work in
     the type of K, on gradients that are centred and scaled so that float32 holds them well.
     """
-    by_group, unit, _ = _levels(gradient, beta, lower, upper, group)
+    constraints = lower, upper, group
+    by_group, unit, _ = find_levels(gradient, beta, lower, upper, group)
     if not unit > goal:
         return 0
-    centres, width = by_group[2], lanes_in(K, _STEP_BYTES)
-    n, n_groups = len(beta), len(centres)
-    padded = -(-n // width) * width
+    state = new_state(K, gradient, beta, constraints, by_group[2], unit)
+    slots, diagonal = np.empty(len(beta), np.intp), state[1]
+    for k in range(len(beta)):
+        slots[k], diagonal[k] = k, K[k, k]
+    steps = take_steps(K, slots, state, beta, constraints, unit, goal, max_steps)[0]
+    for k in range(len(beta)):
+        gradient[k] = state[0][k] * unit + by_group[2, group[k]]
+    return steps
+
+
+@subkernel(strict=True)
+def new_state(
+    K: Array, gradient: Array, beta: Array, constraints: Constraints, centres: Array, unit: float
+) -> State:
+    """Return the arrays that the steps work on. The caller must fill in the diagonal of K."""
+    lower, upper, group = constraints
+    width = lanes_in(K, _STEP_BYTES)
+    padded = -(-len(beta) // width) * width
     g, diagonal = np.zeros(padded, K.dtype), np.zeros(padded, K.dtype)
-    gains = np.zeros(padded, K.dtype)
     # Added to the gradient, a mask hides the variables that cannot move that way, and those of
     # other groups. A group's row of a mask starts at the flat index `offset`.
-    rise_mask = np.full((n_groups, padded), np.inf, K.dtype)
-    fall_mask = np.full((n_groups, padded), -np.inf, K.dtype)
-    for k in range(n):
-        g[k], diagonal[k] = (gradient[k] - centres[group[k]]) / unit, K[k, k]
+    rise_mask = np.full((len(centres), padded), np.inf, K.dtype)
+    fall_mask = np.full((len(centres), padded), -np.inf, K.dtype)
+    for k in range(len(beta)):
+        g[k] = (gradient[k] - centres[group[k]]) / unit
         _update_masks(k, beta, lower, upper, group, rise_mask, fall_mask)
+    return g, diagonal, np.zeros(padded, K.dtype), rise_mask, fall_mask
+
+
+@subkernel(strict=True)
+def take_steps(
+    K: Array,
+    slots: Array,
+    state: State,
+    beta: Array,
+    constraints: Constraints,
+    unit: float,
+    goal: float,
+    max_steps: int,
+) -> tuple[int, int, float]:
+    """Take steps, where variable k has the row ``K[slots[k]]``, or none if that slot is negative.
+
+    Returns the number of steps; the variable whose row the next step lacks, or else -1; and the
+    scaled gradient that is midway between the extremes of that variable's group.
+    """
+    (g, diagonal, gains, rise_mask, fall_mask), (lower, upper, group) = state, constraints
     zero: Any = np.intp(0)  # A literal 0 would make Numba compile each callee twice.
-    i = j = steps = zero
+    row_i = row_j = steps = zero
     step, tiny = 0.0, 1e4 * np.finfo(K.dtype).tiny
     while True:
         kkt_violation, low, offset = -np.inf, 0.0, zero
-        for number in range(n_groups):
+        for number in range(len(rise_mask)):
             # Only the first group's pass applies the last step.
+            applied, start = step / unit * (number == 0), number * len(g)
             lowest, highest = _update_gradient(
-                K, i, j, step / unit * (number == 0), g, rise_mask, fall_mask, number * padded
+                K, row_i, row_j, applied, g, rise_mask, fall_mask, start
             )
             if highest - lowest > kkt_violation:
-                kkt_violation, low, offset = highest - lowest, lowest, number * padded
+                kkt_violation, low, offset = highest - lowest, lowest, start
         if not kkt_violation * unit > goal or steps == max_steps:
-            break
+            return steps, -1, 0.0
         i = _first_rising(g, rise_mask, offset, low)
+        row_i = slots[i]
+        if row_i < 0:
+            return steps, i, low + kkt_violation / 2
         # This stands in for a curvature of zero or less, from rounding or an indefinite kernel.
         min_curvature = 1e-15 * abs(diagonal[i]) + tiny
-        j = _best_partner(K, i, g, fall_mask, offset, diagonal, min_curvature, gains)
-        if j < 0:
-            break
-        curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2.0 * K[i, j], min_curvature)
+        j = _best_partner(K, i, row_i, g, fall_mask, offset, diagonal, min_curvature, gains)
+        if j < 0 or slots[j] < 0:
+            return steps, j, low + kkt_violation / 2
+        row_j = slots[j]
+        curvature = max(np.float64(diagonal[i]) + diagonal[j] - 2.0 * K[row_i, j], min_curvature)
         room_up, room_down = upper[i] - beta[i], beta[j] - lower[j]
         step = min((g[j] - low) * unit / curvature, room_up, room_down)
         # A variable within rounding of its bound is put on it, or else it would count as free.
@@ -92,9 +134,6 @@ def smo(
         _update_masks(i, beta, lower, upper, group, rise_mask, fall_mask)
         _update_masks(j, beta, lower, upper, group, rise_mask, fall_mask)
         steps += 1
-    for k in range(n):
-        gradient[k] = g[k] * unit + centres[group[k]]
-    return steps
 
 
 @subkernel(strict=True)
@@ -129,6 +168,7 @@ def _first_rising(g: Array, rise_mask: Array, offset: int, low: float) -> int:
 def _best_partner(
     K: Array,
     i: int,
+    row_i: int,
     g: Array,
     fall_mask: Array,
     offset: int,
@@ -139,9 +179,10 @@ def _best_partner(
     """Return the variable whose fall gains most when variable ``i`` rises, or -1 if none gains."""
     width = lanes_in(g, _STEP_BYTES)
     best, low, diagonal_i = zeros(g, width), g[i], diagonal[i]
+    start = row_i * K.shape[1]
     for k in range(0, len(g), width):
         difference = maximum(load(g, k, width) + load(fall_mask, offset + k, width) - low, 0)
-        curvature = load(diagonal, k, width) + diagonal_i - load(K, i * K.shape[1] + k, width) * 2
+        curvature = load(diagonal, k, width) + diagonal_i - load(K, start + k, width) * 2
         gain = difference * difference / maximum(curvature, min_curvature)
         store(gains, k, gain)
         best = maximum(best, gain)
@@ -179,13 +220,14 @@ def levels(
     sum. At the optimum every free variable's gradient equals that multiplier, so it is taken as
     their mean. If no variable is free, it is put midway between the first two rows.
     """
-    return _levels(gradient, beta, lower, upper, group)
+    return find_levels(gradient, beta, lower, upper, group)
 
 
 @subkernel(strict=True)
-def _levels(
+def find_levels(
     gradient: Array, beta: Array, lower: Array, upper: Array, group: Array
 ) -> tuple[Array, float, float]:
+    """Do the work of ``levels``, for it or for another kernel."""
     n_groups = _count_groups(group)
     by_group, n_free = np.zeros((3, n_groups)), np.zeros(n_groups)
     for number in range(n_groups):

@@ -3,7 +3,11 @@
     minimise  βᵀKβ / 2 - targetᵀβ,  with  lower ≤ β ≤ upper  and a fixed sum of β in each group
 
 Each round optimises some of the variables on their own small matrix, and then computes whole rows
-of K only for the variables that moved. Float32 does the work until its rounding blocks progress.
+of K only for the variables that moved. A problem of middling size starts with SMO on all its
+variables, which is often enough.
+
+Float32 does the work until its rounding blocks progress. Where rows quantised to 16 bits do it
+instead, the last round is in float64, on all the variables that are near the margin.
 
 Stops when the KKT violation, measured with float64 kernel values, is below ``tol``.
 """
@@ -14,7 +18,8 @@ import numpy as np
 
 from manifit._runtime.arrays import Array
 from manifit._svm.face import descend_face
-from manifit._svm.matrix import SMALL_ROWS, Submatrix
+from manifit._svm.lazy_smo import lazy_smo
+from manifit._svm.matrix import SMALL_ROWS, HeldSubmatrix, Submatrix
 from manifit._svm.problems import Problem
 from manifit._svm.smo import levels, smo
 
@@ -27,6 +32,14 @@ _USUAL_SET_SIZE, _MAX_SET_SIZE = 512, 2048
 # this many times on one working set.
 _SMO_STEPS_PER_VARIABLE = 10
 _ALTERNATIONS = 3
+_STEP_VALUES = 100_000_000  # One call of SMO takes at most this many steps times variables.
+# A problem that needs more steps on all its variables is hard enough to gain from a working set.
+_LAZY_STEPS_PER_VARIABLE = 2
+# In the problem's unit, quantised rows take the KKT violation down to the first of these. They are
+# given up if a typical gradient's error is above the second, which would leave too many in doubt.
+_QUANTISED_GOAL, _MAX_QUANTISED_NOISE = 0.01, 0.03
+_DOUBTFUL_DEVIATIONS = 8  # The chance of a larger error from quantising is below 1e-13.
+_MAX_FINISHING_SIZE = 4096  # The float64 matrix of this many variables takes 134 MB.
 _TOL_SHARE = 0.8  # The solver aims for this share of the tolerance, to leave room for rounding.
 _MIN_MARGIN = 1e-5  # A ν-margin below this share of the largest kernel value counts as none.
 
@@ -106,9 +119,13 @@ class _Solver:
         budget *= max(1, len(beta) // _USUAL_SET_SIZE)  # A Newton step costs more on a larger set.
         steps_before = self.steps
         for _ in range(_ALTERNATIONS):
-            taken = smo(K, gradient, beta, *constraints, goal, min(budget, max_steps - self.steps))
-            self.steps += taken
-            if taken < budget:
+            end = self.steps + budget
+            while allowed := min(min(end, max_steps) - self.steps, _STEP_VALUES // len(beta)):
+                taken = smo(K, gradient, beta, *constraints, goal, allowed)
+                self.steps += taken
+                if taken < allowed:
+                    break
+            if self.steps < end:
                 break
             noise = 4 * self.submatrix.matrix.magnitude.rounding * float(np.finfo(K.dtype).eps)
             descend_face(K, gradient, beta, lower, upper, group, noise)
@@ -156,8 +173,11 @@ class _WorkingSetSolver(_Solver):
     """The solver of a large problem, which never holds all of its kernel matrix."""
 
     def run(self, tol: float, max_steps: int, certified: bool) -> Solution:
-        matrix, (lower, upper, _) = self.submatrix.matrix, self.constraints
-        self.measure(self.submatrix.product(self.by_row(self.beta)))
+        submatrix, matrix = self.submatrix, self.submatrix.matrix
+        lower, upper, _ = self.constraints
+        self._measure_afresh()
+        if isinstance(submatrix, HeldSubmatrix) and matrix.dtype == np.float32:
+            self._optimise_all(submatrix, tol, max_steps)
         working_set = np.empty(0, np.intp)
         size = _FIRST_COSTLY_SET_SIZE if matrix.is_cached else _FIRST_SET_SIZE
         checks = 0  # Each check in float64 that fails makes the goal stricter.
@@ -165,25 +185,55 @@ class _WorkingSetSolver(_Solver):
             tolerance = tol * self.unit
             noise = matrix.rounding * float(np.linalg.norm(self.beta))
             goal = max(tolerance * _TOL_SHARE ** (1 + checks), noise / 4)
+            if matrix.is_quantised and certified and not checks:
+                goal = max(goal, _QUANTISED_GOAL * self.unit)
             if self.kkt_violation > goal and self.steps < max_steps:
                 working_set = self._next_working_set(working_set, size, goal)
                 n_free = int(np.count_nonzero((lower < self.beta) & (self.beta < upper)))
                 size = min(2 * size, max(_USUAL_SET_SIZE, 2 * n_free), _MAX_SET_SIZE)
-                if self._optimise(working_set, max(0.7 * goal, self.kkt_violation / 10), max_steps):
-                    continue
+                round_goal = max(0.7 * goal, self.kkt_violation / 10)
+                with submatrix.own_threads():
+                    if self._optimise(working_set, round_goal, max_steps):
+                        continue
+            in_float32 = matrix.dtype == np.float32
+            if matrix.is_quantised:
+                noise += float(np.median(self._quantisation_errors()))
+                is_too_coarse = noise > _MAX_QUANTISED_NOISE * self.unit
+            else:
+                is_too_coarse = certified and noise > 2 * tolerance
+            if in_float32 and self.steps < max_steps and (is_too_coarse or checks == 3):
+                checks = 0 if matrix.is_quantised else checks
+                matrix.raise_precision()
+                self._measure_afresh()
+                continue
             if not certified:
                 return self.solution()
-            in_float32 = matrix.dtype == np.float32
-            if in_float32 and self.steps < max_steps and (noise > 2 * tolerance or checks == 3):
-                matrix.switch_to_float64()
-                self.measure(self.submatrix.product(self.by_row(self.beta)))
-                continue
-            self._check_in_float64()
+            with submatrix.own_threads():
+                self._certify(tol, max_steps)
             checks += 1
             solution = self.solution()
             stalled = checks > 3 and not in_float32
             if solution.kkt_violation <= tol or self.steps >= max_steps or stalled:
                 return solution
+
+    def _measure_afresh(self) -> None:
+        """Compute ``f`` from all of β, and not from its last change."""
+        self.measure(self.submatrix.product(self.by_row(self.beta)))
+
+    def _optimise_all(self, submatrix: HeldSubmatrix, tol: float, max_steps: int) -> None:
+        """Take SMO steps on all the variables, until the goal is met or progress proves slow."""
+        columns, K, slots = submatrix.held
+        rows = columns.panels, columns.norms, columns.kernel.parameters, K, slots
+        most = min(max_steps, _LAZY_STEPS_PER_VARIABLE * self.n_rows)
+        while self.kkt_violation > (goal := _TOL_SHARE * tol * self.unit) and self.steps < most:
+            if self.problem.finds_margin:
+                goal = max(goal, self.kkt_violation / 100)
+            left = most - self.steps
+            taken = lazy_smo(*rows, self.gradient, self.beta, self.constraints, 0.9 * goal, left)
+            if not taken:
+                return
+            self.steps += taken
+            self._measure_afresh()
 
     def _next_working_set(self, last: Array, size: int, goal: float) -> Array:
         """Return the worst violators in each direction, and free variables of the last set.
@@ -226,12 +276,63 @@ class _WorkingSetSolver(_Solver):
         self.measure(self.f + self.submatrix.product(change))
         return moved
 
-    def _check_in_float64(self) -> None:
+    def _certify(self, tol: float, max_steps: int) -> None:
         """Recompute in float64 each gradient that might be the worst violator but for rounding."""
+        error = 4 * self.submatrix.matrix.rounding * self.l1_norm
+        if not self.submatrix.matrix.is_quantised:
+            self._check_in_float64(self.by_row(self._doubtful(error)))
+            return
+        errors = error + _DOUBTFUL_DEVIATIONS * self._quantisation_errors()
+        # The gradients have yet to move by about the present violation.
+        variables = np.flatnonzero(self._doubtful(errors + 2 * self.kkt_violation))
+        rough, is_exact, count = self.f.copy(), np.zeros(self.n_rows, bool), len(variables)
+        if 0 < count <= _MAX_FINISHING_SIZE and self.submatrix.matrix.has_room_for(8 * count**2):
+            rough = self._finish_in_float64(variables, _TOL_SHARE * tol * self.unit, max_steps)
+            is_exact[variables % self.n_rows] = True
+        while True:
+            # Copies of a row err alike, so the errors that have been seen may raise the doubt.
+            errors = np.maximum(errors, 2 * np.abs(self.f - rough).max())
+            unchecked = self.by_row(self._doubtful(errors)) & ~is_exact
+            if not unchecked.any():
+                return
+            self._check_in_float64(unchecked)
+            is_exact |= unchecked
+
+    def _doubtful(self, error: float | Array) -> Array:
+        """Return whether each variable might be the worst violator, but for so large an error."""
         lower, upper, group = self.constraints
-        error = 4 * self.submatrix.matrix.rounding * float(np.abs(self.beta).sum())
         doubtful = (self.beta < upper) & (self.gradient <= self.least_rising[group] + error)
         doubtful |= (self.beta > lower) & (self.gradient >= self.greatest_falling[group] - error)
-        positions = np.flatnonzero(self.by_row(doubtful))
+        return doubtful
+
+    def _check_in_float64(self, is_doubtful: Array) -> None:
+        """Recompute ``f`` in float64 at the rows that a mask marks."""
+        positions = np.flatnonzero(is_doubtful)
         self.f[positions] = self.submatrix.float64_product(self.by_row(self.beta), positions)
         self.measure(self.f)
+
+    def _quantisation_errors(self) -> Array:
+        """Return the likely error in each variable's gradient, from the rounding of the rows."""
+        errors = self.submatrix.quantisation_errors(self.by_row(self.beta), self.f)
+        return np.resize(errors, len(self.beta))
+
+    def _finish_in_float64(self, variables: Array, goal: float, max_steps: int) -> Array:
+        """Optimise some variables on their float64 matrix, which leaves their gradients exact.
+
+        Returns the ``f`` that quantised rows give for the new β.
+        """
+        submatrix, positions = self.submatrix, variables % self.n_rows
+        beta, fixed = self.beta[variables], self.beta.copy()
+        fixed[variables] = 0
+        from_fixed = submatrix.float64_product(self.by_row(fixed), positions)
+        K = submatrix.matrix.among(submatrix.rows[positions], np.float64)
+        gradient = from_fixed + K[:, : len(beta)] @ beta - self.problem.target[variables]
+        constraints = tuple(part[variables] for part in self.constraints)
+        self.descend(K, gradient, beta, constraints, goal, max_steps)
+        change = np.bincount(positions, beta - self.beta[variables], self.n_rows)
+        self.beta[variables] = beta
+        rough = self.f + submatrix.product(change)
+        f = rough.copy()
+        f[positions] = from_fixed + K[:, : len(beta)] @ beta
+        self.measure(f)
+        return rough

@@ -81,6 +81,21 @@ def dense_values(
 
     ``panels[p, j]`` holds feature j of the p-th run of columns.
     """
+    fill_tiles(first, last, panels, norms, left, left_norms, parameters, outputs)
+
+
+@subkernel
+def fill_tiles(
+    first: int,
+    last: int,
+    panels: Array,
+    norms: Array,
+    left: Array,
+    left_norms: Array,
+    parameters: Parameters,
+    outputs: Outputs,
+) -> None:
+    """Do the work of ``dense_values``, for it or for another kernel."""
     count, d = left.shape
     width, flat = lanes_in(panels, PANEL_BYTES), left.reshape(-1)
     tile = np.empty((6, width), panels.dtype)
@@ -110,7 +125,7 @@ def dense_values(
                     s4, s5 = s4 + x * flat[r4 + j], s5 + x * flat[r5 + j]
             for k, sums in enumerate((s0, s1, s2, s3, s4, s5)):
                 store(tile, k * width, sums)
-            _finish_tile(
+            finish_tile(
                 tile, r, min(6, count - r), p * width, norms, left_norms, parameters, outputs
             )
 
@@ -143,11 +158,11 @@ def sparse_values(
                 z = values[k]
                 term = abs(x - z) - abs(x) - abs(z) if parameters[0] == LAPLACIAN else x * z
                 line[np.uint32(columns[k])] += term
-        _finish_tile(tile, r, 1, 0, norms, left_norms, parameters, outputs)
+        finish_tile(tile, r, 1, 0, norms, left_norms, parameters, outputs)
 
 
 @subkernel
-def _finish_tile(
+def finish_tile(
     tile: Array,
     row: int,
     count: int,
@@ -167,7 +182,7 @@ def _finish_tile(
         at = column + start
         for r in range(count):
             value = load(tile, r * tile.shape[1] + start, width)
-            value = _kernel_value(value, load(norms, at, width) + left_norms[row + r], parameters)
+            value = kernel_value(value, load(norms, at, width) + left_norms[row + r], parameters)
             store(tile, r * tile.shape[1] + start, value)
             if slots[row + r] >= 0:
                 store(out, slots[row + r] * out.shape[1] + at, value)
@@ -179,7 +194,7 @@ def _finish_tile(
 
 
 @subkernel
-def _kernel_value(product: Any, squares: Any, parameters: Parameters) -> Any:
+def kernel_value(product: Any, squares: Any, parameters: Parameters) -> Any:
     """Return kernel values from dot products, and from the sums of the two rows' squared lengths.
 
     For the Laplacian kernel, ``product`` holds L1 distances.
@@ -237,9 +252,12 @@ def copy_stored(
 @kernel
 def fill_missing(result: Array, missing: Array, among: Array) -> None:
     """Complete a symmetric matrix that lacks some rows, given the matrix ``among`` those rows."""
+    # Columns are read from eight rows at a time, which stay in the CPU's first cache.
+    for start in range(0, len(result), 8):
+        for a in missing:
+            for b in range(np.uint64(start), np.uint64(min(start + 8, len(result)))):
+                result[np.uint64(a), b] = result[b, np.uint64(a)]
     for a in range(len(missing)):
         row = result[missing[a]]
-        for b in range(len(result)):
-            row[b] = result[b, missing[a]]
         for b in range(len(missing)):
             row[missing[b]] = among[a, b]
