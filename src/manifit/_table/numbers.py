@@ -35,7 +35,8 @@ def half_width(text: pl.Series) -> pl.Series:
 
 def is_number(cell: str) -> bool:
     """Return whether a cell is a number under either decimal mark."""
-    return bool(_EITHER.match(cell.translate(_NARROWING).strip()))
+    narrow = cell if cell.isascii() else cell.translate(_NARROWING)
+    return bool(_EITHER.match(narrow.strip()))
 
 
 def fits(text: pl.Series, mark: str) -> pl.Series:

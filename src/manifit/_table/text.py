@@ -20,11 +20,32 @@ MISSING_SPELLINGS = (*USUAL_MISSING, *SPREADSHEET_ERRORS)
 ONLY_BLANKS = ("",)
 
 
-def by_distinct(text: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Apply a function of each cell, but only once for each value where values repeat."""
-    if len(text) < 10_000 or text.head(5000).n_unique() > 4000:
+def repeats(text: pl.Series) -> bool:
+    """Return whether a column is long and its values repeat, so that it pays to take each once."""
+    return len(text) >= 10_000 and text.head(5000).n_unique() <= 4000
+
+
+def distinct_cells(text: pl.Series) -> pl.Series:
+    """Return each value once if the column ``repeats``, and otherwise the column itself."""
+    return text.unique() if repeats(text) else text
+
+
+def places_among(text: pl.Series, distinct: pl.Series) -> pl.Series:
+    """Return each cell's place among the column's ``distinct_cells``."""
+    places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+    return places if distinct is text else text.replace_strict(distinct, places)
+
+
+def by_distinct(
+    text: pl.Series, function: Callable[[pl.Series], pl.Series], distinct: pl.Series | None = None
+) -> pl.Series:
+    """Apply a function of each cell, but only once for each value where values repeat.
+
+    A caller that has the ``distinct_cells`` already passes them, which saves a pass.
+    """
+    distinct = distinct_cells(text) if distinct is None else distinct
+    if len(distinct) == len(text):
         return function(text)
-    distinct = text.unique()
     found = function(distinct)
     if found.dtype == text.dtype and found.equals(distinct):
         return text
@@ -38,14 +59,16 @@ def as_text(column: pl.Series) -> pl.Series:
     return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
 
 
-def tidy_text(column: pl.Series, missing: Sequence[str] = MISSING_SPELLINGS) -> pl.Series:
+def tidy_text(
+    column: pl.Series, missing: Sequence[str] = MISSING_SPELLINGS, distinct: pl.Series | None = None
+) -> pl.Series:
     """Return the cells as text without padding, and with null for ``missing`` in any case."""
 
     def tidy(cells: pl.Series) -> pl.Series:
         text = cells.str.strip_chars()
         return text.set(text.str.to_lowercase().is_in([*missing]).fill_null(False), None)
 
-    return by_distinct(as_text(column), tidy)
+    return by_distinct(as_text(column), tidy, distinct)
 
 
 def levels(column: pl.Series, missing: Sequence[str] = ONLY_BLANKS) -> pl.Series:
@@ -57,6 +80,15 @@ def levels(column: pl.Series, missing: Sequence[str] = ONLY_BLANKS) -> pl.Series
         return text.str.replace(r"^(-?\d+)(?:\.0*|(\.\d*?)0+)$", "${1}${2}")
 
     return by_distinct(as_text(column), folded)
+
+
+def counted_levels(column: pl.Series) -> pl.DataFrame:
+    """Return each of a column's ``levels`` with its number of rows, in no order."""
+    if not repeats(column):
+        return levels(column).drop_nulls().alias("level").value_counts()
+    cells, counts = column.alias("cell").value_counts()
+    by_cell = pl.DataFrame({"level": levels(cells), "count": counts})
+    return by_cell.drop_nulls().group_by("level").sum()
 
 
 def differs_only_in_case(column: pl.Series) -> bool:

@@ -35,7 +35,7 @@ from manifit._table.table import (
     with_reading,
     without_columns,
 )
-from manifit._table.text import SPREADSHEET_ERRORS, tidy_text
+from manifit._table.text import SPREADSHEET_ERRORS, distinct_cells, places_among, tidy_text
 from manifit._table.zones import are_zoned, in_zone, shared_zone
 
 _SAMPLE = 200  # cells that show whether a column is worth parsing as something
@@ -81,7 +81,9 @@ def typed_table(
     given = by_column(lambda name: without_own_missing(given[name], options.missing), given)
     texts = {name: column for name, column in given.items() if column.dtype == pl.String}
     plain = _found({name: narrowest(text) for name, text in texts.items()})
-    texts = by_column(lambda name: texts[name] if name in plain else tidy_text(texts[name]), texts)
+    untidy = {name: text for name, text in texts.items() if name not in plain}
+    distinct = by_column(lambda name: distinct_cells(untidy[name]), untidy)
+    texts |= by_column(lambda name: tidy_text(untidy[name], distinct=distinct[name]), untidy)
     has_floats = any(column.dtype.is_float() for column in given.values())
     numbers, others, mark = _numbers(texts, plain, options, has_floats, separator)
     table, dates = _dates(with_reading(table, decimal=mark), others, options)
@@ -96,7 +98,7 @@ def typed_table(
     }
     not_missing = options.not_missing or options.earlier.not_missing
     if quoted and not options.are_new_rows:
-        among = {name: column for name, column in words.items() if name in rest}
+        among = {name: distinct.get(name, words[name]) for name in words if name in rest}
 
         def shown_missing(word: str, other: str) -> bool:
             if quoted(other):
@@ -106,13 +108,18 @@ def typed_table(
         not_missing = (*not_missing, *words_not_missing(among, shown_missing))
         table = with_reading(table, not_missing=not_missing)
     missing_cells = missing_among_words(not_missing, has_nulls=quoted is None)
-    kept = by_column(lambda name: tidy_text(words[name], missing_cells), words)
+    kept = by_column(lambda name: tidy_text(words[name], missing_cells, distinct.get(name)), words)
     kept = {name: text for name, text in kept.items() if text.null_count() < len(text)}
     frame = pl.DataFrame(given | rest | numbers | dates | parsed | kept)
     errors = _error_notes(
         {name: given[name] for name in texts if name not in plain and name not in words}
     )
-    notes = missing_spelling_notes({name: words[name] for name in kept}, missing_cells)
+    emptied = {
+        name: words[name].filter(text.is_null())
+        for name, text in kept.items()
+        if text.null_count() > words[name].null_count()
+    }
+    notes = missing_spelling_notes(emptied, missing_cells)
     return with_notes(replace(table, frame=frame), *notes, *errors)
 
 
@@ -214,7 +221,8 @@ def _mostly_dates(text: pl.Series) -> bool:
 
 def _dates(table: Table, texts: Columns, options: Options) -> tuple[Table, Columns]:
     """Return the table with a record of what was assumed, and the columns that are all dates."""
-    texts = {name: text for name, text in texts.items() if _mostly_dates(text)}
+    columns = {name: text for name, text in texts.items() if _mostly_dates(text)}
+    texts = by_column(lambda name: distinct_cells(columns[name]), columns)
     proven = {name: date_order(text) for name, text in texts.items()}
     order = options.dates or next(filter(None, proven.values()), None)
     earlier, earlier_names = options.earlier.last_years, Names(options.earlier.last_years)
@@ -231,15 +239,17 @@ def _dates(table: Table, texts: Columns, options: Options) -> tuple[Table, Colum
             continue
         dates[name] = parsed.dt.date() if (parsed.dt.truncate("1d") == parsed).all() else parsed
         if are_zoned(text).any():
-            with_offsets[name] = text.alias(name)
+            with_offsets[name] = columns[name].alias(name)
         if name in with_offsets and (dates[name].dtype != pl.Date or has_offsets(text)):
             local = parse_dates(
                 text, options.dates or proven[name] or order, last_year, in_utc=False
             )
             dates[name] = in_zone(parsed, shared_zone(text, parsed, local) or "UTC")
+        places = places_among(columns[name], text)
+        dates[name] = dates[name].gather(places)
         if last_year:
             last_years[name] = last_year
-            notes.append(century_note(name, parsed))
+            notes.append(century_note(name, parsed.gather(places)))
     if doubtful:
         fault = f"left as text, as the day or the month may be first: {listing(doubtful)}"
         notes.append(f"{fault}; {option('dates')} says which")

@@ -17,10 +17,10 @@ import numpy as np
 import polars as pl
 
 from manifit._runtime.errors import InputError, counted
-from manifit._runtime.threads import parallel_spans
 from manifit._table.numbers import is_number, plain_type
 from manifit._table.read.cells import typed_table, without_totals
 from manifit._table.read.layout import HEAD, Layout, Record, has_content, layout_of, named
+from manifit._table.read.leading_zeros import has_leading_zero
 from manifit._table.read.missing import blank_rows_note
 from manifit._table.read.not_data import Totals
 from manifit._table.read.options import Options
@@ -188,6 +188,15 @@ def _is_spaced(data: bytes) -> bool:
     return even and all(sum(map(is_number, row)) > 1 for row in rows)
 
 
+def _first_missing_spellings(sample: pl.DataFrame) -> dict[str, str]:
+    """Return the first usual spelling of a missing value in each column that has one."""
+    # The columns are laid end to end, since a call for each is slow in a wide table.
+    cells, names = pl.concat(sample.get_columns()), sample.columns
+    places = cells.is_in(_USUAL_MISSING).arg_true().to_numpy()
+    columns, firsts = np.unique(places // sample.height, return_index=True)
+    return {names[at]: cell for at, cell in zip(columns, cells.gather(places[firsts]), strict=True)}
+
+
 class _Body:
     """The rows from the line ``start`` on. In a single column, a blank line is an empty cell."""
 
@@ -244,13 +253,12 @@ class _Body:
             if sample.height < _SAMPLE or options.missing:
                 return None
             # A column of numbers may have the one spelling of a missing value that is in sight.
-            spelt = {c.name: c.filter(c.is_in(_USUAL_MISSING)) for c in sample}
-            gaps = {name: cells[0] for name, cells in spelt.items() if len(cells)}
+            gaps = _first_missing_spellings(sample)
             types = {
                 c.name: plain_type(c.replace(gaps[c.name], None) if c.name in gaps else c)
                 for c in sample
             }
-            if pl.Int64 in types.values() and self._has_leading_zero():
+            if pl.Int64 in types.values() and has_leading_zero(self._data, self._separator):
                 types = {name: pl.String if t == pl.Int64 else t for name, t in types.items()}
             gaps = {name: cell for name, cell in gaps.items() if types[name] != pl.String}
             cells = self._parsed([*types.values()], null_values=gaps or None)
@@ -258,22 +266,6 @@ class _Body:
             return None
         self._require_full(cells)
         return cells if has_content(cells).all() else None
-
-    def _has_leading_zero(self) -> bool:
-        """Return whether any cell is like 02134, which must not be parsed as a number."""
-        edge = rf"\x{ord(self._separator):02x}"
-        data = np.frombuffer(self._data, np.uint8)
-
-        def starts_so(start: int, stop: int) -> bool:
-            """Rule most text out quickly: line ends, spaces and quotes all come before "#"."""
-            part = data[start : stop + 2]
-            is_edge = (part[:-2] < ord("#")) | (part[:-2] == ord(self._separator))
-            return bool((is_edge & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)).any())
-
-        if not (self._data.startswith(b"0") or any(parallel_spans(starts_so, len(data), 1 << 18))):
-            return False
-        lines = pl.read_lines(self._data).to_series()
-        return bool(lines.str.contains(rf'(?:^|{edge})[" ]*0[0-9]+[" ]*(?:{edge}|$)').any())
 
     def _require_full(self, cells: pl.DataFrame) -> None:
         """Refuse a short row. It leaves the last cell empty, and the file short of separators."""

@@ -1,5 +1,6 @@
 """Which cells of a file are empty."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -22,7 +23,7 @@ _LOOKALIKES = {
 
 def without_own_missing(column: pl.Series, missing: tuple[str, ...]) -> pl.Series:
     """Return the column with null for NaN, and for the user's own spellings of a missing value."""
-    if column.dtype.is_float() and column.is_nan().any():
+    if column.dtype.is_float() and math.isnan(column.sum()):  # The sum is quicker than a search.
         column = column.fill_nan(None)
     if not missing or not (column.dtype == pl.String or column.dtype.is_numeric()):
         return column
@@ -64,7 +65,7 @@ def missing_among_words(not_missing: Sequence[str], has_nulls: bool) -> list[str
 
 
 def missing_spelling_notes(words: dict[str, pl.Series], missing_cells: Sequence[str]) -> list[str]:
-    """Return a note on each spelling that is taken as missing in these columns of words."""
+    """Return a note on each spelling that is taken as missing among these cells of words."""
     counts: dict[str, Counter[str]] = {}
     counted_cells = by_column(lambda n: words[n].alias("cell").drop_nulls().value_counts(), words)
     for name, found in counted_cells.items():

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from manifit._runtime.arrays import Array
+from manifit._runtime.threads import parallel_map
 from manifit._table.frames import workable
 from manifit._table.numbers import is_number
 from manifit._table.text import USUAL_MISSING
@@ -38,6 +39,7 @@ _FOOT = 4  # rows, as for a total and an average
 _ENDS = 250  # rows at each end of a whole table that show which columns have labels
 _FEW_TERMS = 4  # A sum of no more rows is easily met by chance.
 _STARTS = 200  # places from which a subtotal may count
+_SUM_WORK = 40  # Polars adds up a cell in about the time of this many multiplications.
 _MISSES = 10  # more labels without sums than with them, which show that the label is a category
 
 
@@ -148,9 +150,10 @@ class Totals:
         it takes the sums of two columns, and of most, since a single one may be chance.
         """
         filled = exact = 0
-        for column, total, count in zip(numbers, self._sums, self._counts, strict=True):
+        sums = parallel_map(lambda column: _sum(column[:row]), numbers, step_work=_SUM_WORK * row)
+        for column, total, count in zip(numbers, self._sums + sums, self._counts, strict=True):
             above, last = column[:row], column[row]
-            total, count = total + _sum(above), count + above.count()
+            count = count + above.count()
             if last is None or count < 2:
                 continue
             error = abs(last - total)
