@@ -13,7 +13,14 @@ from manifit._table.clock_times import parse_seconds
 from manifit._table.columns import TRUTHS
 from manifit._table.dates import date_order, parse_dates
 from manifit._table.frames import is_vector, workable
-from manifit._table.text import MISSING_SPELLINGS, differs_only_in_case, is_code, levels
+from manifit._table.text import (
+    MISSING_SPELLINGS,
+    counted_levels,
+    differs_only_in_case,
+    is_code,
+    levels,
+    repeats,
+)
 
 NUMBER, CATEGORY, CODE, BOOLEAN = "number", "category", "code", "boolean"
 DATE, VECTOR, TEXT = "date", "vector", "text"
@@ -83,38 +90,42 @@ def _numbers_the_rows(column: pl.Series) -> bool:
 
 
 def _kind_of_text(column: pl.Series) -> str:
-    values = levels(column).drop_nulls()
-    distinct = values.unique()
+    # Where values repeat, counting them is quicker than finding each row's level.
+    values = None if repeats(column) else levels(column).drop_nulls()
+    tally = counted_levels(column) if values is None else values.alias("level").value_counts()
+    distinct, counts = tally
     if len(distinct) <= 1:  # One label and missing values is a tick box.
-        varies = 0 < len(values) < len(column) or differs_only_in_case(column)
+        varies = 0 < counts.sum() < len(column) or differs_only_in_case(column)
         return CATEGORY if varies else CONSTANT
     if len(distinct) == 2 and any({*distinct} == {*pair} for pair in TRUTHS):
         return BOOLEAN
-    may_be_parsed = column.dtype == pl.String and distinct.str.contains(r"\d").any()
-    # Among numbers or dates, a word such as "NA" can only be a missing value.
-    if may_be_parsed and (kind := _parsed_kind(values.filter(~values.is_in([*MISSING_SPELLINGS])))):
-        return kind
-    return IDENTIFIER if _is_open_ended(column, values, _SOME) else CATEGORY
+    if column.dtype == pl.String and distinct.str.contains(r"\d").any():
+        values = levels(column).drop_nulls() if values is None else values
+        # Among numbers or dates, a word such as "NA" can only be a missing value.
+        if kind := _parsed_kind(values.filter(~values.is_in([*MISSING_SPELLINGS]))):
+            return kind
+    return IDENTIFIER if _is_open_ended(column, tally, _SOME) else CATEGORY
 
 
-def _is_open_ended(column: pl.Series, values: pl.Series, share: float) -> bool:
-    """Return whether the ``values`` are many or long, and common ones hold under this share.
+def _is_open_ended(column: pl.Series, tally: pl.DataFrame, share: float) -> bool:
+    """Return whether the counted levels are many or long, and common ones hold under this share.
 
     Prose has its stock phrases too, so there they must hold most of the rows.
     """
-    distinct, counts = values.alias("level").value_counts()
-    many = len(distinct) > max(len(values) / 2, 10) or len(distinct) == len(column) > 4
+    distinct, counts = tally
+    rows = int(counts.sum())
+    many = len(distinct) > max(rows / 2, 10) or len(distinct) == len(column) > 4
     may_be_prose = column.dtype == pl.String and len(distinct) > 50
     is_prose = may_be_prose and distinct.str.count_matches(" ").mean() > 5  # type: ignore[operator]
     if not (many or is_prose):
         return False
     common = counts.filter(counts >= _COMMON_ROWS)
-    return len(common) < 2 or common.sum() < (_MOST if is_prose else share) * len(values)
+    return len(common) < 2 or common.sum() < (_MOST if is_prose else share) * rows
 
 
 def _parsed_kind(values: pl.Series) -> str | None:
     """Return the kind of text that spells numbers, times or dates, or None for other text."""
-    if values.n_unique() < 2:
+    if values.head(_SAMPLE).n_unique() < 2 and values.n_unique() < 2:
         return None
     parsed = values.cast(pl.Float64, strict=False)
     if _mostly(values, parsed) and not is_code(values):
@@ -153,7 +164,7 @@ def free_texts(kinds: Mapping[str, str], columns: Mapping[str, pl.Series]) -> li
     def is_free(column: pl.Series, kind: str) -> bool:
         if kind not in (IDENTIFIER, CATEGORY) or not _is_wordy(column):
             return False
-        return kind == IDENTIFIER or _is_open_ended(column, levels(column).drop_nulls(), _MOST)
+        return kind == IDENTIFIER or _is_open_ended(column, counted_levels(column), _MOST)
 
     return [name for name, kind in kinds.items() if is_free(workable(columns[name]), kind)]
 

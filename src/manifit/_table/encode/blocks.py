@@ -8,6 +8,7 @@ import polars as pl
 
 from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array
+from manifit._runtime.jit import kernel
 from manifit._runtime.threads import parallel_spans
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.encode.extras import Extras
@@ -25,17 +26,23 @@ def dense_features(
     extras: Extras | None,
     dtype: Any,
 ) -> Array:
-    """Return the scaled numbers and their products, each category's levels, and any extras."""
+    """Return the scaled numbers and their products, each category's levels, and any extras.
+
+    Numbers that have a ``home`` are overwritten.
+    """
     first_level = after_levels = len(scaling.scale) + len(scaling.products)
-    marks = []  # For each category, each row's feature, or -1 if its level has none.
+    marks = []  # For each category, each distinct cell's feature or -1, and each row's cell.
     for encoder, column in categories:
-        codes = encoder.codes(column) - encoder.drop_first
-        marks.append(np.where(codes < 0, -1, codes + after_levels).astype(np.int32))
+        codes, cells = encoder.distinct_codes(column)
+        codes = codes - encoder.drop_first
+        marks.append((np.where(codes < 0, -1, codes + after_levels), cells))
         after_levels += len(encoder.levels) - encoder.drop_first
     width = after_levels + (len(extras.sources()) if extras else 0)
-    features = np.empty((numbers.matrix.shape[0], width), dtype)
+    rows, home = numbers.matrix.shape[0], numbers.home
+    features = np.empty((rows, width), dtype) if home is None else home
+    marks_every_row = all(places.min() >= 0 for places, _ in marks)
 
-    def block(start: int, stop: int) -> None:
+    def write_numbers(start: int, stop: int) -> None:
         values, out = dense(numbers.matrix[start:stop]), features[start:stop]
         if limits is not None:
             values = values.clip(*limits.astype(values.dtype))
@@ -47,10 +54,29 @@ def dense_features(
             }
             extras.write(values, missing_cells, out)
         out[:, :first_level] = scaling.apply(values, in_place=limits is not None)
+        out[:, first_level:after_levels] = 0
+
+    def block(start: int, stop: int) -> None:
+        out = features[start:stop]
+        if home is None:
+            write_numbers(start, stop)
+        else:
+            _scale_in_place(out, scaling.shift, scaling.scale)
         if marks:
-            out[:, first_level:after_levels] = 0
-            places = np.array([own[start:stop] for own in marks])
-            out.reshape(-1)[(places + np.arange(len(out)) * width)[places >= 0]] = 1
+            places = np.array([own.take(cells[start:stop]) for own, cells in marks])
+            ones = places + np.arange(len(out)) * width
+            out.reshape(-1)[ones.ravel() if marks_every_row else ones[places >= 0]] = 1
 
     parallel_spans(block, len(features), max(_BLOCK_VALUES // max(width, 1), _FEWEST_ROWS))
     return features
+
+
+@kernel(strict=True)
+def _scale_in_place(rows: Array, shift: Array, scale: Array) -> None:
+    """Scale the first columns just as ``Scaling.apply`` does, and set the others to zero."""
+    for i in range(len(rows)):
+        values, rest = rows[i, : len(scale)], rows[i, len(scale) :]
+        for j in range(len(values)):
+            values[j] = (values[j] - shift[j]) / scale[j]
+        for j in range(len(rest)):
+            rest[j] = 0

@@ -15,7 +15,7 @@ from manifit._table.columns import numbers
 from manifit._table.dates import ORDERS
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
 from manifit._table.encode.calendar import DateEncoder
-from manifit._table.encode.categories import CategoryEncoder
+from manifit._table.encode.categories import CategoryEncoder, indexed, indexed_if_few_words
 from manifit._table.encode.numeric import BooleanEncoder, NumberEncoder, VectorEncoder
 from manifit._table.encode.prose import fit_text
 from manifit._table.encode.words import TopicEncoder, WordEncoder
@@ -38,6 +38,13 @@ def fit_encoders(
     columns: Columns, types: Mapping[str, str] | None, settings: EncoderSettings
 ) -> tuple[dict[str, str], list[ColumnEncoder]]:
     """Return each column's kind, from ``types`` or else guessed, and the encoders of those used."""
+    return fit_indexed(columns, types, settings)[:2]
+
+
+def fit_indexed(
+    columns: Columns, types: Mapping[str, str] | None, settings: EncoderSettings
+) -> tuple[dict[str, str], list[ColumnEncoder], Columns]:
+    """Return what ``fit_encoders`` does, and the columns with those of few words ``indexed``."""
     if settings.dates is not None:
         check_choice("order of dates", settings.dates, ORDERS)
     if columns and not len(next(iter(columns.values()))):
@@ -47,7 +54,16 @@ def fit_encoders(
         check_choice("column type", kind, (*ENCODERS, kinds.IGNORED))
         if name not in columns:
             raise unknown_name("column", name, columns)
-    found = by_column(lambda name: types.get(name) or kinds.kind_of(columns[name]), columns)
+
+    def with_kind(name: str) -> tuple[pl.Series, str]:
+        if name in types:
+            return columns[name], types[name]
+        column = indexed_if_few_words(columns[name])
+        return column, kinds.kind_of(column)
+
+    pairs = by_column(with_kind, columns)
+    prepared = {name: column for name, (column, _) in pairs.items()}
+    found = {name: kind for name, (_, kind) in pairs.items()}
     usable = {name for name, kind in found.items() if kind in ENCODERS}
     if all(found[name] == kinds.CATEGORY and name not in types for name in usable):
         texts = kinds.free_texts(found, columns)
@@ -58,12 +74,19 @@ def fit_encoders(
         raise InputError("; ".join(["no column is left to use as a feature", *reasons]))
     if settings.text_model is not None and kinds.TEXT not in used.values():
         raise no_text_error()
-    encoders = [ENCODERS[kind](columns[name], settings) for name, kind in used.items()]
+    encoders = [ENCODERS[kind](prepared[name], settings) for name, kind in used.items()]
     if all(map(_has_no_words, encoders)):
         fewest = settings.min_frequency or 1
         words = f"words that {fewest} rows share" if fewest > 1 else "words"
         raise InputError(f"there are no {words} in {listing([*used])}, and no other column to use")
-    return found, encoders
+    return found, encoders, prepared
+
+
+def indexed_columns(columns: Columns, found: Mapping[str, str]) -> dict[str, pl.Series]:
+    """Return the categories and truths in a form whose cells are compared as text only once."""
+    with_levels = (kinds.CATEGORY, kinds.CODE, kinds.BOOLEAN)
+    chosen = {name: own for name, own in columns.items() if found[name] in with_levels}
+    return by_column(lambda name: indexed(chosen[name]), chosen)
 
 
 def named_types(types: Mapping[str, str] | None) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A date's features: where it lies in time, and in each cycle that the fitted dates cover."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,10 +10,12 @@ import polars as pl
 
 from manifit._core.stored import stored
 from manifit._runtime.arrays import Array
+from manifit._runtime.errors import CellError
 from manifit._table import columns, kinds
 from manifit._table.dates import century_note, date_order, last_year_of
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings
 from manifit._table.frames import workable
+from manifit._table.text import distinct_cells, places_among
 from manifit._table.zones import are_zoned, from_clock, on_clock, shared_zone
 
 _MICROSECONDS_A_DAY = 86_400e6
@@ -35,6 +38,13 @@ class DateEncoder(ColumnEncoder):
 
     @classmethod
     def fit(cls, column: pl.Series, settings: EncoderSettings) -> Self:
+        try:
+            return cls._fit(_distinct(column), settings)
+        except CellError:  # Only the whole column shows which row is at fault.
+            return cls._fit(column, settings)
+
+    @classmethod
+    def _fit(cls, column: pl.Series, settings: EncoderSettings) -> Self:
         order, last_year = settings.dates, None
         if not column.dtype.is_temporal():
             text = columns.date_text(column)
@@ -47,6 +57,12 @@ class DateEncoder(ColumnEncoder):
         return [self.name + part for part in self.parts]
 
     def encode(self, column: pl.Series) -> Array:
+        if 1 < len(distinct := _distinct(column)) < len(column):
+            with suppress(CellError):  # It is raised again below, with its row.
+                return self._encode(distinct)[places_among(workable(column), distinct).to_numpy()]
+        return self._encode(column)
+
+    def _encode(self, column: pl.Series) -> Array:
         utc, local = columns.moments(column, self.order, self.last_year)
         if self.zone:  # A time that names no zone is on that zone's clock.
             zoned = are_zoned(_cells(column))
@@ -59,6 +75,13 @@ class DateEncoder(ColumnEncoder):
         if self.last_year is None:
             return []
         return [century_note(self.name, columns.moments(column, self.order, self.last_year)[1])]
+
+
+def _distinct(column: pl.Series) -> pl.Series:
+    """Return each date of a long text only once, since text is slow to parse."""
+    if column.dtype != pl.String:
+        return column
+    return distinct_cells(workable(column)).alias(column.name)
 
 
 def _cells(column: pl.Series) -> pl.Series:

@@ -22,6 +22,7 @@ EMPTY, OTHER = "(empty)", "(other)"
 MAX_LEVELS = 10_000
 _RARE_ROWS, _RARE_SHARE = 3, 0.02  # A level with less than both says nothing about new rows.
 _FEW_ROWS = 3000  # Python looks up this many cells in less time than one call to Polars takes.
+_FEW_WORDS = 10  # A column with no more levels is never taken for identifiers or free text.
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,17 @@ class CategoryEncoder(ColumnEncoder):
 
     def codes(self, column: pl.Series) -> Array:
         """Return each row's level. An unseen one joins the rare ones, or with none is -1."""
+        places, inverse = self.distinct_codes(column)
+        return places[inverse]
+
+    def distinct_codes(self, column: pl.Series) -> tuple[Array, Array]:
+        """Return the ``codes`` of the distinct cells, and each row's place among those cells."""
         cells, inverse = _distinct(column)
         places = np.array(self._places(cells, column.dtype))
         if (unseen := places < 0).any():
             self._warn_of_unseen([cells[at] for at in np.flatnonzero(unseen)], unseen[inverse])
             places[unseen] = len(self.levels) - 1 if self.has_pool else -1
-        return places[inverse]
+        return places, inverse
 
     def knows(self, column: pl.Series) -> pl.Series:
         """Return which cells are one of the levels, and no missing value."""
@@ -153,7 +159,11 @@ class CategoryEncoder(ColumnEncoder):
             )
 
     def assumptions(self, column: pl.Series) -> list[str]:
-        cells, notes = tuple(as_text(flat(column)).unique(maintain_order=True).to_list()), []
+        if column.dtype == pl.Enum:
+            cells = _distinct(column)[0]
+        else:
+            cells = tuple(as_text(flat(column)).unique(maintain_order=True).to_list())
+        notes = []
         spellings = {cell.strip() for cell in cells if cell}
         found = {*_levels_of(cells, self.exact, self.missing)}
         remedy = by_caller('the type "code"', f'--type "{self.name}=code"') + " keeps them apart"
@@ -191,6 +201,25 @@ def indexed(column: pl.Series) -> pl.Series:
     return text.cast(pl.Enum(text.unique().drop_nulls().sort())).alias(column.name)
 
 
+def indexed_if_few_words(column: pl.Series) -> pl.Series:
+    """Return a long column of a few words ``indexed``, in one pass, and any other as it is.
+
+    Without digits they cannot spell numbers or dates, so the ``Enum`` has the same kind.
+    """
+    if len(column) <= _FEW_ROWS or column.dtype != pl.String:
+        return column
+    words = _sample(text := flat(column)).unique().drop_nulls().sort()
+    if not 0 < len(words) <= _FEW_WORDS or levels(words).str.contains(r"\d").any():
+        return column
+    # A word that the sample lacks becomes a null.
+    coded = text.cast(pl.Enum(words), strict=False)
+    return coded.alias(column.name) if coded.null_count() == text.null_count() else column
+
+
+def _sample(column: pl.Series) -> pl.Series:
+    return column.gather_every(len(column) // _FEW_ROWS + 1)
+
+
 def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
     """Return the distinct cells as text, in order, and each row's place among them."""
     if len(column) > _FEW_ROWS:
@@ -198,11 +227,15 @@ def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
         names, physical = [*cast(pl.Enum, coded.dtype).categories, None], coded.to_physical()
         if physical.null_count():
             physical = physical.cast(pl.Int64).fill_null(len(names) - 1)
-        codes = physical.to_numpy().astype(np.intp)
-        used = sorted(np.flatnonzero(np.bincount(codes)).tolist(), key=lambda at: names[at] or "")
-        ranks = np.zeros(len(names), np.intp)
-        ranks[used] = np.arange(len(used))
-        return tuple(names[at] for at in used), ranks[codes]
+        codes, used = physical.to_numpy(), _sample(physical).unique().to_list()
+        if len(used) < len(names) - (not coded.has_nulls()):
+            used = physical.unique().to_list()
+        used.sort(key=lambda at: (names[at] or "", at))
+        if used != [*range(len(used))]:
+            ranks = np.zeros(len(names), np.min_scalar_type(len(used)))
+            ranks[used] = np.arange(len(used))
+            codes = ranks[codes]
+        return tuple(names[at] for at in used), codes
     text = as_text(flat(column))
     cells = text.to_list()
     places = {cell: at for at, cell in enumerate(sorted({*cells}, key=lambda cell: cell or ""))}
@@ -212,16 +245,23 @@ def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
 def distinct_levels(column: pl.Series, missing: tuple[str, ...]) -> tuple[list[str], Array]:
     """Return the level of each distinct cell, and each row's place among those cells."""
     cells, inverse = _distinct(column)
-    return _levels_of(cells, False, missing), inverse
+    return _levels_of(cells, False, missing), inverse.astype(np.intp)
+
+
+def _cell_counts(column: pl.Series) -> dict[str | None, int]:
+    """Return the number of rows of each distinct cell, as text."""
+    if column.dtype == pl.Enum:
+        cells, inverse = _distinct(column)
+        return dict(zip(cells, np.bincount(inverse).tolist(), strict=True))
+    text = as_text(flat(column))
+    if len(text) > _FEW_ROWS:
+        return dict(text.alias("cell").value_counts().iter_rows())
+    return Counter(text.to_list())
 
 
 def _level_counts(column: pl.Series, exact: bool) -> tuple[Counter[str], dict[str, str]]:
     """Return each level's number of rows, and its commonest spelling."""
-    text, counts = as_text(flat(column)), Counter[str]()
-    if len(text) > _FEW_ROWS:
-        found = dict(text.alias("cell").value_counts().iter_rows())
-    else:
-        found = Counter(text.to_list())
+    found, counts = _cell_counts(column), Counter[str]()
     cells = tuple(sorted(found, key=lambda cell: cell or ""))
     pairs, spellings = zip(cells, _levels_of(cells, exact, ONLY_BLANKS), strict=True), {}
     for cell, level in sorted(pairs, key=lambda pair: found[pair[0]]):

@@ -25,7 +25,8 @@ from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
 from manifit._table.encode.blocks import dense_features
 from manifit._table.encode.by_column import (
     Columns,
-    fit_encoders,
+    fit_indexed,
+    indexed_columns,
     no_text_error,
     refuse_types_for_matrix,
     scaled_encoders,
@@ -196,7 +197,7 @@ class TableEncoder(TransformerMixin, Estimator):
         X, y
             As for :meth:`fit`.
         """
-        return self._features(*self._fit(X, y))
+        return self._features(*self._fit(X, y, transforms=True))
 
     @row_by_row
     def transform(self, X: MatrixLike) -> Matrix:
@@ -263,13 +264,17 @@ class TableEncoder(TransformerMixin, Estimator):
         texts = [(name,) for name in sources_of(self._texts())]
         return [tuple(dict.fromkeys(term)) for term in terms] + levels + extras + texts
 
-    def _fit(self, X: MatrixLike, y: ArrayLike | None) -> tuple[Numbers, Columns | None]:
+    def _fit(
+        self, X: MatrixLike, y: ArrayLike | None, transforms: bool = False
+    ) -> tuple[Numbers, Columns | None]:
         """Fit, and return the numeric features before scaling, with the columns of a table."""
         self._check_parameters()
         self.kinds_: dict[str, str] = {}
         self.notes_: list[str] = []
         self._encoders: list[ColumnEncoder] = []
-        return self._fit_table(as_frame(X), y) if is_frame(X) else (self._fit_matrix(X), None)
+        if is_frame(X):
+            return self._fit_table(as_frame(X), y, transforms)
+        return self._fit_matrix(X), None
 
     def _check_parameters(self) -> None:
         check_choice("scale", self.scale, ("auto", "columns", "common", "none"))
@@ -297,10 +302,13 @@ class TableEncoder(TransformerMixin, Estimator):
         self._fit_extras(numbers, None)
         return numbers
 
-    def _fit_table(self, frame: pl.DataFrame, y: ArrayLike | None) -> tuple[Numbers, Columns]:
-        columns = {column.name: column for column in frame.get_columns()}
-        self._fit_columns(columns)
-        numbers = self._fit_limits(self._numbers(columns, None))
+    def _fit_table(
+        self, frame: pl.DataFrame, y: ArrayLike | None, transforms: bool
+    ) -> tuple[Numbers, Columns]:
+        given = frame.to_dict()
+        columns = self._fit_columns(given)
+        numbers = self._numbers(columns, None, self._room_for_levels() if transforms else None)
+        numbers = self._fit_limits(numbers)
         self._fill_values = numbers.fill_values
         self._fit_scale(numbers, groups_of(self._scaled(), self.kinds_))
         self.notes_ += missing_notes(
@@ -308,7 +316,7 @@ class TableEncoder(TransformerMixin, Estimator):
         )
         self._fit_extras(numbers, columns)
         self.notes_ += column_notes(self._encoders, columns, encoded=True)
-        self.notes_ += kinds.set_aside(self.kinds_, columns)
+        self.notes_ += kinds.set_aside(self.kinds_, given)
         if y is not None and (target := np.asarray(in_memory(y, "y"))).shape == (frame.height,):
             warn_of_leaks(frame, self.kinds_, target, kinds.looks_like_classes(target))
         return numbers, columns
@@ -324,7 +332,8 @@ class TableEncoder(TransformerMixin, Estimator):
     def _without_empty(self, matrix: Matrix) -> Matrix:
         return matrix if self._kept_columns is None else matrix[:, self._kept_columns]
 
-    def _fit_columns(self, columns: Columns) -> None:
+    def _fit_columns(self, columns: Columns) -> Columns:
+        """Fit the columns' encoders, and return the columns with their categories indexed."""
         settings = EncoderSettings(
             self.dates,
             bool(self.drop_first),
@@ -334,9 +343,16 @@ class TableEncoder(TransformerMixin, Estimator):
             self.text_components,
             every_term=True,
         )
-        self.kinds_, self._encoders = fit_encoders(columns, self.types, settings)
+        self.kinds_, self._encoders, columns = fit_indexed(columns, self.types, settings)
         self.n_features_in_ = len(columns)
         self.feature_names_in_ = np.array([*columns], dtype=object)
+        return {**columns, **indexed_columns(columns, self.kinds_)}
+
+    def _room_for_levels(self) -> int | None:
+        """Count the levels' features, if only they will be added to the numbers once scaled."""
+        if self.degree > 1 or self.pieces or self.flag_gaps or self.clip or self.float32:
+            return None
+        return len(sources_of(self._unscaled()))
 
     def _scaled(self) -> list[ColumnEncoder]:
         return scaled_encoders(self._encoders)
@@ -375,14 +391,16 @@ class TableEncoder(TransformerMixin, Estimator):
             notes.append(f"{count} of them, up to degree {self.degree}")
         self.notes_ = notes + self.notes_
 
-    def _numbers(self, columns: Columns, fill_values: Array | None) -> Numbers:
+    def _numbers(
+        self, columns: Columns, fill_values: Array | None, room: int | None = None
+    ) -> Numbers:
         rows = len(next(iter(columns.values())))
         filled = [e for e in self._encoders if not isinstance(e, WordEncoder)]
         width = len(sources_of(filled)) + self.pieces * len(self._numeric_sources())
         require_memory(16 * rows * width, f"{rows:,} rows of {width:,} features")
         if isinstance(columns, NewColumns):
             return columns.numbers(self._scaled(), fill_values)
-        return filled_numbers(columns, self._scaled(), fill_values)
+        return filled_numbers(columns, self._scaled(), fill_values, room)
 
     def _fit_extras(self, numbers: Numbers, columns: Columns | None) -> None:
         if not (self.pieces or (self.flag_gaps and numbers.missing_cells)):

@@ -8,10 +8,8 @@ import polars as pl
 
 from manifit._runtime.arrays import Array
 from manifit._table.encode.base import ColumnEncoder
-from manifit._table.encode.categories import indexed
+from manifit._table.encode.by_column import indexed_columns
 from manifit._table.encode.filling import Numbers, filled_numbers
-from manifit._table.frames import by_column
-from manifit._table.kinds import BOOLEAN, CATEGORY, CODE
 from manifit._table.schema import Schema
 
 
@@ -20,10 +18,7 @@ class NewColumns(dict[str, pl.Series]):
 
     def __init__(self, X: Any, kinds: Mapping[str, str]) -> None:
         super().__init__(Schema(dict(kinds)).align(X).to_dict())
-        categories = {
-            name: own for name, own in self.items() if kinds[name] in (CATEGORY, CODE, BOOLEAN)
-        }
-        self.update(by_column(lambda name: indexed(categories[name]), categories))
+        self.update(indexed_columns(self, kinds))
         self._filled: list[tuple[Sequence[ColumnEncoder], Array, Numbers]] = []
 
     @classmethod
