@@ -24,6 +24,7 @@ from manifit._graph.dissection import dissect
 from manifit._graph.structure import pattern
 from manifit._runtime.numba_internals import Kernel
 from manifit._runtime.signatures import line_for
+from manifit._table.read.leading_zeros import has_leading_zero
 from tests.oracles import R
 
 QUICK = {"max_iter": 3, "n_iter": 2, "random_state": 0}
@@ -174,6 +175,11 @@ def use_on_a_table(folder):
         manifit.compare(larger, y, models=["svm", "mlp"])
 
 
+def use_on_a_long_file():
+    manifit.TableEncoder().fit_transform(pl.DataFrame(R(30_000, 10)))
+    has_leading_zero(b"1,2\n" * (1 << 23), ",")
+
+
 def use_on_clusters():
     for dtype, index in product((np.float32, np.float64), (np.int32, np.int64)):
         X = sparse.csr_array(R(60, 6) > 1, dtype=dtype)
@@ -192,5 +198,6 @@ if __name__ == "__main__":
         use_on_small_data()
         use_on_larger_data()
         use_on_a_table(Path(folder))
+        use_on_a_long_file()
         use_on_clusters()
     print("\n".join(kernels_in_use()))
