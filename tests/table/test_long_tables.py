@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import manifit
 from manifit._table.encode import filling
-from manifit._table.read import huge_pages, leading_zeros
+from manifit._table.read import leading_zeros
 from tests.oracles import R
 
 ROWS = 12_000
@@ -122,13 +122,3 @@ def test_leading_zeros_are_found_wherever_a_pattern_finds_them(kernel_bytes, mon
     for shift in range(4):  # The cell lies across the end of a span.
         data = b"1" * ((1 << 22) - 1 - shift) + b";07;11\n"
         assert leading_zeros.has_leading_zero(data, ";")
-
-
-@pytest.mark.parametrize("expected_size", [50_000, 100_000, 200_000])
-def test_a_large_file_is_read_whole_even_if_its_size_has_changed(
-    expected_size, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(huge_pages, "_FEWEST_BYTES", 1 << 14)
-    content = np.random.default_rng(0).bytes(100_000)
-    (tmp_path / "large").write_bytes(content)
-    assert huge_pages.read_into_huge_pages(tmp_path / "large", expected_size) == content

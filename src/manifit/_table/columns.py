@@ -53,7 +53,7 @@ def numbers(column: pl.Series) -> pl.Series:
 
 def require_bounded(name: str, values: Array) -> None:
     """Name the first row of a column's values that is infinite."""
-    if (infinite := np.isinf(values).reshape(len(values), -1).any(axis=1)).any():
+    if (infinite := np.isinf(values).any(axis=tuple(range(1, values.ndim)))).any():
         fault = "the value is infinite; fix it, or leave the cell empty"
         raise CellError(name, int(infinite.argmax()), fault)
 

@@ -25,7 +25,6 @@ from manifit._table.read.columnar import read_arrow, read_json_lines, read_parqu
 from manifit._table.read.decoding import as_utf8, encoding_notes
 from manifit._table.read.delimited import read_delimited
 from manifit._table.read.excel import read_excel
-from manifit._table.read.huge_pages import read_into_huge_pages
 from manifit._table.read.libsvm import SUFFIXES, looks_like_libsvm, read_libsvm
 from manifit._table.read.matrices import IDX_TYPES, read_idx, read_matrix_market, read_npy, read_npz
 from manifit._table.read.options import MAX_MATRIX_COLUMNS, Options, require_width
@@ -247,7 +246,7 @@ def _content(path: Path) -> bytes:
         return sys.stdin.buffer.read()
     if size := file_size(path):
         require_memory(_COPIES * size, f"reading {path.name}")
-    return read_into_huge_pages(path, size or 0)
+    return read_bytes(path)
 
 
 def _unzipped(data: bytes) -> bytes:
