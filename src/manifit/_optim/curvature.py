@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.blas import dtrsv, strsv
+from scipy.linalg.lapack import dpotrf, spotrf
 
 from manifit._losses.base import Loss
 from manifit._losses.classification import Multinomial
 from manifit._losses.tweedie import Tweedie
 from manifit._optim.objective import Objective, block_scores
-from manifit._rows.moments import bordered_gram
+from manifit._rows.moments import bordered_gram, systematic_sample
 from manifit._rows.rows import Block, Rows, add_each, dense, row_range, stacked
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.threads import parallel_map, spans
@@ -33,6 +33,7 @@ _CHEAP_HESSIAN = 1e9  # Below this many multiplications, every step gets a new H
 _DAMPINGS = 10.0 ** np.arange(-14, 8, 2)
 _SAMPLED_ROWS_PER_COLUMN = 8
 _COVARIANCE_SHARE = 0.01  # of a class's block, beside the sample
+_LEAST_CURVATURE = 1e-30  # of a class, so that its steps stay within the range of float32
 
 
 class Preconditioner(NamedTuple):
@@ -69,22 +70,26 @@ def choose_preconditioner(objective: Objective) -> Preconditioner:
     return Preconditioner(_diagonal_inverse, 10, exact=False)
 
 
-def _cholesky_solver(hessian: Array, free: Array) -> Inverse:
-    """Return a solver for the ``free`` parameters. A singular matrix is damped just enough."""
+def _cholesky_solver(hessian: Array, free: Array, dtype: type = np.float64) -> Inverse:
+    """Return a solver for the ``free`` parameters, with a factor in ``dtype``.
+
+    A singular matrix is damped just enough. The ``hessian`` is overwritten.
+    """
+    factorise, substitute = (spotrf, strsv) if dtype == np.float32 else (dpotrf, dtrsv)
     diagonal = hessian.diagonal()
     usable = free & (diagonal > 0)
     scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(free)), where=usable)
-    scaled = hessian * scale
-    scaled *= scale[:, None]
+    hessian *= scale
+    hessian *= scale[:, None]
     for damping in _DAMPINGS:
-        scaled.flat[:: len(scaled) + 1] = 1 + damping
-        factor, failed = dpotrf(scaled.T, lower=True, clean=False)
+        hessian.flat[:: len(hessian) + 1] = 1 + damping
+        factor, failed = factorise(hessian.T, lower=True, clean=False)
         if not failed:
             break
 
     def solve(gradient: Array) -> Array:
-        halfway = dtrsv(factor, scale * gradient, lower=True)
-        return scale * dtrsv(factor, halfway, lower=True, trans=1)
+        halfway = substitute(factor, scale * gradient, lower=True)
+        return scale * substitute(factor, halfway, lower=True, trans=1)
 
     return solve
 
@@ -154,7 +159,7 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
 
     def penalised_solver(hessian: Array) -> Inverse:
         hessian.flat[:: len(hessian) + 1] += np.append(objective.ridge, 0)
-        return _cholesky_solver(hessian, objective.free)
+        return _cholesky_solver(hessian, objective.free, objective.hessian_dtype)
 
     if not coef.any() and not isinstance(loss, Tweedie):
         # Every row has the same curvature here. It soon falls, as the fit grows sure of most rows.
@@ -164,14 +169,17 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
     else:
         size = _SAMPLED_ROWS_PER_COLUMN * len(covariance)
         totals, samples = _samples_by_class(rows, size, loss, coef, intercept)
+        covariance_part = covariance * (_COVARIANCE_SHARE / (1 - _COVARIANCE_SHARE))
 
         def class_solver(k: int) -> Inverse:
             X, counts = samples(k)
             shares = counts / max(counts.sum(), 1e-300)
-            sampled = bordered_gram(X, objective.columns.mean, shares, objective.hessian_dtype)
+            pooled = bordered_gram(X, objective.columns.mean, shares, objective.hessian_dtype)
             # The covariance stands in for the directions that the sample misses.
-            pooled = sampled * (1 - _COVARIANCE_SHARE) + covariance * _COVARIANCE_SHARE
-            return penalised_solver(pooled * (totals[k] / rows.total_weight))
+            pooled += covariance_part
+            curvature = max(totals[k] / rows.total_weight, _LEAST_CURVATURE)
+            pooled *= curvature * (1 - _COVARIANCE_SHARE)
+            return penalised_solver(pooled)
 
         solvers = parallel_map(class_solver, range(outputs), step_work=size * len(covariance) ** 2)
 
@@ -182,12 +190,19 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
 
 
 def _samples_by_class(
-    rows: Rows, size: int, *model: Any
+    rows: Rows, size: int, loss: Loss, *parameters: Array
 ) -> tuple[Array, Callable[[int], tuple[Matrix, Array]]]:
     """Return each class's total curvature, and a function from a class to its weighted rows."""
+    model = loss, *parameters
     if rows.in_memory and rows.n_rows <= size // 2:  # A sample would hold most of the rows.
         curvatures = _curvatures(Block(rows.whole, rows.y, rows.weight), *model)
         return curvatures.sum(axis=1) + 1e-300, lambda k: (rows.whole, curvatures[k])
+    if rows.in_memory and 16 * loss.n_outputs * rows.n_rows <= rows.n_values:
+        # The curvatures are small beside X. Keeping them saves a pass, and a class's rows are then
+        # copied only while they are in use.
+        by_row = rows.stack(lambda block: _curvatures(block, *model).T)
+        totals = by_row.sum(axis=0) + 1e-300
+        return totals, lambda k: _sampled(rows.whole, by_row[:, k] / totals[k] * size)
     totals = rows.reduce(lambda block: _curvatures(block, *model).sum(axis=1)) + 1e-300
     picked = rows.reduce(_sample_rows, size / totals, *model, combine=operator.iadd)
 
@@ -204,12 +219,15 @@ def _curvatures(block: Block, loss: Loss, coef: Array, intercept: Array) -> Arra
 
 
 def _sample_rows(block: Block, rates: Array, *model: Any) -> list[tuple[Matrix, Array]]:
-    """Return each class's systematic sample of the block's rows, and how often each was picked."""
-    expected = np.zeros((len(rates), len(block.weight) + 1))
-    np.cumsum(_curvatures(block, *model) * rates[:, None], axis=1, out=expected[:, 1:])
-    # An arbitrary start gives a fair chance to a block that is due less than one pick.
-    counts = np.diff(np.floor(expected + expected[:, -1:] * 1e6 % 1))
-    return [(block.X[picks > 0], picks[picks > 0]) for picks in counts]
+    """Return each class's sample of the block's rows."""
+    return [_sampled(block.X, expected) for expected in _curvatures(block, *model) * rates[:, None]]
+
+
+def _sampled(X: Matrix, expected: Array) -> tuple[Matrix, Array]:
+    """Return a systematic sample of the rows, and how often each of them was picked."""
+    counts = systematic_sample(expected)
+    picked = np.flatnonzero(counts)
+    return X[picked], counts[picked]
 
 
 def _diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:

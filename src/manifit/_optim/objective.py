@@ -10,16 +10,22 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from manifit._losses.base import Loss
+from manifit._losses.classification import Multinomial
 from manifit._losses.tweedie import Tweedie
-from manifit._rows.moments import Columns, gram
-from manifit._rows.products import combinations, scores
+from manifit._optim.softmax import softmax_sums
+from manifit._rows.moments import Columns, gram, sampled_gram
+from manifit._rows.products import combinations, scores, suits_kernel
 from manifit._rows.rows import Block, Rows, add_each
 from manifit._runtime.arrays import Array
 from manifit._runtime.caching import cached_property
 
 _FLOAT32_NOISE = 1e-6  # of a Gram matrix, as a share of its diagonal
+_SAMPLED_ROWS_PER_COLUMN = 16  # for the covariance
+# Rough products pay only with this many columns and values, and with no more classes than this.
+_MIN_ROUGH_COLUMNS, _MIN_ROUGH_VALUES, _MAX_ROUGH_CLASSES = 64, 1 << 20, 128
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Objective:
     columns: Columns
     ridge: Array
     fit_intercept: bool
+    is_rough: bool = False  # whether the products with X are in float32
 
     @cached_property
     def free(self) -> Array:
@@ -55,11 +62,35 @@ class Objective:
         return np.float32 if is_bounded and np.all(in_range & is_damped) else np.float64
 
     @cached_property
+    def rough(self) -> Self | None:
+        """The same objective with products in float32, if they are quicker and nearly as good.
+
+        Their rounding grows with a column's size, and only the penalty damps it in every direction.
+        """
+        rows, loss, size = self.rows, self.loss, self.columns.size
+        if not isinstance(loss, Multinomial) or rows.is_sparse or rows.dtype != np.float32:
+            return None
+        is_large = rows.n_columns >= _MIN_ROUGH_COLUMNS and rows.n_values >= _MIN_ROUGH_VALUES
+        is_quicker = is_large and loss.n_outputs <= _MAX_ROUGH_CLASSES
+        is_damped = (self.ridge > _FLOAT32_NOISE * size**2)[self.columns.varying].all()
+        is_sound = is_damped and size.max() < 1e10 and self.hessian_dtype == np.float32
+        return replace(self, is_rough=True) if is_quicker and is_sound else None
+
+    @cached_property
     def covariance(self) -> Array:
-        """The second moments of the centred columns and the column of ones, for a Hessian."""
-        moments = np.eye(self.rows.n_columns + 1)
-        moments[:-1, :-1] = gram(self.rows, self.columns.mean, self.hessian_dtype)
-        moments[:-1, :-1] /= self.rows.total_weight
+        """The second moments of the centred columns and the column of ones, for a Hessian.
+
+        They come from a sample of very many rows, if the penalty covers what a sample may miss.
+        """
+        rows, mean, width = self.rows, self.columns.mean, self.rows.n_columns + 1
+        size = _SAMPLED_ROWS_PER_COLUMN * width
+        moments = np.eye(width)
+        if self.hessian_dtype == np.float32 and rows.n_rows > 2 * size:
+            sampled = sampled_gram(rows, mean, size, np.float32) / rows.total_weight
+            np.fill_diagonal(sampled, np.maximum(sampled.diagonal(), self.columns.spread**2))
+            moments[:-1, :-1] = sampled
+        else:
+            moments[:-1, :-1] = gram(rows, mean, self.hessian_dtype) / rows.total_weight
         return moments
 
     def unpack(self, parameters: Array) -> tuple[Array, Array]:
@@ -81,7 +112,8 @@ class Objective:
 
     def _evaluate(self, parameters: Array) -> tuple[float, Array]:
         coef, intercept = self.unpack(parameters)
-        sums = self.rows.reduce(_loss_sums, self.loss, coef, intercept, combine=add_each)
+        model = self.loss, coef, intercept
+        sums = self.rows.reduce(_loss_sums, *model, self.is_rough, combine=add_each)
         value, in_coef, in_intercept = (part / self.rows.total_weight for part in sums)
         in_coef += self.ridge * coef - np.outer(in_intercept, self.columns.mean)
         gradient = np.column_stack([in_coef, in_intercept]) * self.free
@@ -94,9 +126,14 @@ def block_scores(block: Block, coef: Array, intercept: Array) -> Array:
 
 
 def _loss_sums(
-    block: Block, loss: Loss, coef: Array, intercept: Array
+    block: Block, loss: Loss, coef: Array, intercept: Array, is_rough: bool
 ) -> tuple[float, Array, Array]:
     """Return a block's summed loss, and its gradients in the coefficients and the intercepts."""
+    if is_rough:
+        return softmax_sums(block, coef, intercept, np.float32)
+    is_dense_softmax = isinstance(loss, Multinomial) and not sparse.issparse(block.X)
+    if is_dense_softmax and suits_kernel(block.X, coef):
+        return softmax_sums(block, coef, intercept, np.float64)
     losses, derivatives = loss.evaluate(block_scores(block, coef, intercept), block.y)
     derivatives *= block.weight
     return float(losses @ block.weight), combinations(block.X, derivatives), derivatives.sum(axis=1)

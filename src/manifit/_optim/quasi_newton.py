@@ -6,6 +6,9 @@ The preconditioner is rebuilt once the steps since the last build have cost as m
 builds so far. On a small problem that is after every step, and the method is then Newton's. A
 costly one is kept for as long as each step cuts the gradient tenfold.
 
+Far from the optimum the steps are taken on a rough objective, if there is one. The last gradient is
+always exact.
+
 Stops when the gradient norm, ``sqrt(gᵀH⁻¹g / f)`` with H the preconditioner, is below ``tol``. That
 norm is free of units, and half its square estimates the relative excess of f over the optimum.
 """
@@ -16,13 +19,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
-from manifit._optim.curvature import Preconditioner, choose_preconditioner
+from manifit._optim.curvature import Inverse, Preconditioner, choose_preconditioner
 from manifit._optim.objective import Objective
 from manifit._runtime.arrays import Array
 from manifit._runtime.threads import serial_blas
 
 _MEMORY = 20
 _SMALLEST_VALUE = 1e-8  # A loss that tends to zero is measured against this instead.
+_LEAST_ROUGH_NORM = 2e-4  # With a smaller gradient, float32's rounding would hide a step's gain.
 
 
 class Minimum(NamedTuple):
@@ -43,6 +47,50 @@ class SecantPair(NamedTuple):
     curvature: float  # step · change
 
 
+class _Descent:
+    """The present point, with its value and gradient, and the steps that led there."""
+
+    def __init__(self, objective: Objective, point: Array) -> None:
+        self.point = point
+        self._pairs: deque[SecantPair] = deque(maxlen=_MEMORY)
+        self.objective = objective
+        self.value, self._gradient = objective.evaluate(point)
+
+    def restart(self, inverse: Inverse) -> None:
+        """Forget the steps so far, and go on with this preconditioner."""
+        self._inverse, self._preconditioned = inverse, inverse(self._gradient)
+        self._pairs.clear()
+
+    def switch_to(self, objective: Objective) -> None:
+        """Go on with a more exact form of the objective. The remembered steps still hold."""
+        self.objective = objective
+        self.value, self._gradient = objective.evaluate(self.point)
+        self._preconditioned = self._inverse(self._gradient)
+
+    def aim(self) -> float:
+        """Choose the next step's direction, and return the gradient norm."""
+        self._direction = -two_loop(self._gradient, self._preconditioned, self._pairs)
+        self._slope = float(np.vdot(self._gradient, self._direction))
+        return float(np.sqrt(abs(self._slope) / max(self.value, _SMALLEST_VALUE)))
+
+    def advance(self, must_fall: bool) -> bool:
+        """Take the step and return True, unless there is none or it ``must_fall`` and does not."""
+        found = line_search(self.objective, self.point, self._direction, self.value, self._slope)
+        if found is None or (must_fall and found[1] >= self.value):
+            return False
+        step, value, gradient = found
+        preconditioned = self._inverse(gradient)
+        change = gradient - self._gradient
+        preconditioned_change = preconditioned - self._preconditioned
+        curvature = float(np.vdot(step, change))
+        if curvature > 0 and np.vdot(change, preconditioned_change) > 0:
+            vectors = step.ravel(), change.ravel(), preconditioned_change.ravel()
+            self._pairs.append(SecantPair(*vectors, curvature))
+        self.point, self.value = self.point + step, value
+        self._gradient, self._preconditioned = gradient, preconditioned
+        return True
+
+
 def minimise(
     objective: Objective,
     start: Array,
@@ -58,40 +106,27 @@ def minimise(
     """
     preconditioner = preconditioner or choose_preconditioner(objective)
     goal = tol if goal is None else goal
-    pairs: deque[SecantPair] = deque(maxlen=_MEMORY)
-    point, rebuild_at, n_builds = start, 0.0, 0
-    is_closing_in, norm = False, np.inf
+    rough = None if preconditioner.exact else objective.rough
+    rebuild_at, n_builds, is_closing_in, norm = 0.0, 0, False, np.inf
     with serial_blas():
-        value, gradient = objective.evaluate(point)
+        descent = _Descent(rough or objective, start)
         for n_iter in range(max_iter + 1):
             if n_iter >= rebuild_at and not (preconditioner.cost and is_closing_in):
-                inverse = preconditioner.build(objective, point)
+                descent.restart(preconditioner.build(objective, descent.point))
                 n_builds += 1
                 rebuild_at = n_iter + preconditioner.cost * n_builds
-                preconditioned = inverse(gradient)
-                pairs.clear()
-            direction = -two_loop(gradient, preconditioned, pairs)
-            slope = float(np.vdot(gradient, direction))
-            last_norm, norm = norm, float(np.sqrt(abs(slope) / max(value, _SMALLEST_VALUE)))
+            last_norm, norm = norm, descent.aim()
             is_closing_in = n_iter > 0 and norm < last_norm / 10
-            if norm <= goal or n_iter == max_iter:
+            if descent.objective is rough:
+                is_far = norm > max(goal, _LEAST_ROUGH_NORM) and n_iter < max_iter
+                if is_far and descent.advance(must_fall=True):
+                    continue
+                descent.switch_to(objective)
+                norm = descent.aim()
+            # Below tol, a step that gains nothing shows that only rounding is left.
+            if norm <= goal or n_iter == max_iter or not descent.advance(must_fall=norm <= tol):
                 break
-            found = line_search(objective, point, direction, value, slope)
-            if found is None:
-                break
-            step, new_value, new_gradient = found
-            if norm <= tol and new_value >= value:  # Only rounding is left.
-                break
-            new_preconditioned = inverse(new_gradient)
-            change = new_gradient - gradient
-            preconditioned_change = new_preconditioned - preconditioned
-            curvature = float(np.vdot(step, change))
-            if curvature > 0 and np.vdot(change, preconditioned_change) > 0:
-                vectors = step.ravel(), change.ravel(), preconditioned_change.ravel()
-                pairs.append(SecantPair(*vectors, curvature))
-            point, value = point + step, new_value
-            gradient, preconditioned = new_gradient, new_preconditioned
-    return Minimum(point, value, norm, n_iter)
+    return Minimum(descent.point, descent.value, norm, n_iter)
 
 
 def converge(

@@ -153,6 +153,25 @@ def gram(rows: Rows, centre: Array, dtype: Any = np.float64) -> Array:
     return _mirrored(rows.reduce(of_block, combine=iadd, coarse=True))
 
 
+def sampled_gram(rows: Rows, centre: Array, size: int, dtype: Any = np.float64) -> Array:
+    """Return an estimate of ``gram`` from about ``size`` rows, which are drawn by their weights."""
+    weight_of_pick = rows.total_weight / size
+
+    def of_block(block: Block) -> Array:
+        counts = systematic_sample(block.weight / weight_of_pick)
+        picked = np.flatnonzero(counts)
+        return _upper_gram_of_block(block.X[picked], centre, counts[picked], dtype)
+
+    return _mirrored(rows.reduce(of_block, combine=iadd, coarse=True)) * weight_of_pick
+
+
+def systematic_sample(expected: Array) -> Array:
+    """Return how often each row is picked, given how often it is ``expected`` to be."""
+    running = np.cumsum(expected)
+    # An arbitrary start gives a fair chance to a block that is due less than one pick.
+    return np.diff(np.floor(running + running[-1] * 1e6 % 1), prepend=0)
+
+
 def scatter_product(rows: Rows, centre: Array, vectors: Array) -> tuple[Array, Array]:
     """Return ``v @ G`` and ``v @ G @ v`` for each row v of ``vectors``.
 
