@@ -157,10 +157,12 @@ class LogisticRegression(LogisticModel):
             factors = check_factors(self.penalty_factor, rows.n_columns, self)
             problem = LogisticProblem(rows, len(self.classes_), self.fit_intercept)
             penalty = problem.penalty(C, l1_ratio, factors, self.positive)
-            start = problem.zero if self.firth else problem.first_guess(penalty)
+            start = problem.zero
             if self.warm_start and getattr(self, "coef_", np.empty(0)).shape == start.coef.shape:
                 last_fit = problem.start_at(self.coef_, self.intercept_)
                 start = problem.best_start(penalty, last_fit, start)
+            if start is problem.zero and not self.firth:
+                start = problem.first_guess(penalty)
             self.separating_columns_: list[Any] = []
             self._evidence = None
             if np.inf == C and not self.positive:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from manifit._losses.base import Loss
+from manifit._optim.curvature import choose_preconditioner
 from manifit._optim.design import Design
 from manifit._optim.objective import Objective
 from manifit._optim.penalties import Penalty
@@ -15,6 +16,9 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.caching import cached_property
 
 _SAMPLED_ROWS, _ROWS_PER_COEFFICIENT = 20_000, 500
+# A dense multinomial fit starts from a sample once X has this many values, and rows per column.
+_MANY_VALUES, _ROWS_PER_COLUMN = 1 << 21, 10
+_LEAST_STEP = 7  # between the rows of a sample
 
 
 def is_smooth(penalty: Penalty) -> bool:
@@ -68,25 +72,46 @@ class Problem:
         return min(starts, key=lambda at: evaluate(self.parameters(at))[0])
 
     def first_guess(self, penalty: Penalty) -> Solution:
-        """Return a start: the fit to a sample of the rows if they are very many, or else zero."""
-        rows, size = self.design.rows, self.zero.coef.size + 1
-        count = max(_SAMPLED_ROWS, _ROWS_PER_COEFFICIENT * size)
-        if rows.n_rows < 8 * count or not rows.in_memory:
+        """Return a start: the fit to a sample of the rows if that saves passes, or else zero."""
+        rows = self.design.rows
+        if not rows.in_memory:
             return self.zero
-        some = rows.thinned(rows.n_rows // count | 1)  # An odd step seldom matches a cycle.
+        objective = self.objective(penalty)
+        count = max(_SAMPLED_ROWS, _ROWS_PER_COEFFICIENT * (self.zero.coef.size + 1))
+        if rows.n_rows >= 8 * count:
+            # A little ridge keeps the guess finite where the sample is separated.
+            return self._fit_to_sample(objective, rows.n_rows // count, objective.ridge, 1 / count)
+        if not self._takes_many_steps(penalty):
+            return self.zero
+        # This sample has few rows for each coefficient, so it needs far more ridge.
+        step = max(rows.n_rows // max(_SAMPLED_ROWS, _ROWS_PER_COLUMN * rows.n_columns), _LEAST_STEP)
+        damping = rows.n_columns * step / rows.n_rows
+        ridge = objective.ridge * step
+        return self._fit_to_sample(objective.rough or objective, step, ridge, damping)
+
+    def _takes_many_steps(self, penalty: Penalty) -> bool:
+        """Return whether this is a large, dense and smooth multinomial fit, too wide for Newton."""
+        rows = self.design.rows
+        if self._loss.n_outputs == 1 or rows.is_sparse or not (is_smooth(penalty) and penalty.l2):
+            return False
+        is_large = rows.n_values >= max(_MANY_VALUES, _ROWS_PER_COLUMN * rows.n_columns**2)
+        return is_large and not choose_preconditioner(self.objective(penalty)).exact
+
+    def _fit_to_sample(self, whole: Objective, step: int, ridge: Array, damping: float) -> Solution:
+        """Return a loose fit to one row in about ``step``, or zero if that fits all the rows better.
+
+        The sample's penalty is ``ridge``, plus the share ``damping`` of each column's curvature.
+        """
+        some = whole.rows.thinned(step | 1)  # An odd step seldom matches a cycle.
         if not some.total_weight:
             return self.zero
-        # A little ridge keeps the guess finite where the sample is separated.
-        columns, curvature = (
-            self.design.columns,
-            self._loss.curvature(self.zero.offset[:, None], some.y[:1]),
-        )
-        ridge = penalty.l2 * penalty.factors + columns.spread**2 * curvature.mean() / count
-        objective = Objective(some, self._loss, columns, ridge, self.design.fit_intercept)
+        curvature = self._loss.curvature(self.zero.offset[:, None], some.y[:1]).mean()
+        ridge = ridge + whole.columns.spread**2 * curvature * damping
+        objective = Objective(some, self._loss, whole.columns, ridge, whole.fit_intercept)
         at_zero = objective.evaluate(start := self.parameters(self.zero))[0]
         guess = as_solution(minimise(objective, start, 1e-2, 20))
         # A row outside the sample may be so far out that the guess fails on it.
-        is_sound = self.objective(penalty).evaluate(self.parameters(guess))[0] < at_zero
+        is_sound = whole.evaluate(self.parameters(guess))[0] < at_zero
         return guess._replace(n_iter=0) if is_sound else self.zero
 
     def solve(self, penalty: Penalty, start: Solution, tol: float, max_iter: int) -> Solution:

@@ -28,11 +28,14 @@ Inverse = Callable[[Array], Array]
 _MAX_BLOCK_VALUES = 40_000_000  # in all the classes' blocks together
 _MAX_NEWTON_COST = 12  # in gradients, for the whole Hessian
 _MAX_BLOCKS_COST = 300  # in gradients, for the classes' blocks
+_SAMPLING_COST = 2  # in gradients, for drawing the rows of those blocks
+_ROUGH_SPEED = 1.5  # of a rough gradient, against an exact one
 _PYTHON_OVERHEAD = 4e6  # of a gradient, or of one class's block, in multiplications
 _CHEAP_HESSIAN = 1e9  # Below this many multiplications, every step gets a new Hessian.
 _DAMPINGS = 10.0 ** np.arange(-14, 8, 2)
-_SAMPLED_ROWS_PER_COLUMN = 8
+_SAMPLED_ROWS_PER_COLUMN = 8, 64  # the fewest and the most
 _COVARIANCE_SHARE = 0.01  # of a class's block, beside the sample
+_FEW_SCORES = 1 << 20  # This many can be kept, however small X is.
 _LEAST_CURVATURE = 1e-30  # of a class, so that its steps stay within the range of float32
 
 
@@ -62,10 +65,11 @@ def choose_preconditioner(objective: Objective) -> Preconditioner:
         cost = newton_cost / gradient_cost if newton_cost > _CHEAP_HESSIAN else 0
         return Preconditioner(full_inverse, cost, exact=True)
 
-    sampled_share = min(1, _SAMPLED_ROWS_PER_COLUMN * width / n)
+    sampled_share = min(1, _sample_size(rows) / n)
     cost = outputs * (sampled_share * gram_cost + factor_cost + _PYTHON_OVERHEAD) / gradient_cost
     fits_in_memory = outputs * width**2 < _MAX_BLOCK_VALUES
     if fits_in_memory and cost + gram_cost / gradient_cost < _MAX_BLOCKS_COST:
+        cost = cost * (_ROUGH_SPEED if objective.rough else 1) + _SAMPLING_COST
         return Preconditioner(_block_diagonal_inverse, cost, exact=False)
     return Preconditioner(_diagonal_inverse, 10, exact=False)
 
@@ -148,6 +152,14 @@ def full_inverse(objective: Objective, parameters: Array) -> Inverse:
     return _summing_to_zero(apply, outputs)
 
 
+def _sample_size(rows: Rows) -> int:
+    """Return how many rows to draw for a class's block: more where they cost little."""
+    width = rows.n_columns + 1
+    affordable = 4 * rows.n_rows // width  # All the blocks then cost about half a gradient.
+    fewest, most = (width * count for count in _SAMPLED_ROWS_PER_COLUMN)
+    return min(max(affordable, fewest), most)
+
+
 def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
     """Return the inverse of each class's own block of the Hessian.
 
@@ -167,7 +179,7 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
         shared = penalised_solver(covariance * curvature / 4)
         solvers = [shared] * outputs
     else:
-        size = _SAMPLED_ROWS_PER_COLUMN * len(covariance)
+        size = _sample_size(rows)
         totals, samples = _samples_by_class(rows, size, loss, coef, intercept)
         covariance_part = covariance * (_COVARIANCE_SHARE / (1 - _COVARIANCE_SHARE))
 
@@ -197,12 +209,12 @@ def _samples_by_class(
     if rows.in_memory and rows.n_rows <= size // 2:  # A sample would hold most of the rows.
         curvatures = _curvatures(Block(rows.whole, rows.y, rows.weight), *model)
         return curvatures.sum(axis=1) + 1e-300, lambda k: (rows.whole, curvatures[k])
-    if rows.in_memory and 16 * loss.n_outputs * rows.n_rows <= rows.n_values:
+    if rows.in_memory and loss.n_outputs * rows.n_rows <= max(rows.n_values // 16, _FEW_SCORES):
         # The curvatures are small beside X. Keeping them saves a pass, and a class's rows are then
         # copied only while they are in use.
-        by_row = rows.stack(lambda block: _curvatures(block, *model).T)
-        totals = by_row.sum(axis=0) + 1e-300
-        return totals, lambda k: _sampled(rows.whole, by_row[:, k] / totals[k] * size)
+        kept = rows.stack(lambda block: _curvatures(block, *model).T).T
+        totals = kept.sum(axis=1) + 1e-300
+        return totals, lambda k: _sampled(rows.whole, kept[k] / totals[k] * size)
     totals = rows.reduce(lambda block: _curvatures(block, *model).sum(axis=1)) + 1e-300
     picked = rows.reduce(_sample_rows, size / totals, *model, combine=operator.iadd)
 

@@ -4,7 +4,8 @@
 
 The preconditioner is rebuilt once the steps since the last build have cost as much as all the
 builds so far. On a small problem that is after every step, and the method is then Newton's. A
-costly one is kept for as long as each step cuts the gradient tenfold.
+costly one is kept for as long as each step cuts the gradient tenfold, and an approximate one if the
+goal is too near for another to pay.
 
 Far from the optimum the steps are taken on a rough objective, if there is one. The last gradient is
 always exact.
@@ -25,6 +26,7 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.threads import serial_blas
 
 _MEMORY = 20
+_RECENT_STEPS = 5  # over which the rate of progress is measured
 _SMALLEST_VALUE = 1e-8  # A loss that tends to zero is measured against this instead.
 _LEAST_ROUGH_NORM = 2e-4  # With a smaller gradient, float32's rounding would hide a step's gain.
 
@@ -107,16 +109,17 @@ def minimise(
     preconditioner = preconditioner or choose_preconditioner(objective)
     goal = tol if goal is None else goal
     rough = None if preconditioner.exact else objective.rough
-    rebuild_at, n_builds, is_closing_in, norm = 0.0, 0, False, np.inf
+    rebuild_at, n_builds = 0.0, 0
+    norms: list[float] = []
     with serial_blas():
         descent = _Descent(rough or objective, start)
         for n_iter in range(max_iter + 1):
-            if n_iter >= rebuild_at and not (preconditioner.cost and is_closing_in):
+            if n_iter >= rebuild_at and not _is_worth_keeping(preconditioner, norms, goal):
                 descent.restart(preconditioner.build(objective, descent.point))
                 n_builds += 1
                 rebuild_at = n_iter + preconditioner.cost * n_builds
-            last_norm, norm = norm, descent.aim()
-            is_closing_in = n_iter > 0 and norm < last_norm / 10
+            norm = descent.aim()
+            norms.append(norm)
             if descent.objective is rough:
                 is_far = norm > max(goal, _LEAST_ROUGH_NORM) and n_iter < max_iter
                 if is_far and descent.advance(must_fall=True):
@@ -127,6 +130,19 @@ def minimise(
             if norm <= goal or n_iter == max_iter or not descent.advance(must_fall=norm <= tol):
                 break
     return Minimum(descent.point, descent.value, norm, n_iter)
+
+
+def _is_worth_keeping(preconditioner: Preconditioner, norms: list[float], goal: float) -> bool:
+    """Return whether the gradient norms so far fall too quickly for a new build to pay."""
+    if not preconditioner.cost or len(norms) < 2:
+        return False
+    if norms[-1] < norms[-2] / 10:
+        return True
+    if preconditioner.exact or len(norms) <= _RECENT_STEPS:
+        return False
+    # A new build would at best halve the steps that are left.
+    rate = min(norms[-1] / norms[-1 - _RECENT_STEPS], 1) ** (1 / _RECENT_STEPS)
+    return bool(norms[-1] * rate ** (2 * preconditioner.cost) < goal)
 
 
 def converge(
