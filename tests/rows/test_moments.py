@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from manifit._rows import products
-from manifit._rows.moments import column_moments, gram, gram_root, scatter_product
+from manifit._rows.moments import column_moments, gram, gram_root, sampled_gram, scatter_product
 from manifit._rows.rows import HeldRows
 from tests.oracles import R
 
@@ -43,6 +43,19 @@ def test_a_gram_matrix_in_float32_is_off_by_only_its_rounding(columns):
     mean = X.mean(axis=0)
     found = gram(HeldRows(X), mean, np.float32) / len(X)
     np.testing.assert_allclose(found, np.cov(X.T, bias=True), atol=3e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_sampled_gram_matrix_misses_no_rare_column(dtype):
+    X, weight = R(40_000, 40).astype(dtype) + 100, np.arange(40_000) % 3 / 2
+    X[:, :11] = 0
+    X[np.arange(10) * 3 + 1, np.arange(10)] = 1
+    X[3] = 1e30  # This row has no weight.
+    rows = HeldRows(X, weight=weight)
+    found = sampled_gram(rows, column_moments(rows), 4000) / weight.sum()
+    expected = np.cov(X[weight > 0].T, aweights=weight[weight > 0], bias=True)
+    spread = np.sqrt(expected.diagonal())
+    assert (np.abs(found - expected) <= 0.1 * np.outer(spread, spread)).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

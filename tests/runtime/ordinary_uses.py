@@ -118,6 +118,7 @@ def use_on_larger_data():
             for data, classes in ((X, 2), (X, 3), (words, 2), (R(100, 2500).astype(dtype), 2)):
                 fit_and_apply(model, data, classes)
         fit_and_apply(manifit.LogisticRegression(max_iter=1), wide[:1000, :200], 10)
+        fit_and_apply(manifit.LogisticRegression(max_iter=1), wide[:, :220], 10)
         fit_and_apply(manifit.SVC(), X[:, :8], 2)
         fit_and_apply(manifit.SVR(), X[:, :8], 2)
         fit_and_apply(manifit.MLPClassifier(max_iter=1), words, 2)

@@ -84,7 +84,8 @@ class Problem:
         if not self._takes_many_steps(penalty):
             return self.zero
         # This sample has few rows for each coefficient, so it needs far more ridge.
-        step = max(rows.n_rows // max(_SAMPLED_ROWS, _ROWS_PER_COLUMN * rows.n_columns), _LEAST_STEP)
+        count = max(_SAMPLED_ROWS, _ROWS_PER_COLUMN * rows.n_columns)
+        step = max(rows.n_rows // count, _LEAST_STEP)
         damping = rows.n_columns * step / rows.n_rows
         ridge = objective.ridge * step
         return self._fit_to_sample(objective.rough or objective, step, ridge, damping)
@@ -98,7 +99,7 @@ class Problem:
         return is_large and not choose_preconditioner(self.objective(penalty)).exact
 
     def _fit_to_sample(self, whole: Objective, step: int, ridge: Array, damping: float) -> Solution:
-        """Return a loose fit to one row in about ``step``, or zero if that fits all the rows better.
+        """Return a loose fit to one row in about ``step``, or zero if that suits all rows better.
 
         The sample's penalty is ``ridge``, plus the share ``damping`` of each column's curvature.
         """

@@ -33,7 +33,8 @@ _ROUGH_SPEED = 1.5  # of a rough gradient, against an exact one
 _PYTHON_OVERHEAD = 4e6  # of a gradient, or of one class's block, in multiplications
 _CHEAP_HESSIAN = 1e9  # Below this many multiplications, every step gets a new Hessian.
 _DAMPINGS = 10.0 ** np.arange(-14, 8, 2)
-_SAMPLED_ROWS_PER_COLUMN = 8, 64  # the fewest and the most
+_SAMPLED_ROWS_PER_COLUMN = 8  # at least
+_SMALL_SAMPLE = 1 << 18  # The sample for a class may grow beyond that, up to this many values.
 _COVARIANCE_SHARE = 0.01  # of a class's block, beside the sample
 _FEW_SCORES = 1 << 20  # This many can be kept, however small X is.
 _LEAST_CURVATURE = 1e-30  # of a class, so that its steps stay within the range of float32
@@ -156,8 +157,7 @@ def _sample_size(rows: Rows) -> int:
     """Return how many rows to draw for a class's block: more where they cost little."""
     width = rows.n_columns + 1
     affordable = 4 * rows.n_rows // width  # All the blocks then cost about half a gradient.
-    fewest, most = (width * count for count in _SAMPLED_ROWS_PER_COLUMN)
-    return min(max(affordable, fewest), most)
+    return max(_SAMPLED_ROWS_PER_COLUMN * width, min(affordable, _SMALL_SAMPLE // width))
 
 
 def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
@@ -205,7 +205,7 @@ def _samples_by_class(
     rows: Rows, size: int, loss: Loss, *parameters: Array
 ) -> tuple[Array, Callable[[int], tuple[Matrix, Array]]]:
     """Return each class's total curvature, and a function from a class to its weighted rows."""
-    model = loss, *parameters
+    model: tuple[Any, ...] = loss, *parameters
     if rows.in_memory and rows.n_rows <= size // 2:  # A sample would hold most of the rows.
         curvatures = _curvatures(Block(rows.whole, rows.y, rows.weight), *model)
         return curvatures.sum(axis=1) + 1e-300, lambda k: (rows.whole, curvatures[k])

@@ -23,7 +23,8 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.caching import cached_property
 
 _FLOAT32_NOISE = 1e-6  # of a Gram matrix, as a share of its diagonal
-_SAMPLED_ROWS_PER_COLUMN = 16  # for the covariance
+_COVARIANCE_ROWS_PER_COLUMN = 16
+_MIN_SAMPLED_COLUMNS = 200  # With fewer, choosing the rows takes as long as multiplying them all.
 # Rough products pay only with this many columns and values, and with no more classes than this.
 _MIN_ROUGH_COLUMNS, _MIN_ROUGH_VALUES, _MAX_ROUGH_CLASSES = 64, 1 << 20, 128
 
@@ -80,17 +81,16 @@ class Objective:
     def covariance(self) -> Array:
         """The second moments of the centred columns and the column of ones, for a Hessian.
 
-        They come from a sample of very many rows, if the penalty covers what a sample may miss.
+        Where the rows are very many they come from a sample, if the penalty covers what it misses.
         """
-        rows, mean, width = self.rows, self.columns.mean, self.rows.n_columns + 1
-        size = _SAMPLED_ROWS_PER_COLUMN * width
-        moments = np.eye(width)
-        if self.hessian_dtype == np.float32 and rows.n_rows > 2 * size:
-            sampled = sampled_gram(rows, mean, size, np.float32) / rows.total_weight
-            np.fill_diagonal(sampled, np.maximum(sampled.diagonal(), self.columns.spread**2))
-            moments[:-1, :-1] = sampled
+        rows, moments = self.rows, np.eye(self.rows.n_columns + 1)
+        size = _COVARIANCE_ROWS_PER_COLUMN * len(moments)
+        is_large = rows.n_rows > 3 * size and rows.n_columns >= _MIN_SAMPLED_COLUMNS
+        if is_large and not rows.is_sparse and self.hessian_dtype == np.float32:
+            moments[:-1, :-1] = sampled_gram(rows, self.columns, size)
         else:
-            moments[:-1, :-1] = gram(rows, mean, self.hessian_dtype) / rows.total_weight
+            moments[:-1, :-1] = gram(rows, self.columns.mean, self.hessian_dtype)
+        moments[:-1, :-1] /= rows.total_weight
         return moments
 
     def unpack(self, parameters: Array) -> tuple[Array, Array]:
@@ -130,7 +130,7 @@ def _loss_sums(
 ) -> tuple[float, Array, Array]:
     """Return a block's summed loss, and its gradients in the coefficients and the intercepts."""
     if is_rough:
-        return softmax_sums(block, coef, intercept, np.float32)
+        return softmax_sums(block, coef, intercept, block.X.dtype)
     is_dense_softmax = isinstance(loss, Multinomial) and not sparse.issparse(block.X)
     if is_dense_softmax and suits_kernel(block.X, coef):
         return softmax_sums(block, coef, intercept, np.float64)

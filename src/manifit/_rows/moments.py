@@ -153,16 +153,29 @@ def gram(rows: Rows, centre: Array, dtype: Any = np.float64) -> Array:
     return _mirrored(rows.reduce(of_block, combine=iadd, coarse=True))
 
 
-def sampled_gram(rows: Rows, centre: Array, size: int, dtype: Any = np.float64) -> Array:
-    """Return an estimate of ``gram`` from about ``size`` rows, which are drawn by their weights."""
-    weight_of_pick = rows.total_weight / size
+def sampled_gram(rows: Rows, columns: Columns, size: int) -> Array:
+    """Return a float32 estimate of the centred ``gram`` of dense rows, from about ``size`` of them.
 
+    A row's chance grows with its squared length in standard units. So the sample holds the rows
+    that are far out, and those that alone make a column vary.
+    """
+    units = 1 / np.where(columns.varying, columns.spread, np.inf)
+    rate = size / (rows.total_weight * max(columns.varying.sum(), 1))
+
+    @np.errstate(over="ignore", invalid="ignore")  # A row of no weight may hold anything.
     def of_block(block: Block) -> Array:
-        counts = systematic_sample(block.weight / weight_of_pick)
-        picked = np.flatnonzero(counts)
-        return _upper_gram_of_block(block.X[picked], centre, counts[picked], dtype)
+        X, lengths = block.X, np.empty(len(block.X))
+        mean, scale = columns.mean.astype(X.dtype), units.astype(X.dtype)
+        for start, stop in spans(len(X), max(_KERNEL_VALUES // len(mean), 1)):
+            standard = X[start:stop] - mean
+            standard *= scale
+            lengths[start:stop] = np.einsum("ij,ij->i", standard, standard)
+        chances = np.fmin(lengths * block.weight * rate, 1)
+        picked = np.flatnonzero(systematic_sample(chances))
+        weight = block.weight[picked] / chances[picked]
+        return _upper_gram_of_block(X[picked], columns.mean, weight, np.float32)
 
-    return _mirrored(rows.reduce(of_block, combine=iadd, coarse=True)) * weight_of_pick
+    return _mirrored(rows.reduce(of_block, combine=iadd, coarse=True))
 
 
 def systematic_sample(expected: Array) -> Array:

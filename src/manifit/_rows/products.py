@@ -1,9 +1,9 @@
 """Products of a block of rows with a few vectors, in float64 whatever the block's type.
 
 BLAS would need a float64 copy of the block, and spends most of so thin a product on packing it.
-These kernels convert as they load, a stripe of rows at a time (``stripes.py``). With a single vector
-only the speed of memory matters, so that case reads one row after another, which is the quickest
-order.
+These kernels convert as they load, a stripe of rows at a time (``stripes.py``). With a single
+vector only the speed of memory matters, so that case reads one row after another, which is the
+quickest order.
 """
 
 import numpy as np
