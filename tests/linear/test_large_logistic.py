@@ -96,6 +96,15 @@ def test_a_far_row_and_a_class_that_the_first_sample_misses():
     assert excess(LogisticRegression().fit(far, y), far, y) < 1e-7
 
 
+def test_rare_standardised_levels_take_few_steps():
+    levels = np.minimum(np.random.default_rng(0).zipf(1.6, 12_000), 80) - 1
+    table = np.column_stack([R(12_000, 20), np.eye(80)[levels]])
+    table = table[:, table.any(axis=0)] / table.std(axis=0)[table.any(axis=0)]
+    model = LogisticRegression().fit(table, y := classes_of(table, 4))
+    assert model.n_iter_[0] < 60
+    assert excess(model, table, y) < 2e-7
+
+
 def test_threads_do_not_change_the_bits():
     one, three = (LogisticRegression(n_jobs=n_jobs).fit(X, Y) for n_jobs in (1, 3))
     np.testing.assert_array_equal(one.coef_, three.coef_)

@@ -3,7 +3,14 @@ import pytest
 from scipy import sparse
 
 from manifit._rows import products
-from manifit._rows.moments import column_moments, gram, gram_root, sampled_gram, scatter_product
+from manifit._rows.moments import (
+    column_moments,
+    gram,
+    gram_root,
+    sampled_gram,
+    scatter_product,
+    standard_lengths,
+)
 from manifit._rows.rows import HeldRows
 from tests.oracles import R
 
@@ -52,7 +59,8 @@ def test_a_sampled_gram_matrix_misses_no_rare_column(dtype):
     X[np.arange(10) * 3 + 1, np.arange(10)] = 1
     X[3] = 1e30  # This row has no weight.
     rows = HeldRows(X, weight=weight)
-    found = sampled_gram(rows, column_moments(rows), 4000) / weight.sum()
+    columns = column_moments(rows)
+    found = sampled_gram(rows, columns.mean, standard_lengths(rows, columns), 4000) / weight.sum()
     expected = np.cov(X[weight > 0].T, aweights=weight[weight > 0], bias=True)
     spread = np.sqrt(expected.diagonal())
     assert (np.abs(found - expected) <= 0.1 * np.outer(spread, spread)).all()

@@ -18,7 +18,7 @@ from manifit._losses.classification import Multinomial
 from manifit._losses.tweedie import Tweedie
 from manifit._optim.objective import Objective, block_scores
 from manifit._rows.moments import bordered_gram, systematic_sample
-from manifit._rows.rows import Block, Rows, add_each, dense, row_range, stacked
+from manifit._rows.rows import Block, PerRow, Rows, add_each, dense, row_range, stacked
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.threads import parallel_map, spans
 
@@ -163,7 +163,7 @@ def _sample_size(rows: Rows) -> int:
 def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
     """Return the inverse of each class's own block of the Hessian.
 
-    A block is estimated from rows that are sampled in proportion to their curvature.
+    A block is estimated from rows that are sampled in proportion to their curvature and leverage.
     """
     rows, loss, covariance = objective.rows, objective.loss, objective.covariance
     coef, intercept = objective.unpack(parameters)
@@ -180,7 +180,7 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
         solvers = [shared] * outputs
     else:
         size = _sample_size(rows)
-        totals, samples = _samples_by_class(rows, size, loss, coef, intercept)
+        totals, samples = _samples_by_class(objective, size, loss, coef, intercept)
         covariance_part = covariance * (_COVARIANCE_SHARE / (1 - _COVARIANCE_SHARE))
 
         def class_solver(k: int) -> Inverse:
@@ -202,25 +202,35 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
 
 
 def _samples_by_class(
-    rows: Rows, size: int, loss: Loss, *parameters: Array
+    objective: Objective, size: int, *model: Any
 ) -> tuple[Array, Callable[[int], tuple[Matrix, Array]]]:
     """Return each class's total curvature, and a function from a class to its weighted rows."""
-    model: tuple[Any, ...] = loss, *parameters
+    rows, outputs = objective.rows, objective.loss.n_outputs
     if rows.in_memory and rows.n_rows <= size // 2:  # A sample would hold most of the rows.
         curvatures = _curvatures(Block(rows.whole, rows.y, rows.weight), *model)
         return curvatures.sum(axis=1) + 1e-300, lambda k: (rows.whole, curvatures[k])
-    if rows.in_memory and loss.n_outputs * rows.n_rows <= max(rows.n_values // 16, _FEW_SCORES):
+    leverage = 1.0 if objective.leverage is None else objective.leverage
+    if rows.in_memory and outputs * rows.n_rows <= max(rows.n_values // 16, _FEW_SCORES):
         # The curvatures are small beside X. Keeping them saves a pass, and a class's rows are then
         # copied only while they are in use.
         kept = rows.stack(lambda block: _curvatures(block, *model).T).T
-        totals = kept.sum(axis=1) + 1e-300
-        return totals, lambda k: _sampled(rows.whole, kept[k] / totals[k] * size)
-    totals = rows.reduce(lambda block: _curvatures(block, *model).sum(axis=1)) + 1e-300
-    picked = rows.reduce(_sample_rows, size / totals, *model, combine=operator.iadd)
+        totals, rates = _totals_and_rates(_curvature_sums(kept, leverage), size)
+        return totals, lambda k: _sampled(rows.whole, kept[k] * rates[k], leverage)
+
+    def sums(block: Block, leverage: Array | float) -> Array:
+        return _curvature_sums(_curvatures(block, *model), leverage)
+
+    def samples(block: Block, leverage: Array | float) -> list[tuple[Matrix, Array]]:
+        by_class = _curvatures(block, *model) * rates[:, None]
+        return [_sampled(block.X, expected, leverage) for expected in by_class]
+
+    by_row = PerRow(leverage) if isinstance(leverage, np.ndarray) else leverage
+    totals, rates = _totals_and_rates(rows.reduce(sums, by_row), size)
+    picked = rows.reduce(samples, by_row, combine=operator.iadd)
 
     def of_class(k: int) -> tuple[Matrix, Array]:
-        parts, counts = zip(*picked[k :: len(totals)], strict=True)
-        return stacked(parts), stacked(counts)
+        parts, weights = zip(*picked[k::outputs], strict=True)
+        return stacked(parts), stacked(weights)
 
     return totals, of_class
 
@@ -230,16 +240,24 @@ def _curvatures(block: Block, loss: Loss, coef: Array, intercept: Array) -> Arra
     return loss.curvature(block_scores(block, coef, intercept), block.y) * block.weight
 
 
-def _sample_rows(block: Block, rates: Array, *model: Any) -> list[tuple[Matrix, Array]]:
-    """Return each class's sample of the block's rows."""
-    return [_sampled(block.X, expected) for expected in _curvatures(block, *model) * rates[:, None]]
+def _curvature_sums(curvatures: Array, leverage: Array | float) -> Array:
+    """Return each class's summed curvature, without and with the rows' leverage."""
+    return np.array([curvatures.sum(axis=1), (curvatures * leverage).sum(axis=1)])
 
 
-def _sampled(X: Matrix, expected: Array) -> tuple[Matrix, Array]:
-    """Return a systematic sample of the rows, and how often each of them was picked."""
-    counts = systematic_sample(expected)
-    picked = np.flatnonzero(counts)
-    return X[picked], counts[picked]
+def _totals_and_rates(sums: Array, size: int) -> tuple[Array, Array]:
+    """Return each class's total curvature, and the rate at which its sample gets ``size`` picks."""
+    return sums[0] + 1e-300, size / (sums[1] + 1e-290)
+
+
+def _sampled(X: Matrix, expected: Array, leverage: Array | float) -> tuple[Matrix, Array]:
+    """Return a sample of the rows, with weights that stand for ``expected`` picks of each.
+
+    A row is in fact picked ``leverage`` times as often, and so each pick counts for less.
+    """
+    weights = systematic_sample(expected * leverage) / leverage
+    picked = np.flatnonzero(weights)
+    return X[picked], weights[picked]
 
 
 def _diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:

@@ -16,7 +16,7 @@ from manifit._losses.base import Loss
 from manifit._losses.classification import Multinomial
 from manifit._losses.tweedie import Tweedie
 from manifit._optim.softmax import softmax_sums
-from manifit._rows.moments import Columns, gram, sampled_gram
+from manifit._rows.moments import Columns, gram, sampled_gram, standard_lengths
 from manifit._rows.products import combinations, scores, suits_kernel
 from manifit._rows.rows import Block, Rows, add_each
 from manifit._runtime.arrays import Array
@@ -78,6 +78,13 @@ class Objective:
         return replace(self, is_rough=True) if is_quicker and is_sound else None
 
     @cached_property
+    def leverage(self) -> Array | None:
+        """Each row's rough part in a Hessian, for a penalised loss over dense rows in memory."""
+        if self.rows.is_sparse or not self.rows.in_memory or self.hessian_dtype != np.float32:
+            return None
+        return standard_lengths(self.rows, self.columns) + 1  # for the column of ones
+
+    @cached_property
     def covariance(self) -> Array:
         """The second moments of the centred columns and the column of ones, for a Hessian.
 
@@ -86,8 +93,8 @@ class Objective:
         rows, moments = self.rows, np.eye(self.rows.n_columns + 1)
         size = _COVARIANCE_ROWS_PER_COLUMN * len(moments)
         is_large = rows.n_rows > 3 * size and rows.n_columns >= _MIN_SAMPLED_COLUMNS
-        if is_large and not rows.is_sparse and self.hessian_dtype == np.float32:
-            moments[:-1, :-1] = sampled_gram(rows, self.columns, size)
+        if is_large and self.leverage is not None:
+            moments[:-1, :-1] = sampled_gram(rows, self.columns.mean, self.leverage, size)
         else:
             moments[:-1, :-1] = gram(rows, self.columns.mean, self.hessian_dtype)
         moments[:-1, :-1] /= rows.total_weight

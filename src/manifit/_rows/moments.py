@@ -8,7 +8,7 @@ from scipy import sparse
 
 from manifit._rows.gram import upper_gram
 from manifit._rows.products import combinations
-from manifit._rows.rows import Block, Rows, add_each, dense, row_range
+from manifit._rows.rows import Block, PerRow, Rows, add_each, dense, row_range
 from manifit._rows.sparse_gram import upper_sparse_gram
 from manifit._rows.storage import storage_of
 from manifit._runtime.arrays import Array, Matrix, read_only
@@ -153,29 +153,37 @@ def gram(rows: Rows, centre: Array, dtype: Any = np.float64) -> Array:
     return _mirrored(rows.reduce(of_block, combine=iadd, coarse=True))
 
 
-def sampled_gram(rows: Rows, columns: Columns, size: int) -> Array:
-    """Return a float32 estimate of the centred ``gram`` of dense rows, from about ``size`` of them.
+def standard_lengths(rows: Rows, columns: Columns) -> Array:
+    """Return the squared length of each dense row, once the columns are standardised.
 
-    A row's chance grows with its squared length in standard units. So the sample holds the rows
-    that are far out, and those that alone make a column vary.
+    A sample that favours long rows holds those that are far out, or alone make a column vary.
     """
     units = 1 / np.where(columns.varying, columns.spread, np.inf)
-    rate = size / (rows.total_weight * max(columns.varying.sum(), 1))
+    mean, units = columns.mean.astype(rows.dtype), units.astype(rows.dtype)
 
     @np.errstate(over="ignore", invalid="ignore")  # A row of no weight may hold anything.
     def of_block(block: Block) -> Array:
-        X, lengths = block.X, np.empty(len(block.X))
-        mean, scale = columns.mean.astype(X.dtype), units.astype(X.dtype)
-        for start, stop in spans(len(X), max(_KERNEL_VALUES // len(mean), 1)):
-            standard = X[start:stop] - mean
-            standard *= scale
+        lengths = np.empty(len(block.X))
+        for start, stop in spans(len(lengths), max(_KERNEL_VALUES // len(mean), 1)):
+            standard = block.X[start:stop] - mean
+            standard *= units
             lengths[start:stop] = np.einsum("ij,ij->i", standard, standard)
-        chances = np.fmin(lengths * block.weight * rate, 1)
+        return np.where(np.isfinite(lengths), lengths, 0)
+
+    return rows.stack(of_block)
+
+
+def sampled_gram(rows: Rows, centre: Array, leverage: Array, size: int) -> Array:
+    """Return a float32 estimate of ``gram`` from about ``size`` rows, drawn by their leverage."""
+    expected = rows.weight * leverage
+    chances = np.minimum(expected * (size / expected.sum()), 1)
+
+    def of_block(block: Block, chances: Array) -> Array:
         picked = np.flatnonzero(systematic_sample(chances))
         weight = block.weight[picked] / chances[picked]
-        return _upper_gram_of_block(X[picked], columns.mean, weight, np.float32)
+        return _upper_gram_of_block(block.X[picked], centre, weight, np.float32)
 
-    return _mirrored(rows.reduce(of_block, combine=iadd, coarse=True))
+    return _mirrored(rows.reduce(of_block, PerRow(chances), combine=iadd, coarse=True))
 
 
 def systematic_sample(expected: Array) -> Array:
