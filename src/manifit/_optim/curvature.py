@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.blas import dtrsv, strsv
+from scipy.linalg.lapack import dpotrf, spotrf
 
 from manifit._losses.base import Loss
 from manifit._losses.classification import Multinomial
 from manifit._losses.tweedie import Tweedie
 from manifit._optim.objective import Objective, block_scores
-from manifit._rows.moments import bordered_gram
-from manifit._rows.rows import Block, Rows, add_each, dense, row_range, stacked
+from manifit._rows.moments import bordered_gram, systematic_sample
+from manifit._rows.rows import Block, PerRow, Rows, add_each, dense, row_range, stacked
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.threads import parallel_map, spans
 
@@ -28,11 +28,16 @@ Inverse = Callable[[Array], Array]
 _MAX_BLOCK_VALUES = 40_000_000  # in all the classes' blocks together
 _MAX_NEWTON_COST = 12  # in gradients, for the whole Hessian
 _MAX_BLOCKS_COST = 300  # in gradients, for the classes' blocks
+_SAMPLING_COST = 2  # in gradients, for drawing the rows of those blocks
+_ROUGH_SPEED = 1.5  # of a rough gradient, against an exact one
 _PYTHON_OVERHEAD = 4e6  # of a gradient, or of one class's block, in multiplications
 _CHEAP_HESSIAN = 1e9  # Below this many multiplications, every step gets a new Hessian.
 _DAMPINGS = 10.0 ** np.arange(-14, 8, 2)
-_SAMPLED_ROWS_PER_COLUMN = 8
+_SAMPLED_ROWS_PER_COLUMN = 8  # at least
+_SMALL_SAMPLE = 1 << 18  # The sample for a class may grow beyond that, up to this many values.
 _COVARIANCE_SHARE = 0.01  # of a class's block, beside the sample
+_FEW_SCORES = 1 << 20  # This many can be kept, however small X is.
+_LEAST_CURVATURE = 1e-30  # of a class, so that its steps stay within the range of float32
 
 
 class Preconditioner(NamedTuple):
@@ -61,30 +66,35 @@ def choose_preconditioner(objective: Objective) -> Preconditioner:
         cost = newton_cost / gradient_cost if newton_cost > _CHEAP_HESSIAN else 0
         return Preconditioner(full_inverse, cost, exact=True)
 
-    sampled_share = min(1, _SAMPLED_ROWS_PER_COLUMN * width / n)
+    sampled_share = min(1, _sample_size(rows) / n)
     cost = outputs * (sampled_share * gram_cost + factor_cost + _PYTHON_OVERHEAD) / gradient_cost
     fits_in_memory = outputs * width**2 < _MAX_BLOCK_VALUES
     if fits_in_memory and cost + gram_cost / gradient_cost < _MAX_BLOCKS_COST:
+        cost = cost * (_ROUGH_SPEED if objective.rough else 1) + _SAMPLING_COST
         return Preconditioner(_block_diagonal_inverse, cost, exact=False)
     return Preconditioner(_diagonal_inverse, 10, exact=False)
 
 
-def _cholesky_solver(hessian: Array, free: Array) -> Inverse:
-    """Return a solver for the ``free`` parameters. A singular matrix is damped just enough."""
+def _cholesky_solver(hessian: Array, free: Array, dtype: type = np.float64) -> Inverse:
+    """Return a solver for the ``free`` parameters, with a factor in ``dtype``.
+
+    A singular matrix is damped just enough. The ``hessian`` is overwritten.
+    """
+    factorise, substitute = (spotrf, strsv) if dtype == np.float32 else (dpotrf, dtrsv)
     diagonal = hessian.diagonal()
     usable = free & (diagonal > 0)
     scale = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(free)), where=usable)
-    scaled = hessian * scale
-    scaled *= scale[:, None]
+    hessian *= scale
+    hessian *= scale[:, None]
     for damping in _DAMPINGS:
-        scaled.flat[:: len(scaled) + 1] = 1 + damping
-        factor, failed = dpotrf(scaled.T, lower=True, clean=False)
+        hessian.flat[:: len(hessian) + 1] = 1 + damping
+        factor, failed = factorise(hessian.T, lower=True, clean=False)
         if not failed:
             break
 
     def solve(gradient: Array) -> Array:
-        halfway = dtrsv(factor, scale * gradient, lower=True)
-        return scale * dtrsv(factor, halfway, lower=True, trans=1)
+        halfway = substitute(factor, scale * gradient, lower=True)
+        return scale * substitute(factor, halfway, lower=True, trans=1)
 
     return solve
 
@@ -143,10 +153,17 @@ def full_inverse(objective: Objective, parameters: Array) -> Inverse:
     return _summing_to_zero(apply, outputs)
 
 
+def _sample_size(rows: Rows) -> int:
+    """Return how many rows to draw for a class's block: more where they cost little."""
+    width = rows.n_columns + 1
+    affordable = 4 * rows.n_rows // width  # All the blocks then cost about half a gradient.
+    return max(_SAMPLED_ROWS_PER_COLUMN * width, min(affordable, _SMALL_SAMPLE // width))
+
+
 def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
     """Return the inverse of each class's own block of the Hessian.
 
-    A block is estimated from rows that are sampled in proportion to their curvature.
+    A block is estimated from rows that are sampled in proportion to their curvature and leverage.
     """
     rows, loss, covariance = objective.rows, objective.loss, objective.covariance
     coef, intercept = objective.unpack(parameters)
@@ -154,7 +171,7 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
 
     def penalised_solver(hessian: Array) -> Inverse:
         hessian.flat[:: len(hessian) + 1] += np.append(objective.ridge, 0)
-        return _cholesky_solver(hessian, objective.free)
+        return _cholesky_solver(hessian, objective.free, objective.hessian_dtype)
 
     if not coef.any() and not isinstance(loss, Tweedie):
         # Every row has the same curvature here. It soon falls, as the fit grows sure of most rows.
@@ -162,16 +179,19 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
         shared = penalised_solver(covariance * curvature / 4)
         solvers = [shared] * outputs
     else:
-        size = _SAMPLED_ROWS_PER_COLUMN * len(covariance)
-        totals, samples = _samples_by_class(rows, size, loss, coef, intercept)
+        size = _sample_size(rows)
+        totals, samples = _samples_by_class(objective, size, loss, coef, intercept)
+        covariance_part = covariance * (_COVARIANCE_SHARE / (1 - _COVARIANCE_SHARE))
 
         def class_solver(k: int) -> Inverse:
             X, counts = samples(k)
             shares = counts / max(counts.sum(), 1e-300)
-            sampled = bordered_gram(X, objective.columns.mean, shares, objective.hessian_dtype)
+            pooled = bordered_gram(X, objective.columns.mean, shares, objective.hessian_dtype)
             # The covariance stands in for the directions that the sample misses.
-            pooled = sampled * (1 - _COVARIANCE_SHARE) + covariance * _COVARIANCE_SHARE
-            return penalised_solver(pooled * (totals[k] / rows.total_weight))
+            pooled += covariance_part
+            curvature = max(totals[k] / rows.total_weight, _LEAST_CURVATURE)
+            pooled *= curvature * (1 - _COVARIANCE_SHARE)
+            return penalised_solver(pooled)
 
         solvers = parallel_map(class_solver, range(outputs), step_work=size * len(covariance) ** 2)
 
@@ -182,18 +202,35 @@ def _block_diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
 
 
 def _samples_by_class(
-    rows: Rows, size: int, *model: Any
+    objective: Objective, size: int, *model: Any
 ) -> tuple[Array, Callable[[int], tuple[Matrix, Array]]]:
     """Return each class's total curvature, and a function from a class to its weighted rows."""
+    rows, outputs = objective.rows, objective.loss.n_outputs
     if rows.in_memory and rows.n_rows <= size // 2:  # A sample would hold most of the rows.
         curvatures = _curvatures(Block(rows.whole, rows.y, rows.weight), *model)
         return curvatures.sum(axis=1) + 1e-300, lambda k: (rows.whole, curvatures[k])
-    totals = rows.reduce(lambda block: _curvatures(block, *model).sum(axis=1)) + 1e-300
-    picked = rows.reduce(_sample_rows, size / totals, *model, combine=operator.iadd)
+    leverage = 1.0 if objective.leverage is None else objective.leverage
+    if rows.in_memory and outputs * rows.n_rows <= max(rows.n_values // 16, _FEW_SCORES):
+        # The curvatures are small beside X. Keeping them saves a pass, and a class's rows are then
+        # copied only while they are in use.
+        kept = rows.stack(lambda block: _curvatures(block, *model).T).T
+        totals, rates = _totals_and_rates(_curvature_sums(kept, leverage), size)
+        return totals, lambda k: _sampled(rows.whole, kept[k] * rates[k], leverage)
+
+    def sums(block: Block, leverage: Array | float) -> Array:
+        return _curvature_sums(_curvatures(block, *model), leverage)
+
+    def samples(block: Block, leverage: Array | float) -> list[tuple[Matrix, Array]]:
+        by_class = _curvatures(block, *model) * rates[:, None]
+        return [_sampled(block.X, expected, leverage) for expected in by_class]
+
+    by_row = PerRow(leverage) if isinstance(leverage, np.ndarray) else leverage
+    totals, rates = _totals_and_rates(rows.reduce(sums, by_row), size)
+    picked = rows.reduce(samples, by_row, combine=operator.iadd)
 
     def of_class(k: int) -> tuple[Matrix, Array]:
-        parts, counts = zip(*picked[k :: len(totals)], strict=True)
-        return stacked(parts), stacked(counts)
+        parts, weights = zip(*picked[k::outputs], strict=True)
+        return stacked(parts), stacked(weights)
 
     return totals, of_class
 
@@ -203,13 +240,24 @@ def _curvatures(block: Block, loss: Loss, coef: Array, intercept: Array) -> Arra
     return loss.curvature(block_scores(block, coef, intercept), block.y) * block.weight
 
 
-def _sample_rows(block: Block, rates: Array, *model: Any) -> list[tuple[Matrix, Array]]:
-    """Return each class's systematic sample of the block's rows, and how often each was picked."""
-    expected = np.zeros((len(rates), len(block.weight) + 1))
-    np.cumsum(_curvatures(block, *model) * rates[:, None], axis=1, out=expected[:, 1:])
-    # An arbitrary start gives a fair chance to a block that is due less than one pick.
-    counts = np.diff(np.floor(expected + expected[:, -1:] * 1e6 % 1))
-    return [(block.X[picks > 0], picks[picks > 0]) for picks in counts]
+def _curvature_sums(curvatures: Array, leverage: Array | float) -> Array:
+    """Return each class's summed curvature, without and with the rows' leverage."""
+    return np.array([curvatures.sum(axis=1), (curvatures * leverage).sum(axis=1)])
+
+
+def _totals_and_rates(sums: Array, size: int) -> tuple[Array, Array]:
+    """Return each class's total curvature, and the rate at which its sample gets ``size`` picks."""
+    return sums[0] + 1e-300, size / (sums[1] + 1e-290)
+
+
+def _sampled(X: Matrix, expected: Array, leverage: Array | float) -> tuple[Matrix, Array]:
+    """Return a sample of the rows, with weights that stand for ``expected`` picks of each.
+
+    A row is in fact picked ``leverage`` times as often, and so each pick counts for less.
+    """
+    weights = systematic_sample(expected * leverage) / leverage
+    picked = np.flatnonzero(weights)
+    return X[picked], weights[picked]
 
 
 def _diagonal_inverse(objective: Objective, parameters: Array) -> Inverse:
