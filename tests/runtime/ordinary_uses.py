@@ -141,6 +141,7 @@ def use_on_larger_data():
         fit_and_apply(manifit.PCA(2), sparse.hstack([words[:, :500], X[:1500, :2]], "csr"), 2)
         manifit.map_quality(X, X[:, :2])
         manifit.neighbor_graph(wide[:, :8] @ wide[:8], 10)
+        manifit.neighbor_graph(X[:, :8], 10, method="approximate")
     manifit.TSNE(max_iter=2).fit(R(15_000, 3))
     fit_and_apply(manifit.LabelSpreading(method="harmonic"), R(6000, 20), 2)
     # Maps of some hundred thousand rows take this solver, which is too long to wait for here.

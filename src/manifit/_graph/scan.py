@@ -1,80 +1,50 @@
 """Kernels that compare a group of queries with cells of rows and keep each query's nearest.
 
-Each query takes one lane of a vector, and rows are broadcast against it. Distances come from
-differences, never from ``|x|² + |y|² - 2xy``, so data far from the origin loses nothing. Rows that
-their ``codes`` rule out are skipped.
+The queries of a group share a tile, so they vote on which cells to visit. These kernels serve rows
+that have no codes, and searches that are too small for an index.
 """
 
 import numpy as np
 
-from manifit._graph.codes import GROUP, encode_queries, list_candidates
-from manifit._graph.shortlists import ROW_BITS, RUN, cut_back, key_distance, pack_key, write_least
+from manifit._graph.shortlists import (
+    ROW_BITS,
+    RUN,
+    Lists,
+    empty_lists,
+    pack_key,
+    room_for,
+    tighten,
+    write_least,
+    write_nearest,
+)
+from manifit._graph.tiles import GROUP, fill_tile, four_distances, squared_distances
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import (
+    aligned_zeros,
     at_most,
+    least,
     load,
     lowest_bit,
     maximum,
     minimum,
-    prefetch,
     sqrt,
     store,
     total,
     zeros,
 )
 
-_BATCH = 96  # rows between looks at the limits; a multiple of the 6 that are compared at once
-_PLAIN_VISITS = 3  # In the first few cells, most rows are near enough to one query or another.
+_BATCH = 96  # rows between looks at the limits; a multiple of the 3 that are compared at once
+_ROUNDING = 1.0001  # A distance that is summed in another order differs by less than this factor.
 
-
-@subkernel
-def _fill_tile(queries: Array, members: Array, tile: Array) -> None:
-    """Copy a group's queries into the columns of ``tile``. Spare lanes repeat the last one."""
-    for lane in range(GROUP):
-        query = queries[members[min(lane, len(members) - 1)]]
-        ahead = members[min(lane + 4, len(members) - 1)] * len(query)
-        for j in range(0, min(len(query), 128), 16):
-            prefetch(queries, ahead + j)
-        for j in range(len(query)):
-            tile[j, lane] = query[j]
-
-
-@subkernel
-def _squared_distances(tile: Array, rows: Array, picks: Array, count: int, out: Array) -> None:
-    """Write the squared distances from the tile's queries to ``rows[picks[:count]]`` in ``out``.
-
-    Six rows are compared at once, so ``out`` needs five spare rows at its end.
-    """
-    last = count - 1
-    for r in range(0, count, 6):
-        x0, x1 = rows[picks[r]], rows[picks[min(r + 1, last)]]
-        x2, x3 = rows[picks[min(r + 2, last)]], rows[picks[min(r + 3, last)]]
-        x4, x5 = rows[picks[min(r + 4, last)]], rows[picks[min(r + 5, last)]]
-        s0 = s1 = s2 = s3 = s4 = s5 = zeros(tile, GROUP)
-        # Only consecutive rows are worth fetching ahead.
-        ahead, step = (picks[r] + 12) * len(tile), 6 if picks[last] - picks[0] == last else 0
-        for j in range(len(tile)):
-            prefetch(rows, ahead + step * j)
-            q = load(tile, j * GROUP, GROUP)
-            d0, d1, d2 = q - x0[j], q - x1[j], q - x2[j]
-            s0, s1, s2 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2
-            d3, d4, d5 = q - x3[j], q - x4[j], q - x5[j]
-            s3, s4, s5 = s3 + d3 * d3, s4 + d4 * d4, s5 + d5 * d5
-        at = r * GROUP
-        store(out, at, s0)
-        store(out, at + GROUP, s1)
-        store(out, at + 2 * GROUP, s2)
-        store(out, at + 3 * GROUP, s3)
-        store(out, at + 4 * GROUP, s4)
-        store(out, at + 5 * GROUP, s5)
+Arrays = tuple[Array, ...]
 
 
 @kernel(allocates=True)
 def cell_costs(queries: Array, members: Array, centres: Array) -> Array:
     """Return the cost of each cell for one group of queries, as ``scan`` reckons it."""
     tile = np.empty((queries.shape[1], GROUP), queries.dtype)
-    to_centres = np.empty((len(centres) + 5, GROUP), queries.dtype)
+    to_centres = np.empty((len(centres) + 2, GROUP), queries.dtype)
     costs = np.empty(len(centres), np.float32)
     every = np.arange(len(centres), dtype=np.int32)
     _cell_costs(queries, members, centres, every, tile, to_centres, costs)
@@ -96,8 +66,8 @@ def _cell_costs(
     A query's vote falls with the sixteenth power of a centre's distance, measured against its
     second nearest centre (the nearest may be the query itself).
     """
-    _fill_tile(queries, members, tile)
-    _squared_distances(tile, centres, nearby, len(nearby), to_centres)
+    fill_tile(queries, members, tile)
+    squared_distances(tile, centres, nearby, len(nearby), to_centres)
     nearest = second = zeros(tile, GROUP) + 1e37
     for cell in range(len(nearby)):
         squared = load(to_centres, cell * GROUP, GROUP)
@@ -114,70 +84,91 @@ def _cell_costs(
 @subkernel
 def _offer(
     batch: Array,
-    picks: Array,
+    first: int,
     size: int,
-    row_ids: Array,
-    own: Array,
-    lists: tuple[Array, Array, Array, int],
+    queries: tuple[Array, Array, Array],
+    rows: tuple[Array, Array, Array],
+    lists: Lists,
 ) -> None:
-    """Offer the rows ``picks[:size]``, at the squared distances in ``batch``, to each query's list.
-
-    ``lists`` has the keys, with an equal part for each query; how many each has; the squared
-    distance beyond which it wants no more; and the number that it needs.
-    """
-    keys, counts, limits, k = lists
-    stride = len(keys) // GROUP
+    """Offer each query ``size`` rows from the ``first``, at the squared distances in ``batch``."""
+    (query_values, group, own), (values, row_ids, tail) = queries, rows
+    margin = _ROUNDING if len(tail) else 1
     for r in range(np.uint64(size)):
-        hits = at_most(load(batch, r * np.uint64(GROUP), GROUP), load(limits, 0, GROUP))
+        at = first + np.int64(r)
+        limits = load(lists.limits, 0, GROUP) * margin
+        hits = at_most(load(batch, r * np.uint64(GROUP), GROUP), limits)
         while hits:
-            lane, row = np.uint64(lowest_bit(hits)), row_ids[np.uint64(picks[r])]
+            lane, row = np.uint64(lowest_bit(hits)), row_ids[np.uint64(at)]
             hits &= hits - 1
-            at, count = np.int64(lane) * stride, counts[lane]
-            keys[np.uint64(at + count)] = pack_key(batch[r, lane], row)
-            count += row != own[lane]
-            if count == stride - RUN:
-                end, greatest = cut_back(keys, at, at + count, k)
-                # The margin lets a float64 tie through, though its key was rounded down.
-                count, limits[lane] = end - at, key_distance(greatest) * (1 + 2e-7)
-            counts[lane] = count
+            distance, count = batch[r, lane], lists.counts[lane]
+            if len(tail):
+                query = query_values[group[lane]]
+                distance = least(four_distances(query, values, (at, at, at, at), tail))
+            lists.keys[lane, np.uint64(count)] = pack_key(distance, row)
+            if row != own[lane]:
+                lists.counts[lane] = count + 1
+                if count + 1 == lists.keys.shape[1] - RUN:
+                    tighten(lists, lane)
 
 
-@kernel(allocates=True)
+@subkernel
+def _limit_to_two(batch: Array, size: int, limits: Array) -> None:
+    """Lower each limit to the second least distance in ``batch``, so that few rows are offered."""
+    nearest = second = load(limits, 0, GROUP)
+    for r in range(size):
+        squared = load(batch, r * GROUP, GROUP)
+        second = minimum(second, maximum(nearest, squared))
+        nearest = minimum(nearest, squared)
+    store(limits, 0, minimum(second * _ROUNDING, load(limits, 0, GROUP)))
+
+
 def scan(
     start: int,
     stop: int,
     queries: Array,
     own_rows: Array,
-    groups: tuple[Array, Array, Array],
-    cells: tuple[Array, Array, Array, Array, Array],
-    codes: tuple[Array, Array],
+    groups: Arrays,
+    cells: Arrays,
+    tail: Array,
     candidates: Array,
-    fewest_probes: int,
-    most_cost: float,
-    exhaustive: bool,
+    plan: tuple[int, float, bool],
     found: tuple[Array, Array],
 ) -> None:
     """Write the nearest rows and their squared distances, ascending, for a span of groups.
 
-    A group probes the best of its home cell's ``candidates``, of which all cells may share one row:
-    those that cost up to ``most_cost``, and at least ``fewest_probes``. If ``exhaustive``, it goes
-    on to every other that the triangle inequality cannot rule out. No query finds its entry in
-    ``own_rows``.
+    A group probes the best of its home cell's ``candidates``, of which all cells may share one row.
+    ``plan`` has the fewest to probe, the cost up to which to probe more, and whether to go on to
+    every other that the triangle inequality cannot rule out. No query finds its entry in
+    ``own_rows``. Unless ``tail`` is empty, the distances that are kept are ``four_distances``.
     """
-    members, group_starts, homes = groups
-    indices, squared = found
+    k, width, dtype = found[0].shape[1], candidates.shape[1], queries.dtype
+    tiles = (aligned_zeros((size, GROUP), dtype) for size in (queries.shape[1], width + 2, _BATCH))
+    order = np.empty(width + RUN, np.int64), np.empty(width + 1, np.int64), room_for(width)
+    others = np.empty(width, np.float32), np.empty(_BATCH, np.int32), np.empty(GROUP, np.int64)
+    room, lists = (*tiles, *order, *others), tuple(empty_lists(GROUP, k, 2 * k + 4, dtype))
+    _scan(start, stop, queries, own_rows, groups, cells, tail, candidates, plan, room, lists, found)
+
+
+@kernel
+def _scan(
+    start: int,
+    stop: int,
+    queries: Array,
+    own_rows: Array,
+    groups: Arrays,
+    cells: Arrays,
+    tail: Array,
+    candidates: Array,
+    plan: tuple[int, float, bool],
+    room: Arrays,
+    lists_room: Arrays,
+    found: tuple[Array, Array],
+) -> None:
+    (members, group_starts, homes), (fewest_probes, most_cost, exhaustive) = groups, plan
     rows, row_ids, cell_starts, centres, radii = cells
-    k, width = indices.shape[1], candidates.shape[1]
-    tile = np.empty((rows.shape[1], GROUP), rows.dtype)
-    to_centres = np.empty((width + 5, GROUP), rows.dtype)
-    batch, picks = np.empty((_BATCH, GROUP), rows.dtype), np.empty(_BATCH + 3, np.int32)
-    query_words = np.empty((codes[0].shape[1] - 1, GROUP), np.int32)
-    query_codes = query_words, np.empty((3, GROUP), rows.dtype)
-    limits, costs = np.empty(GROUP, rows.dtype), np.empty(width, np.float32)
-    stride = 2 * k + 4 + RUN
-    keys, nearest = np.empty(GROUP * stride, np.int64), np.empty(k + 1, np.int64)
-    by_cost, best = np.empty(width + RUN, np.int64), np.empty(width + 1, np.int64)
-    own, counts = np.empty(GROUP, np.int64), np.empty(GROUP, np.int64)
+    tile, to_centres, batch, by_cost, best, bits, costs, picks, own = room
+    k, width, lists = found[0].shape[1], candidates.shape[1], Lists(*lists_room)
+    counts, limits = lists.counts, lists.limits
     for g in range(start, stop):
         group = members[group_starts[g] : group_starts[g + 1]]
         nearby = candidates[homes[g] if len(candidates) > 1 else 0]
@@ -187,37 +178,31 @@ def scan(
             by_cost[cell] = pack_key(costs[cell], cell)
             probes += costs[cell] <= most_cost
         probes = max(probes, fewest_probes)
-        write_least(by_cost, np.int64(0), width, best[: probes + 1])
+        write_least(by_cost, width, bits, best[: probes + 1])
         for lane in range(GROUP):
             counts[lane] = 0
             limits[lane] = np.inf if lane < len(group) else -1
             own[lane] = own_rows[group[min(lane, len(group) - 1)]]
+        wants_two = k <= 2 and own_rows[group[0]] < 0  # as in the search for each row's cell
         for visit in range(probes + width):
             cell = best[visit] & ROW_BITS if visit < probes else visit - probes
             if visit >= probes and not exhaustive and _fewest_found(counts, len(group)) >= k:
                 break
             # Spare lanes have a negative limit. Its root is NaN, which fails every comparison.
-            reach = (sqrt(load(limits, 0, GROUP)) + radii[nearby[cell]]) * 1.0001
+            reach = (sqrt(load(limits, 0, GROUP)) + radii[nearby[cell]]) * _ROUNDING
             if costs[cell] >= 0 and at_most(load(to_centres, cell * GROUP, GROUP), reach * reach):
                 first, last = cell_starts[nearby[cell]], cell_starts[nearby[cell] + 1]
-                by_codes = len(codes[0]) > 0 and visit >= _PLAIN_VISITS
-                if by_codes:
-                    encode_queries(tile, centres[nearby[cell]], to_centres[cell], query_codes)
                 for at in range(first, last, _BATCH):
                     size = min(_BATCH, last - at)
-                    if by_codes:
-                        size = list_candidates(query_codes, codes, at, at + size, limits, picks)
-                    else:
-                        for r in range(size):
-                            picks[r] = at + r
-                    _squared_distances(tile, rows, picks, size, batch)
-                    _offer(batch, picks, size, row_ids, own, (keys, counts, limits, k))
+                    for r in range(size):
+                        picks[r] = at + r
+                    squared_distances(tile, rows, picks, size, batch)
+                    if wants_two:
+                        _limit_to_two(batch, size, limits)
+                    _offer(batch, at, size, (queries, group, own), (rows, row_ids, tail), lists)
             costs[cell] = -1  # visited
         for lane in range(len(group)):
-            write_least(keys, lane * stride, lane * stride + counts[lane], nearest)
-            for slot in range(k):
-                indices[group[lane], slot] = nearest[slot] & ROW_BITS
-                squared[group[lane], slot] = key_distance(nearest[slot])
+            write_nearest(lists, lane, found, group[lane])
 
 
 @subkernel

@@ -1,7 +1,7 @@
 """Euclidean nearest neighbours of dense rows, exact or approximate, through the index of ``cells``.
 
 A sample of exact searches shows the highest cost of a cell that an approximate search must probe.
-A group among ill-defined cells then probes more of them than one in a clear clump. Wide rows are
+A query among ill-defined cells then probes more of them than one in a clear clump. Wide rows are
 searched through short sketches, if a sample shows that neighbours stay near in them.
 
 An approximate result is accepted when its recall, on a fresh sample, is at least ``MIN_RECALL``.
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifit._graph import scan, sketch
+from manifit._graph import coded_scan, scan, sketch
 from manifit._graph.cells import (
     CELL_ROWS,
     Cells,
@@ -25,6 +25,7 @@ from manifit._graph.cells import (
     groups_and_cells,
     search_cells,
 )
+from manifit._graph.codes import suits_codes
 from manifit._runtime.arrays import Array, read_only
 from manifit._runtime.threads import parallel_map, parallel_spans
 
@@ -32,6 +33,7 @@ MIN_RECALL = 0.95
 # A sample measures recall to about 0.005, so aiming here keeps well above MIN_RECALL.
 _TARGET_RECALL = 0.975
 _SAMPLE = 512
+_SPAN_VALUES = 1 << 20
 # An exact search of this many multiplications takes about a tenth of a second on a core.
 _CHEAP_WORK = 1e10
 _FEW_DIMENSIONS = 4  # Up to here the triangle inequality rules out nearly every cell.
@@ -59,8 +61,11 @@ def search(
     if method == "auto" and cheap:
         method = "exact"
     wide = X.shape[1] >= 4 * sketch.WIDTH and len(targets) >= 8 * _SAMPLE
-    if len(X) < 16 * CELL_ROWS or len(targets) < _SAMPLE:
+    if len(X) < 16 * CELL_ROWS:
         found, recall = brute_force(targets, own, X, k), 1.0
+    elif len(targets) < _SAMPLE:
+        # A query gets the same bits here as it would among many others.
+        found, recall = brute_force(targets, own, X, k, as_if_coded=suits_codes(X)), 1.0
     elif wide and method != "exact" and (quick := _through_sketches(targets, own, X, k, rng)):
         found, recall = quick
     else:
@@ -70,25 +75,44 @@ def search(
         else:
             found, recall = _approximate(targets, own, groups, cells, k, method, rng)
     indices = found.indices
-    if X.dtype == np.float32:
-        distances = np.sqrt(found.squared, out=found.squared)
-    else:
-        distances = np.empty(indices.shape)
-        parallel_spans(
-            scan.measure, len(targets), 2048, read_only(targets), read_only(X), indices, distances
-        )
-    return Neighbors(indices, np.ldexp(distances, exponent, out=distances), recall)
+    distances = found.squared if X.dtype == np.float32 else np.empty(indices.shape)
+
+    def finish(start: int, stop: int) -> None:
+        part = distances[start:stop]
+        if X.dtype == np.float32:
+            np.sqrt(part, out=part)
+        else:
+            scan.measure(start, stop, read_only(targets), read_only(X), indices, distances)
+        _scale(part, exponent, part)
+
+    parallel_spans(finish, len(targets), 2048)
+    return Neighbors(indices, distances, recall)
 
 
 def _scale_exponent(X: Array, queries: Array | None) -> int:
     """Return the power of two to divide by, so that squared distances just fit in float32."""
-    largest = max(max(part.max(), -part.min()) for part in (X, queries) if part is not None)
+
+    def largest_in(start: int, stop: int, rows: Array) -> float:
+        return max(rows[start:stop].max(), -rows[start:stop].min())
+
+    parts, size = [X] if queries is None else [X, queries], _SPAN_VALUES // X.shape[1] + 1
+    largest = max(max(parallel_spans(largest_in, len(part), size, part)) for part in parts)
     return int(np.frexp(largest)[1]) - 56 + X.shape[1].bit_length() // 2
 
 
 def _scaled(X: Array, power: int) -> Array:
-    """Return ``X * 2**power``. ``np.ldexp`` is slow, so it is kept for extreme powers."""
-    return X * X.dtype.type(2.0**power) if abs(power) < 120 else np.ldexp(X, power)
+    """Return ``X * 2**power``."""
+    out, size = np.empty(X.shape, X.dtype), _SPAN_VALUES // X.shape[1] + 1
+    parallel_spans(lambda a, b: _scale(X[a:b], power, out[a:b]), len(X), size)
+    return out
+
+
+def _scale(X: Array, power: int, out: Array) -> None:
+    """Write ``X * 2**power``. ``np.ldexp`` is slow, so it is kept for extreme powers."""
+    if abs(power) < 120:
+        np.multiply(X, X.dtype.type(2.0**power), out=out)
+    else:
+        np.ldexp(X, power, out=out)
 
 
 def _recall(squared: Array, truth: Found) -> float:
@@ -174,7 +198,7 @@ def _approximate(
 
 
 def _cost_that_suffices(needed: Array) -> float:
-    """Return a cost that reaches enough of the neighbours, and each query's two nearest cells."""
+    """Return a cost that reaches enough of the neighbours, and each query's few nearest cells."""
     return max(float(np.quantile(needed, _TARGET_RECALL, method="higher")), 1.0)
 
 
@@ -183,7 +207,7 @@ def _mean_probes(all_costs: Array, most_cost: float) -> int:
 
 
 def _cost_of(all_costs: Array, mean_probes: float) -> float:
-    """Return the cost up to which the groups probe this many cells, on average."""
+    """Return the cost up to which the queries probe this many cells, on average."""
     return float(np.quantile(all_costs, min(mean_probes / all_costs.shape[1], 1), method="higher"))
 
 
@@ -198,6 +222,9 @@ def _sample_costs(
         members = groups.members[groups.starts[group] : groups.starts[group + 1]]
         return scan.cell_costs(queries, members, cells.centres)
 
-    sampled = (np.searchsorted(groups.starts, places, side="right") - 1).tolist()
-    costs = np.array(parallel_map(of_group, sampled))
+    if cells.codes is None:
+        sampled = (np.searchsorted(groups.starts, places, side="right") - 1).tolist()
+        costs = np.array(parallel_map(of_group, sampled))
+    else:
+        costs = coded_scan.cell_costs(queries[groups.members[places]], cells.centres)
     return costs, np.take_along_axis(costs, cell_of[truth.indices], axis=1)
