@@ -11,6 +11,7 @@ from manifit import InputError, neighbor_graph
 from manifit._graph.identity import row_hashes
 from manifit._graph.neighborhoods import Neighborhoods
 from manifit._graph.neighbors import nearest
+from manifit._graph.reference import positions_of
 from tests.oracles import R, brute_neighbors, overlap
 
 RNG = np.random.default_rng(0)
@@ -135,6 +136,13 @@ def test_row_hashes_depend_on_values_alone_and_never_change():
     assert hashes[0] == hashes[1] != hashes[2]
     assert np.array_equal(hashes, row_hashes(sparse.csr_array(X.astype("f"))))
     assert hashes[0] == 10615711251003019968
+
+
+def test_a_row_is_looked_up_at_its_first_copy():
+    X = R(500, 3)
+    fitted = row_hashes(X[np.r_[:400, 7, 9]])
+    assert np.array_equal(positions_of(X[::-1], fitted), np.r_[:400, [-1] * 100][::-1])
+    assert np.array_equal(positions_of(X[499:], fitted), [-1])
 
 
 @pytest.mark.parametrize(

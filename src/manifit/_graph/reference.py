@@ -143,8 +143,16 @@ def by_stored_distances(method: Method) -> Method:
 
 def positions_of(X: Matrix, fitted: Array) -> Array:
     """Return where each row's hash stands among the ``fitted`` hashes, or -1 if it is absent."""
-    hashes, order = row_hashes(X), np.argsort(fitted, kind="stable")
-    at = order[np.searchsorted(fitted, hashes, sorter=order).clip(max=len(order) - 1)]
+    hashes = row_hashes(X)
+    # Sorting all the fitted hashes is slow, so only those whose lowest bits match are sorted.
+    size = 1 << min(len(hashes).bit_length() + 6, 24)
+    is_present, mask = np.zeros(size, bool), np.uint64(size - 1)
+    is_present[(hashes & mask).view(np.int64)] = True
+    picked = np.flatnonzero(is_present[(fitted & mask).view(np.int64)])
+    if not len(picked):
+        return np.full(len(hashes), -1)
+    order = picked[np.argsort(fitted[picked], kind="stable")]
+    at = order[np.searchsorted(fitted[order], hashes).clip(max=len(order) - 1)]
     return np.where(fitted[at] == hashes, at, -1)
 
 
