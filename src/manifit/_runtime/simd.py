@@ -194,7 +194,10 @@ def gather_pairs(typing: Any, pairs: Any, indices: Any, at: Any, lanes: Any) -> 
     result = types.UniTuple(Vector(types.float32, count), 2)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        packed = ir.VectorType(ir.DoubleType(), count)(ir.Undefined)
+        # Rows go two by two to alternate registers. One shuffle within each 128 bits then puts a
+        # column in order, which is far cheaper on x86 than a shuffle across the whole register.
+        halves = [ir.VectorType(ir.DoubleType(), count // 2)(ir.Undefined)] * 2
+        places = []
         for lane in range(count):
             slot = _vector_pointer(
                 context, builder, indices, args[1], builder.add(args[2], _I64(lane)), 1
@@ -203,9 +206,11 @@ def gather_pairs(typing: Any, pairs: Any, indices: Any, at: Any, lanes: Any) -> 
             offset = builder.shl(builder.zext(row, _I64), _I64(1))
             pair = _vector_pointer(context, builder, pairs, args[0], offset, 2)
             both = builder.load(builder.bitcast(pair, ir.DoubleType().as_pointer()), align=4)
-            packed = builder.insert_element(packed, both, _I32(lane))
-        flat = builder.bitcast(packed, ir.VectorType(ir.FloatType(), 2 * count))
-        columns = [_shuffle(builder, flat, flat, [*range(c, 2 * count, 2)]) for c in (0, 1)]
+            half, place = lane // 2 % 2, lane // 4 * 2 + lane % 2
+            halves[half] = builder.insert_element(halves[half], both, _I32(place))
+            places.append(half * count + 2 * place)
+        first, second = (builder.bitcast(h, ir.VectorType(ir.FloatType(), count)) for h in halves)
+        columns = [_shuffle(builder, first, second, [at + c for at in places]) for c in (0, 1)]
         return context.make_tuple(builder, result, columns)
 
     if pairs.dtype != types.float32 or indices.dtype.bitwidth != 32:
@@ -462,3 +467,38 @@ def exp(typing: Any, vector: Any) -> Any:
         return builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), kind)
 
     return vector(vector), emit
+
+
+@intrinsic
+def log(typing: Any, vector: Any) -> Any:
+    """Return the logarithm of each float32 lane, to within 2e-7 and the rounding of the result.
+
+    A lane is split as 2ⁿ m with m near 1, and log m is the series of 2 artanh((m - 1) / (m + 1)).
+    Zero and subnormal numbers give about -88. No lane may be negative.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, integers = args[0].type, ir.VectorType(_I32, vector.lanes)
+        bits, root_half = builder.bitcast(args[0], integers), integers(0x3F3504F3)
+        exponent = builder.ashr(builder.sub(bits, root_half), integers(23))
+        m = builder.bitcast(builder.sub(bits, builder.shl(exponent, integers(23))), kind)
+        ratio = builder.fdiv(builder.fsub(m, kind(1)), builder.fadd(m, kind(1)))
+        square, series = builder.fmul(ratio, ratio), kind(2 / 7)
+        for power in (5, 3, 1):
+            series = _call_llvm(builder, "fmuladd", series, square, kind(2 / power))
+        whole = builder.fmul(builder.sitofp(exponent, kind), kind(math.log(2)))
+        return _call_llvm(builder, "fmuladd", series, ratio, whole)
+
+    return (vector(vector), emit) if vector.dtype == types.float32 else None
+
+
+@intrinsic
+def equal_to(typing: Any, vector: Any, number: Any) -> Any:
+    """Return an integer whose bit i says whether lane i, of integers, equals ``number``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        repeated = _broadcast(context, builder, args[1], number, vector)
+        mask = builder.icmp_signed("==", args[0], repeated)
+        return builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), _I64)
+
+    return types.int64(vector, number), emit
