@@ -16,6 +16,7 @@ import numpy as np
 
 from manifit._manifold.tsne.tree import FIRST, LEAF, MASS, RIGHT, SIZE, STOP
 from manifit._runtime.arrays import Array
+from manifit._runtime.cpu import LEVEL
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import load, reciprocal, sqrt, store, zeros
 
@@ -24,6 +25,8 @@ from manifit._runtime.simd import load, reciprocal, sqrt, store, zeros
 _SOFTENING = np.float32(0.1)
 _SKETCHED = np.float32(2**2)  # A sketch's error is of the third order: it gets twice the angle.
 _SUBTREE_LEAVES = 8
+# With AVX2, two divisions take less time than one division and the three products that it needs.
+_DIVIDES_QUICKLY = LEVEL == "x86-64-v3"
 
 
 @subkernel
@@ -113,7 +116,8 @@ def _add_source(
         q = 2 / (dx * dx + (dy * dy + (dz * dz + 2)))
         w = q * sqrt(q) * mass
         return sums[0] + w * q * dx, sums[1] + w * q * dy, sums[2] + w * q * dz, sums[3] + w
-    q = reciprocal(dx * dx + (dy * dy + 1))
+    inverse = dx * dx + (dy * dy + 1)
+    q = 1 / inverse if _DIVIDES_QUICKLY else reciprocal(inverse)
     w = q * mass
     return sums[0] + w * q * dx, sums[1] + w * q * dy, sums[2], sums[3] + w
 
