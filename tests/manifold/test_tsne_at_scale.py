@@ -14,19 +14,24 @@ from manifit._graph.weights import offset_type
 from manifit._manifold.tsne import affinities, descent
 from manifit._manifold.tsne.attraction import attract
 from manifit._runtime.simd import LANES
-from tests.oracles import R
+from tests.oracles import R, recall
 
 X = R(700, 5)
+
+
+def use_pace(pace, monkeypatch):
+    monkeypatch.setattr(descent, "_pace_for", lambda *_: pace)
+    monkeypatch.setattr(descent, "_PACES", [pace._replace(rows=0 if pace.dilation else np.inf)])
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"n_components": 3}, {"max_iter": 2000}, {"learning_rate": 30_000}]
 )
 def test_the_short_cuts_of_a_large_map_cost_no_quality(options, monkeypatch):
-    rows = make_blobs(descent._LARGE_ROWS, 8, centers=12, random_state=0)[0]
+    rows = make_blobs(descent._PACES[0].rows, 8, centers=12, random_state=0)[0]
     graph, model = neighbor_graph(rows, random_state=0), TSNE(random_state=0, **options)
     quick = clone(model).fit(rows, graph=graph)
-    monkeypatch.setattr(descent, "_LARGE_ROWS", np.inf)
+    use_pace(descent._NO_SHORT_CUTS, monkeypatch)
     plain = clone(model).fit(rows, graph=graph)
     assert quick.kl_divergence_ < 1.02 * plain.kl_divergence_
     recalls = [
@@ -35,10 +40,37 @@ def test_the_short_cuts_of_a_large_map_cost_no_quality(options, monkeypatch):
     assert recalls[0] > recalls[1] - 0.005
 
 
+def test_a_quicker_pace_costs_tight_clumps_no_quality(monkeypatch):
+    rows = (R(50, 8)[:, None] + 0.03 * R(2000, 8, seed=1).reshape(50, 40, 8)).reshape(-1, 8)
+    plain = TSNE(random_state=0).fit(rows)
+    use_pace(descent._PACES[1], monkeypatch)
+    quick = TSNE(random_state=0).fit(rows)
+    assert quick.kl_divergence_ < 1.02 * plain.kl_divergence_
+    assert recall(rows, quick.embedding_) > recall(rows, plain.embedding_) - 0.005
+
+
+def test_only_a_short_run_near_the_automatic_rate_takes_a_quick_pace():
+    n = 1_000_000
+    phases = [(500, 1, n), (100, 12, n / 12), (900, 1, n), (500, 1, 800), (500, 1, 2 * n)]
+    paces = [descent._pace_for(n, 2, descent.Phase(*phase)) for phase in phases]
+    assert [pace.interval for pace in paces] == [20, 20, 5, 5, 1]
+
+
+@pytest.mark.parametrize("max_iter", [1, 3, 47, 133])
+def test_a_large_map_reports_every_tenth_step(max_iter, monkeypatch):
+    use_pace(descent._PACES[-1], monkeypatch)
+    seen = []
+    TSNE(max_iter=max_iter, callback=lambda step, *_: seen.append(step)).fit(X)
+    assert seen == [*range(10, max_iter, 10), max_iter]
+
+
 @pytest.mark.parametrize("stop", [10, 50, 130, 200])
-@pytest.mark.parametrize(("dimensions", "large_rows"), [(2, 15_000), (3, 15_000), (2, 100)])
-def test_a_resumed_map_is_the_same_map(stop, dimensions, large_rows, tmp_path, monkeypatch):
-    monkeypatch.setattr(descent, "_LARGE_ROWS", large_rows)
+@pytest.mark.parametrize(
+    ("dimensions", "pace"),
+    [(2, descent._NO_SHORT_CUTS), (3, descent._NO_SHORT_CUTS), (2, descent._PACES[-1])],
+)
+def test_a_resumed_map_is_the_same_map(stop, dimensions, pace, tmp_path, monkeypatch):
+    use_pace(pace, monkeypatch)
     whole, steps = TSNE(dimensions, max_iter=200, random_state=0), []
     model = clone(whole).set_params(checkpoint=tmp_path / "state")
     model.set_params(callback=lambda step, *_: step == stop).fit(X)
@@ -105,16 +137,17 @@ def test_kernels_reach_edges_past_two_to_the_31(tmp_path):
     def file_with_holes(name, dtype, *shape):
         return np.asarray(np.memmap(tmp_path / name, dtype, "w+", shape=shape))
 
-    columns = file_with_holes("c", np.int32, n * k)
+    columns = file_with_holes("c", np.int32, n * k + affinities._SCAN)
     values = file_with_holes("v", np.float32, n * k)
     starts, lengths = file_with_holes("s", np.int64, n + 1), file_with_holes("l", np.int64, n)
     a, b, c = range(n - 3, n)
     starts[a:] = np.arange(a, n + 1) * k
-    columns[a * k :] = np.repeat([a, b, c], k)
-    columns[[a * k, b * k, c * k]], values[[a * k, b * k, c * k]] = [b, a, a], [0.2, 0.4, 1]
-    affinities._mark_one_way(a, n, k, columns, values)
+    columns[a * k : n * k] = np.repeat([a, b, c], k)
+    firsts = [a * k, b * k, c * k]
+    columns[firsts], values[firsts] = [b, a, a], [-0.1, -0.2, -0.5]
+    affinities._join_mutual(a, n, k, columns, values)
     affinities._count_one_way(a, n, k, columns, values, lengths)
-    np.testing.assert_allclose(values[[a * k, b * k, c * k]], [0.3, 0.3, -0.5])
+    np.testing.assert_allclose(values[firsts], [0.3, 0.3, -0.5])
     assert lengths[a] == 1
     points, forces = file_with_holes("p", np.float32, n, 2), file_with_holes("f", np.float32, n, 2)
     points[a] = 2, 0

@@ -3,7 +3,8 @@ import pytest
 from scipy import sparse
 
 from manifit._graph.search import Neighbors
-from manifit._manifold.tsne import affinities
+from manifit._manifold.tsne import affinities, steps
+from manifit._manifold.tsne.attraction import SAMPLED, EdgeSample, sample_edges
 from manifit._manifold.tsne.descent import Layout, as_planes
 from manifit._manifold.tsne.repulsion import repel
 from manifit._manifold.tsne.tree import Tree
@@ -17,7 +18,7 @@ def joint(X, perplexity, order):
     return affinities.joint_probabilities(found, perplexity, order)
 
 
-@pytest.mark.parametrize("perplexity", [2, 10, 33.3])
+@pytest.mark.parametrize("perplexity", [2, 10, 10.7, 11, 33.3])
 def test_affinities_match_a_root_finder(perplexity):
     X = R(150, 4) * np.geomspace(0.01, 10, 150)[:, None]
     order = np.random.default_rng(0).permutation(150)
@@ -54,3 +55,40 @@ def test_tree_forces_match_the_exact_sum(dimensions, spread, angle, error):
     found = np.hstack(forces)[:, :dimensions]
     assert np.linalg.norm(found - exact) < error * np.linalg.norm(exact)
     assert normaliser == pytest.approx(W.sum(), rel=error)
+
+
+def test_an_edge_is_sampled_in_proportion_to_its_affinity():
+    starts, columns, values = found = joint(R(300, 4), 10, np.arange(300))
+    P, sample = sparse.csr_array((values, columns, starts)).toarray(), sample_edges(found, 300)
+    counts = np.array([np.bincount(row, minlength=300) for row in sample.columns])
+    np.testing.assert_allclose(sample.weights * SAMPLED, P.sum(axis=1), rtol=1e-5)
+    assert abs(counts - P / sample.weights[:, None]).max() < 1
+    assert not counts[P == 0].any()
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3])
+@pytest.mark.parametrize("steps_per_call", [1, 3])
+def test_steps_between_full_sums_match_a_plain_version(dimensions, steps_per_call, monkeypatch):
+    n, growths = 2100, np.float32([1, 1.1, 1.05])
+    monkeypatch.setattr(steps, "_MOVES_PER_CALL", steps_per_call * n)
+    rng = np.random.default_rng(0)
+    columns, weights = rng.integers(0, n, (n, SAMPLED), np.int32), rng.random(n, np.float32) / 9
+    Y, velocity, gradient = (R(n, dimensions, seed=seed) for seed in range(3))
+    gains = np.ones_like(Y)
+    planes = as_planes(Y)
+    motion = steps.Motion(planes, EdgeSample(columns, weights))
+    motion.velocity[:], motion.gradient[:] = as_planes(velocity), as_planes(gradient)
+    motion.take_steps(growths, 0.7, is_fresh=True)
+
+    def pull(Y):
+        offsets = Y[:, None] - Y[columns]
+        q = 1 / (1 + (offsets**2).sum(axis=2, keepdims=True) / max(dimensions - 1, 1))
+        return 0.7 * weights[:, None] * (q * offsets).sum(axis=1)
+
+    held = gradient - pull(Y)
+    for growth, rise in zip(growths, [0.2, 0, 0], strict=True):
+        gradient = held + pull(Y)
+        gains = np.where(gradient * velocity < 0, gains + rise, 0.8 * gains)
+        velocity = (0.8 * velocity - gains * gradient).clip(-5, 5)
+        Y = growth * Y + velocity
+    np.testing.assert_allclose(np.hstack(planes)[:, :dimensions], Y - Y.mean(0), atol=1e-4)

@@ -11,11 +11,12 @@ import numpy as np
 from manifit._graph.search import Neighbors
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel, subkernel
-from manifit._runtime.simd import LANES, prefetch
+from manifit._runtime.simd import LANES, equal_to, load, lowest_bit, prefetch
 from manifit._runtime.threads import parallel_spans, spans
 
 _ROWS = 2048
 _TINY = np.float32(1e-30)  # A minus sign marks a one-way edge, so its value must not be zero.
+_SCAN = 32  # neighbours that are compared at once
 
 
 class Affinities(NamedTuple):
@@ -42,16 +43,19 @@ def joint_probabilities(found: Neighbors, perplexity: float, order: Array) -> Af
     n, k = found.indices.shape
     position = np.empty(n, np.int32)
     position[order] = np.arange(n)
-    columns, values = np.empty(n * k, np.int32), np.empty(n * k, np.float32)
+    # The search of the last row's neighbours reads past its end.
+    columns, values = np.empty(n * k + _SCAN, np.int32), np.empty(n * k, np.float32)
 
     def fill(start: int, stop: int) -> None:
         rows, own = order[start:stop], slice(start * k, stop * k)
-        columns[own] = position[found.indices[rows]].ravel()
+        position.take(found.indices[rows].ravel(), out=columns[own], mode="clip")
         conditional = values[own].reshape(-1, k)
         _calibrate(0, len(rows), found.distances[rows], np.log(perplexity), conditional)
+        conditional *= -0.5  # Every edge counts as one-way until its reverse is found.
+        np.minimum(conditional, -_TINY, out=conditional)
 
     parallel_spans(fill, n, _ROWS)
-    parallel_spans(_mark_one_way, n, _ROWS, k, columns, values)
+    parallel_spans(_join_mutual, n, _ROWS, k, columns, values)
     lengths = np.full(n, k)
     for span in spans(n, 16 * _ROWS):
         _count_one_way(*span, k, columns, values, lengths)
@@ -64,33 +68,6 @@ def joint_probabilities(found: Neighbors, perplexity: float, order: Array) -> Af
     for span in spans(n, 16 * _ROWS):
         _return_one_way(*span, k, tuple(joint), ends)
     return joint
-
-
-def strong_edges(joint: Affinities) -> Affinities:
-    """Return each row's edges to the nearest third of its neighbours, to stand in for them all.
-
-    A row's weights are scaled up halfway to its whole total, by the geometric mean.
-    """
-    n, shortest = len(joint.starts) - 1, int(np.diff(joint.starts).min())
-    width = -(-shortest // (3 * LANES)) * LANES
-    columns, values = np.empty(n * width, np.int32), np.empty(n * width, np.float32)
-    strong = Affinities(np.arange(n + 1) * width, columns, values)
-    parallel_spans(_copy_first_edges, n, 8 * _ROWS, tuple(joint), tuple(strong))
-    return strong
-
-
-@kernel
-def _copy_first_edges(
-    start: int, stop: int, joint: tuple[Array, ...], strong: tuple[Array, ...]
-) -> None:
-    (starts, columns, values), (new_starts, new_columns, new_values) = joint, strong
-    for i in range(start, stop):
-        row, width, whole, part = values[starts[i] : starts[i + 1]], new_starts[1], 0.0, 0.0
-        for slot in range(len(row)):
-            whole, part = whole + row[slot], part + row[slot] * (slot < width)
-        for slot in range(width):
-            new_columns[new_starts[i] + slot] = columns[starts[i] + slot]
-            new_values[new_starts[i] + slot] = row[slot] * np.sqrt(whole / part)
 
 
 def row_starts(lengths: Array) -> Array:
@@ -155,28 +132,34 @@ def _calibrate(start: int, stop: int, distances: Array, entropy: float, out: Arr
             row[j] /= mass
 
 
-@kernel
-def _mark_one_way(start: int, stop: int, k: int, columns: Array, values: Array) -> None:
-    """Give each edge and its reverse the mean of their two values.
+@kernel(allocates=True)
+def _join_mutual(start: int, stop: int, k: int, columns: Array, values: Array) -> None:
+    """Give each edge that has a reverse the sum of their two values, and drop their minus signs.
 
-    An edge with no reverse gets half its own value, with a minus sign to mark it.
+    The pair's first row does both, so no two threads touch one entry. Which edges those are cannot
+    be predicted, so they are listed without a branch: each is written, and the count may move on.
     """
+    edges, reverses = np.empty(k + 1, np.int64), np.empty(k + 1, np.int64)
     for i in range(start, stop):
+        n_later = n_mutual = 0
         for at in range(i * k, i * k + k):
-            j, back = np.int64(columns[at]), np.int32(0)
-            their_neighbors = columns[j * k : j * k + k]
-            upcoming = np.int64(columns[min(at + 6, len(columns) - 1)]) * k
+            edges[np.uint64(n_later)] = at
+            n_later += columns[np.uint64(at)] > i
+        for entry in range(n_later):
+            upcoming = np.int64(columns[edges[min(entry + 4, n_later - 1)]]) * k
             for line in range(0, k + 15, 16):
                 prefetch(columns, upcoming + line)
-            for slot in range(k):
-                back = np.int32(
-                    back
-                    + (np.int32(slot + 1) if their_neighbors[slot] == np.int32(i) else np.int32(0))
-                )
-            if not back:
-                values[at] = -max(values[at] / 2, _TINY)
-            elif i < j:  # The pair's first row does both, so no two threads touch one entry.
-                values[at] = values[j * k + back - 1] = (values[at] + values[j * k + back - 1]) / 2
+            at, slot = edges[entry], k
+            theirs = np.int64(columns[at]) * k
+            for run in range(0, k, _SCAN):  # A match in the next row has a slot of k or more.
+                matches = equal_to(load(columns, theirs + run, _SCAN), i)
+                match = run + lowest_bit(matches | 1 << _SCAN)
+                slot = min(slot, match + k * (matches == 0))
+            edges[np.uint64(n_mutual)], reverses[np.uint64(n_mutual)] = at, theirs + slot
+            n_mutual += slot < k
+        for entry in range(n_mutual):
+            forth, back = np.uint64(edges[entry]), np.uint64(reverses[entry])
+            values[forth] = values[back] = -(values[forth] + values[back])
 
 
 @kernel
@@ -184,8 +167,8 @@ def _count_one_way(
     start: int, stop: int, k: int, columns: Array, values: Array, lengths: Array
 ) -> None:
     """Add to ``lengths`` the one-way edges that end at each row."""
-    for at in range(start * k, stop * k):
-        lengths[columns[at]] += values[at] < 0
+    for at in range(np.uint64(start * k), np.uint64(stop * k)):
+        lengths[np.uint32(columns[at])] += values[at] < 0
 
 
 @kernel
@@ -194,19 +177,25 @@ def _spread(start: int, stop: int, k: int, joint: tuple[Array, ...]) -> None:
     starts, columns, values = joint
     for i in range(stop - 1, start - 1, -1):
         for slot in range(k - 1, -1, -1):
-            columns[starts[i] + slot] = columns[i * k + slot]
-            values[starts[i] + slot] = values[i * k + slot]
-        for spare in range(starts[i] + k, starts[i + 1]):
+            source, target = np.uint64(i * k + slot), np.uint64(starts[i] + slot)
+            columns[target], values[target] = columns[source], values[source]
+        for spare in range(np.uint64(starts[i] + k), np.uint64(starts[i + 1])):
             columns[spare], values[spare] = i, 0
 
 
-@kernel
+@kernel(allocates=True)
 def _return_one_way(start: int, stop: int, k: int, joint: tuple[Array, ...], ends: Array) -> None:
     """Unmark each one-way edge, and append its reverse to the row where it ends."""
     starts, columns, values = joint
+    marked = np.empty(k + 1, np.uint64)
     for i in range(start, stop):
-        for at in range(starts[i], starts[i] + k):
-            if values[at] < 0:
-                j, values[at] = columns[at], -values[at]
-                columns[ends[j]], values[ends[j]] = i, values[at]
-                ends[j] += 1
+        n_marked = 0
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i] + k)):
+            marked[np.uint64(n_marked)] = at
+            n_marked += values[at] < 0
+        for entry in range(n_marked):
+            at = marked[entry]
+            j, values[at] = np.uint32(columns[at]), -values[at]
+            end = np.uint64(ends[j])
+            columns[end], values[end] = i, values[at]
+            ends[j] += 1

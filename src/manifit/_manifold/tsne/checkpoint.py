@@ -16,7 +16,7 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.errors import InputError, listing
 from manifit._runtime.files import PathLike, atomic_write, check_outputs
 
-_FORMAT = "manifit t-SNE checkpoint 1"
+_FORMAT = "manifit t-SNE checkpoint 2"
 _OVERHEAD = 0.02  # the share of the time that saving may take
 _LEAST_SECONDS = 1.0
 

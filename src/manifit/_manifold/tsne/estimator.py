@@ -26,7 +26,7 @@ from manifit._manifold.base import NeighborMap
 from manifit._manifold.tsne import placement
 from manifit._manifold.tsne.affinities import joint_probabilities
 from manifit._manifold.tsne.checkpoint import Checkpoint
-from manifit._manifold.tsne.descent import Layout, Phase, as_planes
+from manifit._manifold.tsne.descent import REPORT_EVERY, Layout, Phase, as_planes
 from manifit._manifold.tsne.start import given_start, pca_start, random_start
 from manifit._manifold.tsne.tree import Tree
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
@@ -38,7 +38,6 @@ from manifit._runtime.warning import warn
 
 _NEIGHBORS_PER_PERPLEXITY = 3  # beyond which a Gaussian's weights are negligible
 _EARLY_STEPS = 100
-_REPORT_EVERY = 10
 # A checkpoint is resumed only if all of these are unchanged.
 _SETTINGS = (
     "n_components",
@@ -297,7 +296,7 @@ class TSNE(NeighborMap):
                 checkpoint.save(layout.state)
             if self.verbose and step in (phases[0].steps, self.max_iter):
                 self._log(f"step {step}: KL divergence {layout.kl_divergence():.4f}")
-            due = step % _REPORT_EVERY == 0 or step == self.max_iter
+            due = step % REPORT_EVERY == 0 or step == self.max_iter
             if self.callback and due and self.callback(step, self.max_iter, layout.points[places]):
                 break
         self.n_iter_ = layout.n_steps
