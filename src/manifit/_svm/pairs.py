@@ -77,6 +77,8 @@ def _map_disjoint_pairs(
     """
     unfinished, changed, threads = list(pairs), threading.Condition(), thread_count()
     running: set[Pair] = set()
+    results: dict[Pair, Result] = {}
+    failed = threading.Event()
 
     def first_ready() -> Pair | None:
         busy: set[int] = set()
@@ -86,21 +88,31 @@ def _map_disjoint_pairs(
             busy.update(pair)
         return None
 
-    def run_next(_: int) -> tuple[Pair, Result]:
+    def claim() -> Pair | None:
+        """Wait for a pair that can start, or return None once another thread has failed."""
         with changed:
-            while (pair := first_ready()) is None:
+            while not failed.is_set():
+                if (pair := first_ready()) is not None:
+                    running.add(pair)
+                    return pair
                 changed.wait(0.1)  # On Windows, Ctrl-C is only noticed between two waits.
-            running.add(pair)
+        return None
+
+    def run_next(_: int) -> None:
         try:
-            return pair, run(pair, lambda: threads // len(running))
-        finally:
-            with changed:
-                running.remove(pair)
-                unfinished.remove(pair)
-                changed.notify_all()
+            if (pair := claim()) is not None:
+                results[pair] = run(pair, lambda: threads // len(running))
+                with changed:
+                    running.remove(pair)
+                    unfinished.remove(pair)
+                    changed.notify_all()
+        except BaseException:  # Ctrl-C may come anywhere, and no thread must wait for this one.
+            failed.set()
+            raise
 
     with use_threads(min(threads, n_classes // 2)):
-        return dict(parallel_map(run_next, range(len(pairs))))
+        parallel_map(run_next, range(len(pairs)))
+    return results
 
 
 def stack_coefficients(coefs: list[Array], sizes: list[int]) -> Array:
