@@ -19,6 +19,7 @@ from manifit._runtime.caching import cached_property
 from manifit._runtime.simd import aligned_zeros
 from manifit._runtime.threads import parallel_spans, use_threads
 from manifit._svm import tiles
+from manifit._svm.cache import CachedBlock
 from manifit._svm.columns import Columns, DenseColumns, columns_of, padded_width
 from manifit._svm.kernels import Kernel, Magnitude
 from manifit._svm.quantised import QuantisedColumns, product_errors
@@ -34,55 +35,6 @@ _FEW_FEATURES = 128
 # Float32 is not worth trying if a value's relative error is more than this many roundings.
 _MAX_FLOAT32_ROUNDINGS = 200
 _PRECISIONS = np.int16, np.float32, np.float64
-
-
-class _CachedBlock:
-    """A block of columns, with a cache of the most recently used rows of K against them."""
-
-    def __init__(self, columns: Columns, precision: Any, n_rows: int, n_bytes: float) -> None:
-        capacity = int(min(n_rows, n_bytes / columns.width / np.dtype(columns.dtype).itemsize))
-        self.columns, self.precision = columns, precision
-        self.values = aligned_zeros((capacity, columns.width), columns.dtype)
-        # An empty slot holds row -1, so evicting from it writes to a spare last entry of slot_of.
-        self.row_in = np.full(capacity, -1)
-        self.slot_of = np.full(n_rows + 1, -1)
-        # Untouched slots cost no memory yet, so they are taken after released ones, and in order.
-        self.last_used = np.arange(-capacity, 0)
-        self.clock = 0
-
-    def add_product(self, X: Any, rows: Array, coef: Array, sums: Array) -> None:
-        """Add ``coef @ K[rows]`` to ``sums``, computing the rows that are not in the cache."""
-        if not len(self.values):
-            self.columns.add_product(X, rows, coef[None], sums[None])
-            return
-        self.clock += 1
-        slots = self.slot_of[rows]
-        cached = slots >= 0
-        if n_cached := np.count_nonzero(cached):
-            self.last_used[slots[cached]] = self.clock
-            step = max(1024, (1 << 20) // int(n_cached))
-            arguments = self.values, slots[cached], coef[cached], sums
-            parallel_spans(tiles.add_stored, self.columns.count, step, *arguments)
-        if n_cached < len(rows):
-            rows = rows[~cached]
-            slots = self._assign_slots(rows)
-            self.columns.add_product(X, rows, coef[None, ~cached], sums[None], self.values, slots)
-
-    def _assign_slots(self, rows: Array) -> Array:
-        """Return a slot for each row, or -1 if there is no room, evicting the oldest rows."""
-        slots = np.full(len(rows), -1)
-        admitted = rows[: len(self.values)]
-        oldest = np.argsort(self.last_used, kind="stable")[: len(admitted)]
-        self.slot_of[self.row_in[oldest]] = -1
-        self.row_in[oldest] = admitted
-        self.slot_of[admitted] = slots[: len(admitted)] = oldest
-        self.last_used[oldest] = self.clock
-        return slots
-
-    def release(self, rows: Array) -> None:
-        """Make these rows the first to be evicted."""
-        slots = self.slot_of[rows]
-        self.last_used[slots[slots >= 0]] = -len(self.values) - 1
 
 
 class KernelMatrix:
@@ -114,7 +66,7 @@ class KernelMatrix:
                 self.precision = np.int16 if quantises else np.float32
         self._cache_bytes = megabytes * 2**20
         self._n_rows = int(rows.max()) + 1
-        self._blocks: dict[int, _CachedBlock] = {}
+        self._blocks: dict[int, CachedBlock] = {}
         self.whole: Array | None = None
 
     def share_among_small_pairs(self) -> None:
@@ -159,12 +111,13 @@ class KernelMatrix:
         n_rows = len(a) + len(b)
         if n_rows <= SMALL_ROWS:
             return Submatrix(self, pair)
-        own = copy(self)
+        own = copy(self)  # The pair can then raise its precision, and leave that of the others.
         if self.shares_cache(n_rows):
             # A pair starts in the precision that earlier pairs of its classes have needed.
             needed = [self._blocks[group].precision for group in pair if group in self._blocks]
             own.precision = max([self.precision, *needed], key=_PRECISIONS.index)
             return Submatrix(own, pair)
+        # With no cache to share, the two classes make one block, which is never quantised.
         own.groups, own._blocks, own.whole = [np.concatenate([a, b])], {}, None
         own.precision = self.dtype
         return (HeldSubmatrix if self.is_held(n_rows) else Submatrix)(own, (0,))
@@ -194,12 +147,12 @@ class KernelMatrix:
             return QuantisedColumns(self.kernel, self.X, rows, self.layout.origin)
         return columns_of(self.kernel, self.X, rows, dtype, self.layout)
 
-    def block(self, group: int) -> _CachedBlock:
+    def block(self, group: int) -> CachedBlock:
         """Return a group's block of columns, with its cache, in the present precision."""
         if group not in self._blocks or self._blocks[group].precision is not self.precision:
             columns = self.columns(self.groups[group], self.precision)
             n_bytes = self._cache_bytes / len(self.groups) if self.is_cached else 0.0
-            self._blocks[group] = _CachedBlock(columns, self.precision, self._n_rows, n_bytes)
+            self._blocks[group] = CachedBlock(columns, self.precision, self._n_rows, n_bytes)
         return self._blocks[group]
 
     def among(self, rows: Array, dtype: Any) -> Array:
@@ -327,7 +280,8 @@ class HeldSubmatrix(Submatrix):
         columns = DenseColumns(matrix.kernel, matrix.X, self.rows, np.float32, matrix.layout.origin)
         # Few of the rows may be needed, so their memory is not cleared.
         space = np.empty(n * columns.width + 16, np.float32)
-        values = space[-space.ctypes.data % 64 // 4 :][: n * columns.width].reshape(n, -1)
+        start = -space.ctypes.data % 64 // space.itemsize  # A cache line begins here.
+        values = space[start : start + n * columns.width].reshape(n, -1)
         return columns, values, np.full(n, -1)
 
     def _slots_of(self, positions: Array) -> Array:

@@ -279,19 +279,27 @@ class _WorkingSetSolver(_Solver):
     def _certify(self, tol: float, max_steps: int) -> None:
         """Recompute in float64 each gradient that might be the worst violator but for rounding."""
         error = 4 * self.submatrix.matrix.rounding * self.l1_norm
-        if not self.submatrix.matrix.is_quantised:
+        if self.submatrix.matrix.is_quantised:
+            self._certify_quantised(error, tol, max_steps)
+        else:
             self._check_in_float64(self.by_row(self._doubtful(error)))
-            return
+
+    def _certify_quantised(self, error: float, tol: float, max_steps: int) -> None:
+        """Optimise the variables near the margin in float64, and then check any still in doubt.
+
+        ``error`` bounds the rounding of float32, to which that of the rows is added.
+        """
         errors = error + _DOUBTFUL_DEVIATIONS * self._quantisation_errors()
         # The gradients have yet to move by about the present violation.
         variables = np.flatnonzero(self._doubtful(errors + 2 * self.kkt_violation))
-        rough, is_exact, count = self.f.copy(), np.zeros(self.n_rows, bool), len(variables)
+        quantised_f, is_exact, count = self.f.copy(), np.zeros(self.n_rows, bool), len(variables)
         if 0 < count <= _MAX_FINISHING_SIZE and self.submatrix.matrix.has_room_for(8 * count**2):
-            rough = self._finish_in_float64(variables, _TOL_SHARE * tol * self.unit, max_steps)
+            goal = _TOL_SHARE * tol * self.unit
+            quantised_f = self._finish_in_float64(variables, goal, max_steps)
             is_exact[variables % self.n_rows] = True
         while True:
             # Copies of a row err alike, so the errors that have been seen may raise the doubt.
-            errors = np.maximum(errors, 2 * np.abs(self.f - rough).max())
+            errors = np.maximum(errors, 2 * np.abs(self.f - quantised_f).max())
             unchecked = self.by_row(self._doubtful(errors)) & ~is_exact
             if not unchecked.any():
                 return
@@ -331,8 +339,8 @@ class _WorkingSetSolver(_Solver):
         self.descend(K, gradient, beta, constraints, goal, max_steps)
         change = np.bincount(positions, beta - self.beta[variables], self.n_rows)
         self.beta[variables] = beta
-        rough = self.f + submatrix.product(change)
-        f = rough.copy()
+        quantised_f = self.f + submatrix.product(change)
+        f = quantised_f.copy()
         f[positions] = from_fixed + K[:, : len(beta)] @ beta
         self.measure(f)
-        return rough
+        return quantised_f
