@@ -1,21 +1,26 @@
 """Write a table's dense features a block of rows at a time, while that block is in the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from manifit._rows.rows import dense
-from manifit._runtime.arrays import Array
+from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.jit import kernel
 from manifit._runtime.threads import parallel_spans
+from manifit._table.encode.by_column import side_by_side
 from manifit._table.encode.categories import CategoryEncoder
 from manifit._table.encode.extras import Extras
 from manifit._table.encode.filling import Numbers
 from manifit._table.encode.scaling import Scaling
 
 _BLOCK_VALUES, _FEWEST_ROWS = 1 << 17, 128
+# The length of a text's features. It then weighs as much as nine standardised columns, and the
+# default penalty of a linear model suits it.
+_TEXT_LENGTH = 3
 
 
 def dense_features(
@@ -69,6 +74,15 @@ def dense_features(
 
     parallel_spans(block, len(features), max(_BLOCK_VALUES // max(width, 1), _FEWEST_ROWS))
     return features
+
+
+def with_texts(features: Array, texts: Iterable[Matrix], is_scaled: bool) -> Matrix:
+    """Add the texts' features. Scaling each one would give rare words all the weight."""
+    length = _TEXT_LENGTH if is_scaled else 1
+    parts = [features, *(text.astype(features.dtype) * length for text in texts)]
+    if any(map(sparse.issparse, parts)):
+        return sparse.hstack([*map(sparse.csr_array, parts)], format="csr")
+    return side_by_side(parts)
 
 
 @kernel(strict=True)

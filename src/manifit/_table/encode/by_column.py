@@ -15,7 +15,8 @@ from manifit._table.columns import numbers
 from manifit._table.dates import ORDERS
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
 from manifit._table.encode.calendar import DateEncoder
-from manifit._table.encode.categories import CategoryEncoder, indexed, indexed_if_few_words
+from manifit._table.encode.categories import CategoryEncoder
+from manifit._table.encode.indexing import indexed, indexed_if_few_words
 from manifit._table.encode.numeric import BooleanEncoder, NumberEncoder, VectorEncoder
 from manifit._table.encode.prose import fit_text
 from manifit._table.encode.words import TopicEncoder, WordEncoder

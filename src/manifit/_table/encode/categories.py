@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -15,14 +15,13 @@ from manifit._runtime.spelling import by_caller
 from manifit._runtime.warning import warn
 from manifit._table.columns import flat
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
+from manifit._table.encode.indexing import cell_counts, cells_and_places
 from manifit._table.kinds import CATEGORY, CODE
 from manifit._table.text import ONLY_BLANKS, as_text, differs_only_in_case, levels
 
 EMPTY, OTHER = "(empty)", "(other)"
 MAX_LEVELS = 10_000
 _RARE_ROWS, _RARE_SHARE = 3, 0.02  # A level with less than both says nothing about new rows.
-_FEW_ROWS = 3000  # Python looks up this many cells in less time than one call to Polars takes.
-_FEW_WORDS = 10  # A column with no more levels is never taken for identifiers or free text.
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,7 @@ class CategoryEncoder(ColumnEncoder):
 
     def distinct_codes(self, column: pl.Series) -> tuple[Array, Array]:
         """Return the ``codes`` of the distinct cells, and each row's place among those cells."""
-        cells, inverse = _distinct(column)
+        cells, inverse = cells_and_places(column)
         places = np.array(self._places(cells, column.dtype))
         if (unseen := places < 0).any():
             self._warn_of_unseen([cells[at] for at in np.flatnonzero(unseen)], unseen[inverse])
@@ -124,7 +123,7 @@ class CategoryEncoder(ColumnEncoder):
 
     def knows(self, column: pl.Series) -> pl.Series:
         """Return which cells are one of the levels, and no missing value."""
-        cells, inverse = _distinct(column)
+        cells, inverse = cells_and_places(column)
         return (
             pl.Series(np.array(self._places(cells, column.dtype))[inverse] >= 0)
             & column.is_not_null()
@@ -160,7 +159,7 @@ class CategoryEncoder(ColumnEncoder):
 
     def assumptions(self, column: pl.Series) -> list[str]:
         if column.dtype == pl.Enum:
-            cells = _distinct(column)[0]
+            cells = cells_and_places(column)[0]
         else:
             cells = tuple(as_text(flat(column)).unique(maintain_order=True).to_list())
         notes = []
@@ -193,75 +192,15 @@ def _as_value(level: str) -> str:
     return level.lower().removesuffix(".0")
 
 
-def indexed(column: pl.Series) -> pl.Series:
-    """Return a long column of text as an ``Enum``, in which its levels are quick to find again."""
-    if len(column) <= _FEW_ROWS or column.dtype not in (pl.String, pl.Categorical):
-        return column
-    text = as_text(flat(column))
-    return text.cast(pl.Enum(text.unique().drop_nulls().sort())).alias(column.name)
-
-
-def indexed_if_few_words(column: pl.Series) -> pl.Series:
-    """Return a long column of a few words ``indexed``, in one pass, and any other as it is.
-
-    Without digits they cannot spell numbers or dates, so the ``Enum`` has the same kind.
-    """
-    if len(column) <= _FEW_ROWS or column.dtype != pl.String:
-        return column
-    words = _sample(text := flat(column)).unique().drop_nulls().sort()
-    if not 0 < len(words) <= _FEW_WORDS or levels(words).str.contains(r"\d").any():
-        return column
-    # A word that the sample lacks becomes a null.
-    coded = text.cast(pl.Enum(words), strict=False)
-    return coded.alias(column.name) if coded.null_count() == text.null_count() else column
-
-
-def _sample(column: pl.Series) -> pl.Series:
-    return column.gather_every(len(column) // _FEW_ROWS + 1)
-
-
-def _distinct(column: pl.Series) -> tuple[tuple[str | None, ...], Array]:
-    """Return the distinct cells as text, in order, and each row's place among them."""
-    if len(column) > _FEW_ROWS:
-        coded = flat(column if column.dtype == pl.Enum else indexed(as_text(flat(column))))
-        names, physical = [*cast(pl.Enum, coded.dtype).categories, None], coded.to_physical()
-        if physical.null_count():
-            physical = physical.cast(pl.Int64).fill_null(len(names) - 1)
-        codes, used = physical.to_numpy(), _sample(physical).unique().to_list()
-        if len(used) < len(names) - (not coded.has_nulls()):
-            used = physical.unique().to_list()
-        used.sort(key=lambda at: (names[at] or "", at))
-        if used != [*range(len(used))]:
-            ranks = np.zeros(len(names), np.min_scalar_type(len(used)))
-            ranks[used] = np.arange(len(used))
-            codes = ranks[codes]
-        return tuple(names[at] for at in used), codes
-    text = as_text(flat(column))
-    cells = text.to_list()
-    places = {cell: at for at, cell in enumerate(sorted({*cells}, key=lambda cell: cell or ""))}
-    return tuple(places), np.array([places[cell] for cell in cells])
-
-
 def distinct_levels(column: pl.Series, missing: tuple[str, ...]) -> tuple[list[str], Array]:
     """Return the level of each distinct cell, and each row's place among those cells."""
-    cells, inverse = _distinct(column)
+    cells, inverse = cells_and_places(column)
     return _levels_of(cells, False, missing), inverse.astype(np.intp)
-
-
-def _cell_counts(column: pl.Series) -> dict[str | None, int]:
-    """Return the number of rows of each distinct cell, as text."""
-    if column.dtype == pl.Enum:
-        cells, inverse = _distinct(column)
-        return dict(zip(cells, np.bincount(inverse).tolist(), strict=True))
-    text = as_text(flat(column))
-    if len(text) > _FEW_ROWS:
-        return dict(text.alias("cell").value_counts().iter_rows())
-    return Counter(text.to_list())
 
 
 def _level_counts(column: pl.Series, exact: bool) -> tuple[Counter[str], dict[str, str]]:
     """Return each level's number of rows, and its commonest spelling."""
-    found, counts = _cell_counts(column), Counter[str]()
+    found, counts = cell_counts(column), Counter[str]()
     cells = tuple(sorted(found, key=lambda cell: cell or ""))
     pairs, spellings = zip(cells, _levels_of(cells, exact, ONLY_BLANKS), strict=True), {}
     for cell, level in sorted(pairs, key=lambda pair: found[pair[0]]):

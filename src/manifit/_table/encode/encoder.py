@@ -15,14 +15,13 @@ from manifit._core.lazy import lazy_beside_lazy_y, row_by_row
 from manifit._core.refit import all_or_nothing
 from manifit._core.stored import stored
 from manifit._core.validation import check_choice, check_matrix, check_number, in_memory
-from manifit._rows.rows import dense
 from manifit._runtime.arrays import Array, Matrix, MatrixLike
 from manifit._runtime.errors import InputError, counted
 from manifit._runtime.memory import require_memory
 from manifit._table import kinds
 from manifit._table.dates import ORDERS
 from manifit._table.encode.base import ColumnEncoder, EncoderSettings, Scaled
-from manifit._table.encode.blocks import dense_features
+from manifit._table.encode.blocks import dense_features, with_texts
 from manifit._table.encode.by_column import (
     Columns,
     fit_indexed,
@@ -30,12 +29,11 @@ from manifit._table.encode.by_column import (
     no_text_error,
     refuse_types_for_matrix,
     scaled_encoders,
-    side_by_side,
 )
 from manifit._table.encode.categories import MAX_LEVELS, CategoryEncoder
 from manifit._table.encode.extras import MAX_PIECES, Extras, missing_to_flag
 from manifit._table.encode.filling import Numbers, filled_numbers, sources_of
-from manifit._table.encode.limits import FEWEST_ROWS, limits_of
+from manifit._table.encode.limits import fit_limits
 from manifit._table.encode.new_columns import NewColumns
 from manifit._table.encode.notes import column_notes, extra_notes, missing_notes
 from manifit._table.encode.powers import MAX_DEGREE, product_names, product_terms
@@ -46,9 +44,6 @@ from manifit._table.frames import as_frame, is_frame, workable
 from manifit._table.leaks import warn_of_leaks
 from manifit._table.names import unused_name
 
-# The length of a text's features. It then weighs as much as nine standardised columns, and the
-# default penalty of a linear model suits it.
-_TEXT_LENGTH = 3
 _MAX_TEXT_COMPONENTS = 1000
 
 
@@ -267,7 +262,10 @@ class TableEncoder(TransformerMixin, Estimator):
     def _fit(
         self, X: MatrixLike, y: ArrayLike | None, transforms: bool = False
     ) -> tuple[Numbers, Columns | None]:
-        """Fit, and return the numeric features before scaling, with the columns of a table."""
+        """Fit, and return the numeric features before scaling, with the columns of a table.
+
+        If the caller ``transforms`` them next, the numbers may get room to be encoded in place.
+        """
         self._check_parameters()
         self.kinds_: dict[str, str] = {}
         self.notes_: list[str] = []
@@ -323,11 +321,8 @@ class TableEncoder(TransformerMixin, Estimator):
 
     def _matrix_columns(self) -> Any:
         """Return the place in the given matrix of each column that is used."""
-        return (
-            range(self.n_features_in_)
-            if self._kept_columns is None
-            else self._kept_columns.tolist()
-        )
+        kept = self._kept_columns
+        return range(self.n_features_in_) if kept is None else kept.tolist()
 
     def _without_empty(self, matrix: Matrix) -> Matrix:
         return matrix if self._kept_columns is None else matrix[:, self._kept_columns]
@@ -367,19 +362,13 @@ class TableEncoder(TransformerMixin, Estimator):
         return sources_of(self._scaled())
 
     def _fit_limits(self, numbers: Numbers) -> Numbers:
-        """Choose any limits, and return the numbers within them."""
-        matrix = numbers.matrix
-        if self.clip and not sparse.issparse(matrix) and matrix.size and len(matrix) >= FEWEST_ROWS:
-            dates = [self.kinds_[name] == kinds.DATE for name in self._numeric_sources()]
-            self._limits = limits_of(matrix)
-            self._limits[:, np.flatnonzero(dates)] = [[-np.inf], [np.inf]]
-        return self._clipped(numbers)
-
-    def _clipped(self, numbers: Numbers) -> Numbers:
-        """Return the numbers within their limits. Their ``ends`` stay as they were."""
+        """Choose any limits, and return the numbers within them, with their ``ends`` unchanged."""
+        if self.clip:
+            are_dates = [self.kinds_[name] == kinds.DATE for name in self._numeric_sources()]
+            self._limits = fit_limits(numbers.matrix, are_dates)
         if self._limits is None:
             return numbers
-        matrix = dense(numbers.matrix)
+        matrix = numbers.matrix
         return numbers._replace(matrix=matrix.clip(*self._limits.astype(matrix.dtype)))
 
     def _fit_scale(self, numbers: Numbers, groups: list[Group]) -> None:
@@ -423,18 +412,11 @@ class TableEncoder(TransformerMixin, Estimator):
             numbers, self._limits, self._scaling, categories, self._extras, dtype
         )
         if columns and self._texts():
-            features = self._with_texts(features, columns)
+            texts = (own.encode(columns[own.name]) for own in self._texts())
+            features = with_texts(features, texts, is_scaled=self.scale != "none")
         if self.keep_names and columns is not None and not sparse.issparse(features):
             return pl.DataFrame(features, self.get_feature_names_out().tolist(), orient="row")
         return features
-
-    def _with_texts(self, features: Array, columns: Columns) -> Matrix:
-        """Add the texts' features. Scaling each one would give rare words all the weight."""
-        length = 1 if self.scale == "none" else _TEXT_LENGTH
-        texts = [e.encode(columns[e.name]).astype(features.dtype) * length for e in self._texts()]
-        if any(map(sparse.issparse, texts)):
-            return sparse.hstack([*map(sparse.csr_array, [features, *texts])], format="csr")
-        return side_by_side([features, *texts])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

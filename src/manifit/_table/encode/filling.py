@@ -25,7 +25,8 @@ _USUAL_TYPES = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, p
 class Numbers(NamedTuple):
     """A matrix, the ``extremes`` of its columns, its missing cells, and what filled those.
 
-    If it has a ``home``, the matrix is the left part of that, where its features may replace it.
+    A ``home`` is a wider array of our own, whose first columns are the matrix. The numbers can be
+    scaled there, in place, and the categories' levels written beside them.
     """
 
     matrix: Matrix

@@ -4,18 +4,30 @@ A network or a kernel machine goes on in a straight line outside the rows that i
 width of 58.9 that was meant as 5.89 can give it an error as large as all its others together.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import sparse
 
 from manifit._core.candidate import FEWEST_SHARING
-from manifit._runtime.arrays import Array
+from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.threads import parallel_spans
 
-FEWEST_ROWS = 100
+_FEWEST_ROWS = 100
 _TAIL_ROWS = 50
 _LEAST_MARGIN = 0.25  # of the range
 
 
-def limits_of(X: Array) -> Array:
+def fit_limits(X: Matrix, are_dates: Sequence[bool]) -> Array | None:
+    """Return the limits, which spare dates, or None if the rows are sparse or too few."""
+    if sparse.issparse(X) or not X.size or len(X) < _FEWEST_ROWS:
+        return None
+    limits = _limits_of(X)
+    limits[:, np.flatnonzero(are_dates)] = [[-np.inf], [np.inf]]
+    return limits
+
+
+def _limits_of(X: Array) -> Array:
     """Return a row of lower limits and a row of upper ones.
 
     A limit lies beyond the fifth most extreme value, by twice as much as that lies beyond the
