@@ -117,6 +117,22 @@ def test_scale_and_far_clusters_cost_no_accuracy(scale, offset):
     assert overlap(graph.indices, brute_neighbors(X, 5)[0]) == 1
 
 
+@pytest.mark.parametrize(("dtype", "huge"), [("f", -3.4e38), ("d", 1e99), ("d", 1e300)])
+@pytest.mark.parametrize(("n", "columns", "every"), [(9, 1, 9), (300, 4, 100), (2100, 20, 3)])
+def test_a_huge_value_that_marks_no_data_costs_no_accuracy(dtype, huge, n, columns, every):
+    X = (R(n, columns) / 100).astype(dtype)
+    X[::every, 0], X[1, -1], X[5] = huge, huge / 1e30, X[4]
+    for queries in (None, X[:40] * X.dtype.type(0.5)):
+        found = nearest(X, queries, 8, "euclidean", np.random.default_rng(0))
+        differences = (X if queries is None else queries)[:40, None].astype("d") - X
+        true = np.hypot.reduce(differences, axis=2, initial=0)
+        if queries is None:
+            np.fill_diagonal(true, np.inf)
+        np.testing.assert_allclose(found.distances[:40], np.sort(true)[:, :8], rtol=1e-6)
+        kept = np.take_along_axis(true, found.indices[:40], axis=1)
+        np.testing.assert_allclose(found.distances[:40], kept, rtol=1e-6)
+
+
 def test_copies_are_neighbours_but_no_row_is_its_own():
     graph = neighbor_graph(np.ones((2500, 2)), 4)
     assert not graph.distances.any()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifit._graph import coded_scan, scan, sketch
+from manifit._graph import coded_scan, scan, sketch, underflow
 from manifit._graph.cells import (
     CELL_ROWS,
     Cells,
@@ -52,10 +52,37 @@ def search(
     X: Array, queries: Array | None, k: int, method: str, rng: np.random.Generator
 ) -> Neighbors:
     """Return the ``k`` rows of ``X`` nearest to each query, or with none, to each of its rows."""
-    exponent = _scale_exponent(X, queries)
-    X = _scaled(X, -exponent)
     # A row is not its own neighbour. A new query has no row to skip, which -1 marks.
     own = np.arange(len(X)) if queries is None else np.full(len(queries), -1)
+    return _search(X, queries, own, k, method, rng)
+
+
+def _search(
+    X: Array, queries: Array | None, own: Array, k: int, method: str, rng: np.random.Generator
+) -> Neighbors:
+    """Search in the units that suit the largest value, and again where distances underflow."""
+    exponent = _scale_exponent(X, queries)
+    found = _search_scaled(X, queries, own, k, method, exponent, rng)
+    targets = X if queries is None else queries
+    lost = underflow.measure_again(targets, X, found.indices, found.distances, exponent)
+    if len(lost):
+        rows, lost_queries = underflow.without_huge_values(X, targets[lost], exponent)
+        again = _search(rows, lost_queries, own[lost], k, "exact", rng)
+        found.indices[lost], found.distances[lost] = again.indices, again.distances
+    return found
+
+
+def _search_scaled(
+    X: Array,
+    queries: Array | None,
+    own: Array,
+    k: int,
+    method: str,
+    exponent: int,
+    rng: np.random.Generator,
+) -> Neighbors:
+    """Choose a way to search, and run it on the rows divided by ``2**exponent``."""
+    X = _scaled(X, -exponent)
     targets = X if queries is None else _scaled(queries, -exponent)
     cheap = len(targets) * X.size <= _CHEAP_WORK or X.shape[1] <= _FEW_DIMENSIONS
     if method == "auto" and cheap:
