@@ -21,9 +21,7 @@ AWKWARD = {
     "in two columns": lambda X: X * (np.arange(X.shape[1]) < 2),  # for the largest pairs of bytes
     "binary": lambda X: X > 1.5,  # Their rounding errors all agree.
     "mostly copies": lambda X: X[np.arange(len(X)) % 40],
-    "in tight clumps": lambda X: (
-        X[np.arange(len(X)) % 40] + 1e-4 * X
-    ),  # Codes cannot tell them apart.
+    "in tight clumps": lambda X: X[np.arange(len(X)) % 40] + 1e-4 * X,  # with equal codes
     "on a sheet": lambda X: np.sin(X[:, :2] @ X[:2] / 4),  # Most cells are ruled out whole.
     "all equal": lambda X: X * 0 + 1,
 }

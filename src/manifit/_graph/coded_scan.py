@@ -33,7 +33,7 @@ from manifit._runtime.threads import parallel_spans
 _ROUNDS = 4
 _EARLY_COST = 1.3  # Before its last round, an exact search goes up to this cost.
 _FEWEST_FOR_ANCHORS = 96  # A smaller group would not repay them.
-_TINY = 1e-30
+_TINY = 1e-30  # A query may lie on its third nearest centre, and costs must not divide by zero.
 
 Arrays = tuple[Array, ...]
 
@@ -66,6 +66,7 @@ def scan(
     The queries choose among their home cell's ``candidates``, of which all cells may share one row.
     With no ``most_cost`` the search is exact. No query finds its entry in ``own_rows``.
     """
+    # A plan has the third round's cost, the bounds' slack and error, and whether it is exact.
     if most_cost is None:
         plan = _EARLY_COST, codes.slack, bound_error(2 * codes.slack), True
     else:
@@ -79,7 +80,8 @@ def scan(
 def _room(queries: Array, tiles: int, cells: int, k: int) -> tuple[Group, Visit, Pending, Lists]:
     """Return the arrays that a thread works in."""
     size, columns, dtype = tiles * GROUP, queries.shape[1], queries.dtype
-    width, slots = -(-columns // QUERY_RUN) * QUERY_RUN, 2 * k + 32 + SPARE
+    width = -(-columns // QUERY_RUN) * QUERY_RUN
+    slots = 2 * k + 32 + SPARE  # Pruning a full list then frees about half of it.
     group = Group(
         queries=aligned_zeros((size + ANCHORS, width), dtype),
         own=np.empty(size, np.int64),
@@ -98,7 +100,7 @@ def _room(queries: Array, tiles: int, cells: int, k: int) -> tuple[Group, Visit,
         terms=np.zeros((2, size + ANCHORS), np.float32),
         needs=np.zeros((2, size), dtype),
         extents=np.empty(ANCHORS, dtype),
-        lists=np.empty((2, size + 8), np.int32),
+        active=np.empty((2, size + 8), np.int32),
         sums=aligned_zeros((4, STEP), np.int32),
         bounds=aligned_zeros((4, STEP), np.float32),
     )
@@ -190,11 +192,8 @@ def _place_anchors(group: Group, size: int) -> None:
     tiles = (size + GROUP - 1) // GROUP
     for anchor in range(ANCHORS):
         first, last = tiles * anchor // ANCHORS, tiles * (anchor + 1) // ANCHORS
-        mean, start, stop = (
-            group.queries[group.anchors[anchor]],
-            first * GROUP,
-            min(last * GROUP, size),
-        )
+        start, stop = first * GROUP, min(last * GROUP, size)
+        mean = group.queries[group.anchors[anchor]]
         for j in range(len(mean)):
             mean[j] = 0
         for q in range(start, stop):

@@ -56,8 +56,9 @@ USUAL_SLACK = 120
 class Codes(NamedTuple):
     """The rows' codes. Cell c has the blocks from ``starts[c]`` up to ``starts[c + 1]``."""
 
-    words: Array  # each block's words of four bytes, and then what undoes the 128 of a query's
-    terms: Array  # each block's |x|² and 2|x|, in the units of the bound
+    # Each block's words of four bytes. A last word cancels the 128 in each byte of a query.
+    words: Array
+    terms: Array  # each block's |x|², rounded down, and 2|x| over the product at a cosine of 1
     radii: Array  # each block's greatest |x|
     starts: Array
     slack: int  # the most that a product of codes can fall short by
@@ -138,7 +139,10 @@ def _encode_rows(
 def encode_query(
     queries: Array, query: np.uint64, centre: Array, squared: float, out: tuple[Array, Array]
 ) -> None:
-    """Write the code and the terms of a padded query that is at this ``squared`` distance."""
+    """Write the code of a padded query that is at this ``squared`` distance from the centre.
+
+    ``out`` has the words of every query's code, and their *terms*: |q|², rounded down, and |q|.
+    """
     (words, terms), length = out, max(np.sqrt(np.float32(squared)), np.float32(_SHORTEST))
     scale, width = np.float32(_QUERY_LENGTH) / length, np.uint64(len(centre))
     for j in range(np.uint64(0), width, np.uint64(QUERY_RUN)):
@@ -152,12 +156,13 @@ def encode_query(
 def multiply_four(query_words: Array, four: Array, words: Array, slack: int, out: Array) -> None:
     """Write the sums of products of ``four`` queries' codes with the blocks of ``words``.
 
-    ``out`` has a row for each query. The slack is added to every sum, as two products of bytes.
+    ``out`` has a row for each query. The slack is added to every sum.
     """
     q0, q1, q2, q3 = np.uint64(four[0]), np.uint64(four[1]), np.uint64(four[2]), np.uint64(four[3])
     end = words.shape[1] - 1
     for block in range(len(words)):
         offsets = load(words[block], end * GROUP, GROUP)
+        # The slack does not fit in a byte, so it is added as 32 (slack // 32) + 1 (slack % 32).
         s0 = s1 = s2 = s3 = add_products(offsets, slack // 32 << 8 | slack % 32, 32 << 8 | 1)
         for j in range(end):
             x = load(words[block], j * GROUP, GROUP)
@@ -197,8 +202,9 @@ def bound_four(
 
 @subkernel
 def _bound(sums: Array, start: int, at: int, terms: Array, length: float, out: Array) -> Array:
+    """Write and return one block's bounds, for the query whose sums begin at ``start``."""
     squares, lengths = load(terms, 2 * at, GROUP), load(terms, 2 * at + GROUP, GROUP)
-    bounds = squares - dot_products(load(sums, start + at, GROUP), 0, out) * (lengths * length)
+    bounds = squares - dot_products(load(sums, start + at, GROUP), out) * (lengths * length)
     store(out, start + at, bounds)
     return bounds
 
@@ -215,7 +221,7 @@ def greatest_product(sums: Array, terms: Array, length: float) -> float:
     for block in range(len(terms)):
         at = block * GROUP
         lengths = load(terms, 2 * at + GROUP, GROUP)
-        most = maximum(most, dot_products(load(sums, at, GROUP), 0, terms) * lengths)
+        most = maximum(most, dot_products(load(sums, at, GROUP), terms) * lengths)
     return greatest(most) * length
 
 

@@ -48,7 +48,7 @@ class Pending(NamedTuple):
 def add_rows(
     pending: Pending, query: np.uint64, bounds: Array, plus: float, first: int, limit: float
 ) -> None:
-    """Add the rows from the ``first`` on, if their ``bounds`` and ``plus`` are within the limit."""
+    """Add the rows from the ``first`` on, if ``bounds + plus`` is within the limit."""
     start = np.int64(query) * pending.bounds.shape[1]
     end, limits = start + pending.counts[query], zeros(bounds, 8) + limit
     for at in range(0, len(bounds), 16):
@@ -70,6 +70,7 @@ def _level(bounds: Array, size: int, wanted: int) -> np.float32:
         run = load(bounds, at, _RUN)
         lows, highs = minimum(run, lows), maximum(run, highs)
     low, high, under, over = least(lows), greatest(highs), 0, size
+    # Interpolate between ``low``, which has ``under`` bounds within it, and ``high`` with ``over``.
     for _ in range(_MOST_TURNS):
         if over <= wanted + wanted // 8 + 1:
             break

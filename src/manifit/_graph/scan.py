@@ -17,7 +17,7 @@ from manifit._graph.shortlists import (
     write_least,
     write_nearest,
 )
-from manifit._graph.tiles import GROUP, fill_tile, four_distances, squared_distances
+from manifit._graph.tiles import GROUP, ROUNDING, fill_tile, four_distances, squared_distances
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import (
@@ -35,7 +35,6 @@ from manifit._runtime.simd import (
 )
 
 _BATCH = 96  # rows between looks at the limits; a multiple of the 3 that are compared at once
-_ROUNDING = 1.0001  # A distance that is summed in another order differs by less than this factor.
 
 Arrays = tuple[Array, ...]
 
@@ -92,7 +91,7 @@ def _offer(
 ) -> None:
     """Offer each query ``size`` rows from the ``first``, at the squared distances in ``batch``."""
     (query_values, group, own), (values, row_ids, tail) = queries, rows
-    margin = _ROUNDING if len(tail) else 1
+    margin = ROUNDING if len(tail) else 1
     for r in range(np.uint64(size)):
         at = first + np.int64(r)
         limits = load(lists.limits, 0, GROUP) * margin
@@ -119,7 +118,7 @@ def _limit_to_two(batch: Array, size: int, limits: Array) -> None:
         squared = load(batch, r * GROUP, GROUP)
         second = minimum(second, maximum(nearest, squared))
         nearest = minimum(nearest, squared)
-    store(limits, 0, minimum(second * _ROUNDING, load(limits, 0, GROUP)))
+    store(limits, 0, minimum(second * ROUNDING, load(limits, 0, GROUP)))
 
 
 def scan(
@@ -189,7 +188,7 @@ def _scan(
             if visit >= probes and not exhaustive and _fewest_found(counts, len(group)) >= k:
                 break
             # Spare lanes have a negative limit. Its root is NaN, which fails every comparison.
-            reach = (sqrt(load(limits, 0, GROUP)) + radii[nearby[cell]]) * _ROUNDING
+            reach = (sqrt(load(limits, 0, GROUP)) + radii[nearby[cell]]) * ROUNDING
             if costs[cell] >= 0 and at_most(load(to_centres, cell * GROUP, GROUP), reach * reach):
                 first, last = cell_starts[nearby[cell]], cell_starts[nearby[cell] + 1]
                 for at in range(first, last, _BATCH):

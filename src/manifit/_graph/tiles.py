@@ -12,6 +12,7 @@ from manifit._runtime.jit import subkernel
 from manifit._runtime.simd import LANES, join, load, prefetch, store, totals, zeros
 
 GROUP = 2 * LANES  # the columns of a tile
+ROUNDING = 1.0001  # However a squared distance is summed, it is right to within this factor.
 
 
 @subkernel

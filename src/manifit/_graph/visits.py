@@ -24,7 +24,7 @@ from manifit._graph.codes import (
 )
 from manifit._graph.pending import SPARE, Pending, add_rows, measure, prune
 from manifit._graph.shortlists import Lists
-from manifit._graph.tiles import GROUP
+from manifit._graph.tiles import GROUP, ROUNDING
 from manifit._runtime.arrays import Array
 from manifit._runtime.byte_products import append_set_bits
 from manifit._runtime.jit import subkernel
@@ -32,7 +32,6 @@ from manifit._runtime.simd import at_most, load, lowest_bit, sqrt, store, zeros
 
 ANCHORS = 4
 _BLOCKS = STEP // GROUP
-_ROUNDING = 1.0001  # A distance, or its square, is computed to within this factor.
 
 
 class Group(NamedTuple):
@@ -45,7 +44,7 @@ class Group(NamedTuple):
     anchors: Array  # their numbers among ``queries``
     anchor_of: Array  # each tile's anchor
     to_anchors: Array  # each query's squared distance from its anchor
-    tile: Array
+    tile: Array  # room for one tile of the queries
 
 
 class Visit(NamedTuple):
@@ -55,12 +54,12 @@ class Visit(NamedTuple):
     visitors: Array  # a bit for each query, by tile
     encoded: Array  # the same for those that have their codes
     words: Array  # of each query's code
-    terms: Array
+    terms: Array  # each query's |q|² and |q|
     needs: Array  # the least |x|, and the least 2x·a, that put a row within each query's reach
     extents: Array  # the greatest 2x·a in the blocks at hand, for each anchor
-    lists: Array  # the queries that can reach those blocks, and those of them that need a code
+    active: Array  # the queries that can reach those blocks, and those of them that need a code
     sums: Array  # of four queries and those blocks
-    bounds: Array
+    bounds: Array  # of the same
 
 
 @subkernel
@@ -83,7 +82,7 @@ def mark_visitors(
         bits = at_most(squared, load(stops, at, GROUP))
         if bits:
             # Spare lanes have a negative limit. Its root is NaN, which fails every comparison.
-            needs = sqrt(squared) * (1 / _ROUNDING) - sqrt(load(limits, at, GROUP)) * _ROUNDING
+            needs = sqrt(squared) * (1 / ROUNDING) - sqrt(load(limits, at, GROUP)) * ROUNDING
             store(visit.needs[0], at, needs)
             bits &= at_most(needs, zeros(limits, GROUP) + radius)
             bits &= ~at_most(squared, load(starts, at, GROUP))
@@ -118,23 +117,23 @@ def visit_cell(
     for first in range(starts[number], starts[number + 1], _BLOCKS):
         last, radius = min(first + _BLOCKS, starts[number + 1]), np.float32(0)
         row = first_row + (first - starts[number]) * GROUP
-        own_words, own_terms = words[first:last], terms[first:last]
-        for own in radii[first:last]:
-            radius = max(radius, own)
+        step_words, step_terms = words[first:last], terms[first:last]
+        for block_radius in radii[first:last]:
+            radius = max(radius, block_radius)
         if has_anchors:
             fetch_blocks(words, terms, last, last + _BLOCKS)
-            multiply_four(visit.words, group.anchors, own_words, slack, visit.sums)
+            multiply_four(visit.words, group.anchors, step_words, slack, visit.sums)
             for i in range(ANCHORS):
                 length = visit.terms[1, group.anchors[i]]
-                visit.extents[i] = greatest_product(visit.sums[i], own_terms, length)
+                visit.extents[i] = greatest_product(visit.sums[i], step_terms, length)
         size = _list_active(group, tiles, place, radius, has_anchors, visit)
         for at in range(0, size, 4):
             if at < 4 * _BLOCKS:  # Later blocks are fetched one by one, between the products.
                 ahead = last + has_anchors * _BLOCKS + at // 4
                 fetch_blocks(words, terms, ahead, ahead + 1)
-            four = visit.lists[0, at : at + 4]
-            multiply_four(visit.words, four, own_words, slack, visit.sums)
-            hits = bound_four(visit.terms, four, lists.limits, visit.sums, own_terms, visit.bounds)
+            four = visit.active[0, at : at + 4]
+            multiply_four(visit.words, four, step_words, slack, visit.sums)
+            hits = bound_four(visit.terms, four, lists.limits, visit.sums, step_terms, visit.bounds)
             hits &= (1 << min(size - at, 4)) - 1  # Spare queries are dropped.
             while hits:
                 hit = np.uint64(lowest_bit(hits))
@@ -151,6 +150,7 @@ def visit_cell(
 def _make_room(
     query: np.uint64, group: Group, rows: tuple[Array, Array, Array], pending: Pending, lists: Lists
 ) -> None:
+    """Prune a query's full list, and measure its rows if that frees less than a fifth of it."""
     prune(pending, lists, query)
     if 5 * pending.counts[query] > 4 * (pending.bounds.shape[1] - SPARE):
         measure(pending, lists, query, group.queries[query], group.own[query], rows)
@@ -166,9 +166,9 @@ def _encode_anchors(group: Group, tiles: int, place: int, limits: Array, visit: 
     for tile in range(tiles):
         at, anchor = tile * GROUP, group.anchors[group.anchor_of[tile]]
         # The product 2q·a is |q|² + |a|² - |q - a|², and is rounded down here.
-        squares = load(group.to_centres[tile], place * GROUP, GROUP) * (1 / _ROUNDING)
-        products = squares + visit.terms[0, anchor] - load(group.to_anchors, at, GROUP) * _ROUNDING
-        reach = sqrt(load(limits, at, GROUP)) * (2 * _ROUNDING * visit.terms[1, anchor])
+        squares = load(group.to_centres[tile], place * GROUP, GROUP) * (1 / ROUNDING)
+        products = squares + visit.terms[0, anchor] - load(group.to_anchors, at, GROUP) * ROUNDING
+        reach = sqrt(load(limits, at, GROUP)) * (2 * ROUNDING * visit.terms[1, anchor])
         store(visit.needs[1], at, products - reach)
 
 
@@ -177,7 +177,7 @@ def _list_active(
     group: Group, tiles: int, place: int, radius: float, has_anchors: bool, visit: Visit
 ) -> int:
     """List and encode the visitors that can reach the blocks at hand, and return their count."""
-    radii, active, fresh = zeros(visit.needs, GROUP) + radius, visit.lists[0], visit.lists[1]
+    radii, active, fresh = zeros(visit.needs, GROUP) + radius, visit.active[0], visit.active[1]
     size = to_encode = 0
     for tile in range(np.uint64(tiles)):
         at = np.int64(tile) * GROUP

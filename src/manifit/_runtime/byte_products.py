@@ -63,8 +63,8 @@ def add_products(typing: Any, sums: Any, words: Any, word: Any) -> Any:
 
 
 @intrinsic
-def dot_products(typing: Any, sums: Any, offset: Any, like: Any) -> Any:
-    """Return the total of each lane's halves and of ``offset``, in the type of the array ``like``.
+def dot_products(typing: Any, sums: Any, like: Any) -> Any:
+    """Return the total of each lane's two halves, in the type of the array ``like``.
 
     The total must fit in a signed integer of 16 bits, though its parts need not.
     """
@@ -72,16 +72,15 @@ def dot_products(typing: Any, sums: Any, offset: Any, like: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sixteen = args[0].type(16)
-        low = builder.add(args[0], _broadcast(context, builder, args[1], offset, sums))
-        total = builder.ashr(builder.add(args[0], builder.shl(low, sixteen)), sixteen)
+        total = builder.ashr(builder.add(args[0], builder.shl(args[0], sixteen)), sixteen)
         return builder.sitofp(total, context.get_value_type(result))
 
-    return result(sums, offset, like), emit
+    return result(sums, like), emit
 
 
 @intrinsic
 def push_byte(typing: Any, words: Any, values: Any) -> Any:
-    """Return the words with their first byte dropped, and a whole number from 0 to 255 appended."""
+    """Return the words with their first byte dropped, and a signed or unsigned byte appended."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = args[0].type
