@@ -71,7 +71,10 @@ def test_a_first_run_compiles_nothing(manifit, tmp_path):
 
 
 def test_what_the_wheel_lacks_is_compiled_and_announced_once(manifit, tmp_path):
-    lacking = [*(tmp_path / "site").rglob("_mark_one_way-*"), *(tmp_path / "site").rglob("_step-*")]
+    lacking = [
+        *(tmp_path / "site").rglob("_join_mutual-*"),
+        *(tmp_path / "site").rglob("_count_one_way-*"),
+    ]
     for file in lacking:
         file.write_bytes(b"")
     assert manifit("map t.csv").count(NOTICE) == 1

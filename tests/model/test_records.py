@@ -30,6 +30,7 @@ from manifit._table.in_memory import table_of
 from manifit._table.read.options import Options
 from manifit._table.read.sources import as_table
 from manifit._table.text import levels
+from tests.store.command_cases import new_rows_of
 
 TYPES = {"zip": "code", "floor": "category"}
 TOKYO = timezone(timedelta(hours=9))
@@ -289,9 +290,8 @@ def test_what_predict_is_asked_for():
 def test_models_from_older_files(file):
     with silenced():
         model = manifit.load(file)
-    rows = file.with_name("new_people.csv" if file.stem == "old_rules" else "new_shop.csv")
     if isinstance(model, TableModel) and model.schema_.kinds and file.stem != "words":
-        records = as_table(rows, model._following(Options())).frame.to_dicts()
+        records = as_table(new_rows_of(file), model._following(Options())).frame.to_dicts()
         assert_as_a_table(partial(manifit.predict, model), records)
         assert_alike(model, records, np.random.default_rng(0), trials=2)
 
@@ -361,9 +361,10 @@ def test_a_blend_whose_members_change():
     model, record = deepcopy(fitted("blend of rates")), shop(1)[0].to_dict("records")[0]
     before, blend = model.predict(record), model[-1]
     blend.weights_[next(iter(blend.estimators_))] += 1
-    assert before != (before := model.predict(record))
+    reweighted = model.predict(record)
+    assert before != reweighted
     blend.estimators_.popitem()
-    assert before != model.predict(record)
+    assert reweighted != model.predict(record)
     assert_as_a_table(model.predict, record)
 
 

@@ -73,6 +73,12 @@ def folder_of(version):
     return Path(__file__).with_name(f"format{version}") / "commands"
 
 
+def new_rows_of(model_file):
+    """Return the file of new rows that a stored model was asked about."""
+    version = int(model_file.parts[-3].removeprefix("format"))
+    return model_file.with_name(CASES[version][model_file.stem][1].split()[0])
+
+
 def write_shop(path, count, seed):
     """Only the training file proves that commas mark decimals and that the day is first."""
     lines = ["price;weight;sold;town;gift;late"]

@@ -214,8 +214,6 @@ AWKWARD_TYPES = {
         pd.DataFrame({"c": pd.period_range("2020-01", periods=9, freq="M")})
     )["c"],
     "interval": pa.Table.from_pandas(pd.DataFrame({"c": pd.interval_range(0, 9)}))["c"],
-    "uuid": pa.array([bytes([k]) * 16 for k in range(9)], pa.uuid()),
-    "json": pa.array(["{}"] * 9, pa.json_()),
     "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(R(9, 2, seed=1)),
     "offset": pa.array(np.arange(9) * 86_400, pa.timestamp("s", "+05:30")),
     "unknown zone": pa.array(np.arange(9), pa.timestamp("s", "Mars/Olympus")),
@@ -224,6 +222,9 @@ AWKWARD_TYPES = {
     "wide decimal": pa.array(map(Decimal, range(9)), pa.decimal256(50, 2)),
     "null": pa.nulls(9),
 }
+if hasattr(pa, "json_"):  # The oldest PyArrow that we allow cannot make these two.
+    AWKWARD_TYPES["uuid"] = pa.array([bytes([k]) * 16 for k in range(9)], pa.uuid())
+    AWKWARD_TYPES["json"] = pa.array(["{}"] * 9, pa.json_())
 
 
 @pytest.mark.parametrize("kind", AWKWARD_TYPES)
@@ -311,3 +312,11 @@ def test_labels_that_are_mostly_numbers(cells, kind):
 def test_a_stray_word_among_quantities_is_still_an_error(stray):
     with pytest.raises(InputError, match="is not a number"):
         TableEncoder().fit({"a": [*map(str, range(90)), stray, stray]})
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_numbers_that_are_not_aligned_in_memory_are_read(dtype):
+    values = np.arange(9).astype(dtype)
+    shifted = np.frombuffer(b"0" + values.tobytes(), dtype, offset=1)
+    features = TableEncoder(scale="none").fit_transform(pd.DataFrame({"x": shifted}, copy=False))
+    np.testing.assert_array_equal(features[:, 0], values)

@@ -24,6 +24,7 @@ from manifit._svm.centres.estimators import KernelClassifier, KernelRegressor
 from manifit._trees.encoder import TreeEncoder
 from tests.commands import run
 from tests.onnx_files import differences, inputs_for, scored
+from tests.store.command_cases import new_rows_of
 
 ROOT = Path(__file__).parents[2]
 FEATURES = ["area", "floors", "lift", "town", "street", "side", "garden", "sold"]
@@ -330,8 +331,10 @@ def test_models_from_older_files(agrees):
         model = manifit.load(path)
         columns = model.schema_.columns if isinstance(model, TableModel) else {}
         if columns and "text" not in columns.values() and path.stem != "old_rules":
-            rows = model._read(path.with_name("new_shop.csv")).frame.to_pandas()
-            agrees(model, rows.assign(sold=pd.to_datetime(rows.sold, dayfirst=True)))
+            rows = model._read(new_rows_of(path)).frame.to_pandas()
+            if "sold" in rows:
+                rows["sold"] = pd.to_datetime(rows.sold, dayfirst=True)
+            agrees(model, rows)
             exported += 1
     assert exported > 10
 

@@ -42,7 +42,7 @@ def _never_whole(monkeypatch):
         raise AssertionError("the table was collected")
 
     monkeypatch.setattr(parquet_parts, "whole_folder", refuse)
-    monkeypatch.setattr(cluster, "_joined", refuse)
+    monkeypatch.setattr(cluster, "joined_blocks", refuse)
 
 
 def folder(frame):

@@ -107,7 +107,8 @@ def as_column(values: Any, name: str) -> pl.Series:
         array = np.fromiter(values, object)
     if array.dtype.kind in "biuf" and not categorical:
         kind = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
-        return pl.Series(name, array.astype(kind, copy=False), nan_to_null=True)
+        # Polars panics on numbers that are not aligned in memory, as those from Dask may not be.
+        return pl.Series(name, np.require(array, kind, "A"), nan_to_null=True)
     if is_series and not categorical and (text := _only_text(series, array)) is not None:
         return text.alias(name)
     missing_cells = series.is_null().to_numpy() if is_series else map(_is_missing, array)

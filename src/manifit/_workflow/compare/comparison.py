@@ -99,7 +99,7 @@ def compare_models(
     listener().progress(f"{best.name}, on all rows")
     fitted = _refitted(best, members, entrants, plan, budget, scaled.models if scaled else {})
     with budget.uncut("fitting the intervals and the decision"):
-        model, held_out, fold_models = _winner(fitted, best, problem, settings)
+        model, held_out, fold_models = _winner(fitted, best, table, problem, settings)
     with about(best.name):
         descriptions = {best.name: describe(model)}
     for name in (trial.name for trial in trials if trial is not best):
@@ -251,12 +251,11 @@ def _features_as_given(problem: Problem, data: Any) -> Any:
 
 
 def _winner(
-    fitted: Pipeline, best: Trial, problem: Problem, settings: CompareSettings
+    fitted: Pipeline, best: Trial, table: Table, problem: Problem, settings: CompareSettings
 ) -> tuple[TableModel, HeldOutRows, Sequence[Pipeline]]:
     """Return the winner as a table model whose parameters would fit it again, with its folds."""
     # Values that were given apart from the table will not be among a clone's columns, and a
     # column with empty cells cannot be named. A clone then looks for such a column by itself.
-    table = problem.table
     given = {column.name for column in table.frame if not column.has_nulls()}
     model = unfitted_like(
         fitted,
