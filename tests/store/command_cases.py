@@ -1,18 +1,21 @@
 """Models that commands saved, with the files that they were then given and what they answered.
 
-``python -m tests.store.command_cases`` writes the newest format's folder, if there is none. One
-that a release has written is never rewritten.
+``python -m tests.store.command_cases`` adds the cases that the newest format's folder lacks. A
+file that a release has written is never rewritten.
 """
 
 import warnings
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
+import polars as pl
 
 import manifit
 from manifit._store.migrations import FORMAT
+from manifit._workflow.compare.large import source
 from tests.commands import run
 from tests.oracles import R
 
@@ -65,6 +68,7 @@ FORMAT_5 = {
     "huber": (f"{VISITS} --model huber", NEW_VISITS),
     "few_groups": (f"{VISITS} --model linear --group clinic", NEW_VISITS),
     "falls": (f"{VISITS} --falls b --model trees", NEW_VISITS),
+    "large": ("fit visits --target y --model ridge --model trees --model blend", NEW_VISITS),
 }
 CASES = {1: FORMAT_1, 2: FORMAT_2, 3: FORMAT_3, 4: FORMAT_4, 5: FORMAT_5}
 
@@ -129,6 +133,7 @@ def write_inputs(prefix, count, seed):
     write_shop(f"{prefix}shop.csv", count, seed)
     write_people(f"{prefix}people.csv", count, seed)
     write_visits(f"{prefix}visits.csv", 12 if seed else 1200, seed)
+    pl.read_csv(f"{prefix}visits.csv").write_parquet(f"{prefix}visits/part.parquet", mkdir=True)
     write_notes(f"{prefix}notes.csv", count, seed)
     X = R(count, 4, seed=seed)
     # Only the training file has an index 0, which shows where the indices start.
@@ -142,19 +147,19 @@ def write_inputs(prefix, count, seed):
 
 
 def write_cases(folder, cases):
-    folder.mkdir(parents=True)
-    with TemporaryDirectory() as scratch, chdir(scratch):
+    """A folder of Parquet files counts as too large to hold, so that it is fitted as such."""
+    small = patch.multiple(source, _MOST_GATHERED_CELLS=0, _sample_rows=lambda columns: 250)
+    with TemporaryDirectory() as scratch, chdir(scratch), small:
         write_inputs("", 80, seed=0)
         write_inputs("new_", 12, seed=1)
         for name, (line, asked) in cases.items():
-            new_rows = asked.split()[0]
-            run(f"{line} --save {folder / name}.manifit")
-            (folder / new_rows).write_bytes(Path(new_rows).read_bytes())
-            (folder / f"{name}.csv").write_text(
-                run(f"predict {folder / name}.manifit {asked}").stdout
-            )
-            (folder / f"{name}.txt").write_text(run(f"show {folder / name}.manifit").stdout)
-    manifit.save(manifit.neighbor_graph(R(30, 3), 4), folder / "graph.manifit")
+            if (model := folder / f"{name}.manifit").exists():
+                continue
+            run(f"{line} --save {model}")
+            if not (new_rows := folder / asked.split()[0]).exists():
+                new_rows.write_bytes(Path(new_rows.name).read_bytes())
+            model.with_suffix(".csv").write_text(run(f"predict {model} {asked}").stdout)
+            model.with_suffix(".txt").write_text(run(f"show {model}").stdout)
 
 
 def write_unfitted(folder):
@@ -167,5 +172,8 @@ def write_unfitted(folder):
 
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore"):
-        write_cases(folder_of(FORMAT), CASES[FORMAT])
-        write_unfitted(folder_of(FORMAT))
+        if not (newest := folder_of(FORMAT)).exists():
+            newest.mkdir(parents=True)
+            manifit.save(manifit.neighbor_graph(R(30, 3), 4), newest / "graph.manifit")
+            write_unfitted(newest)
+        write_cases(newest, CASES[FORMAT])
