@@ -34,21 +34,21 @@ def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) 
 
 
 class CompiledKernels(BuildHookInterface[Any]):
-    """Compile into an empty cache, and make that cache a part of the wheel."""
+    """Put the listed kernels in the wheel. Only those that the cache lacks are compiled."""
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             return
         for_others = bool(os.environ.get("MANIFIT_WHEEL_FOR_OTHERS"))
-        self._cache = tempfile.TemporaryDirectory()
+        self._kernels = tempfile.TemporaryDirectory()
         # The old path is kept, because pip puts the isolated build's packages on it.
         path = [str(Path(self.root, "src")), *filter(None, [os.environ.get("PYTHONPATH")])]
-        settings = {"NUMBA_CACHE_DIR": self._cache.name, "PYTHONPATH": os.pathsep.join(path)}
-        command = [sys.executable, "-m", "manifit._runtime.precompile"]
+        settings = {"PYTHONPATH": os.pathsep.join(path)}
+        command = [sys.executable, "-m", "manifit._runtime.precompile", self._kernels.name]
         command += ["--for-others"] if for_others else []
         # An install can do without the kernels. A wheel that is to be published must not lack them.
         subprocess.run(command, env=os.environ | settings, check=for_others)
-        kernels = sorted(Path(self._cache.name).glob("manifit/*.kernel"))
+        kernels = sorted(Path(self._kernels.name).glob("*.kernel"))
         if not kernels:
             self.app.display_warning("no kernel was compiled; each will be when it is first used")
             return
@@ -64,4 +64,4 @@ class CompiledKernels(BuildHookInterface[Any]):
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         if version != "editable":
-            self._cache.cleanup()
+            self._kernels.cleanup()

@@ -93,6 +93,13 @@ class KernelFiles:
                 with suppress(OSError):
                     draft.unlink()
 
+    def copy(self, arguments: tuple[Any, ...], folder: Path) -> None:
+        """Write the kept code for these argument types into a folder, for a wheel to carry."""
+        name, code = self._name(arguments, TARGET), self.load(arguments)
+        if code is None:
+            raise OSError(f"no cache could keep {name}; set NUMBA_CACHE_DIR to a writable folder")
+        (folder / name).write_bytes(self._digest(name, code) + code)
+
     def _name(self, arguments: tuple[Any, ...], target: Target) -> str:
         python = EXTENSION_SUFFIXES[0], platform.machine()
         compiler = numba.__version__, llvmlite.__version__

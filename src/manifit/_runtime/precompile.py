@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from itertools import groupby
+from pathlib import Path
 
 import joblib
 
@@ -26,9 +27,15 @@ def missing_lines() -> list[str]:
 
 
 def compile_lines(
-    lines: Sequence[str], target: tuple[str, str], progress: Callable[[int], None]
+    lines: Sequence[str],
+    target: tuple[str, str],
+    progress: Callable[[int], None],
+    copies: Path | None = None,
 ) -> None:
-    """Fill the cache with code for a CPU. ``progress`` gets the number of lines done."""
+    """Fill the cache with code for a CPU, and put a copy of each file in the folder ``copies``.
+
+    ``progress`` gets the number of lines done.
+    """
     # One kernel's signatures stay together, as they share some of their subkernels.
     batches = [[*same] for _, same in groupby(lines, lambda line: line.partition("(")[0])]
     batches.sort(key=lambda batch: -len(batch[0]))  # Those with most arguments take the longest.
@@ -38,7 +45,7 @@ def compile_lines(
     pool = ProcessPoolExecutor(processes, context, _aim_at, (name, features))
     try:
         done = 0
-        for finished in as_completed([pool.submit(_compile, batch) for batch in batches]):
+        for finished in as_completed([pool.submit(_compile, batch, copies) for batch in batches]):
             done += finished.result()
             progress(done)
     finally:
@@ -50,22 +57,25 @@ def _aim_at(name: str, features: str) -> None:
     os.environ.update(NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features)
 
 
-def _compile(lines: Sequence[str]) -> int:
+def _compile(lines: Sequence[str], copies: Path | None) -> int:
+    from manifit._runtime.kernel_cache import KernelFiles
     from manifit._runtime.signatures import parse
 
     for kernel, types in map(parse, lines):
         kernel.compile(types)
+        if copies:
+            KernelFiles(kernel.py_func).copy(types, copies)
     return len(lines)
 
 
-def _compile_for_wheel(for_others: bool) -> None:
+def _compile_for_wheel(folder: Path, for_others: bool) -> None:
     from manifit._runtime.cpu import PORTABLE_TARGET, common_targets
     from manifit._runtime.signatures import listed
 
     for target in common_targets() if for_others else [PORTABLE_TARGET]:
         print(f"compiling manifit's kernels for {target.name}", flush=True)
-        compile_lines(listed(), target, lambda done: None)
+        compile_lines(listed(), target, lambda done: None, folder)
 
 
 if __name__ == "__main__":
-    _compile_for_wheel(for_others="--for-others" in sys.argv)
+    _compile_for_wheel(Path(sys.argv[1]), for_others="--for-others" in sys.argv)
