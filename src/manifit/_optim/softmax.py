@@ -21,8 +21,9 @@ from manifit._rows.stripes import (
     widened,
 )
 from manifit._runtime.arrays import Array, read_only
+from manifit._runtime.exp_log import exp
 from manifit._runtime.jit import kernel, subkernel
-from manifit._runtime.simd import aligned_zeros, exp, load, maximum, store
+from manifit._runtime.simd import aligned_zeros, load, maximum, store
 
 _STRIPE_BYTES = 128  # of one column. Two stripes of 1,000 columns fit in the second-level cache.
 _ROWS_AT_ONCE = 16  # in an exponential, whose series needs several registers' work to overlap

@@ -13,7 +13,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from manifit._runtime.cpu import LEVEL
-from manifit._runtime.simd import LANES, Vector, _broadcast, _call_llvm, _shuffle, _vector_pointer
+from manifit._runtime.simd import LANES
+from manifit._runtime.vector_ir import Vector, broadcast, call_llvm, pair_products, vector_pointer
 
 IS_FAST = LEVEL in ("x86-64-v3", "x86-64-v4")
 _INSTRUCTION = "llvm.x86.avx512.pmaddubs.w.512" if LANES == 16 else "llvm.x86.avx2.pmadd.ub.sw"
@@ -23,25 +24,6 @@ def _as_lanes_of(builder: Any, vector: Any, bits: int) -> Any:
     """Return the same bits as a vector of wider or narrower integers."""
     count = vector.type.count * vector.type.element.width // bits
     return builder.bitcast(vector, ir.VectorType(ir.IntType(bits), count))
-
-
-def _pair_products(builder: Any, unsigned: Any, signed: Any) -> Any:
-    """Multiply two vectors of bytes, and add each pair of products in 16 bits."""
-    count = unsigned.type.count
-    if not IS_FAST:
-        wide = ir.VectorType(ir.IntType(16), count)
-        products = builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide))
-        pairs = (_shuffle(builder, products, products, [*range(at, count, 2)]) for at in (0, 1))
-        return builder.add(*pairs)
-    size = 4 * LANES
-    register = ir.VectorType(ir.IntType(8), size)
-    shape = ir.FunctionType(ir.VectorType(ir.IntType(16), size // 2), [register, register])
-    multiply = cgutils.get_or_insert_function(builder.module, shape, _INSTRUCTION)
-    low, high = (
-        builder.call(multiply, [_shuffle(builder, own, own, lanes) for own in (unsigned, signed)])
-        for lanes in ([*range(size)], [*range(size, count)])
-    )
-    return _shuffle(builder, low, high, [*range(size)])
 
 
 @intrinsic
@@ -54,9 +36,10 @@ def add_products(typing: Any, sums: Any, words: Any, word: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        unsigned = _broadcast(context, builder, args[1], words, sums)
-        signed = _broadcast(context, builder, args[2], word, sums)
-        pairs = _pair_products(builder, *(_as_lanes_of(builder, v, 8) for v in (unsigned, signed)))
+        unsigned = _as_lanes_of(builder, broadcast(context, builder, args[1], words, sums), 8)
+        signed = _as_lanes_of(builder, broadcast(context, builder, args[2], word, sums), 8)
+        instruction = _INSTRUCTION if IS_FAST else None
+        pairs = pair_products(builder, unsigned, signed, instruction, first_is_signed=False)
         return _as_lanes_of(builder, builder.add(_as_lanes_of(builder, args[0], 16), pairs), 32)
 
     return sums(sums, words, word), emit
@@ -93,7 +76,7 @@ def push_byte(typing: Any, words: Any, values: Any) -> Any:
 @intrinsic
 def rounded(typing: Any, vector: Any) -> Any:
     """Return the whole number that is nearest to each lane."""
-    return vector(vector), lambda context, builder, _, args: _call_llvm(builder, "rint", *args)
+    return vector(vector), lambda context, builder, _, args: call_llvm(builder, "rint", *args)
 
 
 @intrinsic
@@ -106,7 +89,7 @@ def store_bytes(typing: Any, words: Any, at: Any, vector: Any) -> Any:
         shifted = builder.fadd(args[2], args[2].type(2.0**mantissa))
         whole = builder.bitcast(shifted, ir.VectorType(ir.IntType(bits), vector.lanes))
         packed = builder.trunc(whole, ir.VectorType(ir.IntType(8), vector.lanes))
-        pointer = _vector_pointer(context, builder, words, args[0], args[1], vector.lanes // 4)
+        pointer = vector_pointer(context, builder, words, args[0], args[1], vector.lanes // 4)
         builder.store(_as_lanes_of(builder, packed, 32), pointer, align=4)
 
     return types.void(words, types.int64, vector), emit
@@ -131,8 +114,8 @@ def append_set_bits(typing: Any, out: Any, at: Any, bits: Any, first: Any) -> An
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         places, count = _set_bits(context, builder, args[2])
-        firsts = _broadcast(context, builder, args[3], types.int64, Vector(out.dtype, 8))
-        pointer = _vector_pointer(context, builder, out, args[0], args[1], 8)
+        firsts = broadcast(context, builder, args[3], types.int64, Vector(out.dtype, 8))
+        pointer = vector_pointer(context, builder, out, args[0], args[1], 8)
         builder.store(builder.add(places, firsts), pointer, align=4)
         return builder.add(args[1], count)
 
@@ -154,7 +137,7 @@ def append_lanes(typing: Any, out: Any, at: Any, bits: Any, vector: Any) -> Any:
             for lane in map(ir.IntType(32), range(8)):
                 value = builder.extract_element(values, builder.extract_element(places, lane))
                 picked = builder.insert_element(picked, value, lane)
-        pointer = _vector_pointer(context, builder, out, args[0], args[1], 8)
+        pointer = vector_pointer(context, builder, out, args[0], args[1], 8)
         builder.store(builder.bitcast(picked, args[3].type), pointer, align=4)
         return builder.add(args[1], count)
 
@@ -167,7 +150,7 @@ def count_above(typing: Any, counts: Any, vector: Any, limit: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         mask = builder.icmp_signed(
-            ">", args[1], _broadcast(context, builder, args[2], limit, vector)
+            ">", args[1], broadcast(context, builder, args[2], limit, vector)
         )
         return builder.sub(args[0], builder.sext(mask, args[0].type))
 

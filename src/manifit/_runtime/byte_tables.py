@@ -15,12 +15,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from manifit._runtime.simd import Vector, _broadcast, _shuffle, _vector_pointer
+from manifit._runtime.vector_ir import I64, Vector, broadcast, shuffle, vector_pointer
 
 ROWS = 64  # that are looked up together
 SECTION = 16  # leaves
 
-_I64 = ir.IntType(64)
 _REGISTER = ir.VectorType(ir.IntType(8), 32)
 # Bytes are interleaved within each half of a register, which takes the rows in this order.
 _ORDER = [8 * group + 4 * half + at for half in (0, 1) for group in range(4) for at in range(4)]
@@ -31,7 +30,7 @@ def descend(typing: Any, leaves: Any, bins: Any, cut: Any) -> Any:
     """Return ``2 * leaves + (bins > cut)``, for two vectors of bytes and a single byte."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        limit = _broadcast(context, builder, args[2], cut, bins)
+        limit = broadcast(context, builder, args[2], cut, bins)
         is_above = builder.icmp_unsigned(">", args[1], limit)
         return builder.sub(builder.add(args[0], args[0]), builder.sext(is_above, limit.type))
 
@@ -46,7 +45,7 @@ def as_section(typing: Any, values: Any, before: Any) -> Any:
         kind = ir.VectorType(ir.IntType(8), 4 * SECTION)
         both = builder.xor(*(builder.bitcast(own, kind) for own in args))
         by_byte = [4 * leaf + byte for byte in range(4) for leaf in range(SECTION)]
-        return _shuffle(builder, both, both, by_byte)
+        return shuffle(builder, both, both, by_byte)
 
     return Vector(types.uint8, 4 * SECTION)(values, before), emit
 
@@ -61,7 +60,7 @@ def _interleaved(builder: Any, first: Any, second: Any, bits: int) -> list[Any]:
     for start in (0, count // 4):
         places = [half + start + at for half in (0, count // 2) for at in range(count // 4)]
         lanes = [place + offset for place in places for offset in (0, count)]
-        results.append(_shuffle(builder, first, second, lanes))
+        results.append(shuffle(builder, first, second, lanes))
     return results
 
 
@@ -70,7 +69,7 @@ def _joined(builder: Any, vectors: list[Any]) -> Any:
     while len(vectors) > 1:
         lanes = [*range(2 * vectors[0].type.count)]
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [_shuffle(builder, first, second, lanes) for first, second in pairs]
+        vectors = [shuffle(builder, first, second, lanes) for first, second in pairs]
     return vectors[0]
 
 
@@ -83,19 +82,19 @@ def leaf_values(typing: Any, tables: Any, sections: Any, leaves: Any) -> Any:
         pshufb = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.pshuf.b")
         orders = ([first + row for row in _ORDER] for first in range(0, ROWS, 32))
         indices = [
-            cgutils.alloca_once_value(builder, _shuffle(builder, args[2], args[2], order))
+            cgutils.alloca_once_value(builder, shuffle(builder, args[2], args[2], order))
             for order in orders
         ]
         found = [
             [cgutils.alloca_once_value(builder, _REGISTER(None)) for _ in range(4)] for _ in indices
         ]
         with cgutils.for_range(builder, args[1]) as section:
-            start = builder.mul(section.index, _I64(4 * SECTION))
+            start = builder.mul(section.index, I64(4 * SECTION))
             for byte in range(4):
-                at = builder.add(start, _I64(byte * SECTION))
-                pointer = _vector_pointer(context, builder, tables, args[0], at, SECTION)
+                at = builder.add(start, I64(byte * SECTION))
+                pointer = vector_pointer(context, builder, tables, args[0], at, SECTION)
                 table = builder.load(pointer, align=1)
-                table = _shuffle(builder, table, table, [*range(SECTION)] * 2)
+                table = shuffle(builder, table, table, [*range(SECTION)] * 2)
                 for index, own in zip(indices, found, strict=True):
                     more = builder.call(pshufb, [table, builder.load(index)])
                     builder.store(builder.xor(builder.load(own[byte]), more), own[byte])

@@ -22,19 +22,23 @@ _COMPILER_SOURCES = {
     for name in (
         "jit",
         "numba_internals",
+        "vector_ir",
         "simd",
+        "exp_log",
         "byte_tables",
         "byte_products",
         "short_products",
         "lockstep",
     )
 }
+# No kernel names anything in these, so they cannot be found by following its names.
+_IN_EVERY_DIGEST = ("jit", "numba_internals", "vector_ir")
 _CONSTANTS = (bool, int, float, str, bytes, type(None), type(...), np.generic)
 
 
 def fingerprint(function: Callable[..., Any]) -> bytes:
     """Return a digest that changes with any edit that could change the compiled ``function``."""
-    always = [_COMPILER_SOURCES[f"{__package__}.{name}"] for name in ("jit", "numba_internals")]
+    always = [_COMPILER_SOURCES[f"{__package__}.{name}"] for name in _IN_EVERY_DIGEST]
     return hashlib.sha256(repr([*always, *_describe(function, set())]).encode()).digest()
 
 

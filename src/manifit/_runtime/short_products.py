@@ -8,32 +8,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from manifit._runtime.cpu import LEVEL
-from manifit._runtime.simd import Vector, _broadcast, _shuffle
+from manifit._runtime.vector_ir import Vector, broadcast, pair_products
 
 # With AVX-512 the multiplication and the addition share two ports, so floats are as fast.
 IS_FAST = LEVEL == "x86-64-v3"
-
-
-def _pair_products(builder: Any, first: Any, second: Any) -> Any:
-    """Multiply two vectors of 16-bit integers, and add each pair of products in 32 bits."""
-    count = first.type.count
-    if not IS_FAST:
-        wide = ir.VectorType(ir.IntType(32), count)
-        products = builder.mul(builder.sext(first, wide), builder.sext(second, wide))
-        pairs = (_shuffle(builder, products, products, [*range(at, count, 2)]) for at in (0, 1))
-        return builder.add(*pairs)
-    register = ir.VectorType(ir.IntType(16), 16)
-    shape = ir.FunctionType(ir.VectorType(ir.IntType(32), 8), [register, register])
-    multiply = cgutils.get_or_insert_function(builder.module, shape, "llvm.x86.avx2.pmadd.wd")
-    low, high = (
-        builder.call(multiply, [_shuffle(builder, own, own, lanes) for own in (first, second)])
-        for lanes in ([*range(16)], [*range(16, count)])
-    )
-    return _shuffle(builder, low, high, [*range(16)])
+_INSTRUCTION = "llvm.x86.avx2.pmadd.wd" if IS_FAST else None
 
 
 @intrinsic
@@ -45,9 +27,10 @@ def add_products(typing: Any, sums: Any, words: Any, word: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         halves = ir.VectorType(ir.IntType(16), 2 * words.lanes)
-        repeated = _broadcast(context, builder, args[2], word, words)
-        operands = (builder.bitcast(vector, halves) for vector in (args[1], repeated))
-        return builder.add(args[0], _pair_products(builder, *operands))
+        repeated = broadcast(context, builder, args[2], word, words)
+        first, second = (builder.bitcast(vector, halves) for vector in (args[1], repeated))
+        pairs = pair_products(builder, first, second, _INSTRUCTION, first_is_signed=True)
+        return builder.add(args[0], pairs)
 
     return sums(sums, words, word), emit
 

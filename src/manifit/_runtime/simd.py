@@ -18,17 +18,24 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
 
 from manifit._runtime.cpu import LEVEL
+from manifit._runtime.vector_ir import (
+    I32,
+    I64,
+    Vector,
+    broadcast,
+    call_llvm,
+    shuffle,
+    vector_pointer,
+)
 
 # The number of float32 lanes in one register. Kernels size their blocks by it, so that their sums
 # stay in registers.
 LANES = 16 if LEVEL == "x86-64-v4" else 8
-
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
@@ -37,62 +44,6 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     space = np.zeros(size + 64, dtype)
     start = -space.ctypes.data % 64 // space.itemsize
     return space[start : start + size].reshape(shape)
-
-
-class Vector(types.Type):
-    """Numba's type for ``lanes`` floating-point numbers that are computed on together."""
-
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"Vector({dtype}, {lanes})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
-
-
-def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    """Pick ``lanes`` from two vectors, whose lanes are numbered one after the other."""
-    return builder.shuffle_vector(
-        first, second, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
-    )
-
-
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
-    """Return a vector as it is, or a scalar repeated in every lane."""
-    if isinstance(given, Vector):
-        return value
-    scalar = context.cast(builder, value, given, wanted.dtype)
-    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _I32(0))
-    return _shuffle(builder, single, single, [0] * wanted.lanes)
-
-
-def _vector_pointer(
-    context: Any, builder: Any, array_type: Any, array: Any, at: Any, lanes: int
-) -> Any:
-    """Return the address of ``array.flat[at]``, as a pointer to a vector of ``lanes``."""
-    assert array_type.layout == "C"
-    fields = context.make_array(array_type)(context, builder, array)
-    if config.BOUNDSCHECK:
-        for end in (at, builder.add(at, _I64(lanes - 1))):
-            cgutils.do_boundscheck(context, builder, end, fields.nitems)
-    wanted = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
-    return builder.bitcast(builder.gep(fields.data, [at]), wanted.as_pointer())
-
-
-def _call_llvm(builder: Any, name: str, *args: Any) -> Any:
-    """Call the LLVM intrinsic ``name``, whose arguments and result all have one type."""
-    kind = args[0].type
-    if isinstance(kind, ir.VectorType):
-        suffix = f"v{kind.count}{kind.element.intrinsic_name}"
-    else:
-        suffix = kind.intrinsic_name
-    shape = ir.FunctionType(kind, [kind] * len(args))
-    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
-    return builder.call(function, args)
 
 
 def minimum(first: Any, second: Any) -> Any:
@@ -116,7 +67,7 @@ def _define_lanewise(function: Callable[..., Any], emit: Callable[[Any, Any, Any
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = [
-            _broadcast(context, builder, value, given, signature.return_type)
+            broadcast(context, builder, value, given, signature.return_type)
             for value, given in zip(args, signature.args, strict=True)
         ]
         return emit(builder, *operands)
@@ -152,7 +103,7 @@ def load(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     """Return ``array.flat[at : at + lanes]`` as a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _vector_pointer(context, builder, array, args[0], args[1], lanes.literal_value)
+        pointer = vector_pointer(context, builder, array, args[0], args[1], lanes.literal_value)
         return builder.load(pointer, align=array.dtype.bitwidth // 8)
 
     return Vector(array.dtype, lanes.literal_value)(array, types.int64, lanes), emit
@@ -163,7 +114,7 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     """Write a vector to ``array.flat[at : at + lanes]``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _vector_pointer(context, builder, array, args[0], args[1], vector.lanes)
+        pointer = vector_pointer(context, builder, array, args[0], args[1], vector.lanes)
         builder.store(args[2], pointer, align=array.dtype.bitwidth // 8)
 
     return types.void(array, types.int64, vector), emit
@@ -176,9 +127,9 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        shape = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        shape = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        for_reading, into_second_level, as_data = _I32(0), _I32(2), _I32(1)
+        for_reading, into_second_level, as_data = I32(0), I32(2), I32(1)
         builder.call(function, [address, for_reading, into_second_level, as_data])
 
     return types.void(array, types.int64), emit
@@ -199,18 +150,18 @@ def gather_pairs(typing: Any, pairs: Any, indices: Any, at: Any, lanes: Any) -> 
         halves = [ir.VectorType(ir.DoubleType(), count // 2)(ir.Undefined)] * 2
         places = []
         for lane in range(count):
-            slot = _vector_pointer(
-                context, builder, indices, args[1], builder.add(args[2], _I64(lane)), 1
+            slot = vector_pointer(
+                context, builder, indices, args[1], builder.add(args[2], I64(lane)), 1
             )
-            row = builder.load(builder.bitcast(slot, _I32.as_pointer()))
-            offset = builder.shl(builder.zext(row, _I64), _I64(1))
-            pair = _vector_pointer(context, builder, pairs, args[0], offset, 2)
+            row = builder.load(builder.bitcast(slot, I32.as_pointer()))
+            offset = builder.shl(builder.zext(row, I64), I64(1))
+            pair = vector_pointer(context, builder, pairs, args[0], offset, 2)
             both = builder.load(builder.bitcast(pair, ir.DoubleType().as_pointer()), align=4)
             half, place = lane // 2 % 2, lane // 4 * 2 + lane % 2
-            halves[half] = builder.insert_element(halves[half], both, _I32(place))
+            halves[half] = builder.insert_element(halves[half], both, I32(place))
             places.append(half * count + 2 * place)
         first, second = (builder.bitcast(h, ir.VectorType(ir.FloatType(), count)) for h in halves)
-        columns = [_shuffle(builder, first, second, [at + c for at in places]) for c in (0, 1)]
+        columns = [shuffle(builder, first, second, [at + c for at in places]) for c in (0, 1)]
         return context.make_tuple(builder, result, columns)
 
     if pairs.dtype != types.float32 or indices.dtype.bitwidth != 32:
@@ -231,25 +182,21 @@ def look_up(
     def one_by_one(context: Any, builder: Any, args: Any) -> Any:
         found = ir.VectorType(ir.FloatType(), count)(ir.Undefined)
         for lane in range(count):
-            slot = _vector_pointer(
-                context, builder, indices, args[3], builder.add(args[4], _I64(lane)), 1
+            slot = vector_pointer(
+                context, builder, indices, args[3], builder.add(args[4], I64(lane)), 1
             )
-            index = builder.zext(builder.extract_element(builder.load(slot), _I32(0)), _I64)
-            entry = _vector_pointer(
-                context, builder, table, args[0], builder.add(args[1], index), 1
-            )
-            value = builder.extract_element(builder.load(entry, align=4), _I32(0))
-            found = builder.insert_element(found, value, _I32(lane))
+            index = builder.zext(builder.extract_element(builder.load(slot), I32(0)), I64)
+            entry = vector_pointer(context, builder, table, args[0], builder.add(args[1], index), 1)
+            value = builder.extract_element(builder.load(entry, align=4), I32(0))
+            found = builder.insert_element(found, value, I32(lane))
         return found
 
     def by_permuting(context: Any, builder: Any, args: Any) -> Any:
-        whole = ir.VectorType(_I32, 16)
-        places = _vector_pointer(context, builder, indices, args[3], args[4], 16)
+        whole = ir.VectorType(I32, 16)
+        places = vector_pointer(context, builder, indices, args[3], args[4], 16)
         index = builder.zext(builder.load(places, align=1), whole)
-        starts = (builder.add(args[1], _I64(offset)) for offset in range(0, 64, 16))
-        pointers = (
-            _vector_pointer(context, builder, table, args[0], first, 16) for first in starts
-        )
+        starts = (builder.add(args[1], I64(offset)) for offset in range(0, 64, 16))
+        pointers = (vector_pointer(context, builder, table, args[0], first, 16) for first in starts)
         a, b, c, d = (builder.load(pointer, align=4) for pointer in pointers)
         shape = ir.FunctionType(a.type, [a.type, whole, a.type])
         name = "llvm.x86.avx512.vpermi2var.ps.512"
@@ -261,7 +208,7 @@ def look_up(
         if count != 16 or LANES != 16:
             return one_by_one(context, builder, args)
         found = cgutils.alloca_once(builder, ir.VectorType(ir.FloatType(), count))
-        with builder.if_else(builder.icmp_signed("==", args[2], _I64(64))) as (fits, otherwise):
+        with builder.if_else(builder.icmp_signed("==", args[2], I64(64))) as (fits, otherwise):
             with fits:
                 builder.store(by_permuting(context, builder, args), found)
             with otherwise:
@@ -290,7 +237,7 @@ def join(typing: Any, first: Any, second: Any) -> Any:
     """Return one vector with the lanes of ``first`` and then those of ``second``."""
     lanes = [*range(2 * first.lanes)]
     signature = Vector(first.dtype, len(lanes))(first, second)
-    return signature, lambda context, builder, _, args: _shuffle(builder, args[0], args[1], lanes)
+    return signature, lambda context, builder, _, args: shuffle(builder, args[0], args[1], lanes)
 
 
 @intrinsic
@@ -300,7 +247,7 @@ def unzip(typing: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         halves = [[*range(first, vector.lanes, 2)] for first in (0, 1)]
-        parts = [_shuffle(builder, args[0], args[0], lanes) for lanes in halves]
+        parts = [shuffle(builder, args[0], args[0], lanes) for lanes in halves]
         return context.make_tuple(builder, result, parts)
 
     return result(vector), emit
@@ -311,7 +258,7 @@ def _sum_groups(builder: Any, value: Any, groups: int) -> Any:
     while (width := value.type.count // groups) > 1:
         low = [group * width + lane for group in range(groups) for lane in range(width // 2)]
         high = [lane + width // 2 for lane in low]
-        value = builder.fadd(*(_shuffle(builder, value, value, half) for half in (low, high)))
+        value = builder.fadd(*(shuffle(builder, value, value, half) for half in (low, high)))
     return value
 
 
@@ -320,7 +267,7 @@ def total(typing: Any, vector: Any) -> Any:
     """Return the sum of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(_sum_groups(builder, args[0], 1), _I32(0))
+        return builder.extract_element(_sum_groups(builder, args[0], 1), I32(0))
 
     return vector.dtype(vector), emit
 
@@ -336,7 +283,7 @@ def totals(typing: Any, vector: Any, groups: Any) -> Any:
 @intrinsic
 def sqrt(typing: Any, vector: Any) -> Any:
     """Return the square root of each lane."""
-    return vector(vector), lambda context, builder, _, args: _call_llvm(builder, "sqrt", *args)
+    return vector(vector), lambda context, builder, _, args: call_llvm(builder, "sqrt", *args)
 
 
 @intrinsic
@@ -349,12 +296,12 @@ def reciprocal(typing: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         low, high = (
-            _shuffle(builder, args[0], args[0], [*range(at, at + half)]) for at in (0, half)
+            shuffle(builder, args[0], args[0], [*range(at, at + half)]) for at in (0, half)
         )
         both = builder.fdiv(low.type(1), builder.fmul(low, high), flags=("contract",))
         # These flags keep the products from being turned back into two divisions.
         first, second = (builder.fmul(both, other, flags=("nsz",)) for other in (high, low))
-        return _shuffle(builder, first, second, [*range(vector.lanes)])
+        return shuffle(builder, first, second, [*range(vector.lanes)])
 
     return vector(vector), emit
 
@@ -365,9 +312,21 @@ def at_most(typing: Any, first: Any, second: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(first.lanes))
-        return builder.zext(bits, _I64)
+        return builder.zext(bits, I64)
 
     return types.int64(first, second), emit
+
+
+@intrinsic
+def equal_to(typing: Any, vector: Any, number: Any) -> Any:
+    """Return an integer whose bit i says whether lane i, of integers, equals ``number``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        repeated = broadcast(context, builder, args[1], number, vector)
+        mask = builder.icmp_signed("==", args[0], repeated)
+        return builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), I64)
+
+    return types.int64(vector, number), emit
 
 
 @intrinsic
@@ -377,8 +336,8 @@ def count_at_most(typing: Any, vector: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         is_float = isinstance(vector.dtype, types.Float)
         compare = builder.fcmp_ordered if is_float else builder.icmp_signed
-        mask = compare("<=", args[0], _broadcast(context, builder, args[1], limit, vector))
-        return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), _I64))
+        mask = compare("<=", args[0], broadcast(context, builder, args[1], limit, vector))
+        return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), I64))
 
     return types.int64(vector, limit), emit
 
@@ -401,7 +360,7 @@ def product_error(typing: Any, first: Any, second: Any, product: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call_llvm(builder, "fma", args[0], args[1], builder.fneg(args[2]))
+        return call_llvm(builder, "fma", args[0], args[1], builder.fneg(args[2]))
 
     return product(product, product, product), emit
 
@@ -410,7 +369,7 @@ def product_error(typing: Any, first: Any, second: Any, product: Any) -> Any:
 def lanes_in(typing: Any, array: Any, size: Any) -> Any:
     """Return how many of the array's elements fill ``size`` bytes, as a compile-time constant."""
     count = types.IntegerLiteral(8 * size.literal_value // array.dtype.bitwidth)
-    return count(array, size), lambda *_: _I64(count.literal_value)
+    return count(array, size), lambda *_: I64(count.literal_value)
 
 
 def _extreme_lane(comparison: str) -> Any:
@@ -422,10 +381,10 @@ def _extreme_lane(comparison: str) -> Any:
             value = args[0]
             while (half := value.type.count // 2) > 0:
                 low, high = (
-                    _shuffle(builder, value, value, [*range(at, at + half)]) for at in (0, half)
+                    shuffle(builder, value, value, [*range(at, at + half)]) for at in (0, half)
                 )
                 value = builder.select(builder.fcmp_ordered(comparison, low, high), low, high)
-            return builder.extract_element(value, _I32(0))
+            return builder.extract_element(value, I32(0))
 
         return vector.dtype(vector), emit
 
@@ -439,66 +398,4 @@ least, greatest = _extreme_lane("<"), _extreme_lane(">")
 @intrinsic
 def absolute(typing: Any, vector: Any) -> Any:
     """Return the absolute value of each lane."""
-    return vector(vector), lambda context, builder, _, args: _call_llvm(builder, "fabs", *args)
-
-
-@intrinsic
-def exp(typing: Any, vector: Any) -> Any:
-    """Return the exponential of each lane, to within the rounding of its input.
-
-    It is computed as 2ⁿ times a Taylor series. The exponent n is clipped to ±100 in float32 and to
-    ±400 in float64, so that no product is subnormal.
-    """
-    bits = vector.dtype.bitwidth
-    degree, limit, mantissa = (7, 100, 23) if bits == 32 else (13, 400, 52)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, integers = args[0].type, ir.VectorType(ir.IntType(bits), vector.lanes)
-        power = builder.fmul(args[0], kind(1 / math.log(2)))
-        for comparison, end in (("<", kind(-limit)), (">", kind(limit))):
-            power = builder.select(builder.fcmp_ordered(comparison, power, end), end, power)
-        nearest = _call_llvm(builder, "rint", power)
-        fraction = builder.fsub(power, nearest)
-        *terms, series = (kind(math.log(2) ** k / math.factorial(k)) for k in range(degree + 1))
-        for term in reversed(terms):
-            series = _call_llvm(builder, "fmuladd", series, fraction, term)
-        # Adding n to the bits of a number's exponent multiplies the number by 2ⁿ.
-        exponent = builder.shl(builder.fptosi(nearest, integers), integers(mantissa))
-        return builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), kind)
-
-    return vector(vector), emit
-
-
-@intrinsic
-def log(typing: Any, vector: Any) -> Any:
-    """Return the logarithm of each float32 lane, to within 2e-7 and the rounding of the result.
-
-    A lane is split as 2ⁿ m with m near 1, and log m is the series of 2 artanh((m - 1) / (m + 1)).
-    Zero and subnormal numbers give about -88. No lane may be negative.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, integers = args[0].type, ir.VectorType(_I32, vector.lanes)
-        bits, root_half = builder.bitcast(args[0], integers), integers(0x3F3504F3)
-        exponent = builder.ashr(builder.sub(bits, root_half), integers(23))
-        m = builder.bitcast(builder.sub(bits, builder.shl(exponent, integers(23))), kind)
-        ratio = builder.fdiv(builder.fsub(m, kind(1)), builder.fadd(m, kind(1)))
-        square, series = builder.fmul(ratio, ratio), kind(2 / 7)
-        for power in (5, 3, 1):
-            series = _call_llvm(builder, "fmuladd", series, square, kind(2 / power))
-        whole = builder.fmul(builder.sitofp(exponent, kind), kind(math.log(2)))
-        return _call_llvm(builder, "fmuladd", series, ratio, whole)
-
-    return (vector(vector), emit) if vector.dtype == types.float32 else None
-
-
-@intrinsic
-def equal_to(typing: Any, vector: Any, number: Any) -> Any:
-    """Return an integer whose bit i says whether lane i, of integers, equals ``number``."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        repeated = _broadcast(context, builder, args[1], number, vector)
-        mask = builder.icmp_signed("==", args[0], repeated)
-        return builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), _I64)
-
-    return types.int64(vector, number), emit
+    return vector(vector), lambda context, builder, _, args: call_llvm(builder, "fabs", *args)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from manifit._runtime.arrays import Array
+from manifit._runtime.exp_log import exp
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import (
     LANES,
     absolute,
-    exp,
     lanes_in,
     load,
     maximum,

@@ -12,8 +12,9 @@ from manifit._losses.kernels import descent, loss_value, reweighting
 from manifit._losses.kinds import HUBER, QUANTILE, SOFTMAX, TWEEDIE, KernelLoss
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import uniform
+from manifit._runtime.exp_log import exp
 from manifit._runtime.jit import subkernel
-from manifit._runtime.simd import exp, load, maximum, store, zeros
+from manifit._runtime.simd import load, maximum, store, zeros
 from manifit._trees.histograms import BLOCK, first_bound
 
 ROW_MULTIPLE = 16  # The rows are padded to whole vectors.

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from manifit._runtime.arrays import Array
+from manifit._runtime.exp_log import exp
 from manifit._runtime.jit import kernel
-from manifit._runtime.simd import aligned_zeros, exp, greatest, load, maximum, store, total, zeros
+from manifit._runtime.simd import aligned_zeros, greatest, load, maximum, store, total, zeros
 
 _WIDTH = 64  # lanes in a vector, which makes enough separate sums to keep the multipliers busy
 _LOWEST_LOGIT = -30  # Lower ones would make subnormal numbers, which are slow.

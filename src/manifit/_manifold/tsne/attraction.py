@@ -9,8 +9,9 @@ import numpy as np
 
 from manifit._manifold.tsne.affinities import Affinities
 from manifit._runtime.arrays import Array
+from manifit._runtime.exp_log import log
 from manifit._runtime.jit import kernel, subkernel
-from manifit._runtime.simd import LANES, gather_pairs, load, log, prefetch, total, zeros
+from manifit._runtime.simd import LANES, gather_pairs, load, prefetch, total, zeros
 from manifit._runtime.threads import parallel_spans
 
 SAMPLED = 16  # edges a row; with 8, a map's divergence ends 2% to 10% higher

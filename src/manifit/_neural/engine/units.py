@@ -5,8 +5,9 @@ from typing import Any
 from manifit._neural.engine.stack import PANEL_BYTES
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import normal, uniform
+from manifit._runtime.exp_log import exp
 from manifit._runtime.jit import subkernel
-from manifit._runtime.simd import absolute, exp, lanes_in, load, maximum, minimum, store
+from manifit._runtime.simd import absolute, lanes_in, load, maximum, minimum, store
 
 # Model files hold these numbers, so their order must not change.
 ACTIVATIONS = ("identity", "logistic", "tanh", "relu", "exp", "softmax")

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from manifit._runtime.arrays import Array, read_only
+from manifit._runtime.exp_log import exp
 from manifit._runtime.jit import kernel
-from manifit._runtime.simd import LANES, aligned_zeros, exp, load, minimum, total, zeros
+from manifit._runtime.simd import LANES, aligned_zeros, load, minimum, total, zeros
 from manifit._table.encode.extras import Extras
 
 _PANEL = 4 * LANES  # centres, whose sums fill eight registers
