@@ -7,8 +7,8 @@ stopping rule: a fixed schedule runs, first with the attraction exaggerated and 
 
 A large map takes two short cuts, which only change the way to its resting point. The repulsion and
 the attraction are summed in full only every few steps. In between, a sample of each row's edges
-follows the change in the attraction, as a control variate. And since plain steps would be spent
-mostly on growing the map, each also dilates it, by a share that fades as 1 / step.
+follows the change in the attraction, as a control variate. And since the last phase would be spent
+mostly on growing the map, each of its steps also dilates it, by a share that fades as 1 / step.
 """
 
 import operator
@@ -56,6 +56,10 @@ _PACE_IN_THREE_DIMENSIONS = Pace(15_000, 5, 2, 2, 0.55)  # Longer intervals blur
 # After more steps, or at less than this share of the automatic learning rate, the quicker paces
 # would dilate a map faster than its forces could answer.
 _MOST_QUICK_STEPS, _LEAST_QUICK_RATE = 500, 0.5
+# A start whose quartiles are this far apart is already as wide as a finished map. It must not be
+# dilated, and its points have far to go, which long intervals would slow.
+_WIDE_START = 80
+_PACE_FROM_A_WIDE_START = Pace(15_000, 5, 2, 2, 0.0)
 
 
 class Phase(NamedTuple):
@@ -71,16 +75,24 @@ class Phase(NamedTuple):
         return self.exaggeration < 2
 
 
-def _pace_for(n: int, dimensions: int, phase: Phase) -> Pace:
+def _pace_for(n: int, dimensions: int, phase: Phase, starts_wide: bool) -> Pace:
     """Return the quickest pace at which a map of this shape can take the phase."""
     rate = phase.learning_rate * phase.exaggeration / n
     if n < _PACES[0].rows or rate >= _STABLE_RATE:
         return _NO_SHORT_CUTS
+    if starts_wide:
+        return _PACE_FROM_A_WIDE_START
     if dimensions == 3:
         return _PACE_IN_THREE_DIMENSIONS
     if phase.steps > _MOST_QUICK_STEPS or rate < _LEAST_QUICK_RATE:
         return _PACES[0]
     return max(pace for pace in _PACES if pace.rows <= n)
+
+
+def _is_wide(start: Array) -> bool:
+    """Return whether most of the points start far apart, to judge by about a thousand."""
+    low, high = np.quantile(start[:: len(start) // 1000 + 1], [0.25, 0.75], axis=0)
+    return bool((high - low).max() > _WIDE_START)
 
 
 def as_planes(points: Array) -> Array:
@@ -101,6 +113,7 @@ class Layout:
         self._attraction, self._repulsion = np.zeros_like(self.planes), np.zeros_like(self.planes)
         self._normaliser = 1.0
         is_large = bool(angle) and self.n >= _PACES[0].rows
+        self._starts_wide = is_large and _is_wide(start)
         self._motion = Motion(self.planes, sample_edges(affinities, self.n if is_large else 0))
         self.n_steps = self._rebuild_at = 0
         self._tree = Tree(tuple(self.planes))
@@ -117,18 +130,20 @@ class Layout:
         first = 0
         for phase in phases:
             while first <= self.n_steps < first + phase.steps:
-                self._advance(phase, self.n_steps - first)
+                self._advance(phase, self.n_steps - first, is_last=phase is phases[-1])
                 if self.n_steps == first + phase.steps:
                     self._undo_shrinking()
                 yield phase
             first += phase.steps
 
-    def _advance(self, phase: Phase, step: int) -> None:
+    def _advance(self, phase: Phase, step: int, is_last: bool) -> None:
         """Take the steps until the next full sum or report. ``step`` counts within the phase."""
         if step == 0:
             self._motion.restart()
         pull_weight = float(phase.learning_rate * phase.exaggeration / self.n)
-        pace = _pace_for(self.n, self.dimensions, phase) if self._angle else _NO_SHORT_CUTS
+        pace = _NO_SHORT_CUTS
+        if self._angle:
+            pace = _pace_for(self.n, self.dimensions, phase, self._starts_wide)
         interval = pace.interval
         if phase.is_plain and step < _UNFOLDING_STEPS:
             interval = pace.unfolding_interval
@@ -139,7 +154,8 @@ class Layout:
             self._renew_gradient(phase, step, pull_weight)
         count = min(interval - self.n_steps % interval, REPORT_EVERY - self.n_steps % REPORT_EVERY)
         steps = range(step, min(step + count, phase.steps))
-        dilation = pace.dilation if phase.exaggeration <= 1 else 0
+        # Exaggeration slows a map's growth, but held forces alone would leave it too small even so.
+        dilation = pace.dilation / max(phase.exaggeration, 1) ** 1.5 if is_last else 0
         growths = [
             1 + dilation / (at + _UNFOLDING_STEPS) if at > _UNFOLDING_STEPS else 1 for at in steps
         ]
