@@ -5,7 +5,7 @@ from scipy import sparse
 from manifit._graph.search import Neighbors
 from manifit._manifold.tsne import affinities, steps
 from manifit._manifold.tsne.attraction import SAMPLED, EdgeSample, sample_edges
-from manifit._manifold.tsne.descent import Layout, as_planes
+from manifit._manifold.tsne.descent import Layout, Phase, as_planes
 from manifit._manifold.tsne.repulsion import repel
 from manifit._manifold.tsne.tree import Tree
 from tests import oracles
@@ -37,7 +37,10 @@ def test_gradient_matches_finite_differences_of_the_exact_divergence(dimensions)
     differences = [
         oracles.kl_divergence(P, Y + h) - oracles.kl_divergence(P, Y - h) for h in nudges
     ]
-    np.testing.assert_allclose(layout.gradient().ravel(), np.array(differences) / 2e-5, atol=1e-6)
+    factor = 3 if dimensions == 3 else 4  # the gradient's constant factor, 2 (ν + 1) / ν
+    layout._renew_gradient(Phase(1, 1, factor), step=0, pull_weight=factor / 70)
+    gradient = np.hstack(layout._motion.gradient)[:, :dimensions]
+    np.testing.assert_allclose(gradient.ravel(), np.array(differences) / 2e-5, atol=1e-6)
     assert layout.kl_divergence() == pytest.approx(oracles.kl_divergence(P, Y), rel=1e-4)
 
 

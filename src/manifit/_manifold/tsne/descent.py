@@ -196,13 +196,6 @@ class Layout:
         if 0 < spread < SPREAD:
             self.planes *= SPREAD / spread
 
-    def gradient(self) -> Array:
-        """Return the gradient of the divergence, of shape (n, dimensions)."""
-        self._sum_forces(rebuild=True)
-        factor = 3 if self.dimensions == 3 else 4  # 2 (ν + 1) / ν
-        planes = factor * (self._attraction / self.n - self._repulsion / self._normaliser)
-        return np.concatenate(planes, axis=1)[:, : self.dimensions]
-
     def kl_divergence(self) -> float:
         """Return the objective at the present coordinates."""
         planes = tuple(self.planes)
