@@ -14,6 +14,7 @@ from manifit._graph.weights import offset_type
 from manifit._manifold.tsne import affinities, descent
 from manifit._manifold.tsne.attraction import attract
 from manifit._runtime.simd import LANES
+from tests.commands import run
 from tests.oracles import R, recall
 
 X = R(700, 5)
@@ -24,20 +25,51 @@ def use_pace(pace, monkeypatch):
     monkeypatch.setattr(descent, "_PACES", [pace._replace(rows=0 if pace.dilation else np.inf)])
 
 
+def blobs_with_graph(n):
+    rows = make_blobs(n, 8, centers=12, random_state=0)[0]
+    return rows, neighbor_graph(rows, random_state=0)
+
+
 @pytest.mark.parametrize(
-    "options", [{}, {"n_components": 3}, {"max_iter": 2000}, {"learning_rate": 30_000}]
+    ("n", "options"),
+    [(descent._PACES[0].rows, {}), (5000, {"n_components": 3}), (5000, {"max_iter": 2000})],
 )
-def test_the_short_cuts_of_a_large_map_cost_no_quality(options, monkeypatch):
-    rows = make_blobs(descent._PACES[0].rows, 8, centers=12, random_state=0)[0]
-    graph, model = neighbor_graph(rows, random_state=0), TSNE(random_state=0, **options)
+def test_the_short_cuts_of_a_large_map_cost_no_quality(n, options, monkeypatch):
+    """A smaller map is quicker to test, and the short cuts blur it more."""
+    monkeypatch.setattr(descent, "_PACES", [descent._PACES[0]._replace(rows=n)])
+    (rows, graph), model = blobs_with_graph(n), TSNE(random_state=0, **options)
     quick = clone(model).fit(rows, graph=graph)
     use_pace(descent._NO_SHORT_CUTS, monkeypatch)
     plain = clone(model).fit(rows, graph=graph)
+    assert quick.kl_divergence_ != plain.kl_divergence_
     assert quick.kl_divergence_ < 1.02 * plain.kl_divergence_
     recalls = [
         map_quality(rows, m.embedding_, graph=graph, max_rows=9).recall for m in (quick, plain)
     ]
     assert recalls[0] > recalls[1] - 0.005
+
+
+def test_a_high_learning_rate_takes_no_short_cuts(monkeypatch):
+    rows, graph = blobs_with_graph(descent._PACES[0].rows)
+    model = TSNE(learning_rate=30_000, max_iter=48, random_state=0)
+    found = model.fit_transform(rows, graph=graph)
+    monkeypatch.setattr(descent, "_pace_for", lambda *_: descent._NO_SHORT_CUTS)
+    np.testing.assert_array_equal(found, model.fit_transform(rows, graph=graph))
+
+
+def test_a_quicker_pace_does_not_stunt_an_exaggerated_map(monkeypatch):
+    rows, model = R(3000, 4), TSNE(exaggeration=1.5, random_state=0)
+    plain = clone(model).fit(rows)
+    use_pace(descent._PACES[1], monkeypatch)
+    assert model.fit(rows).kl_divergence_ < 1.02 * plain.kl_divergence_
+
+
+def test_a_start_that_is_already_wide_is_not_dilated(monkeypatch):
+    rows = R(2000, 4)
+    model = TSNE(init=300 * rows[:, :2], random_state=0)
+    plain = clone(model).fit_transform(rows)
+    monkeypatch.setattr(descent, "_PACES", [descent._PACES[1]._replace(rows=0)])
+    assert model.fit_transform(rows).std() == pytest.approx(plain.std(), rel=0.15)
 
 
 def test_a_quicker_pace_costs_tight_clumps_no_quality(monkeypatch):
@@ -52,7 +84,7 @@ def test_a_quicker_pace_costs_tight_clumps_no_quality(monkeypatch):
 def test_only_a_short_run_near_the_automatic_rate_takes_a_quick_pace():
     n = 1_000_000
     phases = [(500, 1, n), (100, 12, n / 12), (900, 1, n), (500, 1, 800), (500, 1, 2 * n)]
-    paces = [descent._pace_for(n, 2, descent.Phase(*phase)) for phase in phases]
+    paces = [descent._pace_for(n, 2, descent.Phase(*phase), False) for phase in phases]
     assert [pace.interval for pace in paces] == [20, 20, 5, 5, 1]
 
 
@@ -80,7 +112,7 @@ def test_a_resumed_map_is_the_same_map(stop, dimensions, pace, tmp_path, monkeyp
     assert (model.n_iter_, model.kl_divergence_) == (200, whole.kl_divergence_)
 
 
-def test_a_killed_command_resumes(tmp_path):
+def test_a_killed_command_resumes(tmp_path, monkeypatch):
     np.save(tmp_path / "x.npy", X)
     killer = (
         "import os; from manifit._cli.app import main; "
@@ -90,13 +122,11 @@ def test_a_killed_command_resumes(tmp_path):
         "state['steps'][0] == 137 and (save(s, state), os.kill(os.getpid(), 9)); main()"
     )
 
-    def run(*start, coords, more=("--checkpoint", "state")):
-        line = [sys.executable, *start, "map", "x.npy", "--coords", coords, *more]
-        return subprocess.run(line, cwd=tmp_path, capture_output=True).returncode
-
-    assert run("-c", killer, coords="a.csv") == -9
-    assert run("-m", "manifit", coords="a.csv") == 0
-    assert run("-m", "manifit", coords="b.csv", more=()) == 0
+    line = ["map", "x.npy", "--coords", "a.csv", "--checkpoint", "state"]
+    assert subprocess.run([sys.executable, "-c", killer, *line], cwd=tmp_path).returncode == -9
+    monkeypatch.chdir(tmp_path)
+    run(*line)
+    run("map x.npy --coords b.csv")
     assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
 
 
