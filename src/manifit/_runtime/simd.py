@@ -13,11 +13,12 @@ the first argument, ``typing``.
 
 import math
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -180,6 +181,27 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
         for_reading, into_second_level, as_data = _I32(0), _I32(2), _I32(1)
         builder.call(function, [address, for_reading, into_second_level, as_data])
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
+def prefetch_for_writing(typing: Any, array: Any, at: Any) -> Any:
+    """Ask for the only copy of ``array[at]``. An offset past the end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        if platform.machine().lower() in ("x86_64", "amd64"):
+            # Every such CPU accepts this instruction, but LLVM emits it for no portable level.
+            binding.initialize_native_asmparser()
+            shape = ir.FunctionType(ir.VoidType(), [address.type])
+            builder.asm(shape, "prefetchw ($0)", "r", [address], side_effect=True)
+            return
+        for_writing, into_first_level, as_data = (ir.IntType(32)(n) for n in (1, 3, 1))
+        shape = ir.FunctionType(ir.VoidType(), [address.type, *[as_data.type] * 3])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, for_writing, into_first_level, as_data])
 
     return types.void(array, types.int64), emit
 

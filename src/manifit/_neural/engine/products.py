@@ -10,11 +10,23 @@ from manifit._neural.engine.stack import PANEL_BYTES, TILE_ROWS, Layer
 from manifit._rows.storage import Storage
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import subkernel
-from manifit._runtime.simd import lanes_in, load, prefetch, store, zeros
+from manifit._runtime.simd import lanes_in, load, prefetch, prefetch_for_writing, store, zeros
 
 Strided = tuple[int, int]
 # A panel is used this many inputs at a time. They stay in the first-level cache for all the rows.
 _DEPTH = 128
+
+
+@subkernel
+def prepare_to_write(buffer: Array, at: Strided, rows: int) -> None:
+    """Start to take over the cache lines of one panel, in each of ``rows`` rows.
+
+    Other cores have read them since they were last written, and must give up their copies. A store
+    would wait for that, and hold up all the stores behind it.
+    """
+    for r in range(rows):
+        for line in range(0, lanes_in(buffer, PANEL_BYTES), lanes_in(buffer, 64)):
+            prefetch_for_writing(buffer, at[0] + r * at[1] + line)
 
 
 @subkernel
@@ -84,6 +96,7 @@ def multiply(
     inputs, outputs = shape
     # Each tile of rows prefetches its share of the weights that will be used next.
     prefetch_stride = min(width // -(-rows // TILE_ROWS) + 1, width)
+    prepare_to_write(buffer, out, rows)
     for panel in range(-(-outputs // width)):
         for k in range(0, inputs, _DEPTH):
             depth = min(_DEPTH, inputs - k)
@@ -95,6 +108,8 @@ def multiply(
                 upcoming = at + depth * (width + r // TILE_ROWS * prefetch_stride), prefetch_stride
                 left = source[0] + r * source[1] + k, source[1], np.intp(1)
                 right, count = (at, np.intp(width)), min(TILE_ROWS, rows - r)
+                if k == 0 and (panel + 1) * width < outputs:
+                    prepare_to_write(buffer, (tile[0] + width, out[1]), count)
                 multiply_tile(buffer, left, right, depth, upcoming, addend, tile, count)
 
 

@@ -16,6 +16,7 @@ Then come the batch's inputs; each layer's transpose, values and deltas; and a s
 thread. A *delta* is the derivative of the loss with respect to a unit's weighted input.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -106,7 +107,10 @@ class Stack:
         is_large = work > _WORK_PER_THREAD
         self.threads = min(thread_count(), work // _WORK_PER_THREAD) if is_large else 1
         self.steps_per_call = _WORK_PER_CALL // work + 1
-        self.scratch = self._reserve(self.threads * TILE_ROWS * self._width)
+        # A thread has room for one tile of the gradient, and then for a slab's packed inputs.
+        widest = max(map(self._slab_inputs, self._layers))
+        scratch_size = TILE_ROWS * self._width + self._padded((rows + 1) * widest)
+        self.scratch = self._reserve(self.threads * scratch_size)
         self.buffer = aligned_zeros((self._end,), dtype)
         self.layers = np.array(self._layers)
         self.slabs = np.array([slab for i in range(len(shapes)) for slab in self._slabs_of(i)])
@@ -129,6 +133,10 @@ class Stack:
         # The last tile may read past the last row.
         return self._reserve(self._padded((rows + TILE_ROWS) * stride)), stride
 
+    def _slab_inputs(self, layer: Layer) -> int:
+        """Return the inputs in a slab. No two slabs may write to one cache line of a transpose."""
+        return math.lcm(_SLAB_INPUTS, self._width) if layer.transpose >= 0 else _SLAB_INPUTS
+
     def _slabs_of(self, index: int) -> list[tuple[int, ...]]:
         """Return a layer's slabs, each as the layer's index, a span of inputs and one of panels.
 
@@ -139,7 +147,9 @@ class Stack:
         panels = self._padded(layer.outputs) // self._width
         if layer.input_values < 0:
             return [(index, 0, layer.inputs + 1, *span) for span in spans(panels, 1)]
-        return [(index, *span, 0, panels) for span in spans(layer.inputs + 1, _SLAB_INPUTS)]
+        return [
+            (index, *span, 0, panels) for span in spans(layer.inputs + 1, self._slab_inputs(layer))
+        ]
 
     def _panels(self, layer: Layer, section: int) -> Array:
         """Return a view of a layer's part of a section, indexed by input, panel and lane."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from manifit._neural.engine.products import multiply_tile
+from manifit._neural.engine.products import multiply_tile, prepare_to_write
 from manifit._neural.engine.stack import PANEL_BYTES, TILE_ROWS, Layer, copy_to_transpose
 from manifit._rows.storage import Storage
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import subkernel
-from manifit._runtime.simd import lanes_in, load, prefetch, sqrt, store, total, zeros
+from manifit._runtime.simd import lanes_in, load, sqrt, store, total, zeros
 
 # The methods of updating. Model files hold these numbers, so their order must not change.
 # ACCUMULATE is for L-BFGS: it adds the gradient to section 1, and leaves the weights as they are.
@@ -15,6 +15,7 @@ SGD, MOMENTUM, NESTEROV, ADAM, ACCUMULATE = range(5)
 # The method, the size of a section, the learning rate, and Adam's beta_1, beta_2 and epsilon.
 # For MOMENTUM and NESTEROV, beta_1 is the momentum.
 UpdateRule = tuple[int, int, float, float, float, float]
+_MOST_TILE_ROWS = 8
 
 
 @subkernel
@@ -55,6 +56,19 @@ def _apply_gradient(
 
 
 @subkernel
+def _pack_inputs(buffer: Array, layer: Layer, first: int, last: int, rows: int, out: int) -> None:
+    """Copy the inputs ``first:last`` to ``out``, with each tile's rows one after another.
+
+    Where they lie, each row of a tile is on another cache line, and often on another page.
+    """
+    for k in range(first, last, TILE_ROWS):
+        for r in range(rows):
+            # If a tile is narrower than the vector, the next row overwrites the excess.
+            inputs = load(buffer, layer.input_values + r * layer.input_stride + k, _MOST_TILE_ROWS)
+            store(buffer, out + (k - first) * rows + r * TILE_ROWS, inputs)
+
+
+@subkernel
 def update_slab(
     buffer: Array,
     layer: Layer,
@@ -73,6 +87,9 @@ def update_slab(
     first, last = slab[1], min(slab[2], layer.inputs)
     has_biases, is_dense = slab[2] > layer.inputs, layer.input_values >= 0
     gradient_squares = weight_squares = 0.0
+    packed = scratch + TILE_ROWS * width
+    if is_dense:
+        _pack_inputs(buffer, layer, first, last, rows, packed)
     for panel in range(slab[3], slab[4]):
         base = layer.weights + panel * (layer.inputs + 1) * width
         deltas = layer.deltas + panel * width, layer.stride
@@ -81,11 +98,10 @@ def update_slab(
             if is_dense:
                 # The weights and their moments are fetched while the gradient is computed.
                 for section in range(1 if method == SGD else 3 if method == ADAM else 2):
-                    for line in range(0, count * width, lanes_in(buffer, 64)):
-                        prefetch(buffer, at + section * section_size + line)
+                    prepare_to_write(buffer, (at + section * section_size, np.intp(width)), count)
                 # The gradient is inputs.T @ deltas. Swapping the strides transposes the inputs.
-                left = layer.input_values + k, np.intp(1), layer.input_stride
-                upcoming = left[0] + 4 * TILE_ROWS, left[2]
+                left = packed + (k - first) * rows, np.intp(1), np.intp(TILE_ROWS)
+                upcoming = deltas[0] + width, deltas[1]  # those of the next panel
                 no_addend, out = (np.intp(-1), np.intp(0)), (scratch, np.intp(width))
                 multiply_tile(buffer, left, deltas, rows, upcoming, no_addend, out, count)
             gradient_at = scratch if is_dense else at + 3 * section_size
