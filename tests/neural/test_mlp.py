@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import datasets, linear_model, metrics, neural_network
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -274,3 +274,22 @@ def test_the_best_validation_score_is_that_of_the_last_fit():
     X = R(500, 2)
     model = MLPRegressor(warm_start=True, early_stopping=True, random_state=0).fit(X, X[:, 0])
     assert model.fit(X, R(500, seed=1)).best_validation_score_ < 0.3
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_softmax_of_many_classes_and_large_scores(dtype):
+    X, y = (300 * R(74, 5)).astype(dtype), np.arange(74) % 37
+    model = MLPClassifier((), solver="sgd", momentum=0, alpha=0, random_state=0)
+    model.set_params(learning_rate_init=1e-3).partial_fit(X, y, classes=range(37))
+    coef = model.coefs_[0].astype(float)
+    logs = special.log_softmax(X @ coef + model.intercepts_[0], axis=1)
+    assert model.partial_fit(X, y).loss_ == pytest.approx(-logs[range(74), y].mean(), rel=1e-5)
+    gradient = X.T @ (np.exp(logs) - np.eye(37)[y]) / 74
+    np.testing.assert_allclose(model.coefs_[0], coef - 1e-3 * gradient, atol=1e-5)
+
+
+def test_any_threads_give_the_same_bits():
+    X, y = R(430, 101).astype(np.float32), np.arange(430) % 3
+    model = MLPClassifier((110, 53), max_iter=2, random_state=0)
+    one, three = (flat(model.set_params(n_jobs=n_jobs).fit(X, y)) for n_jobs in (1, 3))
+    np.testing.assert_array_equal(one, three)

@@ -9,17 +9,17 @@ import numpy as np
 
 from manifit._losses.base import Loss
 from manifit._losses.regression import Squared
-from manifit._neural.engine.inputs import Inputs, copy_row, rescale
-from manifit._neural.engine.losses import output_loss, smoothness_loss
+from manifit._neural.engine.inputs import Inputs, copy_row, fetch_ahead, rescale
+from manifit._neural.engine.losses import output_loss, smoothness_loss, softmax_loss
 from manifit._neural.engine.products import backward, forward, forward_sparse
 from manifit._neural.engine.stack import Layer, Stack, layer_at
 from manifit._neural.engine.units import SOFTMAX, activate, add_noise, drop, multiply_by_derivative
 from manifit._neural.engine.update import scatter_gradient, update_slab
-from manifit._rows.storage import fetch
 from manifit._runtime.arrays import Array, read_only
 from manifit._runtime.draws import subkey
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.lockstep import finish_task, flush_subnormals, in_lockstep, next_task
+from manifit._runtime.simd import prefetch
 from manifit._runtime.threads import spans
 
 
@@ -148,10 +148,11 @@ def _forward_pass(
 
     The output layer is left with its scores, since the loss needs them before they are activated.
     """
-    inputs, _, (_, order, _, _), (dropout, masking, input_std, key) = data
+    inputs, (targets, _), (_, order, _, _), (dropout, masking, input_std, key) = data
     storage, layer = inputs[0], layer_at(layers, np.intp(0))
     for r in range(first, last):
-        fetch(storage, order[min(slot + r + 2, len(order) - 1)])
+        fetch_ahead(storage, order, slot + r)
+        prefetch(targets, order[slot + r] * targets.shape[1])
         if layer.input_values < 0:
             forward_sparse(buffer, layer, storage, order[slot + r], layer.values + r * layer.stride)
             continue
@@ -192,18 +193,20 @@ def _losses_and_deltas(
     """Activate the output layer ``top``, and write its deltas and each slot's loss."""
     inputs, (targets, loss), (_, order, loss_weights, pair_weights), _ = data
     for r in range(first, last):
+        row, weight, at = order[slot + r], loss_weights[slot + r], top.values + r * top.stride
+        deltas = buffer[top.deltas + r * top.stride :][: top.outputs]
+        if top.activation == SOFTMAX:
+            label = max(np.intp(targets[row, 0]), 0)  # An unlabelled row has -1, and no weight.
+            losses[slot + r] = softmax_loss(buffer, at, label, deltas, weight)
+            continue
         # The targets are written where the deltas will be.
-        row, deltas = order[slot + r], buffer[top.deltas + r * top.stride :][: top.outputs]
         if targets.shape[1] == 0:
             copy_row(inputs, row, deltas)
             rescale(inputs, deltas)
         else:
             for j in range(top.outputs):
-                deltas[j] = j == targets[row, 0] if top.activation == SOFTMAX else targets[row, j]
-        at = top.values + r * top.stride
-        losses[slot + r] = output_loss(
-            buffer, top.activation, loss, at, deltas, loss_weights[slot + r]
-        )
+                deltas[j] = targets[row, j]
+        losses[slot + r] = output_loss(buffer, top.activation, loss, at, deltas, weight)
     if len(pair_weights):
         for r in range(first, last):
             own = buffer[top.values + r * top.stride :][: top.outputs]

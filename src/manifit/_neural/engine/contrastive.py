@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from manifit._neural.engine.inputs import Inputs, copy_row, rescale
+from manifit._neural.engine.inputs import Inputs, copy_row, fetch_ahead, rescale
 from manifit._neural.engine.products import Strided, backward, biases_of, forward
 from manifit._neural.engine.stack import Stack, Weights, layer_at
 from manifit._neural.engine.units import LOGISTIC, activate, sample_bernoulli
 from manifit._neural.engine.update import SGD, update_slab
-from manifit._rows.storage import fetch
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import new_key, subkey
 from manifit._runtime.jit import kernel, subkernel
@@ -110,7 +109,7 @@ def _both_phases(
     negative = positive[0] + hidden.stride, positive[1]
     states = hidden.values + first * hidden.stride, hidden.stride  # a copy of the chains
     for r in range(count):
-        fetch(inputs[0], order[min(first_slot + r + 2, len(order) - 1)])
+        fetch_ahead(inputs[0], order, first_slot + r)
         row = buffer[data_rows[0] + r * data_rows[1] :][:n_visible]
         copy_row(inputs, order[first_slot + r], row)
         rescale(inputs, row)

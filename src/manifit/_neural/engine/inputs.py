@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from manifit._rows.storage import Storage, storage_of
+from manifit._rows.storage import Storage, fetch, storage_of
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.jit import subkernel
+from manifit._runtime.simd import prefetch
+
+_ROWS_AHEAD = 6  # Copying so many short rows takes about as long as a read from memory.
 
 
 class Inputs(NamedTuple):
@@ -33,6 +36,17 @@ class Inputs(NamedTuple):
         """The number of rows."""
         _, _, starts = self.storage
         return len(starts) - 1
+
+
+@subkernel
+def fetch_ahead(storage: Storage, order: Array, slot: int) -> None:
+    """Prefetch for the rows that follow ``slot`` in ``order``, which the CPU cannot foresee.
+
+    Where a row starts is fetched first, since its values cannot be asked for until that is known.
+    """
+    _, _, starts = storage
+    prefetch(starts, order[min(slot + 2 * _ROWS_AHEAD, len(order) - 1)])
+    fetch(storage, order[min(slot + _ROWS_AHEAD, len(order) - 1)])
 
 
 @subkernel

@@ -2,12 +2,16 @@
 
 import math
 
+import numpy as np
+
 from manifit._losses import kinds
 from manifit._losses.kernels import descent, loss_value, reweighting
 from manifit._losses.kinds import KernelLoss
-from manifit._neural.engine.units import LOGISTIC, SOFTMAX, activate
+from manifit._neural.engine.stack import PANEL_BYTES
+from manifit._neural.engine.units import LOGISTIC, activate
 from manifit._runtime.arrays import Array
 from manifit._runtime.jit import subkernel
+from manifit._runtime.simd import exp, lanes_in, load, store
 
 _SQUARED, _LOG_LOSS = (kinds.SQUARED, 0.0, 0.0), (kinds.LOGISTIC, 0.0, 0.0)
 # One logarithm serves a product of this many factors. Each is at least 1/2, so it cannot underflow.
@@ -20,16 +24,16 @@ def output_loss(
 ) -> float:
     """Activate one row's scores at the offset ``at``, and return its loss times ``weight``.
 
-    ``deltas`` holds the row's targets on entry, and its weighted deltas on return. A logistic or a
-    softmax layer has the log loss, and any other has ``loss``.
+    ``deltas`` holds the row's targets on entry, and its weighted deltas on return. A logistic
+    layer has the log loss, and any other has ``loss``. For a softmax, see ``softmax_loss``.
 
     Only pretraining has tanh or ReLU outputs. Their delta is ``output - target``, as if they had no
     activation.
     """
     count, total, one = len(deltas), 0.0, buffer.dtype.type(1)
     out = buffer[at : at + count]
-    if activation in (LOGISTIC, SOFTMAX):
-        total = _log_loss(buffer, activation, at, deltas)
+    if activation == LOGISTIC:
+        total = _log_loss(buffer, at, deltas)
         for j in range(count):
             deltas[j] = -descent(_LOG_LOSS, out[j], deltas[j], one)[0] * weight
         return total * weight
@@ -47,32 +51,41 @@ def output_loss(
 
 
 @subkernel
-def _log_loss(buffer: Array, activation: int, at: int, targets: Array) -> float:
+def _log_loss(buffer: Array, at: int, targets: Array) -> float:
     """Turn scores into probabilities. The loss is partly from the scores, lest it overflow."""
     count, loss = len(targets), 0.0
     out = buffer[at : at + count]
-    if activation == LOGISTIC:
-        for j in range(count):
-            loss += max(out[j], 0) - targets[j] * out[j]
-        activate(buffer, activation, at, count)
-        for first in range(0, count, _FACTORS_PER_LOG):
-            product, part = 1.0, out[first : first + _FACTORS_PER_LOG]
-            for j in range(len(part)):
-                product *= max(part[j], 1 - part[j])
-            loss -= math.log(product)
-        return loss
-    largest, total = out[0], 0.0
+    for j in range(count):
+        loss += max(out[j], 0) - targets[j] * out[j]
+    activate(buffer, np.intp(LOGISTIC), at, count)
+    for first in range(0, count, _FACTORS_PER_LOG):
+        product, part = 1.0, out[first : first + _FACTORS_PER_LOG]
+        for j in range(len(part)):
+            product *= max(part[j], 1 - part[j])
+        loss -= math.log(product)
+    return loss
+
+
+@subkernel
+def softmax_loss(buffer: Array, at: int, label: int, deltas: Array, weight: float) -> float:
+    """Turn one row's scores at the offset ``at`` into probabilities, and write its ``deltas``.
+
+    Return the log loss of the class ``label``. It and the deltas are multiplied by ``weight``.
+    """
+    width, count, number = lanes_in(buffer, PANEL_BYTES), len(deltas), buffer.dtype.type
+    out = buffer[at : at + count]
+    largest, total = out[0], number(0)
     for j in range(count):
         largest = max(largest, out[j])
-    for j in range(count):
-        out[j] -= largest
-        loss -= targets[j] * out[j]
-    activate(buffer, activation, at, count)
+    shortfall = largest - out[label]
+    for j in range(at, at + count, width):
+        store(buffer, j, exp(load(buffer, j, width) - largest))
     for j in range(count):
         total += out[j]
     for j in range(count):
         out[j] /= total
-    return loss + math.log(total)
+        deltas[j] = (out[j] - number(j == label)) * number(weight)
+    return (shortfall + math.log(total)) * weight
 
 
 @subkernel

@@ -6,7 +6,7 @@ from manifit._neural.engine.stack import PANEL_BYTES
 from manifit._runtime.arrays import Array
 from manifit._runtime.draws import normal, uniform
 from manifit._runtime.jit import subkernel
-from manifit._runtime.simd import absolute, exp, lanes_in, load, maximum, minimum, store
+from manifit._runtime.simd import absolute, exp, lanes_in, load, minimum, store
 
 # Model files hold these numbers, so their order must not change.
 ACTIVATIONS = ("identity", "logistic", "tanh", "relu", "exp", "softmax")
@@ -16,17 +16,15 @@ HIDDEN_ACTIVATIONS = ACTIVATIONS[:4]
 
 @subkernel
 def activate(buffer: Array, activation: int, at: int, count: int) -> None:
-    """Apply an activation in place, to ``count`` values from the offset ``at``.
-
-    For a softmax this only takes exponentials. The caller divides them by their sum.
-    """
+    """Apply an activation, other than the softmax, to ``count`` values from the offset ``at``."""
     if activation == IDENTITY:
         return
     width = lanes_in(buffer, PANEL_BYTES)
     for j in range(at, at + count, width):
         z = load(buffer, j, width)
         if activation == RELU:
-            z = maximum(z, 0.0)
+            # A maximum would be compiled to a masked store, which is very slow on AMD's CPUs.
+            z = (z + absolute(z)) * 0.5
         else:
             z = exp(z * (-1.0 if activation == LOGISTIC else -2.0 if activation == TANH else 1.0))
             if activation == LOGISTIC:
