@@ -15,7 +15,7 @@ SGD, MOMENTUM, NESTEROV, ADAM, ACCUMULATE = range(5)
 # The method, the size of a section, the learning rate, and Adam's beta_1, beta_2 and epsilon.
 # For MOMENTUM and NESTEROV, beta_1 is the momentum.
 UpdateRule = tuple[int, int, float, float, float, float]
-_MOST_TILE_ROWS = 8
+_MOST_TILE_ROWS = 8  # on any CPU. Inputs are packed with vectors of this many lanes.
 
 
 @subkernel
