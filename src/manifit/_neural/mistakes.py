@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manifit._rows.storage import Storage, add, storage_of
+from manifit._rows.storage import Storage, add, fetch, storage_of
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.jit import kernel, subkernel
 from manifit._runtime.simd import LANES, aligned_zeros, load, prefetch, total, widen, zeros
@@ -168,9 +168,7 @@ def _score_row(
         scores[g], scores[g + 1], scores[g + 2] = total(s0), total(s1), total(s2)
         scores[g + 3], scores[g + 4] = total(s3), total(s4)
     if vectorised == 0:
-        for j in range(0, min(count, 128), 8):
-            prefetch(values, ahead + j)
-            prefetch(columns, ahead + j)
+        fetch(storage, upcoming)
     for g in range(len(outputs)):
         k, rest = np.uint64(outputs[g]), 0.0
         for at in range(np.uint64(first + vectorised), np.uint64(first + count)):

@@ -44,6 +44,17 @@ def standardisation(X: Matrix) -> tuple[Array, float]:
     return columns.mean, float(np.sqrt(np.mean(columns.spread**2))) or 1.0
 
 
+def range_to_rescale(X: Matrix) -> Array | None:
+    """Return the values in each column that an RBM is to see as 0 and as 1, as two rows.
+
+    Return None if all the values lie from 0 to 1 already.
+    """
+    if X.min() >= 0 and X.max() <= 1:
+        return None
+    low, high = (dense(ends).astype(float) for ends in (X.min(axis=0), X.max(axis=0)))
+    return np.array([low, np.where(high > low, high, low + 1 + abs(low))])
+
+
 def train_denoising_autoencoder(
     inputs: Inputs,
     sizes: tuple[int, int],
@@ -79,10 +90,9 @@ def _layer_from_rbm(
 
     The RBM sees each column's range as 0 to 1, unless all the values lie there already.
     """
-    low, high = dense(X.min(axis=0)), dense(X.max(axis=0))
-    if low.min() >= 0 and high.max() <= 1:
-        low, high = np.zeros_like(low), np.ones_like(high)
-    inputs = Inputs.of(X, low, 1 / np.where(high > low, high - low, 1))
+    ends = range_to_rescale(X)
+    low, high = (np.zeros(X.shape[1]), np.ones(X.shape[1])) if ends is None else ends
+    inputs = Inputs.of(X, low, 1 / (high - low))
     # The visible biases start at the log odds of each column's mean.
     means = ((standardisation(X)[0] - low) * inputs.scale).clip(0.01, 0.99)
     batch_size, passes = _schedule(X.shape[0], epochs)

@@ -25,7 +25,7 @@ from manifit._neural.engine.inputs import Inputs
 from manifit._neural.engine.stack import Weights
 from manifit._neural.engine.units import IDENTITY, LOGISTIC
 from manifit._neural.outputs import outputs
-from manifit._rows.rows import dense
+from manifit._neural.pretraining import range_to_rescale
 from manifit._runtime.arrays import Array, Matrix, MatrixLike, Seed
 from manifit._runtime.errors import InputError
 from manifit._runtime.threads import serial_blas, use_threads
@@ -174,10 +174,7 @@ class BernoulliRBM(Transformer):
 
     def _initialise(self, X: Matrix) -> None:
         """Set small random weights, with biases and chains of zero, and note any need to scale."""
-        self.data_range_: Array | None = None
-        if X.min() < 0 or X.max() > 1:
-            low, high = (dense(ends).astype(float) for ends in (X.min(axis=0), X.max(axis=0)))
-            self.data_range_ = np.array([low, np.where(high > low, high, low + 1 + abs(low))])
+        self.data_range_ = range_to_rescale(X)
         rng = check_seed(self.random_state)
         self.random_state_ = np.random.RandomState(rng.integers(2**32))
         self.components_ = rng.normal(0, 0.01, (self.n_components, X.shape[1])).astype(X.dtype)
