@@ -198,11 +198,20 @@ def test_no_pass_sends_a_value_for_each_row(model, monkeypatch):
     assert max(sizes) < 8000
 
 
+def test_targets_in_other_blocks_are_cut_as_the_rows_are():
+    found = manifit.Ridge().fit(blocks(X), blocks(SCORE, 500))
+    np.testing.assert_allclose(found.coef_, manifit.Ridge().fit(X, SCORE).coef_, rtol=1e-8)
+
+
 def test_bad_blocks_are_named():
+    def uncounted(vector):
+        return vector[vector < np.inf]
+
     model, gap = manifit.Ridge(), X.copy()
     gap[2345, 3] = np.nan
     for data, message in (
-        ((blocks(X), blocks(SCORE, 500)), r"do not line up.*y\.rechunk"),
+        ((blocks(X), uncounted(blocks(SCORE, 500))), "do not line up: X has 5 and y has 6"),
+        ((blocks(X), uncounted(blocks(SCORE, 600))), "block 0 has 700 rows of X and 600 of y"),
         ((blocks(X), SCORE[1:]), "3,000 rows but y has 2,999"),
         ((blocks(X), blocks(SCORE[:2100])), "3,000 rows but y has 2,100"),
         ((blocks(gap), SCORE), "NaN at row 2345, column 3"),

@@ -1,7 +1,7 @@
 """Turn the caller's X, y and weights into checked ``Rows``, wherever they are stored."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -181,26 +181,87 @@ def partition_lengths(collection: Any, handles: Sequence[Any], runner: Runner) -
     """
     if isinstance(collection, Parts):
         return [*collection.lengths]
-    if is_dask_array(collection) and not np.isnan(collection.chunks[0]).any():
+    if _has_known_lengths(collection):
         return [*collection.chunks[0]]
     return [*runner.run([runner.defer(row_count, handle) for handle in handles])]
+
+
+def require_two_dimensions(X: Any) -> None:
+    """Refuse a partitioned X that is not a table or a matrix."""
+    if X.ndim != 2:
+        raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
+
+
+def paired_blocks(X: Any, others: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
+    """Return handles on the blocks of a Dask X, and of the ``others`` that are on Dask, by name.
+
+    An array is cut as X is, where the lengths of both are known. Each name has as many blocks as X.
+    """
+    by_row = {name: own for name, own in others.items() if _is_by_row(own)}
+    for name, values in by_row.items():
+        if _can_be_cut_like(values, X):
+            require_length(range(values.shape[0]), X.shape[0], name)
+            by_row[name] = values.rechunk({0: X.chunks[0]})
+    by_row = {"X": X} | by_row
+    blocks = {name: delayed_blocks(values) for name, values in by_row.items() if is_dask(values)}
+    require_one_order(map(blocks.get, by_row))
+    for name, own in blocks.items():
+        if len(own) != len(blocks["X"]):
+            raise _misaligned(name, f"X has {len(blocks['X']):,} and {name} has {len(own):,}")
+    return {**blocks}
+
+
+def cut_to_lengths(values: Any, name: str, lengths: Sequence[int]) -> list[Any]:
+    """Return each partition's share of values that are in this process. A scalar goes to all."""
+    if not _is_by_row(values):
+        return [values] * len(lengths)
+    values = np.asarray(in_memory(values, name))
+    require_length(values, sum(lengths), name)
+    return [values[start:stop] for start, stop in pairwise([0, *accumulate(lengths)])]
+
+
+def _is_by_row(values: Any) -> bool:
+    return not (values is None or np.isscalar(values))
+
+
+def _can_be_cut_like(values: Any, X: Any) -> bool:
+    return _has_known_lengths(X) and _has_known_lengths(values)
+
+
+def _has_known_lengths(values: Any) -> bool:
+    return is_dask_array(values) and values.ndim > 0 and not np.isnan(values.chunks[0]).any()
+
+
+def _require_lengths(found: Sequence[int], wanted: Sequence[int], name: str) -> None:
+    """Refuse blocks of the values ``name`` whose lengths are not those of X's blocks."""
+    require_length(range(sum(found)), sum(wanted), name)
+    for at, (own, of_X) in enumerate(zip(found, wanted, strict=True)):
+        if own != of_X:
+            fault = f"block {at} has {counted(of_X, 'row')} of X and {own:,} of {name}"
+            raise _misaligned(name, fault)
+
+
+def _misaligned(name: str, fault: str) -> InputError:
+    return InputError(
+        f"the blocks of X and {name} do not line up: {fault}; take both from one frame after its "
+        "persist()"
+    )
 
 
 class _Source:
     """Handles on the partitions of X, with those of y, the weights and any offset cut to match."""
 
     def __init__(self, X: Any, estimator: Any, **others: Any) -> None:
-        if X.ndim != 2:
-            raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
+        require_two_dimensions(X)
         check_flags(estimator)
         self._columns = list(getattr(X, "columns", ()))
         self.runner: Runner = DaskRunner() if is_dask(X) else LocalRunner()
-        given = {k: v for k, v in {"X": X, **others}.items() if not (v is None or np.isscalar(v))}
+        lazy: dict[str, Sequence[Any]] = {}
         if isinstance(X, Parts):
-            self.runner, lazy = X.runner, {name: [*own.handles] for name, own in given.items()}
-        else:
-            lazy = {name: delayed_blocks(own) for name, own in given.items() if is_dask(own)}
-            require_one_order(map(lazy.get, given))
+            self.runner, given = X.runner, {"X": X, **others}
+            lazy = {name: [*own.handles] for name, own in given.items() if _is_by_row(own)}
+        elif is_dask(X):
+            lazy = paired_blocks(X, others)
         blocks = lazy.pop("X", None) or [X[a:b] for a, b in file_spans(X)]
         # A frame's size is unknown. NaN is below no limit, so a frame is not kept in local memory.
         self._size = np.nan if hasattr(X, "columns") else X.size * max(X.dtype.itemsize, 4)
@@ -212,31 +273,15 @@ class _Source:
         self._spans = [*pairwise([0, *accumulate(lengths)])]
         self.n_rows = sum(lengths)
         require_rows(self.n_rows)
-        self._others = [self._cut_like_X(v, name, kept.get(name)) for name, v in others.items()]
+        for name, handles in kept.items():
+            if not _can_be_cut_like(own := others[name], X):
+                _require_lengths(partition_lengths(own, handles, self.runner), lengths, name)
+        self._others = [
+            kept.get(name) or cut_to_lengths(values, name, lengths)
+            for name, values in others.items()
+        ]
         if estimator is not None:
             validate_data(estimator, _columns_only(X), skip_check_array=True)
-
-    def _cut_like_X(self, values: Any, name: str, handles: Sequence[Any] | None) -> Sequence[Any]:
-        """Return the targets or the weights for each of X's partitions, as values or handles."""
-        if values is None or np.isscalar(values):
-            return [values] * len(self._spans)
-        if handles is None:
-            values = np.asarray(in_memory(values, name))
-            require_length(values, self.n_rows, name)
-            return [values[start:stop] for start, stop in self._spans]
-        found = partition_lengths(values, handles, self.runner)
-        wanted = [stop - start for start, stop in self._spans]
-        require_length(range(sum(found)), self.n_rows, name)
-        if found != wanted:
-            pairs = enumerate(zip(found, wanted, strict=False))
-            at = next((at for at, (a, b) in pairs if a != b), 0)
-            raise InputError(
-                f"the blocks of X and {name} do not line up: X has {len(wanted):,} and {name} has "
-                f"{len(found):,}, and block {at} has {counted(wanted[at], 'row')} of X and "
-                f"{found[at]:,} of {name}; use {name}.rechunk({{0: X.chunks[0]}}), or take both "
-                "from one frame after its persist()"
-            )
-        return handles
 
     def each(self, function: Callable[..., Any]) -> list[Any]:
         """Return a handle on ``function(y, weight, n_rows, *rest)`` for each filled partition."""

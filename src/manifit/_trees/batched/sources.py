@@ -3,23 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from manifit._core.sources import file_spans, partition_lengths, row_count
-from manifit._core.validation import in_memory, require_length, require_rows, require_target
-from manifit._rows.actors import ClusterRunner
-from manifit._rows.cluster import (
-    DaskRunner,
-    collected_together,
-    current_client,
-    delayed_blocks,
-    is_dask,
-    is_dask_array,
-    require_one_order,
+from manifit._core.sources import (
+    cut_to_lengths,
+    file_spans,
+    paired_blocks,
+    partition_lengths,
+    require_two_dimensions,
+    row_count,
 )
+from manifit._core.validation import require_rows, require_target
+from manifit._rows.actors import ClusterRunner
+from manifit._rows.cluster import DaskRunner, collected_together, current_client, is_dask
 from manifit._rows.partitions import LocalRunner, Runner
 from manifit._runtime.errors import InputError, unknown_name
 from manifit._table.frames import as_frame, is_frame
@@ -87,7 +85,9 @@ def paired_parts(
         blocks = parquet_parts(X) if is_path(X) else [X[a:b] for a, b in file_spans(X)]
         lengths = [own.rows if is_path(X) else len(own) for own in blocks]
     require_rows(sum(lengths))
-    others = [lazy.get(name) or _cut(values, name, lengths) for name, values in given.items()]
+    others = [
+        lazy.get(name) or cut_to_lengths(values, name, lengths) for name, values in given.items()
+    ]
     return [*zip(blocks, *others, strict=True)], lengths
 
 
@@ -101,38 +101,12 @@ def _dask_blocks(
     runner: Runner, X: Any, given: dict[str, Any], keeps: bool
 ) -> tuple[Sequence[Any], dict[str, Sequence[Any]]]:
     """Return the blocks of X, and those of the other Dask collections."""
-    if X.ndim != 2:
-        raise InputError(f"X must have two dimensions, rows and columns, not {X.ndim}")
-    by_row = {"X": X} | {k: v for k, v in given.items() if not (v is None or np.isscalar(v))}
-    for name, values in by_row.items():
-        if _has_known_lengths(X) and _has_known_lengths(values):
-            require_length(range(values.shape[0]), X.shape[0], name)
-            by_row[name] = values.rechunk({0: X.chunks[0]})
-    lazy = {name: delayed_blocks(values) for name, values in by_row.items() if is_dask(values)}
-    require_one_order(map(lazy.get, by_row))
-    for name, own in lazy.items():
-        if len(own) != len(lazy["X"]):
-            raise InputError(
-                f"the blocks of X and {name} do not line up: X has {len(lazy['X']):,} and {name} "
-                f"has {len(own):,}; take both from one frame"
-            )
+    require_two_dimensions(X)
+    lazy = paired_blocks(X, given)
     parts = [*zip(*lazy.values(), strict=True)]
     columns = zip(*(_kept(runner, parts) if keeps else parts), strict=True)
     kept: dict[str, Sequence[Any]] = dict(zip(lazy, columns, strict=True))
     return kept.pop("X"), kept
-
-
-def _has_known_lengths(values: Any) -> bool:
-    return is_dask_array(values) and values.ndim > 0 and not np.isnan(values.chunks[0]).any()
-
-
-def _cut(values: Any, name: str, lengths: Sequence[int]) -> list[Any]:
-    """Return each batch's share of values that are in this process, or of a column's name."""
-    if values is None or np.isscalar(values):
-        return [values] * len(lengths)
-    values = np.asarray(in_memory(values, name))
-    require_length(values, sum(lengths), name)
-    return [values[a:b] for a, b in pairwise([0, *accumulate(lengths)])]
 
 
 def _rows_read(read: Any, *part: Any) -> int:
