@@ -71,12 +71,9 @@ Neighbors = Annotated[int | None, option("The number of neighbours of each row."
 Scale = Annotated[
     str, option("How numeric columns are scaled.", metavar="auto|columns|common|none")
 ]
-Target = Annotated[
-    str | None,
-    option(
-        "The column to predict. The default is the one from --labels.", "--target", metavar="COL"
-    ),
-]
+_TARGET = option(
+    "The column to predict. The default is the one from --labels.", "--target", metavar="COL"
+)
 Threshold = Annotated[
     str | None,
     option(
@@ -180,14 +177,7 @@ def map_(
 def fit(
     file: File,
     reading: dict[str, Any],
-    y: Annotated[
-        list[str] | None,
-        option(
-            "The column to predict. The default is the one from --labels.",
-            "--target",
-            metavar="COL",
-        ),
-    ] = None,
+    y: Annotated[list[str] | None, _TARGET] = None,
     models: Annotated[
         list[str] | None,
         option(f"Try only these: {', '.join(MODEL_NAMES)}.", "--model", metavar="NAME"),
@@ -362,7 +352,7 @@ def regress(
 def label(
     file: File,
     reading: dict[str, Any],
-    target: Target = None,
+    target: Annotated[str | None, _TARGET] = None,
     features: Features = None,
     ignore: Ignore = None,
     types: Types = None,
