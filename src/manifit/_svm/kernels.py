@@ -21,6 +21,9 @@ KINDS = {
     "laplacian": tiles.LAPLACIAN,
 }
 PRECOMPUTED = "precomputed"
+# Float32 is not worth trying if a value's relative error is this many roundings or more.
+MAX_FLOAT32_ROUNDINGS = 200.0
+_LONG_ROW = 1e4  # Such a row's values have this many times the rounding error of a typical row's.
 _MAX_VALUE = 1e120  # The solver squares kernel values and multiplies them by C.
 
 
@@ -29,6 +32,9 @@ class Magnitude(NamedTuple):
 
     largest: float
     rounding: float  # A value's rounding error is about this times the machine epsilon.
+    # If a few long rows set that error, this holds, for each row of X, the share of it that the
+    # row's own values can have.
+    shares: Array | None = None
 
 
 class Layout(NamedTuple):
@@ -64,32 +70,55 @@ class Kernel(NamedTuple):
             return Layout(True, None)
         if self.kind not in ("rbf", "laplacian"):
             return Layout(False, None)
-        sample = rows[:: len(rows) // 128 + 1]
-        return Layout(False, dense(X[sample]).mean(axis=0))
+        return Layout(False, self.origin(X, rows))
+
+    def origin(self, X: Matrix, rows: Array) -> Array:
+        """Return a point amid ``X[rows]``: the mean of a sample of them, or else its median."""
+        sample = dense(X[rows[:: len(rows) // 128 + 1]])
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = sample.mean(axis=0)
+            is_amid = self.gamma * self.norms(sample - mean).min() <= tiles.FAR
+        # An outlier can drag the mean far from every row. The median takes longer to find.
+        return mean if is_amid else np.median(sample, axis=0)
 
     def magnitude(self, X: Matrix, rows: Array, layout: Layout) -> Magnitude:
         """Return the magnitude of a built-in kernel on ``X[rows]``, or refuse an overflow."""
         origin = layout.origin
 
         @np.errstate(over="ignore")
-        def largest_norm(start: int, stop: int) -> float:
+        def norms_in(start: int, stop: int) -> Array:
             part = X[rows[start:stop]] if origin is None else dense(X[rows[start:stop]]) - origin
-            return float(self.norms(part.astype(np.float64)).max())
+            return self.norms(part.astype(np.float64))
 
         step = 8192 if layout.is_sparse else (1 << 18) // X.shape[1] + 1
-        norm = np.float64(max(parallel_spans(largest_norm, len(rows), step)))
+        norms = np.concatenate(parallel_spans(norms_in, len(rows), step))
         with np.errstate(over="ignore", invalid="ignore"):
             if self.kind == "linear":
-                largest = rounding = float(norm)
+                largest, roundings = norms.max(), norms
             elif self.kind == "poly":
-                largest = float((self.gamma * norm + abs(self.coef0)) ** self.degree)
-                rounding = largest * self.degree
+                values = (self.gamma * norms + abs(self.coef0)) ** self.degree
+                largest, roundings = values.max(), values * self.degree
             else:
-                largest, rounding = 1.0, float(1 + 2 * self.gamma * norm)
-        if not max(norm, largest) < _MAX_VALUE:
+                largest, roundings = 1.0, 1 + 2 * self.gamma * norms
+        if not max(norms.max(), largest) < _MAX_VALUE:
             remedy = ", or lower gamma or degree" if self.kind == "poly" else ""
             raise InputError(f"the {self.kind} kernel's values overflow; scale the columns{remedy}")
-        return Magnitude(largest, rounding)
+        if origin is not None:
+            return Magnitude(1.0, self._centred_rounding(float(self.gamma * norms.max())))
+        rounding, shares = float(roundings.max()), None
+        if np.median(roundings) < rounding / _LONG_ROW:
+            # A value's error is at most the geometric mean of those of its rows with themselves.
+            shares = np.zeros(X.shape[0])
+            shares[rows] = np.sqrt(roundings / rounding)
+        return Magnitude(float(largest), rounding, shares)
+
+    def _centred_rounding(self, reach: float) -> float:
+        """Return the ``rounding`` of rows with an origin, given gamma times their largest norm."""
+        if self.kind == "rbf" and reach > tiles.FAR:
+            # Far rows cancel no digits, which leaves the error from rounding the rows themselves.
+            reach = max(tiles.FAR, reach**0.5)
+        # At this limit the rows stay in float64, where they lose no more than their last digit.
+        return min(1 + 2 * reach, MAX_FLOAT32_ROUNDINGS)
 
     def norms(self, X: Matrix) -> Array:
         """Return each row's squared length or, for the Laplacian kernel, its L1 norm."""

@@ -21,7 +21,7 @@ from manifit._runtime.threads import parallel_spans, use_threads
 from manifit._svm import tiles
 from manifit._svm.cache import CachedBlock
 from manifit._svm.columns import Columns, DenseColumns, columns_of, padded_width
-from manifit._svm.kernels import Kernel, Magnitude
+from manifit._svm.kernels import MAX_FLOAT32_ROUNDINGS, Kernel, Magnitude
 from manifit._svm.quantised import QuantisedColumns, product_errors
 
 SMALL_ROWS = 640  # A problem with up to this many rows holds its whole matrix, in float64.
@@ -32,8 +32,6 @@ _MAX_SHARED_VALUES = 1 << 25  # Beyond this, small problems do not share one mat
 # With up to this many features, computing a value is as fast as storing it and reading it back, so
 # nothing is cached.
 _FEW_FEATURES = 128
-# Float32 is not worth trying if a value's relative error is more than this many roundings.
-_MAX_FLOAT32_ROUNDINGS = 200
 _PRECISIONS = np.int16, np.float32, np.float64
 
 
@@ -58,9 +56,9 @@ class KernelMatrix:
             self.magnitude = Magnitude(largest, largest)
         else:
             self.magnitude = kernel.magnitude(X, rows, self.layout)
-            largest, rounding = self.magnitude
+            largest, rounding, _ = self.magnitude
             in_range = 1e-20 < largest < 1e20 and 1e-20 < kernel.gamma < 1e20
-            if in_range and rounding < _MAX_FLOAT32_ROUNDINGS * largest:
+            if in_range and rounding < MAX_FLOAT32_ROUNDINGS * largest:
                 is_costly = self.is_cached and not self.layout.is_sparse
                 quantises = is_costly and kernel.kind == "rbf" and short_products.IS_FAST
                 self.precision = np.int16 if quantises else np.float32

@@ -91,7 +91,7 @@ def _machine_scores(model: KernelMachine, X: Tensor) -> Tensor:
         return graph.zeros(X.row_count(), 1) + model.intercept_
     # Distances are measured from amid the rows, so that few digits cancel.
     is_centred = kernel.kind == "rbf" and not sparse.issparse(vectors)
-    origin = vectors.mean(axis=0, dtype=float) if is_centred else 0
+    origin: Any = kernel.origin(vectors, np.arange(len(vectors))).astype(float) if is_centred else 0
     coef, groups = dense(model.dual_coef_), model._group_slices()
     points = [graph.tensor(vectors[group]) - origin for group in groups]
 

@@ -10,12 +10,12 @@ import numpy as np
 from manifit._runtime.arrays import Array, Matrix
 from manifit._runtime.jit import kernel
 from manifit._runtime.short_products import add_products, as_float32
-from manifit._runtime.simd import aligned_zeros, lanes_in, load, prefetch, store, zeros
+from manifit._runtime.simd import aligned_zeros, lanes_in, load, store
 from manifit._runtime.threads import parallel_spans
 from manifit._svm import tiles
 from manifit._svm.columns import Columns, panels_per_pack, panels_per_task, source_of
 from manifit._svm.kernels import Kernel
-from manifit._svm.tiles import PANEL_BYTES, finish_tile
+from manifit._svm.tiles import PANEL_BYTES, finish_tile, left_rows, tile_sums
 
 _MAX_LENGTH, _MAX_ENTRY = 46_340, 32_767  # These are √(2³¹) and the largest 16-bit integer.
 
@@ -93,27 +93,12 @@ def _quantised_values(
 ) -> None:
     """Do as ``tiles.dense_values`` does. Each side comes as its words, units and norms."""
     (panels, units, norms), (words, left_units, left_norms) = columns, left
-    count, d = words.shape
-    width, flat = lanes_in(panels, PANEL_BYTES), words.reshape(-1)
-    tile = np.empty((6, width), np.float32)
-    fetch_step = min(-(-width // -(-count // 6)), lanes_in(panels, 64))
+    width, n_rows = lanes_in(panels, PANEL_BYTES), len(words)
+    rows, tile = left_rows(words, panels), np.empty((6, width), np.float32)
     for p in range(first, last):
-        fetch_at = (p + 1) * d * width
-        for r in range(0, count, 6):
-            r0, r1 = np.uint64(r * d), np.uint64(min(r + 1, count - 1) * d)
-            r2, r3 = np.uint64(min(r + 2, count - 1) * d), np.uint64(min(r + 3, count - 1) * d)
-            r4, r5 = np.uint64(min(r + 4, count - 1) * d), np.uint64(min(r + 5, count - 1) * d)
-            s0 = s1 = s2 = s3 = s4 = s5 = zeros(panels, width)
-            at = p * d * width
-            for j in range(np.uint64(d)):
-                prefetch(panels, fetch_at)
-                x, at, fetch_at = load(panels, at, width), at + width, fetch_at + fetch_step
-                s0, s1 = add_products(s0, x, flat[r0 + j]), add_products(s1, x, flat[r1 + j])
-                s2, s3 = add_products(s2, x, flat[r2 + j]), add_products(s3, x, flat[r3 + j])
-                s4, s5 = add_products(s4, x, flat[r4 + j]), add_products(s5, x, flat[r5 + j])
-            for k, sums in enumerate((s0, s1, s2, s3, s4, s5)):
-                both_units = load(units, p * width, width) * left_units[min(r + k, count - 1)]
+        for r in range(0, n_rows, 6):
+            for k, sums in enumerate(tile_sums(add_products, panels, p, rows, r)):
+                both_units = load(units, p * width, width) * left_units[min(r + k, n_rows - 1)]
                 store(tile, k * width, as_float32(sums) * both_units)
-            finish_tile(
-                tile, r, min(6, count - r), p * width, norms, left_norms, parameters, outputs
-            )
+            count = min(6, n_rows - r)
+            finish_tile(tile, r, count, p * width, norms, left_norms, parameters, outputs)

@@ -133,7 +133,16 @@ class _Solver:
 
     def float64_error(self) -> float:
         """Return a bound on the rounding error in a difference of two gradients."""
-        return 4e-16 * self.submatrix.matrix.magnitude.rounding * self.l1_norm
+        magnitude = self.submatrix.matrix.magnitude
+        l1_norm = self.l1_norm if magnitude.shares is None else np.abs(self.beta_by_error()).sum()
+        return 4e-16 * magnitude.rounding * float(l1_norm)
+
+    def beta_by_error(self) -> Array:
+        """Return β, with each variable times its row's share of the largest rounding error."""
+        shares = self.submatrix.matrix.magnitude.shares
+        if shares is None:
+            return self.beta
+        return self.beta * np.resize(shares[self.submatrix.rows], len(self.beta))
 
     def solution(self) -> Solution:
         """Return the present point. That of a ν-classifier is rescaled to have a margin of 1."""
@@ -183,7 +192,9 @@ class _WorkingSetSolver(_Solver):
         checks = 0  # Each check in float64 that fails makes the goal stricter.
         while True:
             tolerance = tol * self.unit
-            noise = matrix.rounding * float(np.linalg.norm(self.beta))
+            # Float32 keeps the looser bound, which only sends it on to float64 sooner.
+            beta = self.beta_by_error() if matrix.dtype == np.float64 else self.beta
+            noise = matrix.rounding * float(np.linalg.norm(beta))
             goal = max(tolerance * _TOL_SHARE ** (1 + checks), noise / 4)
             if matrix.is_quantised and certified and not checks:
                 goal = max(goal, _QUANTISED_GOAL * self.unit)

@@ -9,9 +9,10 @@ unless that slot is negative.
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from manifit._runtime.arrays import Array
-from manifit._runtime.jit import kernel, subkernel
+from manifit._runtime.jit import _options, kernel, subkernel
 from manifit._runtime.simd import (
     LANES,
     absolute,
@@ -28,9 +29,21 @@ from manifit._runtime.simd import (
 LINEAR, POLY, RBF, SIGMOID, LAPLACIAN = range(5)
 # A tile has six rows, each of which fills four vector registers or, on a narrower CPU, two.
 PANEL_BYTES = 256 if LANES == 16 else 64
+# The RBF kernel takes ‖x - z‖² as ‖x‖² + ‖z‖² - 2 x·z, which loses digits if both rows are far from
+# the origin. So where gamma ‖x‖² is above this, dense rows sum their squared differences instead.
+FAR = 16.0
 Parameters = tuple[int, float, float, int]  # kind, gamma, coef0, degree
 Source = tuple[Array, Array, Array]  # X, rows, origin
+LeftRows = tuple[Array, int, int]  # their values in one run, their count, the prefetch step
 Outputs = tuple[Array, Array, Array, Array]  # coef, sums, out, slots
+
+
+def _tile_subkernel(function: Any) -> Any:
+    """Declare a subkernel that runs for each tile, and so must not count references to arrays.
+
+    Each count is an atomic write, and on narrow rows they would add a third. It may make no array.
+    """
+    return register_jitable(**_options(function, strict=False, _nrt=False))(function)
 
 
 @kernel
@@ -96,38 +109,71 @@ def fill_tiles(
     outputs: Outputs,
 ) -> None:
     """Do the work of ``dense_values``, for it or for another kernel."""
-    count, d = left.shape
-    width, flat = lanes_in(panels, PANEL_BYTES), left.reshape(-1)
+    kind, gamma, coef0, degree = parameters
+    width, rows = lanes_in(panels, PANEL_BYTES), left_rows(left, panels)
     tile = np.empty((6, width), panels.dtype)
-    # The next panel is prefetched at a pace that finishes together with the work on this one.
-    fetch_step = min(-(-width // -(-count // 6)), lanes_in(panels, 64))
+    is_far = np.zeros(len(left) // 6 + 1, np.bool_)  # for each tile
+    for r in range(len(left) if kind == RBF else 0):
+        is_far[r // 6] |= gamma * left_norms[r] > FAR
     for p in range(first, last):
-        fetch_at = (p + 1) * d * width
-        for r in range(0, count, 6):
-            # Rows past the end repeat the last one.
-            r0, r1 = np.uint64(r * d), np.uint64(min(r + 1, count - 1) * d)
-            r2, r3 = np.uint64(min(r + 2, count - 1) * d), np.uint64(min(r + 3, count - 1) * d)
-            r4, r5 = np.uint64(min(r + 4, count - 1) * d), np.uint64(min(r + 5, count - 1) * d)
-            s0 = s1 = s2 = s3 = s4 = s5 = zeros(panels, width)
-            at = p * d * width
-            if parameters[0] == LAPLACIAN:
-                for j in range(np.uint64(d)):
-                    x, at = load(panels, at, width), at + width
-                    s0, s1 = s0 + absolute(x - flat[r0 + j]), s1 + absolute(x - flat[r1 + j])
-                    s2, s3 = s2 + absolute(x - flat[r2 + j]), s3 + absolute(x - flat[r3 + j])
-                    s4, s5 = s4 + absolute(x - flat[r4 + j]), s5 + absolute(x - flat[r5 + j])
+        for number, r in enumerate(range(0, len(left), 6)):
+            count, form = min(6, len(left) - r), kind
+            if kind == LAPLACIAN:
+                six = tile_sums(_add_absolute_difference, panels, p, rows, r)
+            elif is_far[number]:
+                # These sums are whole distances, so they are finished as the Laplacian's are.
+                six, form = tile_sums(_add_squared_difference, panels, p, rows, r), LAPLACIAN
             else:
-                for j in range(np.uint64(d)):
-                    prefetch(panels, fetch_at)
-                    x, at, fetch_at = load(panels, at, width), at + width, fetch_at + fetch_step
-                    s0, s1 = s0 + x * flat[r0 + j], s1 + x * flat[r1 + j]
-                    s2, s3 = s2 + x * flat[r2 + j], s3 + x * flat[r3 + j]
-                    s4, s5 = s4 + x * flat[r4 + j], s5 + x * flat[r5 + j]
-            for k, sums in enumerate((s0, s1, s2, s3, s4, s5)):
+                six = tile_sums(_add_product, panels, p, rows, r)
+            for k, sums in enumerate(six):
                 store(tile, k * width, sums)
-            finish_tile(
-                tile, r, min(6, count - r), p * width, norms, left_norms, parameters, outputs
-            )
+            finishing = form, gamma, coef0, degree
+            finish_tile(tile, r, count, p * width, norms, left_norms, finishing, outputs)
+
+
+@subkernel
+def left_rows(left: Array, panels: Array) -> LeftRows:
+    """Return what ``tile_sums`` needs of the left rows, which is slow to work out for each tile."""
+    # The next panel is prefetched at a pace that finishes together with the work on this one.
+    width, n_tiles = lanes_in(panels, PANEL_BYTES), max(-(-len(left) // 6), 1)
+    return left.reshape(-1), len(left), min(-(-width // n_tiles), lanes_in(panels, 64))
+
+
+@_tile_subkernel
+def tile_sums(add_term: Any, panels: Array, p: int, rows: LeftRows, r: int) -> tuple[Any, ...]:
+    """Return six vectors of sums over the features, between panel p and the left rows from r on.
+
+    ``add_term(sums, x, z)`` adds the term of one feature. Rows past the end repeat the last one.
+    """
+    flat, count, fetch_step = rows
+    width, d = lanes_in(panels, PANEL_BYTES), panels.shape[1]
+    r0, r1 = np.uint64(r * d), np.uint64(min(r + 1, count - 1) * d)
+    r2, r3 = np.uint64(min(r + 2, count - 1) * d), np.uint64(min(r + 3, count - 1) * d)
+    r4, r5 = np.uint64(min(r + 4, count - 1) * d), np.uint64(min(r + 5, count - 1) * d)
+    at, fetch_at = p * d * width, (p + 1) * d * width + r // 6 * d * fetch_step
+    s0 = s1 = s2 = s3 = s4 = s5 = zeros(panels, width)
+    for j in range(np.uint64(d)):
+        prefetch(panels, fetch_at)
+        x, at, fetch_at = load(panels, at, width), at + width, fetch_at + fetch_step
+        s0, s1 = add_term(s0, x, flat[r0 + j]), add_term(s1, x, flat[r1 + j])
+        s2, s3 = add_term(s2, x, flat[r2 + j]), add_term(s3, x, flat[r3 + j])
+        s4, s5 = add_term(s4, x, flat[r4 + j]), add_term(s5, x, flat[r5 + j])
+    return s0, s1, s2, s3, s4, s5
+
+
+@subkernel
+def _add_product(sums: Any, x: Any, z: Any) -> Any:
+    return sums + x * z
+
+
+@subkernel
+def _add_absolute_difference(sums: Any, x: Any, z: Any) -> Any:
+    return sums + absolute(x - z)
+
+
+@subkernel
+def _add_squared_difference(sums: Any, x: Any, z: Any) -> Any:
+    return sums + (x - z) * (x - z)
 
 
 @kernel(allocates=True)
@@ -161,7 +207,7 @@ def sparse_values(
         finish_tile(tile, r, 1, 0, norms, left_norms, parameters, outputs)
 
 
-@subkernel
+@_tile_subkernel
 def finish_tile(
     tile: Array,
     row: int,
