@@ -53,4 +53,5 @@ def fetch(storage: Storage, i: int) -> None:
     values, columns, starts = storage
     for at in range(starts[i], min(starts[i + 1], starts[i] + 128), 8):
         prefetch(values, at)
-        prefetch(columns, at)
+        if len(columns):  # Dense rows have none.
+            prefetch(columns, at)

@@ -44,11 +44,18 @@ def kernel(function: Any = None, /, *, strict: bool = False, allocates: bool = F
     return Kernel(function, _Hooks(function), options)
 
 
-def subkernel(function: Any = None, /, *, strict: bool = False) -> Any:
-    """Let kernels call a function."""
+def subkernel(
+    function: Any = None, /, *, strict: bool = False, counts_references: bool = True
+) -> Any:
+    """Let kernels call a function.
+
+    Each count of the references to an array is an atomic write, which can add a third to a short
+    function. One that makes no array can do without them.
+    """
     if function is None:
-        return partial(subkernel, strict=strict)
-    return register_jitable(**_options(function, strict))(function)
+        return partial(subkernel, strict=strict, counts_references=counts_references)
+    options = {} if counts_references else {"_nrt": False}
+    return register_jitable(**_options(function, strict, **options))(function)
 
 
 def _options(function: Any, strict: bool, **options: Any) -> dict[str, Any]:
