@@ -76,6 +76,18 @@ def test_the_folds_go_forward_in_a_series(seed, is_sorted):
     )
 
 
+@pytest.mark.parametrize("time", [None, "when"])
+def test_the_time_that_the_folds_follow_is_no_leak(time):
+    walk = np.random.default_rng(0).normal(1, 1, 300).cumsum()
+    rows = pd.DataFrame({"when": pd.date_range("2020-01-01", periods=300), "y": walk})
+    model = manifit.compare(rows, "y", time=time, models="linear").model  # A warning would fail.
+    assert model.intervals_.dependence == "time"
+    with pytest.warns(UserWarning, match='exactly from "tax";'):
+        manifit.compare(rows.assign(tax=walk / 5), "y", time="when", models="ridge")
+    with pytest.warns(UserWarning, match='exactly from "when";'):
+        manifit.compare(rows, "y", shuffle=True, models="linear")
+
+
 def test_the_day_of_the_year_is_no_entity():
     days, rng = pd.date_range("2000-01-01", periods=1500), np.random.default_rng(0)
     y = rng.normal(size=367)[days.dayofyear] + rng.normal(size=1500).cumsum() / 5
@@ -114,6 +126,7 @@ def test_copies_share_a_fold(form):
     assert found.trials[0].score < 0.05
     for train, test in found._inputs.problem.plan.splits:
         assert not {*copied[train]} & {*copied[test]}
+    assert "groups" not in found.model.intervals_.caveat()
 
 
 def test_rows_that_are_equal_by_nature_are_shuffled_freely():

@@ -13,6 +13,7 @@ from manifit._runtime.arrays import Array
 from manifit._runtime.threads import parallel_map
 from manifit._selection.amounts import effective_rows
 from manifit._selection.plan import FoldPlan, pipeline_of
+from manifit._selection.problem import Problem
 from manifit._table.kinds import BOOLEAN, CATEGORY, CODE, NUMBER
 from manifit._trees.encoder import TreeEncoder
 from manifit._trees.estimators import BoostedTreesRegressor
@@ -31,13 +32,13 @@ def calibrated_rows(count: int) -> Array:
 
 
 def fit_intervals(
-    model: TableModel, held_out: Predictions, plan: FoldPlan
+    model: TableModel, held_out: Predictions, problem: Problem
 ) -> tuple[Intervals | None, Array]:
     """Return the intervals of these out-of-fold answers, and the widths of the kept rows."""
-    picks = calibrated_rows(len(held_out.predicted))
+    plan, picks = problem.plan, calibrated_rows(len(held_out.predicted))
     rows, widths = plan.tested_rows()[picks], np.ones(len(picks))
     weight = plan.truth.at(rows).weight
-    dependence = plan.grouping and ("time" if plan.grouping.is_time else "groups")
+    dependence = "groups" if problem.groups else "time" if problem.time else None
     if plan.classes is not None:
         if held_out.probabilities is None:
             return None, widths

@@ -123,7 +123,7 @@ def finish(
     order = order[thinned_by_weight(plan.tested.weight, len(order))[order]]
     held_out = held_out._replace(predicted=plan.tested.totals(held_out.predicted))
     with silenced():  # The fit has given its warnings.
-        model.intervals_, widths = fit_intervals(model, held_out, plan)
+        model.intervals_, widths = fit_intervals(model, held_out, problem)
         model.background_ = background_of(
             plan.X, schema.columns, reading.dates, plan.tested_rows()[order]
         )

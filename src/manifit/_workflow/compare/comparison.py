@@ -71,7 +71,7 @@ def compare_models(
     """
     with budget.uncut("checking the columns"):
         problem = sample.problem if sample else settings.problem(table)
-        _check_problem(problem.plan, settings)
+        _check_problem(problem, settings)
         test_rows = test and rows_to_test(test, problem)
     plan = problem.plan
     # Each family has its own encoding, so these features would only take up memory.
@@ -143,11 +143,13 @@ def compare_models(
     )
 
 
-def _check_problem(plan: FoldPlan, settings: CompareSettings) -> None:
+def _check_problem(problem: Problem, settings: CompareSettings) -> None:
     """Check any threshold, and warn of any column that gives the target away."""
+    plan = problem.plan
     given_decision(plan, settings.threshold)  # A fault in it should not wait for the long work.
-    if plan.kinds:
-        warn_of_leaks(plan.X, plan.kinds, plan.y, plan.classes is not None)
+    # A smooth series follows its time, but folds that go forward in time gain nothing from that.
+    if kinds := {name: kind for name, kind in plan.kinds.items() if name != problem.time}:
+        warn_of_leaks(plan.X, kinds, plan.y, plan.classes is not None)
 
 
 def _require_in_range(problem: Problem, entrants: Entrants) -> None:
