@@ -224,6 +224,23 @@ def test_a_merge_of_classes_warns_and_every_display_has_the_notes():
     assert model.score(x, y) == np.mean(model.predict(x) == y)
 
 
+@pytest.mark.parametrize(
+    ("labels", "count"),
+    [
+        (["hid", "hId", "had", "hAd", "hYd"], 5),
+        ([*"abcdefghijABCDEFGHIJ"], 20),
+        ([*"ynYN"], 2),
+        (["low", "Low", "high", "HIGH", "mid", "Mid"], 3),
+        (["PayPal", "Paypal", "YouTube", "youtube", "eBay", "ebay"], 3),
+        (["PhD", "MSc"] * 9 + ["phd", "msc"], 2),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.* differ only in case")
+def test_case_tells_codes_apart_but_not_words(labels, count):
+    rows = pd.DataFrame({"x": np.arange(10.0 * len(labels)), "y": labels * 10})
+    assert len(problem(rows, shuffle=True).plan.classes) == count
+
+
 @pytest.mark.parametrize("dtype", ["category", "boolean", "Int64"])
 @pytest.mark.parametrize("kind", [bool, int])
 @pytest.mark.filterwarnings("ignore:the target can be read")

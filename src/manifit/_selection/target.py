@@ -22,6 +22,7 @@ from manifit._table.text import ONLY_BLANKS, as_text, levels, tidy_text
 
 MAX_CLASSES = 1000
 _MANY_VALUES = 10
+_COMMON_SPELLING, _LONGEST_CODE = 0.25, 4  # a share of a class's rows, and a number of letters
 _NINES = re.compile(r"-9|-?9+[789]|-?99+\.9+")  # Surveys also use 97 and 98.
 _FAR, _VERY_FAR = 3, 20  # times the range of the other values
 # How many of the lowest and of the highest values to try as codes, the most first.
@@ -224,7 +225,25 @@ def _numbers(column: pl.Series, codes: Sequence[float] = ()) -> tuple[Array, Arr
 
 def _one_spelling(column: pl.Series) -> Array:
     """Return the labels, giving those that differ only in case their commonest spelling."""
-    if levels(column).n_unique() == 1:  # Their case is all that tells the classes apart.
-        return as_text(column).str.strip_chars().to_numpy()
     frame = pl.DataFrame({"text": as_text(column), "level": levels(column)})
+    if _case_has_meaning(frame):
+        return frame["text"].str.strip_chars().to_numpy()
     return frame.select(pl.col("text").mode().min().over("level"))["text"].to_numpy()
+
+
+def _case_has_meaning(labels: pl.DataFrame) -> bool:
+    """Return whether case tells the classes apart, given each row's ``text`` and its ``level``.
+
+    It does if nothing else does. It also does if several short codes are each common in two
+    spellings that careless typing would not give: "hid" and "hId", or many letters in both cases.
+    """
+    if labels["level"].n_unique() == 1:
+        return True
+    text, rows = pl.col("text"), pl.col("len")
+    spellings = labels.group_by("level", "text").len()
+    spellings = spellings.group_by("level", text.str.strip_chars()).sum()
+    common = spellings.filter(rows >= _COMMON_SPELLING * rows.sum().over("level"), rows > 1)
+    rivals = common.filter(pl.len().over("level") > 1, text.str.len_chars() <= _LONGEST_CODE)
+    codes = rivals.filter(text.str.contains(r"\p{Ll}\p{Lu}"))["level"].n_unique()
+    letters = rivals.filter(text.str.len_chars() == 1)["level"].n_unique()
+    return codes > 1 or letters >= _MANY_VALUES
