@@ -406,3 +406,10 @@ def test_only_targets_that_the_metric_can_take_are_scored(name, expected):
     metric, notes = replace(METRICS["regression"][name], name=name), []
     assert _usable(metric, Truth(np.array([-1.0, 0.0, 2.0])), notes).tolist() == expected
     assert len(notes) == (not all(expected))
+
+
+def test_a_model_that_is_no_better_than_the_mean_is_not_said_to_hold():
+    rng = np.random.default_rng(0)
+    old, new = ({"x": rng.normal(size=300), "y": rng.normal(size=300)} for _ in range(2))
+    verdict = manifit.check(manifit.compare(old, "y", models="linear").model, new).verdict
+    assert verdict.endswith("which is not clearly better than guessing the mean.")

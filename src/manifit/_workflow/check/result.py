@@ -97,6 +97,10 @@ class Check:
             return f"Nothing that matters to the model has changed in {rows}"
         fall = summaries.score - score.observed
         if fall <= max(least_fall(summaries), 2 * summaries.score_error):
+            # With a few unlike groups, the stated R² is so low that any rows would match it.
+            if self.metric == "r2" and score.observed <= 2 * (score.error or 0):
+                doubt = "which is not clearly better than guessing the mean"
+                return f"Nothing is flagged in {rows}: {score.text}, {doubt}"
             return f"The model still holds on {rows}: {score.text}"
         if fall <= 2 * math.hypot(summaries.score_error, score.error or 0):
             return f"Nothing is flagged in {rows}: {score.text}, which is within their errors"
