@@ -189,3 +189,9 @@ def test_sets_of_classes_hold_although_the_columns_are_noise(seed):
     model = manifit.compare(X[:400], y[:400], models=["trees"]).model
     sets = manifit.predict(model, X[400:], interval=0.9)["classes"]
     assert np.mean([own in held for own, held in zip(y[400:], sets, strict=True)]) > 0.86
+
+
+def test_a_description_names_every_column_that_new_rows_need():
+    rows = pl.DataFrame(R(60, 13), [*"abcdefghijkly"])
+    model = manifit.TableModel(manifit.Ridge(), target="y").fit(rows)
+    assert '"j", "k", "l"\n' in str(manifit.describe(model))

@@ -42,10 +42,9 @@ class Flattery(NamedTuple):
 
     def in_words(self) -> str:
         """Return the sentences that tell the user of it, and of how to overrule it."""
-        name, (honest, shuffled) = (
-            self.suspect.name,
-            (in_words(own, 2) for own in (self.honest, self.shuffled)),
-        )
+        name = self.suspect.name
+        digits = 4 if in_words(self.honest, 2) == in_words(self.shuffled, 2) else 2
+        honest, shuffled = in_words(self.honest, digits), in_words(self.shuffled, digits)
         if self.suspect.is_time:
             scores = f"{honest} for later rows, and {shuffled} for known times"
             return (

@@ -24,6 +24,7 @@ from manifit._table.schema import Schema
 from manifit._workflow.models import is_fitted, loaded, whole
 
 _MAX_TERMS = 30
+_MAX_COLUMNS = 100  # that are named. The interface has them all.
 
 
 def describe(model: Any) -> Description:
@@ -153,7 +154,8 @@ def _inputs(schema: Schema) -> list[dict[str, Any]]:
 def _input_facts(model: TableEstimator) -> list[str]:
     if model.schema_.kinds:
         names = [*model.schema_.columns]
-        return [f"takes {counted(len(names), 'column')}: {listing(names)}", *model.notes_]
+        listed = listing(names, _MAX_COLUMNS)
+        return [f"takes {counted(len(names), 'column')}: {listed}", *model.notes_]
     width = model.schema_.width  # A kernel function may take rows that have no columns.
     return [*([f"takes a matrix of {counted(width, 'column')}"] if width else []), *model.notes_]
 
