@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from sklearn.preprocessing import PolynomialFeatures
 
-from manifit import InputError, TableEncoder
+from manifit import InputError, TableEncoder, cluster_traits
 from tests.oracles import R
 
 COLUMNS = {
@@ -139,3 +139,20 @@ def test_a_job_too_large_for_the_memory_is_refused(monkeypatch):
         TableEncoder(types={"c": "category"}, max_categories=10_000).fit(
             {"c": np.arange(30_000) // 3}
         )
+
+
+def test_numbers_that_name_people_are_set_aside_though_some_recur():
+    rng = np.random.default_rng(0)
+    serials = rng.integers(10**6, 10**7, 90)[np.arange(100) % 90]
+    names = ["Id", "Patient No", "MRN", "home_phone", "AccountNumber", "Reynolds number"]
+    columns = dict.fromkeys(names, serials)
+    columns |= {"cell no": rng.integers(500, 90_000, 100), "shop_id": serials % 7}
+    kinds = TableEncoder().fit(pl.DataFrame(columns)).kinds_
+    assert [n for n in columns if kinds[n] == "number"] == ["Reynolds number", "cell no", "shop_id"]
+
+
+def test_columns_of_years_name_clusters_beside_a_column_of_names():
+    group = np.arange(60) % 2
+    rates = pl.DataFrame(R(60, 10) + 5 * group[:, None], [*map(str, range(1990, 2000))])
+    rates = rates.with_columns(name=pl.Series([f"Republic of {row}" for row in range(60)]))
+    assert cluster_traits(rates, group, top=1)["trait"].str.contains("^(high|low) 199").all()

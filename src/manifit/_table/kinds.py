@@ -39,6 +39,13 @@ _SOME, _MOST = 0.1, 0.8  # shares of the rows, that such levels may hold
 _MOSTLY = 0.9  # Text with this share of numbers, or of dates, is such a column with faults in it.
 _SAMPLE = 2000  # cells that show whether it is worth parsing them all
 _ID_NAME = re.compile(r"(?i:^(id|index|row|column_1)$|[ _.-]id$)|[a-z]I[Dd]$")
+# The whole word "number" may name a quantity, such as the Reynolds number, so it needs an owner.
+_OWNERS = "patient|customer|client|member|student|employee|account|card|policy|order|invoice|serial"
+_SERIAL_NAME = re.compile(
+    rf"(?i:(^|[ _.-])(no|nr|key|mrn|ssn|phone|telephone)\.?$|({_OWNERS}|phone)[ _.-]?num(ber)?$)"
+    r"|#$|[a-z]No$"
+)
+_SERIAL_DIGITS = 4  # A name such as "cell no" may be a count's, but counts vary in length.
 _UNNAMED = re.compile(r"(?i)^unnamed(: 0)?$")
 
 
@@ -78,7 +85,8 @@ def _known(column: pl.Series) -> pl.Series:
 
 
 def _numbers_the_rows(column: pl.Series) -> bool:
-    if not (_UNNAMED.match(column.name) or _ID_NAME.search(column.name)):
+    is_id = _ID_NAME.search(column.name)
+    if not (is_id or _UNNAMED.match(column.name) or _SERIAL_NAME.search(column.name)):
         return False
     known = _known(column)
     if not (known == known.round()).all():
@@ -86,7 +94,15 @@ def _numbers_the_rows(column: pl.Series) -> bool:
     # The first column of a table with no names may be data, unless it just counts.
     if column.name == "column_1":
         return bool((column.diff() == 1).all())
-    return bool(_UNNAMED.match(column.name)) or known.n_unique() == len(known)
+    if _UNNAMED.match(column.name):
+        return True
+    # Real identifiers recur now and then, as when a patient comes back.
+    return known.n_unique() >= _MOST * len(known) and bool(is_id or _are_equally_long(known))
+
+
+def _are_equally_long(numbers: pl.Series) -> bool:
+    least, most = (f"{own:.0f}" for own in numbers.sort()[[0, -1]])
+    return len(least) == len(most) >= _SERIAL_DIGITS
 
 
 def _kind_of_text(column: pl.Series) -> str:

@@ -31,6 +31,7 @@ _SETTINGS = EncoderSettings(None, False, max_categories=200)
 _WIDE = 100  # So many numbered columns are an embedding, and so many columns of counts are genes.
 _WIDE_BESIDE_TEXT = 8  # So many are an embedding if they hold fractions, and there is a text.
 _SAMPLE = 2000
+_YEAR = re.compile(r"(?<!\d)(18|19|20)\d\d(?!\d)")  # Columns of years are never an embedding.
 
 
 class Block(NamedTuple):
@@ -70,7 +71,7 @@ def _blocks_of_frame(
     by_name = {encoder.name: encoder for encoder in encoders}
     elements = [name for name in by_name if found[name] == kinds.VECTOR]
     for family in _families([name for name in by_name if found[name] == kinds.NUMBER]):
-        if len(family) >= _WIDE_BESIDE_TEXT:
+        if len(family) >= _WIDE_BESIDE_TEXT and not all(map(_YEAR.search, family)):
             sample = side_by_side([by_name[n].encode(columns[n][:_SAMPLE]) for n in family])
             rest = {n: columns[n] for n in by_name if found[n] != kinds.NUMBER} | dict(others)
             elements += family if _is_embedding(sample, rest) else []
