@@ -8,7 +8,7 @@ from manifit._core.counterparts import advice as _advice
 from manifit._runtime.forks import hold_during_forks as _hold_during_forks
 from manifit._runtime.garbage import collector_paused as _collector_paused
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = sorted(_registry.PUBLIC)
 
 # A fork waits for an import on another thread, which the child would wait for in vain.
