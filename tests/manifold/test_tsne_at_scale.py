@@ -18,6 +18,7 @@ from tests.commands import run
 from tests.oracles import R, recall
 
 X = R(700, 5)
+LARGE = descent._PACES[0].rows
 
 
 def use_pace(pace, monkeypatch):
@@ -32,7 +33,7 @@ def blobs_with_graph(n):
 
 @pytest.mark.parametrize(
     ("n", "options"),
-    [(descent._PACES[0].rows, {}), (5000, {"n_components": 3}), (5000, {"max_iter": 2000})],
+    [(LARGE, {}), (LARGE, {"n_components": 3}), (5000, {"max_iter": 2000})],
 )
 def test_the_short_cuts_of_a_large_map_cost_no_quality(n, options, monkeypatch):
     """A smaller map is quicker to test, and the short cuts blur it more."""
@@ -50,7 +51,7 @@ def test_the_short_cuts_of_a_large_map_cost_no_quality(n, options, monkeypatch):
 
 
 def test_a_high_learning_rate_takes_no_short_cuts(monkeypatch):
-    rows, graph = blobs_with_graph(descent._PACES[0].rows)
+    rows, graph = blobs_with_graph(LARGE)
     model = TSNE(learning_rate=30_000, max_iter=48, random_state=0)
     found = model.fit_transform(rows, graph=graph)
     monkeypatch.setattr(descent, "_pace_for", lambda *_: descent._NO_SHORT_CUTS)

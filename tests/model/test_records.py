@@ -68,7 +68,7 @@ def shop(rows=240, seed=0):
     branch, is_open = rng.integers(0, 12, rows), rng.random(rows) < 0.5
     sold = pd.Timestamp("2019-01-01") + pd.to_timedelta(rng.integers(0, 1e8, rows), "s")
     signal = np.log(size) - 3 + np.sin(age / 9) + (town == "Ely") + branch % 3 / 2 - is_open
-    signal += 0.5 * (sold.weekday > 4) + 0.3 * rng.normal(size=rows)
+    signal += 0.5 * (sold.day_of_week > 4) + 0.3 * rng.normal(size=rows)
     columns = {
         "size": np.where(rng.random(rows) < 0.1, np.nan, size),
         "age": age,

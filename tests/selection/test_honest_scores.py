@@ -90,8 +90,10 @@ def test_the_time_that_the_folds_follow_is_no_leak(time):
 
 def test_the_day_of_the_year_is_no_entity():
     days, rng = pd.date_range("2000-01-01", periods=1500), np.random.default_rng(0)
-    y = rng.normal(size=367)[days.dayofyear] + rng.normal(size=1500).cumsum() / 5
-    found = problem(pd.DataFrame({"when": days, "day": days.dayofyear, "year": days.year, "y": y}))
+    y = rng.normal(size=367)[days.day_of_year] + rng.normal(size=1500).cumsum() / 5
+    found = problem(
+        pd.DataFrame({"when": days, "day": days.day_of_year, "year": days.year, "y": y})
+    )
     assert (found.groups, found.time) == (None, "when")
 
 

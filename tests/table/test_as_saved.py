@@ -364,7 +364,8 @@ def test_a_workbook_is_read_as_its_csv(read, caplog):
     ]
     with caplog.at_level(logging.WARNING):
         found = read(workbook(rows)).frame
-    expected = read(pd.DataFrame(rows).to_csv(index=False, header=False)).frame
+    padded = pd.DataFrame([row + [None] * (6 - len(row)) for row in rows])
+    expected = read(padded.to_csv(index=False, header=False)).frame
     assert (found.schema, found.rows()) == (expected.schema, expected.rows())
     assert not caplog.records
 

@@ -105,7 +105,7 @@ def test_a_model_with_one_zone_converts_to_it(zone, tmp_path):
     encoder = manifit.load(tmp_path / "m")
     angle = (times.dt.hour + times.dt.minute / 60) / 24 * 2 * np.pi
     days = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds() / 86400
-    expected = np.column_stack([days, np.sin(angle), np.cos(angle), times.dt.weekday > 4])
+    expected = np.column_stack([days, np.sin(angle), np.cos(angle), times.dt.day_of_week > 4])
     utc = times.dt.tz_convert("UTC")
     pd.DataFrame({"at": utc.dt.strftime("%Y-%m-%dT%H:%M:%SZ")}).to_csv(tmp_path / "z.csv")
     read = manifit.read_table(tmp_path / "z.csv")

@@ -265,7 +265,7 @@ def test_words_and_numbers_that_stand_for_a_missing_value(tmp_path, train):
 def test_dates_on_any_clock(zone, agrees):
     """The trees can tell 3:00 from 9:00 by the last bit of their sines."""
     times = pd.date_range("2019-01-01", periods=600, freq="31h", tz=zone)
-    table, y = pd.DataFrame({"at": times}), times.hour % 5 + (times.weekday > 4) + times.month
+    table, y = pd.DataFrame({"at": times}), times.hour % 5 + (times.day_of_week > 4) + times.month
     around_changes = [
         f"{day}{mark}{hour:02}:30{suffix}"
         for day in ("2020-03-08", "2020-11-01", "1969-12-28", "2000-02-29")
