@@ -125,14 +125,14 @@ def _whole_command() -> str:
 def _chart() -> Figure:
     """Draw a bar for each job, from 1× to its ratio, with the ratio and the peer at its end."""
     found = sorted(((job.name, race_of(job)) for job in JOBS), key=lambda pair: pair[1].ratio)
-    figure = Figure((8, 0.8 + 0.28 * len(found)), layout="constrained")
+    figure = Figure((9, 0.8 + 0.28 * len(found)), layout="constrained")
     ax = figure.subplots()
     for at, (_, race) in enumerate(found):
         ax.barh(at, race.ratio - 1, 0.7, left=1, color=_FASTER if race.ratio >= 1 else _SLOWER)
         label = f"{_ratio(race)}  {_peer(race)}".replace("`", "")
         ax.text(1.06 * max(race.ratio, 1), at, label, va="center", fontsize=9)
     # The logarithmic axis has room at its right for the labels.
-    limits = 0.9 * min(found[0][1].ratio, 1), 10 * found[-1][1].ratio
+    limits = 0.9 * min(found[0][1].ratio, 1), 25 * found[-1][1].ratio
     ax.set(xscale="log", xlabel="the fastest peer's time over manifit's")
     ax.set_xticks([1, 3, 10, 30, 100], ["1×", "3×", "10×", "30×", "100×"])
     ax.set(xlim=limits, ylim=(-0.7, len(found) - 0.3))
