@@ -74,11 +74,13 @@ def test_squared_regression_with_no_tube_is_ridge(shape):
     np.testing.assert_allclose(ours.predict(X), ridge.predict(X), atol=1e-4)
 
 
+# scikit-learn 1.9.0 reports an arbitrary number of iterations for this problem, and so may warn.
+@pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 @pytest.mark.parametrize("shape", ["tall", "sparse"])
 def test_crammer_and_singers_problem(shape):
     X, y, _ = problem(shape)
     y, options = np.digitize(y, [0, 1]), {"multi_class": "crammer_singer", "C": 0.3}
-    options["random_state"] = 0  # In some orders of the rows, LIBLINEAR does not converge.
+    options["random_state"] = 0
     plain = LinearSVC(fit_intercept=False, **options).fit(X, y)
     peer = svm.LinearSVC(fit_intercept=False, tol=1e-7, max_iter=10**6, **options).fit(X, y)
     assert primal_objective(plain, X, y) == pytest.approx(primal_objective(peer, X, y), rel=2e-5)

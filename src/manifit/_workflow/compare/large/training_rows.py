@@ -100,7 +100,8 @@ def with_common_levels(encoder: TreeEncoder, sample: Sample) -> TreeEncoder:
         # The sample has a few of these rows too, which must not count twice.
         sampled = workable(plan.X.get_column(category.name))
         cells = found.select(pl.col("cell").repeat_by(pl.col("rows").clip(0, FEWEST_SHARING)))
-        parts = [as_text(sampled.filter(category.knows(sampled))), cells["cell"].explode()]
+        unknown = cells["cell"].explode(empty_as_null=False)
+        parts = [as_text(sampled.filter(category.knows(sampled))), unknown]
         column = pl.concat([own.alias(category.name) for own in parts[: 1 + bool(len(found))]])
         place = [own.name for own in encoder._encoders].index(category.name)
         encoder._encoders[place] = ENCODERS[category.kind](column, settings)
